@@ -1,0 +1,51 @@
+"""Array types and the few index manipulations that several stages share."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Rows: TypeAlias = Any  # a float64 array or a CSR array, one point to a row
+
+
+def spans(starts: Array, counts: Array) -> Array:
+    """Concatenate ``range(start, start + count)`` for each pair."""
+    return np.arange(counts.sum()) + np.repeat(starts - offsets(counts)[:-1], counts)
+
+
+def offsets(counts: Array) -> Array:
+    """Where consecutive runs of these lengths start, and last where they end."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def slices(n: int, size: int) -> list[slice]:
+    size = max(1, size)
+    return [slice(start, min(n, start + size)) for start in range(0, n, size)]
+
+
+def dense(rows: Rows) -> Array:
+    return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def stack(blocks: list[Rows]) -> Rows:
+    if sparse.issparse(blocks[0]):
+        return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.concatenate([dense(block) for block in blocks])
+
+
+def squared_norms(vectors: Array) -> Array:
+    return np.einsum("...i,...i->...", vectors, vectors)
+
+
+def edge_lengths(coordinates: Array, edges: Array) -> Array:
+    """Squared lengths of the edges at these coordinates."""
+    return squared_norms(coordinates[edges[:, 0]] - coordinates[edges[:, 1]])
+
+
+def adjacency(n: int, edges: Array, values: Array) -> sparse.csr_array:
+    """The symmetric matrix with these values on the edges. Stored zeros are kept."""
+    i, j = edges.T.astype(np.int32)
+    ends = np.concatenate([i, j]), np.concatenate([j, i])
+    return sparse.csr_array((np.concatenate([values, values]), ends), shape=(n, n))

@@ -1,0 +1,100 @@
+"""Replace some rows of a data set with outliers of a chosen kind."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+from scipy.sparse import csgraph
+from sklearn.utils import check_array
+
+from lsde.arrays import Array, adjacency, dense
+from lsde.graph.edges import connected_graph
+from lsde.graph.neighbors import Neighbors, Search
+from lsde.graph.points import EuclideanPoints
+
+Seed: TypeAlias = int | Generator | np.random.RandomState | None
+_GROUP = 8  # rows in a clump or a bridge
+
+
+def contaminate(
+    X: ArrayLike, kind: str = "uniform", share: float = 0.05, *, random_state: Seed = None
+) -> tuple[Array, Array]:
+    """Return a copy of X with a share of its rows replaced, and the mask of untouched rows.
+
+    Rows keep their places, so labels and true coordinates still line up. ``kind`` is one of:
+
+    - "uniform": clutter throughout the bounding box;
+    - "far": lone points 3 to 10 times the data's radius from its centre;
+    - "clumps": tight groups of 8 at random places in the box;
+    - "bridges": chains of 8 between rows that are close in space but far apart along the data;
+    - "heavy_tailed": the rows themselves, moved by Cauchy noise as wide as a neighbourhood;
+    - "blends": the means of random pairs of rows.
+    """
+    if kind not in CONTAMINATIONS:
+        raise ValueError(f"kind must be one of {CONTAMINATIONS}, not {kind!r}.")
+    if not 0 <= share < 1:
+        raise ValueError(f"share must be at least 0 and below 1, not {share}. 5% is 0.05.")
+    rows = np.array(dense(check_array(X, accept_sparse=True, ensure_min_samples=2)), np.float64)
+    rng = np.random.default_rng(random_state)
+    chosen = rng.choice(len(rows), round(share * len(rows)), replace=False)
+    untouched = np.ones(len(rows), bool)
+    if len(chosen):
+        rows[chosen], untouched[chosen] = _MAKERS[kind](rows, chosen, rng), False
+    return rows, untouched
+
+
+def _neighbors(X: Array) -> Neighbors:
+    return Search().neighbors(EuclideanPoints(X), 6)
+
+
+def _directions(count: int, width: int, rng: Generator) -> Array:
+    vectors = rng.normal(size=(count, width))
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def _uniform(X: Array, chosen: Array, rng: Generator) -> Array:
+    return rng.uniform(X.min(axis=0), X.max(axis=0), X[chosen].shape)
+
+
+def _far(X: Array, chosen: Array, rng: Generator) -> Array:
+    centre = X.mean(axis=0)
+    reach = np.linalg.norm(X - centre, axis=1).max() * rng.uniform(3, 10, (len(chosen), 1))
+    return centre + reach * _directions(len(chosen), X.shape[1], rng)
+
+
+def _clumps(X: Array, chosen: Array, rng: Generator) -> Array:
+    centres = _uniform(X, chosen[::_GROUP], rng).repeat(_GROUP, axis=0)[: len(chosen)]
+    width = 0.3 * np.median(_neighbors(X).reach())
+    return centres + rng.normal(0, width / np.sqrt(X.shape[1]), centres.shape)
+
+
+def _bridges(X: Array, chosen: Array, rng: Generator) -> Array:
+    graph = connected_graph(EuclideanPoints(X), _neighbors(X).pairs()[0])
+    paths, chains = adjacency(graph.n, graph.edges, graph.distances), []
+    for start in chosen[::_GROUP]:
+        straight = np.linalg.norm(X - X[start], axis=1)
+        detour = csgraph.dijkstra(paths, indices=start) / np.where(straight > 0, straight, np.inf)
+        chains.append(np.linspace(X[start], X[detour.argmax()], _GROUP + 2)[1:-1])
+    return np.vstack(chains)[: len(chosen)]
+
+
+def _heavy_tailed(X: Array, chosen: Array, rng: Generator) -> Array:
+    sizes = np.median(_neighbors(X).reach()) * rng.standard_cauchy((len(chosen), 1))
+    return X[chosen] + sizes * _directions(len(chosen), X.shape[1], rng)
+
+
+def _blends(X: Array, chosen: Array, rng: Generator) -> Array:
+    return (X[chosen] + X[(chosen + rng.integers(1, len(X), len(chosen))) % len(X)]) / 2
+
+
+_MAKERS: dict[str, Callable[[Array, Array, Generator], Array]] = {
+    "uniform": _uniform,
+    "far": _far,
+    "clumps": _clumps,
+    "bridges": _bridges,
+    "heavy_tailed": _heavy_tailed,
+    "blends": _blends,
+}
+CONTAMINATIONS = tuple(_MAKERS)

@@ -1,0 +1,1 @@
+"""From rows to rods: neighbours, edges, thinning, landmarks and outlier screening."""

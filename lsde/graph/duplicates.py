@@ -1,0 +1,59 @@
+"""Merge rows that coincide, or so nearly that a rod between them would break the solver."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lsde.arrays import Array
+from lsde.graph.components import label_components
+from lsde.graph.neighbors import Neighbors, Search
+from lsde.graph.points import Points
+from lsde.graph.precomputed import DistanceGraph
+
+COINCIDENT = 1e-5  # of the typical distance to a neighbour
+_ROUNDING = 1e-8  # of the typical distance between any two points
+
+
+class Distinct(NamedTuple):
+    points: Points
+    neighbors: Neighbors
+    firsts: Array  # the first input row of each distinct point
+    groups: Array  # the distinct point of each input row
+
+
+def merge_duplicates(points: Points, k: int, search: Search) -> Distinct:
+    firsts = groups = np.arange(len(points))
+    labels = _label_identical(points)
+    while True:
+        leaders = np.unique(labels, return_index=True)[1]
+        if len(leaders) < len(labels):
+            leaders, merged = np.unique(leaders[labels], return_inverse=True)
+            points, firsts, groups = points.merge(leaders, merged), firsts[leaders], merged[groups]
+        neighbors = search.neighbors(points, k)
+        pairs, distances = neighbors.pairs()
+        close = distances <= _threshold(points, neighbors)
+        if not close.any():
+            return Distinct(points, neighbors, firsts, groups)
+        labels = label_components(len(points), pairs[close])
+
+
+def _label_identical(points: Points) -> Array:
+    """Exact copies go first, because thousands of them would make the search quadratic."""
+    rows = points.rows
+    if isinstance(points, DistanceGraph):
+        return label_components(len(points), np.column_stack(rows.tocoo().coords)[rows.data == 0])
+    if sparse.issparse(rows):
+        bounds = zip(rows.indptr, rows.indptr[1:])
+        keys = (rows.indices[a:b].tobytes() + rows.data[a:b].tobytes() for a, b in bounds)
+    else:
+        keys = (row.tobytes() for row in rows)
+    seen: dict[bytes, int] = {}
+    return np.array([seen.setdefault(key, len(seen)) for key in keys])
+
+
+def _threshold(points: Points, neighbors: Neighbors) -> float:
+    some = np.arange(len(points))[:: len(points) // 100 + 1]
+    apart = points.between(some, np.random.default_rng(0).permutation(some))
+    spread = np.median(np.where(np.isfinite(apart), apart, 0))
+    return max(COINCIDENT * np.median(neighbors.first(4).reach()), _ROUNDING * spread)

@@ -1,0 +1,60 @@
+"""Graphs of rods, and whether their lengths can be met."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsde.arrays import Array, adjacency
+from lsde.graph.components import bridges
+from lsde.graph.neighbors import Neighbors
+from lsde.graph.points import Points
+from lsde.graph.precomputed import DistanceGraph
+
+_INDEFINITE = 1e-4  # of a neighbourhood's largest eigenvalue; single-precision input stays below
+
+
+class Graph(NamedTuple):
+    """A connected graph. ``parts`` counts its components before they were joined."""
+
+    n: int
+    edges: Array
+    distances: Array
+    parts: int = 1
+
+
+def unique_edges(n: int, pairs: Array) -> Array:
+    """Sorted (i, j) with i < j, each once."""
+    low, high = np.minimum(*pairs.T).astype(np.int64), np.maximum(*pairs.T)
+    keys = np.sort((low * n + high)[low != high])
+    return np.column_stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], n))
+
+
+def clique_pairs(neighbors: Neighbors) -> Array:
+    """Each point with its neighbours, and those neighbours with each other."""
+    own = np.arange(len(neighbors.indices))[:, None]
+    cliques = np.hstack([own, np.where(np.isfinite(neighbors.distances), neighbors.indices, own)])
+    return cliques[:, np.column_stack(np.triu_indices(cliques.shape[1], 1))].reshape(-1, 2)
+
+
+def connected_graph(points: Points, pairs: Array) -> Graph:
+    n = len(points)
+    joins = bridges(points, pairs)
+    edges = unique_edges(n, np.vstack([pairs, joins]))
+    return Graph(n, edges, points.between(*edges.T), len(joins) + 1)
+
+
+def is_realisable(graph: Graph) -> bool:
+    """Whether a clique around each point, and a triangle on each edge, fit in Euclidean space."""
+    table = DistanceGraph(adjacency(graph.n, graph.edges, graph.distances), np.arange(graph.n))
+    nearest, reach = table.nearest(table.rows, 8)
+    own = np.arange(graph.n)[:, None]
+    clique = np.hstack([own, np.where(np.isfinite(reach), nearest, own)])
+    for column in range(2, clique.shape[1]):
+        apart = table.between(*np.broadcast_arrays(clique[:, :column], clique[:, column, None]))
+        clique[:, column] = np.where(np.isinf(apart).any(axis=1), own[:, 0], clique[:, column])
+    squared = table.between(*np.broadcast_arrays(clique[:, :, None], clique[:, None, :])) ** 2
+    values = np.linalg.eigvalsh(squared[:, :1] + squared[:, :, :1] - squared)
+    i, j = graph.edges.T
+    detours = reach[i] + table.between(*np.broadcast_arrays(nearest[i], j[:, None]))
+    too_long = graph.distances > detours.min(axis=1) * (1 + _INDEFINITE)
+    return not (too_long.any() or (values[:, 0] < -_INDEFINITE * values[:, -1]).any())

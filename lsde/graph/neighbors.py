@@ -1,0 +1,100 @@
+"""Each point's nearest neighbours among the others, by exact or approximate search."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from lsde.arrays import Array, slices
+from lsde.distributed import Workers
+from lsde.graph.points import EuclideanPoints, Points
+
+APPROXIMATE_ABOVE = 5e12  # rows^2 x (columns + 100) at which pynndescent repays its compilation
+_BLOCK_ROWS = 1024
+_TIE = 1e-9  # relative difference below which two distances count as equal
+
+
+class Neighbors(NamedTuple):
+    """(n, k) arrays, nearest first. A missing neighbour has an infinite distance."""
+
+    indices: Array
+    distances: Array
+
+    def first(self, k: int) -> "Neighbors":
+        return Neighbors(self.indices[:, :k], self.distances[:, :k])
+
+    def pairs(self) -> tuple[Array, Array]:
+        """Every (point, neighbour) pair, with its distance."""
+        i, column = np.nonzero(np.isfinite(self.distances))
+        return np.column_stack([i, self.indices[i, column]]), self.distances[i, column]
+
+    def reach(self) -> Array:
+        """The distance to each point's last neighbour."""
+        return self.distances.max(axis=1, initial=0, where=np.isfinite(self.distances))
+
+    def without(self, dropped: Array) -> "Neighbors":
+        """Close the gaps that dropping these entries leaves."""
+        distances = np.where(dropped, np.inf, self.distances)
+        order = np.argsort(distances, axis=1, kind="stable")
+        return Neighbors(*(np.take_along_axis(a, order, 1) for a in (self.indices, distances)))
+
+
+@dataclass(frozen=True)
+class Search:
+    method: str = "auto"
+    seed: int = 0
+    workers: Workers = field(default_factory=Workers)
+
+    def neighbors(self, points: Points, k: int) -> Neighbors:
+        n = len(points)
+        k = min(k, n - 1)
+        if k == 0:
+            return Neighbors(np.zeros((n, 0), np.intp), np.zeros((n, 0)))
+        if self._approximates(points, k):
+            from lsde.graph.approximate import propose_neighbors
+
+            return _repair(points, *propose_neighbors(points.rows, k, self.seed), k)
+        blocks = [(np.arange(n)[block], k) for block in slices(n, _BLOCK_ROWS)]
+        found = self.workers.map(_search_block, points, blocks, "Neighbours")
+        return Neighbors(*map(np.concatenate, zip(*found)))
+
+    def _approximates(self, points: Points, k: int) -> bool:
+        if not isinstance(points, EuclideanPoints) or len(points) <= 2 * k + 2:
+            return False
+        if self.method == "auto":
+            return points.search_cost() > APPROXIMATE_ABOVE
+        return self.method == "approximate"
+
+
+def _search_block(points: Points, task: tuple[Array, int]) -> Neighbors:
+    return exact_neighbors(points, *task)
+
+
+def exact_neighbors(points: Points, which: Array, k: int, spare: int = 2) -> Neighbors:
+    """Ties go to the lower index, so the answer does not depend on how the search was done."""
+    width = min(len(points), k + 1 + spare)
+    found = Neighbors(*points.nearest(points.rows[which], width))
+    indices, distances = found.without(found.indices == which[:, None])
+    rises = distances[:, 1:] > distances[:, :-1] * (1 + _TIE)
+    level = np.pad(rises.cumsum(axis=1), ((0, 0), (1, 0)))
+    order = np.lexsort((indices, level), axis=1)[:, :k]
+    best = Neighbors(*(np.take_along_axis(a, order, 1) for a in (indices, distances)))
+    if width < len(points) and spare < 128:
+        unsure = (level[:, k - 1] == level[:, -2]) & np.isfinite(distances[:, k - 1])
+        if unsure.any():
+            wider = exact_neighbors(points, which[unsure], k, 8 * spare)
+            best.indices[unsure], best.distances[unsure] = wider
+    return best
+
+
+def _repair(points: Points, indices: Array, distances: Array, k: int) -> Neighbors:
+    """Drop missing, repeated and self entries, and search exactly where too few are left."""
+    own = np.arange(len(points))[:, None]
+    indices = np.sort(np.where((indices >= 0) & np.isfinite(distances), indices, own), axis=1)
+    useless = (indices == own) | (np.diff(indices, axis=1, prepend=-1) == 0)
+    measured = points.between(*np.broadcast_arrays(own, indices))
+    found = Neighbors(indices.astype(np.intp), measured).without(useless).first(k)
+    short = np.flatnonzero(np.isinf(found.distances[:, -1]))
+    if len(short):
+        found.indices[short], found.distances[short] = exact_neighbors(points, short, k)
+    return found

@@ -1,0 +1,124 @@
+"""Points known only by their distances: a full table, or the edges of a graph."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from lsde.arrays import Array, Rows, adjacency, spans
+from lsde.graph.points import Points, nearest_in_table
+
+_ROUNDING = 1e-5  # relative to the largest distance
+
+
+@dataclass(frozen=True)
+class DistanceTable(Points):
+    """Rows of distances to all training points, of which ``columns`` are this set's."""
+
+    columns: Array
+
+    def take(self, indices: Array) -> Self:
+        return replace(self, rows=self.rows[indices], columns=self.columns[indices])
+
+    def adapt(self, rows: Rows) -> Rows:
+        if sparse.issparse(rows):
+            raise ValueError("The model was fitted on dense distances, so give it dense ones.")
+        return super().adapt(rows)
+
+    def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
+        return nearest_in_table(queries[:, self.columns], k)
+
+    def between(self, i: Array, j: Array) -> Array:
+        return self.rows[i, self.columns[j]]
+
+
+@dataclass(frozen=True)
+class DistanceGraph(Points):
+    """A symmetric sparse matrix of distances. A pair that is not stored is infinitely far apart.
+
+    ``nodes`` gives the point, or -1, for each column of the training matrix.
+    """
+
+    nodes: Array
+
+    def edges(self) -> Array:
+        entries = self.rows.tocoo()
+        return np.column_stack(entries.coords)[entries.row < entries.col].astype(np.intp)
+
+    def take(self, indices: Array) -> Self:
+        groups = np.full(len(self), -1)
+        groups[indices] = np.arange(len(indices))
+        return self.merge(indices, groups)
+
+    def merge(self, firsts: Array, groups: Array) -> Self:
+        entries = self.rows.tocoo()
+        rows = _symmetric(len(firsts), groups[entries.row], groups[entries.col], entries.data)
+        return replace(self, rows=rows, nodes=np.append(groups, -1)[self.nodes])
+
+    def adapt(self, rows: Rows) -> Rows:
+        entries, n = _all_entries(rows), len(self)
+        i, j = entries.row.astype(np.int64), self.nodes[entries.col]
+        i, j, values = _average(i[j >= 0], j[j >= 0], entries.data[j >= 0], n)
+        return sparse.csr_array((values, (i, j)), shape=(rows.shape[0], n))
+
+    def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
+        counts = np.diff(queries.indptr)
+        owners = np.repeat(np.arange(len(counts)), counts)
+        order = np.lexsort((queries.indices, queries.data, owners))
+        chosen = order[spans(queries.indptr[:-1], counts.clip(max=k))]
+        stored = np.arange(k) < counts[:, None]
+        indices, distances = np.zeros(stored.shape, np.intp), np.full(stored.shape, np.inf)
+        indices[stored], distances[stored] = queries.indices[chosen], queries.data[chosen]
+        return indices, distances
+
+    def nearest_among(self, among: Array, which: Array, k: int) -> tuple[Array, Array]:
+        indices, distances = self.nearest(self.rows[which][:, among], k)
+        return among[indices], distances
+
+    def between(self, i: Array, j: Array) -> Array:
+        if not i.size:
+            return np.zeros(i.shape)
+        found = self.rows[i.ravel(), j.ravel()].reshape(i.shape)
+        return np.where((found == 0) & (i != j), np.inf, found)
+
+
+def _all_entries(rows: Rows) -> sparse.coo_array:
+    if sparse.issparse(rows):
+        return sparse.coo_array(rows, dtype=np.float64)
+    return sparse.coo_array((rows.ravel(), np.indices(rows.shape).reshape(2, -1)), dtype=np.float64)
+
+
+def _average(i: Array, j: Array, values: Array, n: int) -> tuple[Array, Array, Array]:
+    """One value for each pair. Sparse arithmetic would drop the stored zeros."""
+    keys, pair = np.unique(i * n + j, return_inverse=True)
+    return keys // n, keys % n, np.bincount(pair, values) / np.bincount(pair)
+
+
+def _symmetric(n: int, i: Array, j: Array, values: Array) -> sparse.csr_array:
+    low, high = np.sort([i, j], axis=0).astype(np.int64)
+    real = (low >= 0) & (low != high)
+    low, high, values = _average(low[real], high[real], values[real], n)
+    return adjacency(n, np.column_stack([low, high]), values)
+
+
+def points_from_distances(matrix: Rows) -> Points:
+    n = matrix.shape[0]
+    if matrix.shape != (n, n):
+        raise ValueError(
+            f"metric='precomputed' needs a square matrix of distances, not shape {matrix.shape}."
+        )
+    allowance = _ROUNDING * matrix.max()
+    if matrix.diagonal().max() > allowance:
+        raise ValueError(
+            "Precomputed distances must be zero on the diagonal. Convert similarities or kernel "
+            "values to distances first."
+        )
+    if sparse.issparse(matrix):
+        entries = _all_entries(matrix)
+        return DistanceGraph(_symmetric(n, entries.row, entries.col, entries.data), np.arange(n))
+    table = (matrix.astype(np.float64, copy=False) + matrix.T) / 2
+    if (matrix - table).max() > allowance:
+        raise ValueError("Precomputed distances must be symmetric. Pass (D + D.T) / 2.")
+    np.fill_diagonal(table, 0)
+    return DistanceTable(table, np.arange(n))

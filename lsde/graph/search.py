@@ -1,0 +1,56 @@
+"""Exact Euclidean search: a k-d tree for data near a flat subspace, else matrix products."""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import cKDTree
+
+from lsde.arrays import Array, Rows, dense, slices, squared_norms
+
+BLOCK_ENTRIES = 2_000_000  # of a query-by-point table
+_SELECTION_COST = 100  # picking the least entries costs this many multiply-adds an entry
+_TREE_COLUMNS = 64
+_TREE_DIMENSION = 6  # principal axes that must hold ...
+_TREE_SHARE = 0.9  # ... this share of the variance
+
+
+def least(table: Array, k: int) -> Array:
+    """The columns of each row's k least entries, in any order."""
+    return np.argpartition(table, k - 1, axis=1)[:, :k].copy()
+
+
+class EuclideanIndex:
+    """Finds which points are nearest. Callers measure the distances again, by subtraction."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._centre, self._tree = None, None
+        self.query_cost = rows.size + _SELECTION_COST * rows.shape[0]
+        if sparse.issparse(rows):
+            self._rows, self._half_norms = rows, (rows * rows).sum(axis=1) / 2
+            return
+        # Unlike the mean, a median is not dragged away by one far row.
+        sample = rows[:: len(rows) // 500 + 1]
+        self._centre = np.median(sample[:: len(sample) // 30 + 1], axis=0)
+        if rows.shape[1] <= _TREE_COLUMNS:
+            sample = sample - sample.mean(axis=0)
+            variances, self._axes = np.linalg.eigh(np.einsum("ni,nj", sample, sample))
+            if variances[-_TREE_DIMENSION:].sum() >= _TREE_SHARE * variances.sum():
+                self._tree = cKDTree(self._rotate(rows), balanced_tree=False)
+                self.query_cost = 0
+                return
+        self._rows = rows - self._centre
+        self._half_norms = squared_norms(self._rows) / 2
+
+    def _rotate(self, rows: Array) -> Array:
+        # The widest axes go first, so that a distance to a far point is abandoned early.
+        return (rows - self._centre) @ self._axes[:, ::-1]
+
+    def candidates(self, queries: Rows, k: int) -> Array:
+        if self._tree is not None:
+            return self._tree.query(self._rotate(queries), k)[1].reshape(-1, k)
+        if self._centre is not None:
+            queries = queries - self._centre
+        found = np.empty((queries.shape[0], k), np.intp)
+        for block in slices(len(found), max(64, BLOCK_ENTRIES // len(self._half_norms))):
+            table = dense(queries[block] @ self._rows.T)
+            found[block] = least(np.subtract(self._half_norms, table, out=table), k)
+        return found

@@ -1,0 +1,5 @@
+"""What lsde refuses to attempt. Assign to these to allow more on a larger machine."""
+
+MEMORY_BYTES = 8e9  # predicted for one solve, or for one dense kernel
+OPERATIONS = 1e14  # predicted for one solve: about half an hour at 50 GFlop/s
+EXACT_ROWS = 200_000  # rows given to SDE

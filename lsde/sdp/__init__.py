@@ -1,0 +1,1 @@
+"""The unfolding problem, its solvers and its certificate. Nothing here knows of estimators."""

@@ -1,0 +1,61 @@
+"""Kernel PCA of a learned kernel, without forming it."""
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator
+
+from lsde.arrays import Array
+from lsde.sdp.certificate import Solution
+from lsde.threads import serial_blas
+
+_EXPLAINED = 0.95  # share of the trace that the intrinsic dimensions hold
+_NEGLIGIBLE = 1e-12  # eigenvalues below this share of the largest are rounding
+
+
+def principal_coordinates(solution: Solution, count: int) -> tuple[Array, Array]:
+    """The ``count`` leading eigenvalues and coordinates, padded with zeros past the rank."""
+    with serial_blas():
+        values, vectors = _leading_eigenpairs(solution.kernel.root(), count)
+    values = np.where(values > _NEGLIGIBLE * values[0], values * solution.unit, 0)
+    missing = count - len(values)
+    coordinates = np.pad(vectors * np.sqrt(values), ((0, 0), (0, missing)))
+    return np.pad(values, (0, missing)), fix_signs(coordinates)
+
+
+def _leading_eigenpairs(root: LinearOperator, count: int) -> tuple[Array, Array]:
+    """Block Lanczos, which unlike the single-vector form finds repeated eigenvalues."""
+    n, width = root.shape[0], count + 4
+    if n <= 10 * width:
+        values, vectors = np.linalg.eigh(root @ (root.T @ np.eye(n)))
+        return values[::-1][:count], vectors[:, ::-1][:, :count]
+    block = root @ np.random.default_rng(0).normal(size=(root.shape[1], width))
+    basis = images = np.zeros((n, 0))
+    for _ in range(min(40, n // width)):
+        for _ in range(2):
+            block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
+        basis, block = np.hstack([basis, block]), root @ (root.T @ block)
+        images = np.hstack([images, block])
+        values, rotation = np.linalg.eigh(basis.T @ images)
+        values, rotation = values[::-1][:count], rotation[:, ::-1][:, :count]
+        vectors = basis @ rotation
+        if np.linalg.norm(images @ rotation - vectors * values) <= 1e-10 * values[0]:
+            break
+    return values, vectors
+
+
+def fix_signs(coordinates: Array) -> Array:
+    """Make each column's entry of largest magnitude positive; the first, if several tie."""
+    size = np.abs(coordinates)
+    leader = (size >= (1 - 1e-6) * size.max(axis=0)).argmax(axis=0)
+    return coordinates * np.where(coordinates[leader, np.arange(len(leader))] < 0, -1, 1)
+
+
+def intrinsic_dimension(ratios: Array) -> int:
+    """The fewest dimensions that hold 95% of the trace, and any more that stand clear of the rest.
+
+    The second clause keeps the width of a long narrow strip.
+    """
+    if not ratios.any():
+        return 0
+    count = min(int(np.searchsorted(ratios.cumsum(), _EXPLAINED)) + 1, len(ratios))
+    stands_clear = count < len(ratios) and ratios[count] > max(0.005, 3 * (1 - ratios[: count + 1].sum()))
+    return count + int(stands_clear)
