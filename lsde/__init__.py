@@ -1,0 +1,27 @@
+"""Fast, certified semidefinite embedding (maximum variance unfolding)."""
+
+from lsde import datasets, limits, metrics
+from lsde.estimators.exact import SDE
+from lsde.estimators.incremental import IncrementalSDE
+from lsde.estimators.kernel import SDEKernel
+from lsde.estimators.landmark import LandmarkSDE
+from lsde.estimators.loading import load
+from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, ProblemTooLargeError
+from lsde.sdp.certificate import Certificate, Status
+
+__version__ = "0.1.0"
+__all__ = [
+    "SDE",
+    "Certificate",
+    "DisconnectedGraphWarning",
+    "IncrementalSDE",
+    "LandmarkSDE",
+    "NonEuclideanWarning",
+    "ProblemTooLargeError",
+    "SDEKernel",
+    "Status",
+    "datasets",
+    "limits",
+    "load",
+    "metrics",
+]

@@ -37,7 +37,8 @@ def _nearest_foreigners(points: Points, labels: Array) -> tuple[Array, Array]:
     for bit in range(int(labels.max()).bit_length()):
         for side in (0, 1):
             here, there = (np.flatnonzero((labels >> bit) & 1 == s) for s in (side, 1 - side))
-            index, found = (a[:, 0] for a in points.nearest_among(there, here, 1))
+            index, found = points.take(there).nearest(points.queries_for(there)[here], 1)
+            index, found = there[index[:, 0]], found[:, 0]
             closer = found < distance[here]
             partner[here[closer]], distance[here[closer]] = index[closer], found[closer]
     return partner, distance

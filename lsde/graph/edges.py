@@ -32,7 +32,11 @@ def unique_edges(n: int, pairs: Array) -> Array:
 def clique_pairs(neighbors: Neighbors) -> Array:
     """Each point with its neighbours, and those neighbours with each other."""
     own = np.arange(len(neighbors.indices))[:, None]
-    cliques = np.hstack([own, np.where(np.isfinite(neighbors.distances), neighbors.indices, own)])
+    others = np.where(np.isfinite(neighbors.distances), neighbors.indices, own)
+    return pairs_within(np.hstack([own, others]))
+
+
+def pairs_within(cliques: Array) -> Array:
     return cliques[:, np.column_stack(np.triu_indices(cliques.shape[1], 1))].reshape(-1, 2)
 
 

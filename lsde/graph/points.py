@@ -14,7 +14,7 @@ from lsde.arrays import Array, Rows, dense, slices, squared_norms, stack
 from lsde.graph.search import BLOCK_ENTRIES, EuclideanIndex, least
 
 EUCLIDEAN_METRICS = ("euclidean", "l2", "minkowski", "nan_euclidean", "cosine")
-_DENSIFY_BELOW = 2e7  # entries
+_SPARSE_COLUMNS, _SPARSE_ENTRIES = 2000, 4e7  # sparse input past either stays sparse
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,9 @@ class Points(ABC):
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
         """Indices and distances of the k <= n nearest points, nearest first."""
 
-    def nearest_among(self, among: Array, which: Array, k: int) -> tuple[Array, Array]:
-        """For the points ``which``, the nearest of the points ``among``."""
-        indices, distances = self.take(among).nearest(self.rows[which], k)
-        return among[indices], distances
+    def queries_for(self, subset: Array) -> Rows:
+        """All the points, as queries to ``self.take(subset)``."""
+        return self.rows
 
     @abstractmethod
     def between(self, i: Array, j: Array) -> Array:
@@ -176,7 +175,8 @@ def nearest_in_table(table: Array, k: int) -> tuple[Array, Array]:
 
 def points_from_rows(rows: Rows, metric: str | Callable[..., float]) -> Points:
     """Copy rows of coordinates into a point set. Only large sparse input stays sparse."""
-    if sparse.issparse(rows) and rows.shape[0] * rows.shape[1] > _DENSIFY_BELOW:
+    n, columns = rows.shape
+    if sparse.issparse(rows) and (columns > _SPARSE_COLUMNS or n * columns > _SPARSE_ENTRIES):
         rows = sparse.csr_array(rows, dtype=np.float64, copy=True)
     else:
         rows = np.array(dense(rows), dtype=np.float64, order="C")

@@ -72,9 +72,8 @@ class DistanceGraph(Points):
         indices[stored], distances[stored] = queries.indices[chosen], queries.data[chosen]
         return indices, distances
 
-    def nearest_among(self, among: Array, which: Array, k: int) -> tuple[Array, Array]:
-        indices, distances = self.nearest(self.rows[which][:, among], k)
-        return among[indices], distances
+    def queries_for(self, subset: Array) -> Rows:
+        return self.rows[:, subset]
 
     def between(self, i: Array, j: Array) -> Array:
         if not i.size:

@@ -54,6 +54,9 @@ class Certificate:
     C: float
     scope: str = "all"
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "status", Status(self.status))
+
 
 class Primal(NamedTuple):
     """A kernel, with its trace and squared edge lengths, in the problem's units."""

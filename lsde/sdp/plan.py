@@ -28,6 +28,7 @@ _DENSE_SPEEDUP = 2.5  # its one large factorisation runs at a higher rate than m
 @dataclass(frozen=True)
 class Plan:
     solver: str
+    n: int
     operations: float  # per iteration
     bytes: float
     tree: "Tree | None" = None
@@ -37,13 +38,52 @@ class Plan:
         """Operations, weighted so that equal efforts take about equally long."""
         return self.operations / (_DENSE_SPEEDUP if self.solver == "dense" else 1)
 
+    def check(self, max_iter: int | None) -> None:
+        """Refuse a solve that is predicted to pass a limit."""
+        iterations = max_iter or MAX_ITER["scs"] if self.solver == "scs" else TYPICAL_ITERATIONS
+        operations = self.operations * iterations
+        if self.bytes <= limits.MEMORY_BYTES and operations <= limits.OPERATIONS:
+            return
+        prediction = f"{self.bytes / 1e9:,.1f} GB of memory and {operations:.1e} operations"
+        raise ProblemTooLargeError(
+            f"An exact solve on {self.n:,} points by the {self.solver} solver is predicted to need "
+            f"{prediction if np.isfinite(operations) else 'more operations than allowed'}; the limits "
+            f"are {limits.MEMORY_BYTES / 1e9:g} GB and {limits.OPERATIONS:.0e}. Use LandmarkSDE (with "
+            "fewer landmarks, if you already do), lower n_neighbors, keep solver='auto', or raise the "
+            "limits in lsde.limits."
+        )
+
+    def solve(
+        self, problem: Problem, tol: float, max_iter: int | None, callback: Callback
+    ) -> Solution:
+        max_iter = max_iter or MAX_ITER[self.solver]
+        if self.solver == "scs":
+            from lsde.sdp import scs
+
+            return scs.solve(problem, tol, max_iter, callback)
+        threads = available_threads()
+        with ThreadPoolExecutor(threads) as pool:
+            cone: interior_point.Cone
+            if self.tree is not None:
+                from lsde.sdp.patch.cone import PatchCone
+                from lsde.sdp.patch.layout import lay_out
+
+                cone = PatchCone(lay_out(self.tree, problem.edges, threads), pool)
+            elif self.operations > _DENSE_THREADS_ABOVE:
+                cone = DenseCone(problem.n, problem.edges, pool, threads)
+                return interior_point.solve(problem, cone, tol, max_iter, callback)
+            else:
+                cone = DenseCone(problem.n, problem.edges, pool, 1)
+            with serial_blas():
+                return interior_point.solve(problem, cone, tol, max_iter, callback)
+
 
 def plan(n: int, edges: Array, solver: str, budget: float = np.inf) -> Plan:
     """The cheapest way to solve. The search for a patch tree gives up at an effort of ``budget``."""
     m = len(edges)
     if solver == "scs":
-        return Plan("scs", 10.0 * n**3, 1500.0 * n**2)
-    dense = Plan("dense", dense_operations(n, m), dense_bytes(n, m))
+        return Plan("scs", n, 10.0 * n**3, 1500.0 * n**2)
+    dense = Plan("dense", n, dense_operations(n, m), dense_bytes(n, m))
     if solver == "dense" or (solver == "auto" and dense.operations < _COMPILE_ABOVE):
         return dense
     from lsde.sdp.patch.tree import plant
@@ -52,47 +92,7 @@ def plan(n: int, edges: Array, solver: str, budget: float = np.inf) -> Plan:
     dense_will_do = solver == "auto" and dense.bytes <= limits.MEMORY_BYTES
     tree = plant(n, edges, min(budget, dense.effort) if dense_will_do else budget)
     if tree is None:
-        return dense if solver == "auto" else Plan("patch", np.inf, 0.0)
+        return dense if solver == "auto" else Plan("patch", n, np.inf, 0.0)
     if dense_will_do and tree.bytes > limits.MEMORY_BYTES:
         return dense
-    return Plan("patch", tree.operations, tree.bytes, tree)
-
-
-def refuse_if_too_large(chosen: Plan, n: int, max_iter: int | None) -> None:
-    iterations = max_iter or MAX_ITER["scs"] if chosen.solver == "scs" else TYPICAL_ITERATIONS
-    operations = chosen.operations * iterations
-    if chosen.bytes <= limits.MEMORY_BYTES and operations <= limits.OPERATIONS:
-        return
-    prediction = f"{chosen.bytes / 1e9:,.1f} GB of memory and {operations:.1e} operations"
-    raise ProblemTooLargeError(
-        f"An exact solve on {n:,} points by the {chosen.solver} solver is predicted to need "
-        f"{prediction if np.isfinite(operations) else 'more operations than allowed'}; the limits "
-        f"are {limits.MEMORY_BYTES / 1e9:g} GB and {limits.OPERATIONS:.0e}. Use LandmarkSDE (with "
-        "fewer landmarks, if you already do), lower n_neighbors, keep solver='auto', or raise the "
-        "limits in lsde.limits."
-    )
-
-
-def solve(
-    problem: Problem, chosen: Plan, tol: float, max_iter: int | None, callback: Callback
-) -> Solution:
-    max_iter = max_iter or MAX_ITER[chosen.solver]
-    if chosen.solver == "scs":
-        from lsde.sdp import scs
-
-        return scs.solve(problem, tol, max_iter, callback)
-    threads = available_threads()
-    with ThreadPoolExecutor(threads) as pool:
-        cone: interior_point.Cone
-        if chosen.tree is not None:
-            from lsde.sdp.patch.cone import PatchCone
-            from lsde.sdp.patch.layout import lay_out
-
-            cone = PatchCone(lay_out(chosen.tree, problem.edges, threads), pool)
-        elif chosen.operations > _DENSE_THREADS_ABOVE:
-            cone = DenseCone(problem.n, problem.edges, pool, threads)
-            return interior_point.solve(problem, cone, tol, max_iter, callback)
-        else:
-            cone = DenseCone(problem.n, problem.edges, pool, 1)
-        with serial_blas():
-            return interior_point.solve(problem, cone, tol, max_iter, callback)
+    return Plan("patch", n, tree.operations, tree.bytes, tree)

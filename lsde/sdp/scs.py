@@ -1,11 +1,11 @@
 """The problem as cvxpy states it, solved by SCS: an independent check on small problems."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scs
 
 from lsde.arrays import Array
 from lsde.sdp.certificate import Callback, Iteration, Primal, Solution, Status, certify, conclude
@@ -23,7 +23,34 @@ def solve(problem: Problem, tol: float, max_iter: int, callback: Callback) -> So
     # Charging twice for the mean centres K and leaves the problem an interior.
     trace = cp.trace(K) - 2 * cp.sum(K) / n
     model = Model(problem, trace, lengths, np.arange(len(i)))
-    return model.solve(lambda: primal_from_gram(K.value, problem.edges), tol, max_iter, callback)
+
+    def attempt(accuracy: float, iterations: int) -> tuple[Primal, Array, int]:
+        weights, spent = model.run(accuracy, iterations)
+        return primal_from_gram(K.value, problem.edges), weights, spent
+
+    return tighten(problem, attempt, tol, max_iter, callback)
+
+
+def tighten(
+    problem: Problem,
+    attempt: Callable[[float, int], tuple[Primal, Array, int]],
+    tol: float,
+    max_iter: int,
+    callback: Callback,
+    least_eigenvalue: Callable[[Array], float] | None = None,
+) -> Solution:
+    """Lower SCS's own tolerance until the certificate holds or the iterations run out."""
+    history, spent = [], 0
+    for accuracy in tol * 0.1 ** np.arange(9):
+        primal, weights, iterations = attempt(accuracy, max_iter - spent)
+        spent += iterations
+        shortfall = Status.MAX_ITER if spent >= max_iter else Status.STALLED
+        proof = certify(problem, primal, weights, tol, shortfall, least_eigenvalue)
+        history.append(Iteration(primal.trace, abs(proof[0].gap), proof[0].max_violation))
+        callback(history[-1])
+        if proof[0].status != Status.STALLED:
+            break
+    return conclude(problem, primal, proof, history, spent, "scs")
 
 
 class Model:
@@ -51,43 +78,18 @@ class Model:
 
     def run(self, accuracy: float, max_iter: int) -> tuple[Array, int]:
         """Return the edge weights and the iterations spent. Later runs start warm."""
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the certificate says
-            try:
-                self._program.solve(
-                    cp.SCS,
-                    eps_abs=accuracy,
-                    eps_rel=accuracy,
-                    max_iters=max_iter,
-                    time_limit_secs=_SECONDS,
-                )
-            except cp.SolverError as error:
-                raise _explain(self._program) from error
-        if self._rods.dual_value is None or not np.isfinite(self._program.value):
-            raise _explain(self._program)
+        options = {"eps_abs": accuracy, "eps_rel": accuracy, "time_limit_secs": _SECONDS}
+        data, chain, inverse = self._program.get_problem_data(cp.SCS, solver_opts=options)
+        raw = chain.solve_via_data(
+            self._program, data, warm_start=True, solver_opts={"max_iters": max_iter, **options}
+        )
+        if raw["info"]["status_val"] == scs.SIGINT:  # cvxpy would call this a solver error
+            raise KeyboardInterrupt
+        # The problem is feasible and bounded. Any other verdict means SCS stopped too early, and
+        # the point it leaves is judged like any other.
+        raw["info"]["status_val"] = scs.SOLVED
+        raw.update({name: np.nan_to_num(raw[name]) for name in "xys"})
+        self._program.unpack_results(raw, chain, inverse)
         weights = np.zeros(len(self._problem.edges))
         weights[self._active] = self._rods.dual_value * self._scale
-        return weights, self._program.solver_stats.num_iters
-
-    def solve(
-        self, read: Callable[[], Primal], tol: float, max_iter: int, callback: Callback
-    ) -> Solution:
-        """Tighten SCS's own tolerance until the certificate holds or the iterations run out."""
-        history, spent = [], 0
-        for accuracy in tol * 0.1 ** np.arange(1, 7):
-            weights, iterations = self.run(accuracy, max_iter - spent)
-            spent, primal = spent + iterations, read()
-            shortfall = Status.MAX_ITER if spent >= max_iter else Status.STALLED
-            proof = certify(self._problem, primal, weights, tol, shortfall)
-            history.append(Iteration(primal.trace, abs(proof[0].gap), proof[0].max_violation))
-            callback(history[-1])
-            if proof[0].status != Status.STALLED:
-                break
-        return conclude(self._problem, primal, proof, history, spent, "scs")
-
-
-def _explain(program: Any) -> Exception:
-    return RuntimeError(
-        f"SCS returned no solution (status {program.status}). Raise max_iter, lower C or use "
-        "another solver."
-    )
+        return weights, raw["info"]["iter"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsde.arrays import Array, adjacency, offsets, spans
-from lsde.sdp.patch.compiler import compiled, step
+from lsde.sdp.compiler import compiled, step
 
 _DONE, _POOL_FULL, _TOO_COSTLY = range(3)
 

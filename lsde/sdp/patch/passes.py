@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lsde.arrays import Array
-from lsde.sdp.patch.compiler import (
+from lsde.sdp.compiler import (
     LOWER,
     PLAIN,
     RIGHT,

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from lsde.arrays import Array, offsets, spans
 from lsde.sdp.kernel import TreeKernel
-from lsde.sdp.patch.compiler import LOWER, PLAIN, RIGHT, compiled, potrf, trsm
+from lsde.sdp.compiler import LOWER, PLAIN, RIGHT, compiled, potrf, trsm
 from lsde.sdp.patch.layout import Layout
 
 

@@ -1,0 +1,216 @@
+"""What the estimators share: input checks, all-or-nothing fits, results and new rows."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
+
+from lsde import limits, storage
+from lsde.arrays import Array, Rows
+from lsde.blocks import check_values, map_rows, map_rows_lazily
+from lsde.distributed import Workers, is_dask_array
+from lsde.estimators.parameters import settings_from
+from lsde.exceptions import ProblemTooLargeError
+from lsde.modes.atlas import Atlas
+from lsde.modes.settings import Settings
+from lsde.sdp.certificate import Certificate
+from lsde.spectrum import intrinsic_dimension
+
+
+def check_kernel_size(rows: int, columns: int, copies: int) -> None:
+    needed = 8.0 * copies * rows * columns
+    if needed > limits.MEMORY_BYTES:
+        raise ProblemTooLargeError(
+            f"A dense {rows:,} x {columns:,} kernel needs {needed / 1e9:,.1f} GB to build; the limit "
+            f"is {limits.MEMORY_BYTES / 1e9:g} GB. Use fewer rows, work with the embedding, or "
+            "raise lsde.limits.MEMORY_BYTES."
+        )
+
+
+class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A transformer whose whole fitted state is one immutable object, ``_state``."""
+
+    _state: Any
+
+    def _remember(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments untouched, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+    @property
+    def _fitted(self) -> Any:
+        check_is_fitted(self, "_state")
+        return self._state
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _check_rows(self, X: Any, reset: bool) -> Rows:
+        """A float array or CSR matrix; or a Dask array, whose blocks are checked as they are read."""
+        if is_dask_array(X):
+            if X.ndim != 2 or X.dtype.kind not in "biuf" or 0 in X.shape:
+                raise ValueError(
+                    f"X must be a non-empty 2-D array of real numbers, not {X.dtype} of shape "
+                    f"{X.shape}. Reshape or convert it."
+                )
+            if np.isnan(X.shape).any():
+                return self._check_rows(X.copy().compute_chunk_sizes(), reset)
+            return validate_data(self, X.rechunk({1: -1}), reset=reset, skip_check_array=True)
+        floats = [np.float64, np.float32]
+        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=floats, ensure_all_finite=False)
+        check_values(X)
+        if self.metric == "precomputed":
+            check_non_negative(X, "precomputed distances")
+        return X
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to exactly this path, atomically. ``lsde.load`` reads it."""
+        check_is_fitted(self, "_state")
+        storage.write(path, self)
+
+
+class Embedder(Model):
+    """The results and methods that the three modes have in common."""
+
+    def _settings(self) -> Settings:
+        return settings_from(self.get_params())
+
+    @property
+    def _atlas(self) -> Atlas:
+        return self._fitted.atlas
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._atlas.width
+
+    @property
+    def embedding_(self) -> Array:
+        return self._fitted.embedding
+
+    @property
+    def eigenvalues_(self) -> Array:
+        return self._atlas.unfolding.eigenvalues
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        return self._atlas.unfolding.ratios
+
+    @property
+    def intrinsic_dimension_(self) -> int:
+        return intrinsic_dimension(self.explained_variance_ratio_)
+
+    @property
+    def edges_(self) -> Array:
+        return self._atlas.unfolding.rows[self._atlas.unfolding.edges]
+
+    @property
+    def edge_weights_(self) -> Array:
+        return self._atlas.unfolding.solution.weights
+
+    @property
+    def edge_strain_(self) -> Array:
+        return self._atlas.unfolding.solution.strain
+
+    @property
+    def certificate_(self) -> Certificate:
+        return self._atlas.unfolding.solution.certificate
+
+    @property
+    def n_iter_(self) -> int:
+        return self._atlas.unfolding.solution.n_iter
+
+    @property
+    def solver_(self) -> str:
+        return self._atlas.unfolding.solution.solver
+
+    @property
+    def convergence_(self) -> dict[str, Array]:
+        return dict(zip(("trace", "gap", "infeasibility"), self._atlas.unfolding.solution.history.T))
+
+    @property
+    def outlier_scores_(self) -> Array:
+        if self._atlas.screen is None:
+            raise AttributeError("Outliers are only looked for with robust=True.")
+        return self._outlier_scores()
+
+    @property
+    def inlier_mask_(self) -> Array:
+        return self.outlier_scores_ <= 1
+
+    def _outlier_scores(self) -> Array:
+        return self._fitted.scores
+
+    def _kernel_rows(self) -> sparse.csr_array:
+        """The rows of ``kernel()`` in terms of the points of the solve."""
+        unfolding = self._atlas.unfolding
+        return sparse.eye_array(len(unfolding.landmark_rows), len(unfolding.rows), format="csr")
+
+    def kernel(self) -> Array:
+        """The learned kernel K, as a dense matrix.
+
+        ``SDE`` gives one row for each input row. The other modes give one for each landmark, in the
+        order of ``landmark_indices_``.
+        """
+        rows, solution = self._kernel_rows(), self._atlas.unfolding.solution
+        check_kernel_size(rows.shape[0], rows.shape[0], copies=5)
+        root = solution.kernel.root()
+        kernel = rows @ (root @ (root.T @ rows.T.toarray()))
+        return (kernel + kernel.T) * (solution.unit / 2)
+
+    def fit_transform(self, X: ArrayLike, y: Any = None) -> Array:
+        """Fit, and return a copy of ``embedding_``."""
+        return self.fit(X).embedding_.copy()
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Place rows on the map, each by itself. A Dask array gives a lazy Dask array.
+
+        With ``metric="precomputed"``, X holds the distances from each new row to the training rows.
+        """
+        return self._per_row(Atlas.place, X, (self._atlas.width,))
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Turn coordinates back into rows, by interpolating between training rows."""
+        atlas, coordinates = self._atlas, check_values(check_array(X, dtype=np.float64))
+        if coordinates.shape[1] != atlas.width:
+            raise ValueError(
+                f"X has {coordinates.shape[1]} columns, but the embedding has {atlas.width}. Pass "
+                "coordinates such as transform returns."
+            )
+        return atlas.invert(coordinates)
+
+    def distance_to_data(self, X: ArrayLike) -> Array:
+        """How far each row lies from the nearest point that the map is built on.
+
+        ``transform`` places any row, but only those near the data mean something.
+        """
+        return self._per_row(Atlas.distance, X, ())
+
+    @available_if(lambda self: self.robust)
+    def score_samples(self, X: ArrayLike) -> Array:
+        """The opposite of each row's outlier score: lower is more abnormal, below -1 an outlier."""
+        return -self._per_row(Atlas.score, X, ())
+
+    def _per_row(self, function: Callable[[Atlas, Rows], Array], X: Any, shape: tuple[int, ...]) -> Array:
+        atlas, X = self._atlas, self._check_rows(X, reset=False)
+        if is_dask_array(X):
+            return map_rows_lazily(function, atlas, X, shape)
+        return map_rows(function, atlas, X, Workers(self.n_jobs, self.verbose), "Placing")

@@ -1,0 +1,115 @@
+"""The exact estimator."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from lsde.estimators.base import Embedder
+from lsde.modes.batch import Metric, fit_exact
+
+
+class SDE(Embedder):
+    """Semidefinite embedding, also called maximum variance unfolding, solved exactly.
+
+    Each point is tied by rods to its neighbours, and they to each other. With d the rods' squared
+    lengths and x_ij = K_ii + K_jj - 2 K_ij, the kernel K solves::
+
+        maximise  tr K - 1/2 sum_e s_e (x_e - d_e)^2   over K positive semidefinite with K 1 = 0
+
+    and the embedding is kernel PCA of K (Weinberger, Sha and Saul, 2004). An iteration costs about
+    c^5 / 4 operations for each point eliminated from a patch of c points, or m^3 / 3 for m edges if
+    that is less. Memory grows as c^3 a point, or m^2.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default=2
+        Output columns. "auto" takes the intrinsic dimension.
+    n_neighbors : int or "auto", default="auto"
+        "auto" takes the largest k from 4 to 8 that suits the number of points and a budget of
+        operations, and stitches the cracks that chance leaves in the graph.
+    C : float, default=1e6
+        Stiffness. 1 / C is about the median strain, and ``np.inf`` is rigid.
+    loss : {"squared", "absolute"}, default="squared"
+        How a rod's error is punished.
+    constraints : {"equality", "inequality"}, default="equality"
+        With "inequality" a rod may shrink for free.
+    robust : bool, default=False
+        Find outliers and false edges, and keep them out of the solve.
+    metric : str or callable, default="euclidean"
+        A scikit-learn metric, or "precomputed" for unsquared distances. The stored entries of a
+        sparse matrix of distances are exactly the edges.
+    solver : {"auto", "patch", "dense", "scs"}, default="auto"
+        "auto" chooses between the first two by predicted cost.
+    tol : float, default=1e-4
+        The relative duality gap to prove.
+    max_iter : int or None, default=None
+        None allows 150 interior-point iterations, or 50,000 of SCS.
+    neighbor_search : {"auto", "exact", "approximate"}, default="auto"
+        "approximate" uses pynndescent, for Euclidean and cosine metrics, in ``fit`` only.
+    n_jobs : int or None, default=None
+        Threads for the Dask stages. An active ``distributed.Client`` takes them over.
+    random_state : int, RandomState or None, default=None
+        Seeds sampling and approximate search. None is a fixed seed.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_samples, n_components)
+    eigenvalues_, explained_variance_ratio_ : ndarray
+        At least ten leading eigenvalues of K, and their shares of its trace.
+    intrinsic_dimension_ : int
+    edges_ : ndarray of shape (n_edges, 2)
+        Input row numbers. Among duplicates, the first.
+    edge_weights_, edge_strain_ : ndarray of shape (n_edges,)
+        The dual weights, and each rod's (x - d) over the local mean of d.
+    certificate_ : Certificate
+    n_iter_ : int
+    solver_ : str
+    convergence_ : dict
+        The solver's "trace", "gap" and "infeasibility" at each iteration.
+    inlier_mask_, outlier_scores_ : ndarray of shape (n_samples,)
+        With ``robust=True``. A score above 1 marks an outlier.
+
+    See Also
+    --------
+    LandmarkSDE : For more than a few thousand rows.
+    IncrementalSDE : For streams.
+
+    Examples
+    --------
+    >>> from lsde import SDE, datasets, metrics
+    >>> X, truth = datasets.make_swiss_roll(600, random_state=0)
+    >>> metrics.procrustes_error(truth, SDE().fit_transform(X)) < 0.04
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = 2,
+        *,
+        n_neighbors: int | str = "auto",
+        C: float = 1e6,
+        loss: str = "squared",
+        constraints: str = "equality",
+        robust: bool = False,
+        metric: Metric = "euclidean",
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        neighbor_search: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Unfold X. A call that fails leaves the estimator as it was."""
+        with self._all_or_nothing():
+            self._state = fit_exact(self._check_rows(X, reset=True), self.metric, self._settings())
+        return self
+
+    def _kernel_rows(self) -> sparse.csr_array:
+        return self._fitted.expansion

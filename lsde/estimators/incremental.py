@@ -1,0 +1,188 @@
+"""The estimator for streams."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from lsde.arrays import Array, Rows, slices
+from lsde.blocks import map_rows, take_rows
+from lsde.distributed import Workers
+from lsde.estimators.base import Embedder
+from lsde.estimators.parameters import choice
+from lsde.modes import stream
+from lsde.modes.atlas import Atlas
+from lsde.modes.batch import Metric, gather_points
+from lsde.modes.frame import principal_axes
+from lsde.modes.skeleton import SAMPLE_ROWS
+
+_FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
+
+
+class IncrementalSDE(Embedder):
+    """Semidefinite embedding of a stream, on a map that grows and corrects itself.
+
+    The map rests on a capped set of *anchors*. A row near one changes nothing. A row on new ground
+    becomes an anchor, and only the minor of the kernel around it is solved. The whole skeleton is
+    solved again when a set share of it is new, or when new rows join distant parts of the map. Each
+    map is aligned with the last, so its columns span the leading principal axes but need not be
+    those axes. Time per row does not grow with the stream.
+
+    Parameters
+    ----------
+    keep_history : bool, default=True
+        Keep every row, so that ``embedding_`` and ``refine`` cover them all. With False only the
+        anchors are kept, and memory is bounded.
+    n_landmarks : int or "auto", default="auto"
+        Landmarks in a whole solve, as in ``LandmarkSDE``.
+    max_anchors : int, default=2000
+        The anchors are thinned back to this number whenever they pass it by a fifth.
+
+    The other parameters are those of ``SDE``, except that ``metric`` cannot be "precomputed".
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_kept, n_components)
+        The kept rows on the current map, in arrival order. It is computed when read.
+    kept_indices_, anchor_indices_, landmark_indices_ : ndarray
+        Arrival numbers of the kept rows, the anchors and the last whole solve's landmarks.
+    drift_ : float
+        The RMS distance that the anchors moved in the last update.
+    cover_radius_ : float
+        A row whose ``distance_to_data`` is within this is on known ground.
+    n_samples_seen_, n_solves_ : int
+        Rows and whole solves so far.
+
+    The other attributes are those of ``SDE``. The spectrum is that of the current anchors. The
+    certificate and the edges describe the last whole solve.
+
+    Examples
+    --------
+    >>> from lsde import IncrementalSDE, datasets
+    >>> X, _ = datasets.make_s_curve(600, random_state=0)
+    >>> model = IncrementalSDE().partial_fit(X[:300]).partial_fit(X[300:])
+    >>> model.embedding_.shape
+    (600, 2)
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = 2,
+        *,
+        keep_history: bool = True,
+        n_landmarks: int | str = "auto",
+        max_anchors: int = 2000,
+        n_neighbors: int | str = "auto",
+        C: float = 1e6,
+        loss: str = "squared",
+        constraints: str = "equality",
+        robust: bool = False,
+        metric: Metric = "euclidean",
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        neighbor_search: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Forget all earlier rows and start a new stream with X."""
+        return self._take_in(X, afresh=True)
+
+    def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Take in a batch of any size. A call that fails leaves the model as it was."""
+        return self._take_in(X, afresh=not hasattr(self, "_state"))
+
+    def fit_transform(self, X: ArrayLike, y: Any = None) -> Array:
+        """Start a new stream with X, and place X on the map."""
+        return self.fit(X).transform(X)
+
+    def refine(self) -> Self:
+        """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""
+        self._check_unchanged()
+        self._state = stream.refine(self._state, self._settings())
+        return self
+
+    def _take_in(self, X: ArrayLike, afresh: bool) -> Self:
+        settings, keep_history = self._settings(), choice(vars(self), "keep_history", False, True)
+        if self.metric == "precomputed":
+            raise ValueError(
+                "A stream needs the rows themselves, so metric cannot be 'precomputed'. Pass a "
+                "callable metric, or use SDE or LandmarkSDE."
+            )
+        if not afresh:
+            self._check_unchanged()
+        with self._all_or_nothing():
+            rows = self._check_rows(X, reset=afresh)
+            parts = (np.arange(s.start, s.stop) for s in slices(rows.shape[0], SAMPLE_ROWS))
+            if afresh:
+                points = gather_points(rows, next(parts), self.metric, settings)
+                self._state = stream.begin(points, keep_history, settings)
+                self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
+            for part in parts:
+                batch = take_rows(rows, part, settings.search.workers)
+                self._state = stream.absorb(self._state, batch, settings)
+        return self
+
+    def _check_unchanged(self) -> None:
+        check_is_fitted(self, "_state")
+        for name, value in self._begun_with.items():
+            if getattr(self, name) != value:
+                raise ValueError(
+                    f"{name} was {value!r} when this stream began and cannot change. Set it back, or "
+                    "call fit to start afresh."
+                )
+
+    def _per_kept_row(self, function: Callable[[Atlas, Rows], Array]) -> Array:
+        atlas, workers = self._atlas, Workers(self.n_jobs)
+        blocks = self._fitted.history or [atlas.chart.points.rows[np.argsort(atlas.rows)]]
+        return np.concatenate([map_rows(function, atlas, rows, workers, "") for rows in blocks])
+
+    def _outlier_scores(self) -> Array:
+        return self._per_kept_row(Atlas.score)
+
+    @property
+    def embedding_(self) -> Array:
+        return self._per_kept_row(Atlas.place)
+
+    @property
+    def eigenvalues_(self) -> Array:
+        return principal_axes(self._atlas.chart.coordinates)[0]
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        values = self.eigenvalues_
+        return values / (values.sum() or 1) * self._atlas.unfolding.ratios.sum()
+
+    @property
+    def kept_indices_(self) -> Array:
+        return np.arange(self._fitted.seen) if self._fitted.history else self.anchor_indices_
+
+    @property
+    def anchor_indices_(self) -> Array:
+        return np.sort(self._atlas.rows)
+
+    @property
+    def landmark_indices_(self) -> Array:
+        return self._atlas.unfolding.landmark_rows
+
+    @property
+    def drift_(self) -> float:
+        return self._fitted.drift
+
+    @property
+    def cover_radius_(self) -> float:
+        return self._fitted.radius
+
+    @property
+    def n_samples_seen_(self) -> int:
+        return self._fitted.seen
+
+    @property
+    def n_solves_(self) -> int:
+        return self._fitted.solves

@@ -1,0 +1,156 @@
+"""The learned kernel, mixed with a standard one for use in classifiers."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsde.arrays import Array, Rows, squared_norms
+from lsde.base_kernels import base_kernel
+from lsde.blocks import map_rows, take_rows
+from lsde.distributed import Workers
+from lsde.estimators.base import Embedder, Model, check_kernel_size
+from lsde.estimators.exact import SDE
+from lsde.estimators.landmark import LandmarkSDE
+from lsde.estimators.parameters import choice, count, positive
+from lsde.graph.points import points_from_rows
+from lsde.modes.atlas import Atlas
+from lsde.modes.batch import Metric
+
+
+@dataclass(frozen=True)
+class Mixture:
+    embedder: Embedder
+    rows: Rows
+
+
+class SDEKernel(Model):
+    """A kernel for ``SVC(kernel="precomputed")`` that mixes the SDE kernel with a standard one.
+
+    With K the learned kernel and B the base kernel, each scaled to a mean diagonal of 1 on the
+    training rows, the result is::
+
+        mix="product":  ((1 - weight) + weight K) * B
+        mix="sum":      (1 - weight) B + weight K
+
+    Both are positive semidefinite, and ``weight=0`` gives B alone. The five mixing parameters are
+    read by ``transform``, so they can be changed without fitting again.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default=40
+        The rank at which K is cut off.
+    base_kernel : {"rbf", "linear", "poly"}, default="rbf"
+        exp(-gamma |x - y|^2), or x.y or (1 + gamma x.y)^degree on centred rows.
+    mix : {"product", "sum"}, default="product"
+    weight : float from 0 to 1, default=0.5
+    gamma : float or None, default=None
+        None takes one over the mean squared distance between training rows.
+    degree : int, default=4
+    n_landmarks : None, int or "auto", default=None
+        None learns K with ``SDE``; anything else with ``LandmarkSDE``.
+
+    The other parameters are those of ``SDE``, except that ``metric`` cannot be "precomputed".
+
+    Attributes
+    ----------
+    embedder_ : SDE or LandmarkSDE
+        The fitted estimator behind K, with its certificate and spectrum.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> from lsde import SDEKernel, datasets
+    >>> X, _ = datasets.make_s_curve(120, random_state=0)
+    >>> SDEKernel().fit(X[:100]).transform(X[100:]).shape
+    (20, 100)
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = 40,
+        *,
+        base_kernel: str = "rbf",
+        mix: str = "product",
+        weight: float = 0.5,
+        gamma: float | None = None,
+        degree: int = 4,
+        n_landmarks: int | str | None = None,
+        n_neighbors: int | str = "auto",
+        C: float = 1e6,
+        loss: str = "squared",
+        constraints: str = "equality",
+        robust: bool = False,
+        metric: Metric = "euclidean",
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        neighbor_search: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn K from the rows of X. Labels are not used."""
+        self._check_mixing()
+        embedder = SDE() if self.n_landmarks is None else LandmarkSDE()
+        embedder.set_params(**{k: v for k, v in self.get_params().items() if k in vars(embedder)})
+        with self._all_or_nothing():
+            rows = self._in_memory(X, reset=True)
+            self._state = Mixture(embedder.fit(rows), points_from_rows(rows, "euclidean").rows)
+        return self
+
+    def fit_transform(self, X: ArrayLike, y: Any = None) -> Array:
+        """Learn K, and return the mixed kernel among all rows of X."""
+        with self._all_or_nothing():
+            n = self._check_rows(X, reset=True).shape[0]
+            check_kernel_size(n, n, copies=3)
+            self.fit(X)
+            return self._mix(self._fitted.rows, self.embedder_.embedding_)
+
+    def transform(self, X: ArrayLike) -> Array:
+        """The mixed kernel between the rows of X and the training rows."""
+        atlas, rows = self.embedder_._atlas, self._in_memory(X, reset=False)
+        self._check_mixing()
+        check_kernel_size(rows.shape[0], self._n_features_out, copies=3)
+        return self._mix(rows, map_rows(Atlas.place, atlas, rows, Workers(self.n_jobs), ""))
+
+    @property
+    def embedder_(self) -> Embedder:
+        return self._fitted.embedder
+
+    @property
+    def n_iter_(self) -> int:
+        return self.embedder_.n_iter_
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._fitted.rows.shape[0]
+
+    def _in_memory(self, X: ArrayLike, reset: bool) -> Rows:
+        rows = self._check_rows(X, reset)
+        return take_rows(rows, np.arange(rows.shape[0]), Workers(self.n_jobs))
+
+    def _check_mixing(self) -> None:
+        parameters = vars(self)
+        choice(parameters, "base_kernel", "rbf", "linear", "poly")
+        choice(parameters, "mix", "product", "sum")
+        count(parameters, "degree", 1)
+        if self.gamma is not None:
+            positive(parameters, "gamma")
+        if not (isinstance(self.weight, Real) and 0 <= float(self.weight) <= 1):
+            raise ValueError(f"weight must be a number from 0 to 1, not {self.weight!r}.")
+        if self.metric == "precomputed":
+            raise ValueError("The base kernel needs the rows, so metric cannot be 'precomputed'.")
+
+    def _mix(self, rows: Rows, coordinates: Array) -> Array:
+        training = self.embedder_.embedding_
+        base = base_kernel(rows, self._fitted.rows, self.base_kernel, self.gamma, self.degree)
+        learned = coordinates @ training.T * (self.weight / (squared_norms(training).mean() or 1))
+        if self.mix == "product":
+            return base * (learned + 1 - self.weight)
+        return learned + (1 - self.weight) * base

@@ -1,0 +1,102 @@
+"""The estimator for large data."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from lsde.arrays import Array
+from lsde.estimators.base import Embedder
+from lsde.modes.batch import Metric, fit_landmarks
+from lsde.modes.refinement import Refinement
+
+
+class LandmarkSDE(Embedder):
+    """Semidefinite embedding of large data, through an exact solve on landmarks.
+
+    A sample of the rows is thinned to evenly spread *anchors*, and *landmarks* are chosen among
+    those. The landmarks are unfolded exactly, the anchors are refined in patches, and every row is
+    placed from its nearest anchors. Only that last step grows with the data, linearly. X may be a
+    Dask array, which stays in blocks. Up to 500 distinct rows are solved as by ``SDE``.
+
+    Parameters
+    ----------
+    n_landmarks : int or "auto", default="auto"
+        "auto" takes as many as a budget of operations allows, up to 1,000; for the factorised
+        method, 30.
+    method : {"skeleton", "factorized"}, default="skeleton"
+        "skeleton" joins the landmarks whose cells touch. "factorized" is the classic K = Q L Q'
+        (Weinberger, Packer and Saul, 2005), always solved by SCS.
+    max_anchors : int, default=4000
+        More anchors resolve finer folds. At least four are kept for each landmark asked for.
+    refine_patches : bool, default=True
+        Whether to refine the anchors.
+    n_neighbors : int or "auto", default="auto"
+        Neighbours in the anchors' graph.
+
+    The other parameters are those of ``SDE``.
+
+    Attributes
+    ----------
+    landmark_indices_, anchor_indices_ : ndarray
+        Input row numbers.
+    distortion_ : float
+        The edge distortion of ``embedding_`` on the sample's 10-nearest-neighbour graph.
+    refinement_ : Refinement or None
+        The anchors' edge distortion before and after patch refinement.
+
+    The other attributes are those of ``SDE``. The certificate, spectrum and edges describe the solve
+    on the landmarks, as ``certificate_.scope`` says.
+
+    Examples
+    --------
+    >>> from lsde import LandmarkSDE, datasets, metrics
+    >>> X, truth = datasets.make_swiss_roll(5000, hole=True, random_state=0)
+    >>> metrics.procrustes_error(truth, LandmarkSDE().fit_transform(X)) < 0.01
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = 2,
+        *,
+        n_landmarks: int | str = "auto",
+        method: str = "skeleton",
+        max_anchors: int = 4000,
+        refine_patches: bool = True,
+        n_neighbors: int | str = "auto",
+        C: float = 1e6,
+        loss: str = "squared",
+        constraints: str = "equality",
+        robust: bool = False,
+        metric: Metric = "euclidean",
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        neighbor_search: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Unfold X. A call that fails leaves the estimator as it was."""
+        with self._all_or_nothing():
+            self._state = fit_landmarks(self._check_rows(X, reset=True), self.metric, self._settings())
+        return self
+
+    @property
+    def landmark_indices_(self) -> Array:
+        return self._atlas.unfolding.landmark_rows
+
+    @property
+    def anchor_indices_(self) -> Array:
+        return self._atlas.rows
+
+    @property
+    def distortion_(self) -> float:
+        return self._fitted.distortion
+
+    @property
+    def refinement_(self) -> Refinement | None:
+        return self._atlas.refinement

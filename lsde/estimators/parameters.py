@@ -1,0 +1,87 @@
+"""Check an estimator's parameters and turn them into settings."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from lsde import limits
+from lsde.distributed import Workers
+from lsde.exceptions import ProblemTooLargeError
+from lsde.graph.neighbors import Search
+from lsde.modes.settings import Settings
+from lsde.sdp.problem import Rods
+
+Parameters = dict[str, Any]
+_MOST_COMPONENTS = 10_000
+
+
+def settings_from(parameters: Parameters) -> Settings:
+    """Parameters that an estimator lacks take their defaults."""
+    p = {"n_landmarks": "auto", "method": "skeleton", "refine_patches": True, "max_anchors": 4000}
+    p |= parameters
+    _check_metric(p["metric"])
+    n_jobs = p["n_jobs"]
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None, -1 or a number of threads, not {n_jobs!r}.")
+    # With no random_state, results repeat all the same.
+    seed = 0 if p["random_state"] is None else check_random_state(p["random_state"]).randint(2**31)
+    search = choice(p, "neighbor_search", "auto", "exact", "approximate")
+    equality = choice(p, "constraints", "equality", "inequality") == "equality"
+    settings = Settings(
+        n_components=count(p, "n_components", 1, "auto", most=_MOST_COMPONENTS),
+        n_neighbors=count(p, "n_neighbors", 1, "auto"),
+        rods=Rods(positive(p, "C"), choice(p, "loss", "squared", "absolute"), float(equality)),
+        robust=choice(p, "robust", False, True),
+        solver=choice(p, "solver", "auto", "patch", "dense", "scs"),
+        tol=positive(p, "tol"),
+        max_iter=count(p, "max_iter", 1, None),
+        search=Search(search, int(seed), Workers(n_jobs and int(n_jobs), bool(p["verbose"]))),
+        n_landmarks=count(p, "n_landmarks", 2, "auto"),
+        method=choice(p, "method", "skeleton", "factorized"),
+        refine_patches=choice(p, "refine_patches", False, True),
+        max_anchors=count(p, "max_anchors", 50) or 0,
+    )
+    if settings.method == "factorized" and (settings.n_landmarks or 0) > limits.FACTORIZED_LANDMARKS:
+        raise ProblemTooLargeError(
+            f"method='factorized' takes at most {limits.FACTORIZED_LANDMARKS} landmarks. Lower "
+            "n_landmarks or use method='skeleton'."
+        )
+    return settings
+
+
+def choice(parameters: Parameters, name: str, *options: Any) -> Any:
+    value = parameters[name]
+    if not np.isscalar(value) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def count(parameters: Parameters, name: str, least: int, *words: Any, most: float = np.inf) -> int | None:
+    """A whole number, or None for one of the ``words``."""
+    value = parameters[name]
+    if isinstance(value, str | None) and value in words:
+        return None
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    bounds = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
+    others = "".join(f" or {word!r}" for word in words)
+    raise ValueError(f"{name} must be a whole number {bounds}{others}, not {value!r}.")
+
+
+def positive(parameters: Parameters, name: str) -> float:
+    value = parameters[name]
+    if isinstance(value, Real) and float(value) > 0:
+        return float(value)
+    raise ValueError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def _check_metric(metric: Any) -> None:
+    if not isinstance(metric, str) and not callable(metric):
+        raise ValueError(f"metric must be a scikit-learn metric name or a callable, not {metric!r}.")
+    if metric in ("seuclidean", "mahalanobis"):
+        raise ValueError(
+            f"metric={metric!r} would change with every batch of rows. Put StandardScaler or "
+            "PCA(whiten=True) before the estimator and keep metric='euclidean'."
+        )

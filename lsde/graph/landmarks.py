@@ -1,0 +1,54 @@
+"""Landmarks spread along a graph, and the graph of their touching cells."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from lsde.arrays import Array, adjacency
+from lsde.graph.edges import Graph
+from lsde.graph.points import Points
+
+
+def farthest_points(graph: Graph, count: int) -> Array:
+    """Farthest-point sampling by path length. Every prefix is well spread too."""
+    paths = adjacency(graph.n, graph.edges, graph.distances)
+    seed = graph.edges[graph.distances.argmin(), 0]
+    chosen = [csgraph.dijkstra(paths, indices=seed).argmax()]
+    distance = csgraph.dijkstra(paths, indices=chosen[0])
+    while len(chosen) < min(count, graph.n):
+        chosen.append(distance.argmax())
+        nearby = csgraph.dijkstra(paths, indices=chosen[-1], limit=distance[chosen[-1]])
+        np.minimum(distance, nearby, out=distance)
+    return np.array(chosen, np.intp)
+
+
+def cells_of(graph: Graph, landmarks: Array) -> tuple[Array, Array]:
+    """Each point's nearest landmark along the graph, and the length of the path to it."""
+    paths = adjacency(graph.n, graph.edges, graph.distances)
+    depth, _, source = csgraph.dijkstra(
+        paths, indices=landmarks, min_only=True, return_predecessors=True
+    )
+    number = np.zeros(graph.n, np.int64)
+    number[landmarks] = np.arange(len(landmarks))
+    return number[source], depth
+
+
+def cell_graph(points: Points, graph: Graph, landmarks: Array) -> Graph:
+    """Join the landmarks whose cells touch, and no others."""
+    count, (cells, depth) = len(landmarks), cells_of(graph, landmarks)
+    low, high = np.sort(cells[graph.edges], axis=1).T
+    routes = depth[graph.edges].sum(axis=1) + graph.distances
+    order = np.argsort(routes)
+    order = order[low[order] != high[order]]
+    keys, shortest = np.unique(low[order] * count + high[order], return_index=True)
+    edges = np.column_stack(np.divmod(keys, count))
+    # A precomputed graph knows no straight distance between landmarks; the path stands in.
+    straight = points.between(*landmarks[edges].T)
+    distances = np.where(np.isfinite(straight), straight, routes[order[shortest]])
+    return Graph(count, edges, distances, graph.parts)
+
+
+def within_hops(graph: Graph, hops: int) -> sparse.csr_array:
+    """Which points are at most this many edges apart."""
+    step = adjacency(graph.n, graph.edges, np.ones(len(graph.edges), bool))
+    return sparse.linalg.matrix_power(step + sparse.eye_array(graph.n, dtype=bool), hops).tocsr()

@@ -1,0 +1,91 @@
+"""Fit a whole data set at once: exactly, or by landmarks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from lsde import limits
+from lsde.arrays import Array, Rows, edge_lengths
+from lsde.blocks import LARGEST, map_rows, take_rows
+from lsde.exceptions import ProblemTooLargeError
+from lsde.graph.edges import unique_edges
+from lsde.graph.points import Points, points_from_rows
+from lsde.graph.precomputed import DistanceGraph, points_from_distances
+from lsde.metrics import length_error
+from lsde.modes.atlas import Atlas
+from lsde.modes.exact import plan_ground, unfold_ground
+from lsde.modes.ground import clear_ground
+from lsde.modes.settings import Settings
+from lsde.modes.skeleton import draw_sample, unfold_sample
+
+Metric = str | Callable[..., float]
+_PROBE_ROWS = 8000
+
+
+@dataclass(frozen=True)
+class Batch:
+    atlas: Atlas
+    embedding: Array
+    scores: Array | None
+    expansion: sparse.csr_array | None = None  # each input row in terms of the solve's points
+    distortion: float | None = None  # of the sample's neighbour graph
+
+
+def fit_exact(X: Rows, metric: Metric, settings: Settings) -> Batch:
+    n = X.shape[0]
+    if n > limits.EXACT_ROWS:
+        raise ProblemTooLargeError(
+            f"SDE takes at most {limits.EXACT_ROWS:,} rows, not {n:,}. Use LandmarkSDE."
+        )
+    if n > 4 * _PROBE_ROWS and metric != "precomputed":
+        # The neighbour search alone could take minutes, so first see if a part is already too much.
+        probe = gather_points(X, np.arange(_PROBE_ROWS), metric, settings)
+        plan_ground(clear_ground(probe, settings), settings)[1].check(settings.max_iter)
+    points = gather_points(X, np.arange(n), metric, settings)
+    ground = clear_ground(points, settings)
+    atlas = unfold_ground(ground, settings)
+    inliers, outliers = np.flatnonzero(ground.groups >= 0), np.flatnonzero(ground.groups < 0)
+    entries = np.ones(len(inliers)), (inliers, ground.groups[inliers])
+    expansion = sparse.csr_array(entries, shape=(n, len(ground.points)))
+    if len(outliers):
+        spread = sparse.eye_array(n, format="csc")[:, outliers]
+        expansion = sparse.csr_array(expansion + spread @ atlas.chart.weights(points.rows[outliers]))
+    return Batch(atlas, expansion @ atlas.chart.coordinates[:, : atlas.width], ground.scores, expansion)
+
+
+def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> Batch:
+    workers, is_graph = settings.search.workers, metric == "precomputed" and sparse.issparse(X)
+    sample = np.arange(X.shape[0]) if is_graph else draw_sample(X.shape[0], settings)
+    ground = clear_ground(gather_points(X, sample, metric, settings), settings)
+    ground = ground._replace(rows=sample[ground.rows])
+    atlas = unfold_sample(ground, settings)
+    if is_graph:
+        embedding = atlas.chart.coordinates[ground.groups, : atlas.width]
+    else:
+        embedding = map_rows(Atlas.place, atlas, X, workers, "Placing")
+    scores = None
+    if ground.scores is not None:
+        scores = ground.scores if len(sample) == X.shape[0] else map_rows(Atlas.score, atlas, X, workers, "Scoring")
+        scores[sample] = ground.scores
+    fine = unique_edges(len(ground.points), ground.neighbors.first(10).pairs()[0])
+    mapped = np.sqrt(edge_lengths(embedding[ground.rows], fine))
+    return Batch(atlas, embedding, scores, distortion=length_error(ground.points.between(*fine.T), mapped))
+
+
+def gather_points(X: Rows, indices: Array, metric: Metric, settings: Settings) -> Points:
+    """These rows of X as a point set in memory."""
+    n, workers = X.shape[0], settings.search.workers
+    rows = take_rows(X, np.arange(n) if metric == "precomputed" else indices, workers)
+    if 0 < max(float(rows.max()), -float(rows.min())) < 1 / LARGEST:
+        raise ValueError(f"Every value in X is below {1 / LARGEST:g}, too small to square. Rescale it.")
+    if metric != "precomputed":
+        return points_from_rows(rows, metric)
+    points = points_from_distances(rows)
+    if isinstance(points, DistanceGraph) and (settings.robust or settings.method == "factorized"):
+        raise ValueError(
+            "robust=True and method='factorized' need the distances between a point's neighbours, "
+            "which a sparse graph lacks. Pass the rows or a dense matrix."
+        )
+    return points if len(indices) == n else points.take(indices)

@@ -1,0 +1,49 @@
+"""The factorised method: a few landmarks span the kernel of a larger supporting graph."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from lsde.arrays import Array, adjacency
+from lsde.extension import NEIGHBORS, affine_weights
+from lsde.graph.edges import Graph
+from lsde.graph.landmarks import cell_graph, farthest_points
+from lsde.graph.neighbors import Neighbors
+from lsde.graph.points import Points
+from lsde.graph.precomputed import DistanceGraph
+from lsde.modes.settings import Settings
+from lsde.modes.unfolding import Unfolding, unfold
+from lsde.sdp import factorized
+from lsde.sdp.laplacian import extend_smoothly
+
+_LANDMARKS = 30
+_SUPPORT_PER_LANDMARK = 8
+_SHRINK_C = 10  # so few landmarks cannot meet every length, and stiffer rods would keep the folds
+
+
+def unfold_factorized(
+    points: Points, graph: Graph, rows: Array, settings: Settings
+) -> tuple[Array, Unfolding]:
+    """Returns the supporting points, of which the landmarks are the first, and their unfolding."""
+    count = min(settings.n_landmarks or _LANDMARKS, graph.n)
+    support = farthest_points(graph, _SUPPORT_PER_LANDMARK * count)
+    skeleton = cell_graph(points, graph, support)
+    Q = _reconstruction(points.take(support), skeleton, count)
+    rods = settings.rods
+    rods = replace(rods, shrink_resistance=rods.shrink_resistance * min(1, _SHRINK_C / rods.C))
+    solver = partial(factorized.solve, Q)
+    unfolding = unfold(skeleton, solver, rows[support], points.euclidean, replace(settings, rods=rods))
+    return support, replace(unfolding.covering("factorized"), landmarks=count)
+
+
+def _reconstruction(points: Points, graph: Graph, count: int) -> Array:
+    """Q: each point in terms of the first ``count``, as locally linear as it can be."""
+    table = DistanceGraph(adjacency(graph.n, graph.edges, graph.distances), np.arange(graph.n))
+    found = Neighbors(*table.nearest(table.rows, NEIGHBORS))
+    horizon = np.full(graph.n, np.inf)
+    weights = affine_weights(points.gram(points.rows, *found), found.distances, horizon)
+    entries = weights.ravel(), found.indices.ravel(), np.arange(graph.n + 1) * NEIGHBORS
+    residual = sparse.eye_array(graph.n) - sparse.csr_array(entries, shape=(graph.n, graph.n))
+    return extend_smoothly((residual.T @ residual).tocsc(), np.arange(count), np.eye(count))

@@ -1,0 +1,108 @@
+"""One whole solve: from a graph of rods to a certified kernel and its spectrum."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from lsde.arrays import Array
+from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning
+from lsde.graph.edges import Graph, is_realisable
+from lsde.modes.settings import Settings
+from lsde.progress import progress
+from lsde.sdp.certificate import Callback, Certificate, Solution, Status
+from lsde.sdp.kernel import FactoredKernel
+from lsde.sdp.problem import Problem, Rods
+from lsde.spectrum import intrinsic_dimension, principal_coordinates
+
+Solver = Callable[[Problem, float, int | None, Callback], Solution]
+_SOFTENED_C = 1e4
+
+
+@dataclass(frozen=True)
+class Unfolding:
+    rows: Array  # the input row of each point
+    edges: Array
+    solution: Solution
+    eigenvalues: Array
+    coordinates: Array
+    connectivity: float  # lambda_2(L(d / h^2)) times the mean h: what sets the rods' stiffness
+    landmarks: int | None = None  # if only the first points are landmarks, how many
+
+    @property
+    def ratios(self) -> Array:
+        return self.eigenvalues / (self.solution.certificate.trace or 1)
+
+    @property
+    def landmark_rows(self) -> Array:
+        return self.rows[: self.landmarks]
+
+    def width(self, settings: Settings) -> int:
+        return settings.n_components or max(1, intrinsic_dimension(self.ratios))
+
+    def rods(self, settings: Settings) -> Rods:
+        """The rods as solved with, which may be softer than those asked for."""
+        return replace(settings.rods, C=self.solution.certificate.C)
+
+    def covering(self, scope: str) -> "Unfolding":
+        certificate = replace(self.solution.certificate, scope=scope)
+        return replace(self, solution=replace(self.solution, certificate=certificate))
+
+
+def unfold(
+    graph: Graph, solver: Solver, rows: Array, euclidean: bool, settings: Settings
+) -> Unfolding:
+    if graph.n == 1:
+        return _single_point(rows, settings)
+    if graph.parts > 1:
+        warnings.warn(
+            f"The neighbour graph has {graph.parts} separate parts. They were joined at their "
+            "closest points, so how they lie relative to each other means little. Raise "
+            "n_neighbors to connect them.",
+            DisconnectedGraphWarning,
+            stacklevel=2,
+        )
+    rods = settings.rods if euclidean else _rods_for_any_lengths(graph, settings.rods)
+    problem = Problem.from_graph(graph.n, graph.edges, graph.distances**2, rods)
+    with progress("Solving", None, settings.search.workers.verbose) as advance:
+        solution = solver(
+            problem, settings.tol, settings.max_iter, lambda state: advance(gap=state.gap)
+        )
+    if solution.certificate.status != Status.OPTIMAL:
+        warnings.warn(_shortfall(solution, settings), ConvergenceWarning, stacklevel=2)
+    connectivity = problem.softness[0] / problem.scale[0] ** 2 * problem.scale.mean()
+    spectrum = principal_coordinates(solution, settings.rank)
+    return Unfolding(rows, graph.edges, solution, *spectrum, float(connectivity))
+
+
+def _rods_for_any_lengths(graph: Graph, rods: Rods) -> Rods:
+    if rods.C <= _SOFTENED_C or not rods.shrink_resistance or is_realisable(graph):
+        return rods
+    warnings.warn(
+        f"The distances are not Euclidean: no points have them all. The rods were given slack, "
+        f"C={_SOFTENED_C:g}. Set C to that or less, or use constraints='inequality', to choose "
+        "for yourself.",
+        NonEuclideanWarning,
+        stacklevel=3,
+    )
+    return replace(rods, C=_SOFTENED_C)
+
+
+def _shortfall(solution: Solution, settings: Settings) -> str:
+    certificate = solution.certificate
+    remedy = "Raise max_iter or tol" if certificate.status == Status.MAX_ITER else "Lower C or raise tol"
+    return (
+        f"The {solution.solver} solver stopped ({certificate.status}) after {solution.n_iter} "
+        f"iterations, with gap {certificate.gap:.1e} and violation {certificate.max_violation:.1e}, "
+        f"short of tol={settings.tol:g}. {remedy}."
+    )
+
+
+def _single_point(rows: Array, settings: Settings) -> Unfolding:
+    certificate = Certificate(0.0, 0.0, 0.0, 0.0, 0.0, Status.OPTIMAL, float(settings.rods.C))
+    kernel, nothing = FactoredKernel(np.zeros((1, 1))), np.zeros(0)
+    solution = Solution(kernel, 1.0, nothing, nothing, certificate, 1, np.zeros((1, 3)), "dense")
+    origin = np.zeros((1, settings.rank))
+    return Unfolding(rows, np.zeros((0, 2), np.intp), solution, origin[0], origin, 1.0)

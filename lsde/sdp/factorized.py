@@ -1,0 +1,69 @@
+"""The problem confined to kernels K = Q L Q', solved for the small matrix L by SCS."""
+
+import cvxpy as cp
+import numpy as np
+from scipy.linalg import eigh, orth
+
+from lsde.arrays import Array, edge_lengths
+from lsde.sdp.certificate import Callback, Primal, Solution
+from lsde.sdp.kernel import FactoredKernel
+from lsde.sdp.laplacian import laplacian
+from lsde.sdp.plan import MAX_ITER
+from lsde.sdp.problem import Problem
+from lsde.sdp.scs import Model, tighten
+
+
+def solve(
+    Q: Array, problem: Problem, tol: float, max_iter: int | None, callback: Callback
+) -> Solution:
+    reduced = _Reduced(Q, problem, tol)
+    return tighten(
+        problem, reduced.attempt, tol, max_iter or MAX_ITER["scs"], callback, reduced.least_eigenvalue
+    )
+
+
+class _Reduced:
+    """Rods that may shrink freely are left out until a solution stretches them."""
+
+    def __init__(self, Q: Array, problem: Problem, tol: float) -> None:
+        self._problem, self._tol = problem, tol
+        self._orthonormal = orth(Q - Q.mean(axis=0), rcond=1e-9)
+        # In this basis the edges' vectors are white, which SCS needs to converge.
+        energies, modes = eigh(self._restrict(1 / problem.scale))
+        self._variances = len(problem.edges) / len(energies) / energies
+        self._basis = self._orthonormal @ modes * np.sqrt(self._variances)
+        self._active = np.ones(len(problem.edges), bool)
+        if not problem.rods.shrink_resistance:
+            self._active[:] = False
+            self._active[:: max(1, len(problem.edges) // (10 * len(energies)))] = True
+        self._build()
+
+    def _restrict(self, weights: Array) -> Array:
+        matrix = laplacian(self._problem.n, self._problem.edges, weights)
+        return self._orthonormal.T @ (matrix @ self._orthonormal)
+
+    def least_eigenvalue(self, weights: Array) -> float:
+        return max(0.0, np.linalg.eigvalsh(self._restrict(weights))[0])
+
+    def _build(self) -> None:
+        size, (i, j) = len(self._variances), self._problem.edges[self._active].T
+        self._L = cp.Variable((size, size), PSD=True)
+        vectors = self._basis[i] - self._basis[j]
+        outer = (vectors[:, :, None] * vectors[:, None, :]).reshape(len(i), -1)
+        lengths, trace = outer @ cp.vec(self._L, order="C"), self._variances @ cp.diag(self._L)
+        self._model = Model(self._problem, trace, lengths, np.flatnonzero(self._active))
+
+    def attempt(self, accuracy: float, max_iter: int) -> tuple[Primal, Array, int]:
+        spent = 0
+        while True:
+            weights, iterations = self._model.run(accuracy, max_iter - spent)
+            spent += iterations
+            values, vectors = np.linalg.eigh(self._L.value)
+            coordinates = self._basis @ vectors * np.sqrt(values.clip(0))
+            lengths = edge_lengths(coordinates, self._problem.edges)
+            stretch = np.where(self._active, -np.inf, lengths / self._problem.lengths - 1)
+            if stretch.max() <= 0 or spent >= max_iter:
+                trace = float((coordinates**2).sum())
+                return Primal(FactoredKernel(coordinates), trace, lengths), weights, spent
+            self._active |= stretch > -0.02  # nearly taut rods would only come in the next round
+            self._build()
