@@ -1,6 +1,6 @@
 """Fast, certified semidefinite embedding (maximum variance unfolding)."""
 
-from lsde import datasets, limits, metrics
+from lsde import datasets, limits, metrics, study
 from lsde.estimators.exact import SDE
 from lsde.estimators.incremental import IncrementalSDE
 from lsde.estimators.kernel import SDEKernel
@@ -24,4 +24,5 @@ __all__ = [
     "limits",
     "load",
     "metrics",
+    "study",
 ]

@@ -72,5 +72,7 @@ def _checked(task: tuple[Callable[[Any, Rows], Array], Any], block: Rows) -> Arr
     return function(shared, check_values(block))
 
 
-def _lazy_block(block: Rows, task: tuple[Callable[[Any, Rows], Array], Any, tuple[int, ...]]) -> Array:
+def _lazy_block(
+    block: Rows, task: tuple[Callable[[Any, Rows], Array], Any, tuple[int, ...]]
+) -> Array:
     return run_task(_checked, task[:2], block) if block.shape[0] else np.empty((0, *task[2]))

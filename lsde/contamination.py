@@ -32,10 +32,7 @@ def contaminate(
     - "heavy_tailed": the rows themselves, moved by Cauchy noise as wide as a neighbourhood;
     - "blends": the means of random pairs of rows.
     """
-    if kind not in CONTAMINATIONS:
-        raise ValueError(f"kind must be one of {CONTAMINATIONS}, not {kind!r}.")
-    if not 0 <= share < 1:
-        raise ValueError(f"share must be at least 0 and below 1, not {share}. 5% is 0.05.")
+    check_contamination(kind, share)
     rows = np.array(dense(check_array(X, accept_sparse=True, ensure_min_samples=2)), np.float64)
     rng = np.random.default_rng(random_state)
     chosen = rng.choice(len(rows), round(share * len(rows)), replace=False)
@@ -43,6 +40,13 @@ def contaminate(
     if len(chosen):
         rows[chosen], untouched[chosen] = _MAKERS[kind](rows, chosen, rng), False
     return rows, untouched
+
+
+def check_contamination(kind: str, share: float) -> None:
+    if kind not in CONTAMINATIONS:
+        raise ValueError(f"kind must be one of {CONTAMINATIONS}, not {kind!r}.")
+    if not 0 <= share < 1:
+        raise ValueError(f"share must be at least 0 and below 1, not {share}. 5% is 0.05.")
 
 
 def _neighbors(X: Array) -> Neighbors:

@@ -67,7 +67,9 @@ class Workers:
             return results
 
 
-def _tasks(function: Callable[..., Any], shared: Any, items: Sequence[Any], lazy: bool) -> list[Any]:
+def _tasks(
+    function: Callable[..., Any], shared: Any, items: Sequence[Any], lazy: bool
+) -> list[Any]:
     import dask
 
     shared, name = opaque(shared), f"lsde_{function.__name__.lstrip('_')}-{uuid.uuid4().hex}"

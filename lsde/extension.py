@@ -87,4 +87,6 @@ class Chart:
             )
         reverse = Chart(EuclideanPoints(self.coordinates), self.coordinates)
         blocks = slices(len(coordinates), _BLOCK_ROWS)
-        return np.vstack([dense(reverse.weights(coordinates[b]) @ self.points.rows) for b in blocks])
+        return np.vstack(
+            [dense(reverse.weights(coordinates[b]) @ self.points.rows) for b in blocks]
+        )

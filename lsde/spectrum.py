@@ -57,5 +57,7 @@ def intrinsic_dimension(ratios: Array) -> int:
     if not ratios.any():
         return 0
     count = min(int(np.searchsorted(ratios.cumsum(), _EXPLAINED)) + 1, len(ratios))
-    stands_clear = count < len(ratios) and ratios[count] > max(0.005, 3 * (1 - ratios[: count + 1].sum()))
+    stands_clear = count < len(ratios) and ratios[count] > max(
+        0.005, 3 * (1 - ratios[: count + 1].sum())
+    )
     return count + int(stands_clear)

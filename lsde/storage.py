@@ -1,4 +1,4 @@
-"""Models on disk: a versioned npz of plain arrays, with no pickle. docs/saving.md has the format."""
+"""Models on disk: a versioned npz of plain arrays, with no pickle. See docs/saving.md."""
 
 import hashlib
 import json
@@ -81,7 +81,7 @@ def _checksum(arrays: Mapping[str, Array]) -> Array:
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     return np.frombuffer(digest.digest(), np.uint8)
 
 
@@ -109,7 +109,9 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
         return record("RandomState", {"state": value.get_state()})
     if type(value).__module__.startswith("lsde."):
         if is_dataclass(value):
-            return record(type(value).__name__, {f.name: getattr(value, f.name) for f in fields(value)})
+            return record(
+                type(value).__name__, {f.name: getattr(value, f.name) for f in fields(value)}
+            )
         fitted = {name: member for name, member in vars(value).items() if name in _FITTED}
         return record(type(value).__name__, value.get_params(deep=False) | fitted)
     raise ValueError(

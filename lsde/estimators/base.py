@@ -29,8 +29,8 @@ def check_kernel_size(rows: int, columns: int, copies: int) -> None:
     needed = 8.0 * copies * rows * columns
     if needed > limits.MEMORY_BYTES:
         raise ProblemTooLargeError(
-            f"A dense {rows:,} x {columns:,} kernel needs {needed / 1e9:,.1f} GB to build; the limit "
-            f"is {limits.MEMORY_BYTES / 1e9:g} GB. Use fewer rows, work with the embedding, or "
+            f"A dense {rows:,} x {columns:,} kernel needs {needed / 1e9:,.1f} GB to build; the "
+            f"limit is {limits.MEMORY_BYTES / 1e9:g} GB. Use fewer rows, work with the embedding, or "
             "raise lsde.limits.MEMORY_BYTES."
         )
 
@@ -42,7 +42,8 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _remember(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments untouched, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -65,7 +66,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise
 
     def _check_rows(self, X: Any, reset: bool) -> Rows:
-        """A float array or CSR matrix; or a Dask array, whose blocks are checked as they are read."""
+        """A float array, a CSR matrix, or a Dask array whose blocks are checked when read."""
         if is_dask_array(X):
             if X.ndim != 2 or X.dtype.kind not in "biuf" or 0 in X.shape:
                 raise ValueError(
@@ -76,7 +77,9 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 return self._check_rows(X.copy().compute_chunk_sizes(), reset)
             return validate_data(self, X.rechunk({1: -1}), reset=reset, skip_check_array=True)
         floats = [np.float64, np.float32]
-        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=floats, ensure_all_finite=False)
+        X = validate_data(
+            self, X, reset=reset, accept_sparse="csr", dtype=floats, ensure_all_finite=False
+        )
         check_values(X)
         if self.metric == "precomputed":
             check_non_negative(X, "precomputed distances")
@@ -144,7 +147,9 @@ class Embedder(Model):
 
     @property
     def convergence_(self) -> dict[str, Array]:
-        return dict(zip(("trace", "gap", "infeasibility"), self._atlas.unfolding.solution.history.T))
+        return dict(
+            zip(("trace", "gap", "infeasibility"), self._atlas.unfolding.solution.history.T)
+        )
 
     @property
     def outlier_scores_(self) -> Array:
@@ -209,7 +214,9 @@ class Embedder(Model):
         """The opposite of each row's outlier score: lower is more abnormal, below -1 an outlier."""
         return -self._per_row(Atlas.score, X, ())
 
-    def _per_row(self, function: Callable[[Atlas, Rows], Array], X: Any, shape: tuple[int, ...]) -> Array:
+    def _per_row(
+        self, function: Callable[[Atlas, Rows], Array], X: Any, shape: tuple[int, ...]
+    ) -> Array:
         atlas, X = self._atlas, self._check_rows(X, reset=False)
         if is_dask_array(X):
             return map_rows_lazily(function, atlas, X, shape)

@@ -134,8 +134,8 @@ class IncrementalSDE(Embedder):
         for name, value in self._begun_with.items():
             if getattr(self, name) != value:
                 raise ValueError(
-                    f"{name} was {value!r} when this stream began and cannot change. Set it back, or "
-                    "call fit to start afresh."
+                    f"{name} was {value!r} when this stream began and cannot change. Set it back, "
+                    "or call fit to start afresh."
                 )
 
     def _per_kept_row(self, function: Callable[[Atlas, Rows], Array]) -> Array:

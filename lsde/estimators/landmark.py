@@ -44,8 +44,8 @@ class LandmarkSDE(Embedder):
     refinement_ : Refinement or None
         The anchors' edge distortion before and after patch refinement.
 
-    The other attributes are those of ``SDE``. The certificate, spectrum and edges describe the solve
-    on the landmarks, as ``certificate_.scope`` says.
+    The other attributes are those of ``SDE``. The certificate, spectrum and edges describe the
+    solve on the landmarks, as ``certificate_.scope`` says.
 
     Examples
     --------
@@ -82,7 +82,9 @@ class LandmarkSDE(Embedder):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Unfold X. A call that fails leaves the estimator as it was."""
         with self._all_or_nothing():
-            self._state = fit_landmarks(self._check_rows(X, reset=True), self.metric, self._settings())
+            self._state = fit_landmarks(
+                self._check_rows(X, reset=True), self.metric, self._settings()
+            )
         return self
 
     @property

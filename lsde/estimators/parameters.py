@@ -1,5 +1,6 @@
 """Check an estimator's parameters and turn them into settings."""
 
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,14 +14,19 @@ from lsde.graph.neighbors import Search
 from lsde.modes.settings import Settings
 from lsde.sdp.problem import Rods
 
-Parameters = dict[str, Any]
-_MOST_COMPONENTS = 10_000
+Parameters = Mapping[str, Any]
+_MOST_COMPONENTS = 1000
+_LANDMARK_DEFAULTS: Parameters = {
+    "n_landmarks": "auto",
+    "method": "skeleton",
+    "refine_patches": True,
+    "max_anchors": 4000,
+}
 
 
 def settings_from(parameters: Parameters) -> Settings:
     """Parameters that an estimator lacks take their defaults."""
-    p = {"n_landmarks": "auto", "method": "skeleton", "refine_patches": True, "max_anchors": 4000}
-    p |= parameters
+    p = {**_LANDMARK_DEFAULTS, **parameters}
     _check_metric(p["metric"])
     n_jobs = p["n_jobs"]
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
@@ -37,13 +43,16 @@ def settings_from(parameters: Parameters) -> Settings:
         solver=choice(p, "solver", "auto", "patch", "dense", "scs"),
         tol=positive(p, "tol"),
         max_iter=count(p, "max_iter", 1, None),
-        search=Search(search, int(seed), Workers(n_jobs and int(n_jobs), bool(p["verbose"]))),
+        search=Search(search, int(seed), Workers(p["n_jobs"], bool(p["verbose"]))),
         n_landmarks=count(p, "n_landmarks", 2, "auto"),
         method=choice(p, "method", "skeleton", "factorized"),
         refine_patches=choice(p, "refine_patches", False, True),
         max_anchors=count(p, "max_anchors", 50) or 0,
     )
-    if settings.method == "factorized" and (settings.n_landmarks or 0) > limits.FACTORIZED_LANDMARKS:
+    if (
+        settings.method == "factorized"
+        and (settings.n_landmarks or 0) > limits.FACTORIZED_LANDMARKS
+    ):
         raise ProblemTooLargeError(
             f"method='factorized' takes at most {limits.FACTORIZED_LANDMARKS} landmarks. Lower "
             "n_landmarks or use method='skeleton'."
@@ -58,7 +67,9 @@ def choice(parameters: Parameters, name: str, *options: Any) -> Any:
     return value
 
 
-def count(parameters: Parameters, name: str, least: int, *words: Any, most: float = np.inf) -> int | None:
+def count(
+    parameters: Parameters, name: str, least: int, *words: Any, most: float = np.inf
+) -> int | None:
     """A whole number, or None for one of the ``words``."""
     value = parameters[name]
     if isinstance(value, str | None) and value in words:
@@ -79,7 +90,9 @@ def positive(parameters: Parameters, name: str) -> float:
 
 def _check_metric(metric: Any) -> None:
     if not isinstance(metric, str) and not callable(metric):
-        raise ValueError(f"metric must be a scikit-learn metric name or a callable, not {metric!r}.")
+        raise ValueError(
+            f"metric must be a scikit-learn metric name or a callable, not {metric!r}."
+        )
     if metric in ("seuclidean", "mahalanobis"):
         raise ValueError(
             f"metric={metric!r} would change with every batch of rows. Put StandardScaler or "

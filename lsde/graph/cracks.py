@@ -8,7 +8,8 @@ from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.graph.tangents import local_dimension, step_from_plane
 
-T=dict(s=.5,c=4,w=2)
+_FEW_PATHS = 4  # of three steps; a near pair with fewer, and none shorter, lies across a crack
+_STEEP = 0.5
 _NEAREST = 6  # the plane at a point is fitted to this many neighbours
 
 
@@ -21,7 +22,7 @@ def stitches(points: Points, neighbors: Neighbors, pairs: Array) -> Array:
     edges, near = unique_edges(n, pairs), unique_edges(n, neighbors.pairs()[0])
     linked = adjacency(n, edges, np.ones(len(edges)))
     near = near[(linked[near[:, 0]] * linked[near[:, 1]]).sum(axis=1) == 0]
-    near = near[((linked[near[:, 0]] @ linked) * linked[near[:, 1]]).sum(axis=1) < T['c']]
+    near = near[((linked[near[:, 0]] @ linked) * linked[near[:, 1]]).sum(axis=1) < _FEW_PATHS]
     if not len(near):
         return near
     some, closest = np.arange(n)[:: n // 300 + 1], neighbors.first(_NEAREST)
@@ -31,5 +32,5 @@ def stitches(points: Points, neighbors: Neighbors, pairs: Array) -> Array:
         step_from_plane(points, closest, np.ones(closest.indices.shape), dimension, way)[1]
         for way in (near, near[:, ::-1])
     ]
-    cracks = near[np.maximum(*slopes) < T['s']]
-    return pairs_within(np.hstack([cracks, *neighbors.indices[cracks.T, :T['w']]]))
+    cracks = near[np.maximum(*slopes) < _STEEP]
+    return pairs_within(np.hstack([cracks, *neighbors.indices[cracks.T, :2]]))

@@ -5,69 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, slices
+from lsde.arrays import Array, Rows
+from lsde.distributed import Workers
 from lsde.graph.components import label_components
-from lsde.graph.duplicates import COINCIDENT
-from lsde.graph.neighbors import Neighbors, Search
+from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
-from lsde.graph.tangents import Plane, fit_planes, local_dimension, step_from_plane
+from lsde.graph.survey import NEIGHBORS, Survey, closeness, survey_block, survey_rows
+from lsde.graph.tangents import local_dimension, step_from_plane
 
-NEIGHBORS = 12
-T=dict(vote=.15,cap=1e9,floor=.15,spread=4,gap=2.,slope=.5,edge=1.5,passes=4,keep=.65,cut=1.5,pw=1,small=.02)
-_BLOCK_ROWS = 2048
-
-
-class _Survey(NamedTuple):
-    """Rows measured against their nearest trusted points."""
-
-    indices: Array
-    distances: Array
-    weights: Array  # each neighbour's say in the plane
-    height: Array
-    heights: Array
-    slopes: Array
-
-    @property
-    def neighbors(self) -> Neighbors:
-        return Neighbors(self.indices, self.distances)
-
-    @property
-    def gap(self) -> Array:
-        return self.neighbors.first(3).reach()
-
-    def typical(self, values: Array) -> Array:
-        """The median of a figure over each row's neighbours."""
-        present = np.isfinite(self.distances)
-        return np.median(values[np.where(present, self.indices, self.indices[:, :1])], axis=1)
-
-
-def _nearest_others(points: Points, queries: Rows) -> Neighbors:
-    """A query that is one of the points must not vouch for itself."""
-    found = Neighbors(*points.nearest(queries, min(NEIGHBORS + 1, len(points))))
-    itself = found.distances <= COINCIDENT * found.reach()[:, None]
-    return found.without(itself & (np.arange(itself.shape[1]) == 0)).first(NEIGHBORS)
-
-
-def _closeness(distances: Array) -> Array:
-    """Near neighbours count more, as the far ones may belong to another layer."""
-    scale = Neighbors(distances, distances).first(4).reach()[:, None].clip(1e-150)
-    return 1 / (1 + (distances / scale).clip(max=1e3) ** (4*T['pw']))
-
-
-def _survey_block(task: tuple[Points, int], queries: Rows) -> _Survey:
-    points, dimension = task
-    found = _nearest_others(points, queries)
-    gram, weights = points.gram(queries, *found), _closeness(found.distances)
-    plane: Plane = fit_planes(gram, weights, dimension)
-    usual = np.median(plane.heights, axis=1, keepdims=True).clip(1e-150)
-    weights = weights / (1 + (plane.heights / (T['cut'] * usual)).clip(max=1e2) ** 4)
-    return _Survey(*found, weights, *fit_planes(gram, weights, dimension))
-
-
-def _survey(points: Points, queries: Rows, dimension: int, search: Search) -> _Survey:
-    blocks = [queries[block] for block in slices(queries.shape[0], _BLOCK_ROWS)]
-    parts = search.workers.map(_survey_block, (points, dimension), blocks, "Screening")
-    return _Survey(*map(np.concatenate, zip(*parts)))
+_CROWDED = 0.65  # share of the points that is trusted at first for being crowded
+_FLAT = 0.2  # others are trusted at first if they are this close to a plane, relative to its size
+_PASSES = 3
+_DEVIATIONS = 4  # how far above the usual height a point may lie
+_HARMLESS = 0.15  # a height that is always allowed, relative to the neighbourhood's radius
+_STEEP = 0.5
+_DISOWNED = 0.2  # share of a point's neighbours whose planes it may leave
+_SCRAP = 0.02  # share of the points below which a separate component is not part of the manifold
 
 
 @dataclass(frozen=True)
@@ -79,28 +32,29 @@ class Screen:
     gaps: Array
 
     @classmethod
-    def calibrate(cls, points: Points, dimension: int, search: Search) -> "Screen":
-        return cls._from_survey(_survey(points, points.rows, dimension, search), dimension)
+    def calibrate(cls, points: Points, dimension: int, workers: Workers) -> "Screen":
+        return cls.from_survey(survey_rows(points, points.rows, dimension, workers), dimension)
 
     @classmethod
-    def _from_survey(cls, own: _Survey, dimension: int) -> "Screen":
+    def from_survey(cls, own: Survey, dimension: int) -> "Screen":
         reach = own.typical(own.neighbors.reach()).clip(1e-150)
         usual = np.maximum(own.typical(own.height), 1e-3 * reach)
-        # Heights scatter widely where curvature makes them and narrowly where many noisy columns do.
+        # Heights scatter widely where curvature makes them, narrowly where many noisy columns do.
         middle, upper = np.quantile(own.height / usual, [0.5, 0.84])
-        heights = np.maximum(usual * (middle + T['spread'] * (upper - middle)), T['floor'] * reach)
-        return cls(dimension, heights, T['gap'] * reach.clip(max=3 * np.median(reach)))
+        heights = np.maximum(usual * (middle + _DEVIATIONS * (upper - middle)), _HARMLESS * reach)
+        # Without the ceiling, scattered far points would pass as a thinly sampled surface.
+        return cls(dimension, heights, 2 * reach.clip(max=3 * np.median(reach)))
 
     def take(self, indices: Array) -> "Screen":
         return Screen(self.dimension, self.heights[indices], self.gaps[indices])
 
     def score(self, points: Points, queries: Rows) -> Array:
         """Above 1 for an outlier. ``points`` are those the screen was calibrated on."""
-        return self._score(_survey_block((points, self.dimension), queries))
+        return self.judge(survey_block((points, self.dimension), queries))
 
-    def _score(self, survey: _Survey) -> Array:
+    def judge(self, survey: Survey) -> Array:
         off_plane = survey.height / survey.typical(self.heights)
-        return np.maximum(off_plane, survey.gap / survey.typical(self.gaps))
+        return np.maximum(off_plane, survey.neighbors.first(3).reach() / survey.typical(self.gaps))
 
 
 class Verdict(NamedTuple):
@@ -110,51 +64,62 @@ class Verdict(NamedTuple):
     screen: Screen  # for the inliers
 
 
-def screen_points(points: Points, neighbors: Neighbors, search: Search) -> Verdict:
-    """Start from the crowded points, and let the planes through them admit or reject all others."""
+def screen_points(points: Points, neighbors: Neighbors, workers: Workers) -> Verdict:
+    """Start from points that are surely inliers, and let the planes through them judge all."""
     n = len(points)
-    if n <= 2 * NEIGHBORS:  # too few to tell a surface from the rest
-        lenient = np.full(n, 1 + 2 * neighbors.reach().max())
-        return Verdict(np.arange(n), neighbors, np.zeros(n), Screen(1, lenient, lenient))
-    reach = neighbors.first(6).reach()
-    around = np.sort(reach[neighbors.indices], axis=1)[:, neighbors.indices.shape[1] // 4]
-    sparseness = reach / around.clip(1e-150)
-    trusted = np.flatnonzero(sparseness <= np.quantile(sparseness, T['keep']))
-    some = trusted[:: len(trusted) // 300 + 1]
-    sample = Neighbors(*(a[some] for a in neighbors))
-    gram = points.gram(points.rows[some], *sample)
-    dimension = local_dimension(gram, _closeness(sample.distances))
-    for _ in range(T['passes']):
-        core = points.take(trusted)
-        survey = _survey(core, points.queries_for(trusted), dimension, search)
-        screen = Screen._from_survey(_Survey(*(a[trusted] for a in survey)), dimension)
-        scores = screen._score(survey)
-        passed = np.flatnonzero(scores <= max(1, np.median(scores)))
-        if np.array_equal(passed, trusted):
-            break
-        trusted = passed
-    core = points.take(trusted)
-    survey, screen, leaves, disowned = _inspect_edges(core, dimension, search)
-    votes = _closeness(survey.distances)
-    owned = (votes * disowned).sum(axis=1) <= T['vote'] * votes.sum(axis=1)
+    if n <= 2 * NEIGHBORS:
+        return _screen_few(neighbors)
+    trusted, dimension = _sure_inliers(points, neighbors, workers)
+    for _ in range(_PASSES):
+        survey = survey_rows(points.take(trusted), points.queries_for(trusted), dimension, workers)
+        scores = Screen.from_survey(survey.take(trusted), dimension).judge(survey)
+        trusted = np.flatnonzero(scores <= max(1, np.median(scores)))
+    edges = _inspect_edges(points.take(trusted), dimension, workers)
+    votes = closeness(edges.neighbors)
+    owned = (votes * edges.disowned).sum(axis=1) <= _DISOWNED * votes.sum(axis=1)
     if NEIGHBORS < owned.sum() < len(owned):
         trusted = trusted[owned]
-        survey, screen, leaves, disowned = _inspect_edges(core.take(np.flatnonzero(owned)), dimension, search)
-    kept, neighbors = _drop_scraps(survey.neighbors.without(leaves | disowned))
+        edges = _inspect_edges(points.take(trusted), dimension, workers)
+    kept, neighbors = _drop_scraps(edges.neighbors.without(edges.leaves | edges.disowned))
     inlier = np.isin(np.arange(n), trusted[kept])
     scores = np.where(inlier, scores.clip(max=1), scores.clip(1 + 1e-6))
-    return Verdict(trusted[kept], neighbors, scores, screen.take(kept))
+    return Verdict(trusted[kept], neighbors, scores, edges.screen.take(kept))
 
 
-def _inspect_edges(
-    points: Points, dimension: int, search: Search
-) -> tuple[_Survey, Screen, Array, Array]:
-    """Which edges rise steeply from the plane at their own end, and which at their far end."""
-    survey = _survey(points, points.rows, dimension, search)
-    screen, own = Screen._from_survey(survey, dimension), np.arange(len(points))[:, None]
+def _screen_few(neighbors: Neighbors) -> Verdict:
+    """So few points show no surface. All are kept, and new rows are judged by distance alone."""
+    n, reach = len(neighbors.indices), neighbors.first(3).reach()
+    allowed = np.full(n, 2 * neighbors.reach().max() or 1.0)
+    return Verdict(np.arange(n), neighbors, reach / allowed, Screen(1, allowed, allowed))
+
+
+def _sure_inliers(points: Points, neighbors: Neighbors, workers: Workers) -> tuple[Array, int]:
+    """The points that are crowded or lie flat, and the dimension of their neighbourhoods."""
+    reach = neighbors.first(6).reach()
+    sparseness = reach / np.quantile(reach[neighbors.indices], 0.25, axis=1)
+    crowded = sparseness <= np.quantile(sparseness, _CROWDED)
+    # Evenly spaced ranks pick a sample that does not depend on the order of the rows.
+    some = np.argsort(sparseness)[: crowded.sum() : len(points) // 400 + 1]
+    sample = Neighbors(*(figures[some] for figures in neighbors))
+    dimension = local_dimension(points.gram(points.rows[some], *sample), closeness(sample))
+    survey = survey_rows(points, points.rows, dimension, workers)
+    flat = np.maximum(survey.roughness(dimension), survey.height / reach) < _FLAT
+    return np.flatnonzero(crowded | flat), dimension
+
+
+class _Edges(NamedTuple):
+    neighbors: Neighbors
+    leaves: Array  # whether each edge rises steeply from the plane at its own end
+    disowned: Array  # and at its far end
+    screen: Screen
+
+
+def _inspect_edges(points: Points, dimension: int, workers: Workers) -> _Edges:
+    survey = survey_rows(points, points.rows, dimension, workers)
+    screen, own = Screen.from_survey(survey, dimension), np.arange(len(points))[:, None]
 
     def steep(start: Array, heights: Array, slopes: Array) -> Array:
-        return (heights > T['edge'] * screen.heights[start]) & (slopes > T['slope'])
+        return (heights > 1.5 * screen.heights[start]) & (slopes > _STEEP)
 
     leaves = steep(own, survey.heights, survey.slopes)
     reverse = survey.indices[survey.indices] == own[:, :, None]
@@ -164,7 +129,7 @@ def _inspect_edges(
         pairs = np.column_stack([survey.indices[i, column], i])
         step = step_from_plane(points, survey.neighbors, survey.weights, dimension, pairs)
         disowned[i, column] = steep(pairs[:, 0], *step)
-    return survey, screen, leaves, disowned
+    return _Edges(survey.neighbors, leaves, disowned, screen)
 
 
 def _drop_scraps(neighbors: Neighbors) -> tuple[Array, Neighbors]:
@@ -172,6 +137,6 @@ def _drop_scraps(neighbors: Neighbors) -> tuple[Array, Neighbors]:
     n = len(neighbors.indices)
     labels = label_components(n, neighbors.pairs()[0])
     sizes = np.bincount(labels)
-    keep = sizes[labels] >= min(sizes.max(), max(NEIGHBORS, T['small'] * n))
+    keep = sizes[labels] >= min(sizes.max(), max(NEIGHBORS, _SCRAP * n))
     renumbered = (keep.cumsum() - 1).clip(0)[neighbors.indices[keep]]
     return np.flatnonzero(keep), Neighbors(renumbered, neighbors.distances[keep])

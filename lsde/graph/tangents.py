@@ -20,38 +20,59 @@ class Plane(NamedTuple):
     slopes: Array  # the share of each offset's length that leaves the plane
 
 
-def _centre(gram: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """The scatter's dual matrix; inner products about the weighted mean, and their squared norms.
-
-    The last two cover the point itself first, then its neighbours.
-    """
+def _centring(weights: Array) -> tuple[Array, Array]:
+    """The neighbours' shares, and their weighted offsets from the mean as coefficient columns."""
     shares = weights / weights.sum(axis=1, keepdims=True)
-    full = np.pad(gram, ((0, 0), (1, 0), (1, 0)))
-    with_mean = full[:, :, 1:] @ shares[:, :, None]
-    full = full - with_mean - with_mean.mT + shares[:, None, :] @ with_mean[:, 1:]
-    roots = np.sqrt(shares)
-    products = full[:, :, 1:] * roots[:, None, :]
-    return products[:, 1:] * roots[:, :, None], products, full.diagonal(axis1=1, axis2=2)
+    return shares, (np.eye(shares.shape[1]) - shares[:, :, None]) * np.sqrt(shares)[:, None, :]
 
 
 def local_dimension(gram: Array, weights: Array) -> int:
     """The dimension of the typical neighbourhood."""
-    some = slice(None, None, len(gram) // 300 + 1)
-    values = np.linalg.eigvalsh(_centre(gram[some], weights[some])[0])[:, ::-1].clip(0)
+    offsets = _centring(weights)[1]
+    values = np.linalg.eigvalsh(offsets.mT @ gram @ offsets)[:, ::-1].clip(0)
     held = values.cumsum(axis=1) / values.sum(axis=1, keepdims=True).clip(1e-300)
     return min(int((np.median(held, axis=0) < _EXPLAINED).sum()) + 1, _MOST_DIMENSIONS)
 
 
 def fit_planes(gram: Array, weights: Array, dimension: int) -> Plane:
     """``gram`` holds inner products of the offsets from each point to its neighbours."""
-    scatter, products, norms = _centre(gram, weights)
-    values, vectors = (a[..., -dimension:] for a in np.linalg.eigh(scatter))
-    real = values > 1e-10 * values[:, -1:].clip(0)
-    along = products @ vectors / np.sqrt(np.where(real, values, np.inf))[:, None, :]
-    heights = np.sqrt((norms - squared_norms(along)).clip(0))
-    lengths = gram.diagonal(axis1=1, axis2=2).clip(1e-300)
-    slopes = np.sqrt((1 - squared_norms(along[:, 1:] - along[:, :1]) / lengths).clip(0))
-    return Plane(heights[:, 0], heights[:, 1:], slopes)
+    shares, offsets = _centring(weights)
+    products = gram @ offsets
+    scatter = offsets.mT @ products
+    size = np.einsum("nii->n", scatter).clip(1e-300)[:, None, None]
+    axes = _leading_axes(scatter / size, dimension) / np.sqrt(size)
+    along = products @ axes  # each offset's coordinates in the plane
+    with_mean, mean_along = np.einsum("nij,nj->ni", gram, shares), shares[:, None, :] @ along
+    mean_norm, lengths = np.einsum("ni,ni->n", with_mean, shares), np.einsum("nii->ni", gram)
+    heights = lengths - 2 * with_mean + mean_norm[:, None] - squared_norms(along - mean_along)
+    height = mean_norm - squared_norms(mean_along[:, 0])
+    slopes = 1 - squared_norms(along) / lengths.clip(1e-300)
+    return Plane(*(np.sqrt(squares.clip(0)) for squares in (height, heights, slopes)))
+
+
+def _leading_axes(scatter: Array, dimension: int) -> Array:
+    """V spanning the leading eigenvectors of each unit-trace S, with V'SV = I.
+
+    Subspace iteration takes a fraction of the time of LAPACK on matrices this small.
+    """
+    squared = scatter @ scatter
+    axes = np.random.default_rng(0).normal(size=(scatter.shape[1], dimension))
+    for _ in range(4):
+        axes = _orthonormal(squared @ axes, None)
+    return _orthonormal(axes, scatter)
+
+
+def _orthonormal(axes: Array, metric: Array | None) -> Array:
+    """Gram-Schmidt. A direction that holds only rounding error becomes zero."""
+    columns: list[tuple[Array, Array]] = []
+    for column in axes.transpose(2, 0, 1):
+        for earlier, image in columns:
+            column = column - earlier * np.einsum("ni,ni->n", image, column)[:, None]
+        image = column if metric is None else np.einsum("nij,nj->ni", metric, column)
+        norm = np.einsum("ni,ni->n", image, column)[:, None]
+        scale = np.where(norm > (1e-26 if metric is None else 1e-10), norm, np.inf) ** -0.5
+        columns.append((column * scale, image * scale))
+    return np.stack([column for column, _ in columns], axis=2)
 
 
 def step_from_plane(

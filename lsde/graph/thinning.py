@@ -10,7 +10,11 @@ _NEIGHBORS = 8
 
 
 def thin(
-    points: Points, search: Search, count: int = 1, radius: float = np.inf, known: Neighbors | None = None
+    points: Points,
+    search: Search,
+    count: int = 1,
+    radius: float = np.inf,
+    known: Neighbors | None = None,
 ) -> tuple[Array, float]:
     """Drop one of the closest pair until ``count`` are left or no pair is within ``radius``.
 

@@ -51,8 +51,12 @@ def fit_exact(X: Rows, metric: Metric, settings: Settings) -> Batch:
     expansion = sparse.csr_array(entries, shape=(n, len(ground.points)))
     if len(outliers):
         spread = sparse.eye_array(n, format="csc")[:, outliers]
-        expansion = sparse.csr_array(expansion + spread @ atlas.chart.weights(points.rows[outliers]))
-    return Batch(atlas, expansion @ atlas.chart.coordinates[:, : atlas.width], ground.scores, expansion)
+        expansion = sparse.csr_array(
+            expansion + spread @ atlas.chart.weights(points.rows[outliers])
+        )
+    return Batch(
+        atlas, expansion @ atlas.chart.coordinates[:, : atlas.width], ground.scores, expansion
+    )
 
 
 def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> Batch:
@@ -67,11 +71,17 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> Batch:
         embedding = map_rows(Atlas.place, atlas, X, workers, "Placing")
     scores = None
     if ground.scores is not None:
-        scores = ground.scores if len(sample) == X.shape[0] else map_rows(Atlas.score, atlas, X, workers, "Scoring")
+        scores = (
+            ground.scores
+            if len(sample) == X.shape[0]
+            else map_rows(Atlas.score, atlas, X, workers, "Scoring")
+        )
         scores[sample] = ground.scores
     fine = unique_edges(len(ground.points), ground.neighbors.first(10).pairs()[0])
     mapped = np.sqrt(edge_lengths(embedding[ground.rows], fine))
-    return Batch(atlas, embedding, scores, distortion=length_error(ground.points.between(*fine.T), mapped))
+    return Batch(
+        atlas, embedding, scores, distortion=length_error(ground.points.between(*fine.T), mapped)
+    )
 
 
 def gather_points(X: Rows, indices: Array, metric: Metric, settings: Settings) -> Points:
@@ -79,7 +89,9 @@ def gather_points(X: Rows, indices: Array, metric: Metric, settings: Settings) -
     n, workers = X.shape[0], settings.search.workers
     rows = take_rows(X, np.arange(n) if metric == "precomputed" else indices, workers)
     if 0 < max(float(rows.max()), -float(rows.min())) < 1 / LARGEST:
-        raise ValueError(f"Every value in X is below {1 / LARGEST:g}, too small to square. Rescale it.")
+        raise ValueError(
+            f"Every value in X is below {1 / LARGEST:g}, too small to square. Rescale it."
+        )
     if metric != "precomputed":
         return points_from_rows(rows, metric)
     points = points_from_distances(rows)

@@ -24,7 +24,7 @@ def unfold_ground(ground: Ground, settings: Settings) -> Atlas:
 
 def unfold_planned(ground: Ground, graph: Graph, chosen: Plan, settings: Settings) -> Atlas:
     chosen.check(settings.max_iter)
-    unfolding = unfold(graph, chosen.solve, ground.rows, ground.points.euclidean, settings)
+    unfolding = unfold(graph, chosen.solve, ground.rows, ground.points, settings)
     unfolding = unfolding.covering("inliers" if settings.robust else "all")
     chart = Chart(ground.points, unfolding.coordinates)
     return Atlas(unfolding, chart, ground.rows, ground.screen, unfolding.width(settings))

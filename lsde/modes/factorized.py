@@ -34,7 +34,9 @@ def unfold_factorized(
     rods = settings.rods
     rods = replace(rods, shrink_resistance=rods.shrink_resistance * min(1, _SHRINK_C / rods.C))
     solver = partial(factorized.solve, Q)
-    unfolding = unfold(skeleton, solver, rows[support], points.euclidean, replace(settings, rods=rods))
+    unfolding = unfold(
+        skeleton, solver, rows[support], points.take(support), replace(settings, rods=rods)
+    )
     return support, replace(unfolding.covering("factorized"), landmarks=count)
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from lsde.arrays import Array
 from lsde.graph.duplicates import merge_duplicates
 from lsde.graph.neighbors import Neighbors
-from lsde.graph.outliers import NEIGHBORS, Screen, screen_points
+from lsde.graph.outliers import Screen, screen_points
 from lsde.graph.points import Points
+from lsde.graph.survey import NEIGHBORS
 from lsde.modes.settings import Settings
 
 
@@ -26,7 +27,9 @@ def clear_ground(points: Points, settings: Settings) -> Ground:
     points, neighbors, rows, groups = merge_duplicates(points, k, settings.search)
     if not settings.robust:
         return Ground(points, neighbors, rows, groups, None, None)
-    inliers, neighbors, scores, screen = screen_points(points, neighbors, settings.search)
+    inliers, neighbors, scores, screen = screen_points(points, neighbors, settings.search.workers)
     number = np.full(len(points), -1)
     number[inliers] = np.arange(len(inliers))
-    return Ground(points.take(inliers), neighbors, rows[inliers], number[groups], scores[groups], screen)
+    return Ground(
+        points.take(inliers), neighbors, rows[inliers], number[groups], scores[groups], screen
+    )

@@ -8,7 +8,10 @@ from lsde.arrays import Array, edge_lengths
 from lsde.graph.edges import Graph, unique_edges
 from lsde.graph.landmarks import cells_of, within_hops
 from lsde.graph.points import Points
+from lsde.graph.precomputed import DistanceGraph
 from lsde.metrics import length_error
+from lsde.modes.frame import align
+from lsde.modes.ironing import iron
 from lsde.modes.settings import SPECTRUM_SIZE, Settings
 from lsde.modes.unfolding import Unfolding
 from lsde.sdp.problem import local_scale
@@ -16,6 +19,8 @@ from lsde.spectrum import intrinsic_dimension
 
 _PATCH_POINTS = 500
 _SWEEPS = 6
+_NEARLY_FLAT = 0.8  # share of the trace
+_IRONING_GAIN = 0.9  # ironing is kept if it leaves less than this share of the distortion
 _CLEARANCE = 3  # an edge must be this many times longer than the noise
 
 
@@ -26,16 +31,16 @@ class Refinement:
     Attributes
     ----------
     before, after : float
-        The distortion of the anchors' edges, as in ``lsde.metrics.edge_distortion``.
+        The distortion of the anchors' edges, as in ``lsde.metrics.edgedistortion``.
     """
 
     before: float
     after: float
 
 
-def moving_dimensions(unfolding: Unfolding) -> int:
+def moving_dimensions(ratios: Array, width: int) -> int:
     """Pinned solves move only the coordinates that carry the shape."""
-    return int(np.clip(intrinsic_dimension(unfolding.ratios), 1, SPECTRUM_SIZE))
+    return min(max(intrinsic_dimension(ratios), min(width, 2)), SPECTRUM_SIZE)
 
 
 def refine(
@@ -47,21 +52,45 @@ def refine(
     settings: Settings,
 ) -> tuple[Array, Refinement]:
     """``centres`` are well-spread anchors, from which each sweep takes new patch centres."""
-    moving = coordinates[:, : moving_dimensions(unfolding)].copy()
-    edges, lengths = _long_edges(points, graph, moving)
-    before = length_error(np.sqrt(lengths), np.sqrt(edge_lengths(moving, edges)))
-    count = min(len(centres), max(4, graph.n // _PATCH_POINTS))
+    width, ratios = unfolding.width(settings), unfolding.ratios
+    start = coordinates[:, : moving_dimensions(ratios, width)]
+    edges, lengths, long = _nearby_pairs(points, graph, start)
+    rods = edges[long], lengths[long]
+    partitions = _partitions(graph, centres, rods[0], start.shape[1])
+
+    def swept(moving: Array) -> tuple[Array, float]:
+        moving = moving.copy()
+        for patches in partitions:
+            solve_patches(moving, patches, *rods, unfolding, settings)
+        return moving, distortion(moving, *rods)
+
+    moving, after = swept(start)
+    rest, flat = coordinates[:, moving.shape[1] :], min(moving.shape[1], max(width, 2))
+    if ratios[:flat].sum() > _NEARLY_FLAT and not isinstance(points, DistanceGraph):
+        ironed = iron(points, coordinates, edges, lengths, flat)
+        if distortion(ironed, *rods) < distortion(start[:, :flat], *rods):
+            ironed, left = swept(align(ironed, flat, np.arange(graph.n), coordinates)[0])
+            if left < min(_IRONING_GAIN * distortion(moving[:, :flat], *rods), 2 * after):
+                moving, after, rest = ironed, left, np.zeros_like(coordinates[:, flat:])
+    return np.hstack([moving, rest]), Refinement(distortion(start, *rods), after)
+
+
+def _partitions(graph: Graph, centres: Array, edges: Array, dimension: int) -> list[list[Array]]:
+    """Different patches for each sweep, so that no rim stays pinned throughout."""
+    count, partitions = min(len(centres), max(4, graph.n // _PATCH_POINTS)), []
     for sweep in range(_SWEEPS):
         cells = cells_of(graph, np.roll(centres, -sweep * count)[:count])[0]
         # One end of every edge between patches is pinned, so the patches are independent.
         ends = cells[edges]
         crossing = ends[:, 0] != ends[:, 1]
         cells[edges[crossing, ends[crossing].argmax(axis=1)]] = -1
-        cells[np.bincount(edges.ravel(), minlength=graph.n) <= moving.shape[1]] = -1
-        patches = [np.flatnonzero(cells == cell) for cell in np.unique(cells[cells >= 0])]
-        solve_patches(moving, patches, edges, lengths, unfolding, settings)
-    after = length_error(np.sqrt(lengths), np.sqrt(edge_lengths(moving, edges)))
-    return np.hstack([moving, coordinates[:, moving.shape[1] :]]), Refinement(before, after)
+        cells[np.bincount(edges.ravel(), minlength=graph.n) <= dimension] = -1
+        partitions.append([np.flatnonzero(cells == cell) for cell in np.unique(cells[cells >= 0])])
+    return partitions
+
+
+def distortion(coordinates: Array, edges: Array, lengths: Array) -> float:
+    return length_error(np.sqrt(lengths), np.sqrt(edge_lengths(coordinates, edges)))
 
 
 def solve_patches(
@@ -82,8 +111,8 @@ def solve_patches(
         coordinates[patch] = placed
 
 
-def _long_edges(points: Points, graph: Graph, coordinates: Array) -> tuple[Array, Array]:
-    """The pairs within two steps that are well clear of the noise, and their squared lengths.
+def _nearby_pairs(points: Points, graph: Graph, coordinates: Array) -> tuple[Array, Array, Array]:
+    """The pairs within two steps of each other, their squared lengths, and which clear the noise.
 
     Noise adds the same amount to every squared length, so it is the intercept of a line through
     the true lengths against the mapped ones.
@@ -96,4 +125,4 @@ def _long_edges(points: Points, graph: Graph, coordinates: Array) -> tuple[Array
     (d0, x0), (d1, x1) = ((np.median(lengths[t]), np.median(mapped[t])) for t in thirds)
     noise = float(np.clip(d0 - x0 * (d1 - d0) / (x1 - x0), 0, d0)) if x1 > x0 else 0.0
     long = lengths >= min(_CLEARANCE**2 * noise, np.median(lengths))
-    return edges[long], lengths[long]
+    return edges, lengths, long

@@ -32,7 +32,9 @@ _EFFORT = 3e9  # per iteration: what n_landmarks="auto" will spend
 
 def draw_sample(n: int, settings: Settings) -> Array:
     """Row numbers, drawn from n alone so that chunking cannot change them."""
-    size = max(SAMPLE_ROWS, 4 * settings.max_anchors, 4 * (settings.n_landmarks or 0))
+    anchors = max(settings.max_anchors, 4 * (settings.n_landmarks or 0))
+    # Screening costs more a row than anything else does, and gains little from a denser sample.
+    size = max(SAMPLE_ROWS // (1 + settings.robust), 2 * anchors)
     if n <= size:
         return np.arange(n)
     return np.sort(np.random.default_rng(settings.search.seed).choice(n, size, replace=False))
@@ -51,7 +53,9 @@ def unfold_sample(ground: Ground, settings: Settings, thinned: bool = False) -> 
     anchors = _choose_anchors(ground, wanted, settings)
     points = ground.points.take(anchors)
     neighbors = settings.search.neighbors(points, ground.neighbors.indices.shape[1])
-    screen = ground.screen and Screen.calibrate(points, ground.screen.dimension, settings.search)
+    screen = ground.screen and Screen.calibrate(
+        points, ground.screen.dimension, settings.search.workers
+    )
     ground = ground._replace(points=points, neighbors=neighbors, rows=ground.rows[anchors])
     return _unfold_anchors(ground._replace(screen=screen), settings)
 
@@ -76,7 +80,9 @@ def _unfold_anchors(ground: Ground, settings: Settings) -> Atlas:
     else:
         landmarks, skeleton, chosen = _choose_skeleton(points, graph, settings)
         chosen.check(settings.max_iter)
-        unfolding = unfold(skeleton, chosen.solve, rows[landmarks], points.euclidean, settings)
+        unfolding = unfold(
+            skeleton, chosen.solve, rows[landmarks], points.take(landmarks), settings
+        )
         unfolding = unfolding.covering("landmarks")
     coordinates = _extend(points, graph, landmarks, unfolding.edges, unfolding.coordinates)
     refinement = None
@@ -101,7 +107,10 @@ def _choose_skeleton(points: Points, graph: Graph, settings: Settings) -> tuple[
     landmarks = farthest_points(graph, settings.n_landmarks or min(_MOST_LANDMARKS, graph.n // 4))
     while True:
         skeleton = cell_graph(points, graph, landmarks)
-        if settings.n_landmarks or plan(skeleton.n, skeleton.edges, "auto", _EFFORT).effort <= _EFFORT:
+        if (
+            settings.n_landmarks
+            or plan(skeleton.n, skeleton.edges, "auto", _EFFORT).effort <= _EFFORT
+        ):
             return landmarks, skeleton, plan(skeleton.n, skeleton.edges, settings.solver)
         landmarks = landmarks[: int(0.8 * len(landmarks))]
 

@@ -21,7 +21,7 @@ from lsde.modes.frame import align, principal_axes
 from lsde.modes.ground import Ground, clear_ground
 from lsde.modes.growth import grow
 from lsde.modes.settings import Settings
-from lsde.modes.skeleton import EXACT_UP_TO, FEWEST_ANCHORS, SAMPLE_ROWS, draw_sample, unfold_sample
+from lsde.modes.skeleton import EXACT_UP_TO, FEWEST_ANCHORS, draw_sample, unfold_sample
 
 _ROWS_PER_ANCHOR = 4
 _OVERFLOW = 1.2  # anchors are thinned back to their quota once they pass it by this factor
@@ -73,18 +73,22 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
         rows, numbers = window.rows, window.numbers
     if not len(novel):
         return stream
-    novel = novel[thin(replace(atlas.chart.points, rows=rows[novel]), settings.search, radius=radius)[0]]
+    novel = novel[
+        thin(replace(atlas.chart.points, rows=rows[novel]), settings.search, radius=radius)[0]
+    ]
     return _add_anchors(stream, rows[novel], numbers[novel], settings)
 
 
 def refine(stream: Stream, settings: Settings) -> Stream:
     """Solve over all kept rows: exactly if that fits the budget, and by landmarks otherwise."""
     points, numbers = stream.atlas.chart.points, stream.atlas.rows
+    whole = True
     if stream.history is not None:
         numbers = draw_sample(stream.seen, settings)
+        whole = len(numbers) == stream.seen
         points = replace(points, rows=stack(list(stream.history))[numbers])
     ground = _clear(points, numbers, settings)
-    planned = plan_ground(ground, settings, _EXACT_EFFORT) if len(numbers) < SAMPLE_ROWS else None
+    planned = plan_ground(ground, settings, _EXACT_EFFORT) if whole else None
     if planned and planned[1].effort <= _EXACT_EFFORT:
         atlas = unfold_planned(ground, *planned, settings)
     else:
@@ -107,7 +111,7 @@ def _add_anchors(stream: Stream, rows: Rows, numbers: Array, settings: Settings)
     stale = added > len(points) * (_STALE if len(points) > EXACT_UP_TO else _STALE_SMALL)
     if not stale and pieces == stream.pieces and len(old) > 2 * NEIGHBORS:
         known = principal_axes(atlas.chart.coordinates[old])[1]
-        if grown := grow(points, neighbors, known, atlas.unfolding, settings):
+        if grown := grow(points, neighbors, known, atlas, settings):
             coordinates, torn = grown
             if not torn or (stream.torn and added < _STALE_TORN * len(points)):
                 atlas = _extended(atlas, points, numbers, principal_axes(coordinates)[1])

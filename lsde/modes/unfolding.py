@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 from lsde.arrays import Array
 from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning
 from lsde.graph.edges import Graph, is_realisable
+from lsde.graph.points import Points
 from lsde.modes.settings import Settings
 from lsde.progress import progress
 from lsde.sdp.certificate import Callback, Certificate, Solution, Status
@@ -52,7 +54,7 @@ class Unfolding:
 
 
 def unfold(
-    graph: Graph, solver: Solver, rows: Array, euclidean: bool, settings: Settings
+    graph: Graph, solver: Solver, rows: Array, points: Points, settings: Settings
 ) -> Unfolding:
     if graph.n == 1:
         return _single_point(rows, settings)
@@ -64,7 +66,7 @@ def unfold(
             DisconnectedGraphWarning,
             stacklevel=2,
         )
-    rods = settings.rods if euclidean else _rods_for_any_lengths(graph, settings.rods)
+    rods = settings.rods if points.euclidean else _rods_for_any_lengths(graph, settings.rods)
     problem = Problem.from_graph(graph.n, graph.edges, graph.distances**2, rods)
     with progress("Solving", None, settings.search.workers.verbose) as advance:
         solution = solver(
@@ -73,8 +75,26 @@ def unfold(
     if solution.certificate.status != Status.OPTIMAL:
         warnings.warn(_shortfall(solution, settings), ConvergenceWarning, stacklevel=2)
     connectivity = problem.softness[0] / problem.scale[0] ** 2 * problem.scale.mean()
-    spectrum = principal_coordinates(solution, settings.rank)
-    return Unfolding(rows, graph.edges, solution, *spectrum, float(connectivity))
+    values, coordinates = principal_coordinates(solution, settings.rank)
+    coordinates[:, _flat_rank(points, coordinates) :] = 0
+    return Unfolding(rows, graph.edges, solution, values, coordinates, float(connectivity))
+
+
+def _flat_rank(points: Points, coordinates: Array) -> int:
+    """The rank of data that had nothing to unfold, or else the number of coordinates.
+
+    Stiff springs let flat data buckle a little, and coordinates past its rank hold only that.
+    """
+    some = np.arange(len(points))[:: len(points) // 40 + 1]
+    squared = points.between(*np.meshgrid(some, some)) ** 2
+    if np.isfinite(squared).all():
+        values = np.linalg.eigvalsh(squared[0] + squared[:, :1] - squared)
+        rank = int((np.abs(values) > 1e-10 * values[-1]).sum())
+        mapped = cdist(coordinates[some, :rank], coordinates[some, :rank], "sqeuclidean")
+        buckling = coordinates[:, rank:].var(axis=0).sum() / coordinates.var(axis=0).sum()
+        if buckling < 1e-3 and np.abs(mapped - squared).max() < 0.02 * squared.max():
+            return rank
+    return coordinates.shape[1]
 
 
 def _rods_for_any_lengths(graph: Graph, rods: Rods) -> Rods:
@@ -92,11 +112,13 @@ def _rods_for_any_lengths(graph: Graph, rods: Rods) -> Rods:
 
 def _shortfall(solution: Solution, settings: Settings) -> str:
     certificate = solution.certificate
-    remedy = "Raise max_iter or tol" if certificate.status == Status.MAX_ITER else "Lower C or raise tol"
+    remedy = (
+        "Raise max_iter or tol" if certificate.status == Status.MAX_ITER else "Lower C or raise tol"
+    )
     return (
         f"The {solution.solver} solver stopped ({certificate.status}) after {solution.n_iter} "
-        f"iterations, with gap {certificate.gap:.1e} and violation {certificate.max_violation:.1e}, "
-        f"short of tol={settings.tol:g}. {remedy}."
+        f"iterations, with gap {certificate.gap:.1e} and violation "
+        f"{certificate.max_violation:.1e}, short of tol={settings.tol:g}. {remedy}."
     )
 
 

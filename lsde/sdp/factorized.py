@@ -18,7 +18,12 @@ def solve(
 ) -> Solution:
     reduced = _Reduced(Q, problem, tol)
     return tighten(
-        problem, reduced.attempt, tol, max_iter or MAX_ITER["scs"], callback, reduced.least_eigenvalue
+        problem,
+        reduced.attempt,
+        tol,
+        max_iter or MAX_ITER["scs"],
+        callback,
+        reduced.least_eigenvalue,
     )
 
 

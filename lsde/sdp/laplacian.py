@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, SuperLU, eigsh, splu
 
-from lsde.arrays import Array, edge_lengths
+from lsde.arrays import Array
 
 _DENSE_BELOW = 120
 _PROOF_WIDTH = 5e-7  # relative distance between the proven bound and the eigenvalue
@@ -67,7 +67,8 @@ def proven_connectivity(n: int, edges: Array, weights: Array) -> float:
         for _ in range(3):
             probes = factor.solve(probes)
             probes = np.linalg.qr(probes - probes.mean(axis=0))[0]
-        high = min(high, *(weights @ edge_lengths(probe[:, None], edges) for probe in probes.T))
+        quotients = weights @ (probes[edges[:, 0]] - probes[edges[:, 1]]) ** 2
+        high = min(high, quotients.min())
         if high - low <= _PROOF_WIDTH * low:
             break
         shift = (low + high) / 2 if attempt % 2 else high * (1 - _PROOF_WIDTH / 2)
@@ -89,7 +90,7 @@ def _factor_below(n: int, edges: Array, weights: Array, shift: float) -> SuperLU
 
 
 def interpolate(n: int, edges: Array, weights: Array, known: Array, values: Array) -> Array:
-    """Extend values at the ``known`` points to all, making each a weighted mean of its neighbours."""
+    """Extend values at the ``known`` points to all, each a weighted mean of its neighbours."""
     return extend_smoothly(laplacian(n, edges, weights), known, values)
 
 

@@ -45,12 +45,14 @@ class Plan:
         if self.bytes <= limits.MEMORY_BYTES and operations <= limits.OPERATIONS:
             return
         prediction = f"{self.bytes / 1e9:,.1f} GB of memory and {operations:.1e} operations"
+        if operations == np.inf:
+            prediction = "more operations than allowed"
         raise ProblemTooLargeError(
             f"An exact solve on {self.n:,} points by the {self.solver} solver is predicted to need "
-            f"{prediction if np.isfinite(operations) else 'more operations than allowed'}; the limits "
-            f"are {limits.MEMORY_BYTES / 1e9:g} GB and {limits.OPERATIONS:.0e}. Use LandmarkSDE (with "
-            "fewer landmarks, if you already do), lower n_neighbors, keep solver='auto', or raise the "
-            "limits in lsde.limits."
+            f"{prediction}; the limits are {limits.MEMORY_BYTES / 1e9:g} GB and "
+            f"{limits.OPERATIONS:.0e} operations. Use LandmarkSDE (with fewer landmarks, if you "
+            "already do), lower n_neighbors, keep solver='auto', or raise the limits in "
+            "lsde.limits."
         )
 
     def solve(
@@ -79,7 +81,7 @@ class Plan:
 
 
 def plan(n: int, edges: Array, solver: str, budget: float = np.inf) -> Plan:
-    """The cheapest way to solve. The search for a patch tree gives up at an effort of ``budget``."""
+    """The cheapest way to solve. The search for a patch tree gives up at the effort ``budget``."""
     m = len(edges)
     if solver == "scs":
         return Plan("scs", n, 10.0 * n**3, 1500.0 * n**2)

@@ -19,7 +19,7 @@ class Rods:
 
     @property
     def rigid(self) -> bool:
-        return self.C == np.inf
+        return np.inf == self.C
 
     @property
     def capped(self) -> bool:

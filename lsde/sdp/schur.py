@@ -13,7 +13,7 @@ _BLOCK_ENTRIES = 60_000  # rows are assembled in blocks that stay in cache
 
 
 class SchurComplement:
-    """Large ones are factored in single precision, at twice the speed, for as long as that works."""
+    """A large one is factored in single precision, at twice the speed, for as long as it can."""
 
     def __init__(self, edges: Array, pool: Executor, threads: int) -> None:
         self._edges, self._pool, self._threads = edges, pool, threads

@@ -68,7 +68,9 @@ class Model:
             penalty = price @ (stretch + rods.shrink_resistance * shrink)
         elif not rods.rigid:
             unit = np.sqrt(problem.compliance[active] * self._scale)
-            penalty = (cp.sum_squares(stretch) + rods.shrink_resistance * cp.sum_squares(shrink)) / 2
+            penalty = (
+                cp.sum_squares(stretch) + rods.shrink_resistance * cp.sum_squares(shrink)
+            ) / 2
         excess = lengths - problem.lengths[active] - cp.multiply(unit, stretch)
         if rods.shrink_resistance:
             self._rods = excess + cp.multiply(unit, shrink) == 0

@@ -73,7 +73,9 @@ def lay_out(tree: Tree, edges: Array, lanes: int) -> Layout:
 
     # Point n + p is the centroid of patch p's subtree.
     subtree = _subtree_masses(tree)
-    separators = tree.elimination.separators[spans(tree.elimination.starts[tree.top], tree.separator)]
+    separators = tree.elimination.separators[
+        spans(tree.elimination.starts[tree.top], tree.separator)
+    ]
     home = np.concatenate([tree.owner, tree.parent[:-1], np.repeat(ids, tree.separator)])
     point = np.concatenate([np.arange(n + count - 1), separators])
     masses = np.concatenate([np.ones(n), subtree[:-1], np.zeros(len(separators))])

@@ -104,13 +104,13 @@ def _assemble(
         for q in range(pairs):
             table[q], table[stride + q] = 0.25 * Aa[first[q]], 0.25 * Aa[second[q]]
             table[2 * stride + q], table[3 * stride + q] = Ba[first[q]], Ba[second[q]]
-    for q in range(pairs):
+    for q in range(pairs):  # pair (a, b) against each later pair (c, d)
         row = F[rows[q] + q :]
-        a, b = work[4 * stride * first[q] + q :], work[4 * stride * second[q] + q :]
-        Aad, Bac, Bad = a[stride:], a[2 * stride :], a[3 * stride :]
-        Abd, Bbc, Bbd = b[stride:], b[2 * stride :], b[3 * stride :]
+        Aac, Abc = work[4 * stride * first[q] + q :], work[4 * stride * second[q] + q :]
+        Aad, Bac, Bad = Aac[stride:], Aac[2 * stride :], Aac[3 * stride :]
+        Abd, Bbc, Bbd = Abc[stride:], Abc[2 * stride :], Abc[3 * stride :]
         for t in range((pairs - q + 15) & ~15):
-            row[t] = a[t] * Bbd[t] + Aad[t] * Bbc[t] + b[t] * Bad[t] + Abd[t] * Bac[t]
+            row[t] = Aac[t] * Bbd[t] + Aad[t] * Bbc[t] + Abc[t] * Bad[t] + Abd[t] * Bac[t]
 
 
 @step
@@ -327,6 +327,6 @@ def finish_direction(
         for a in range(r):
             for b in range(r):
                 change[a * r + b] = 0.5 * (product[a * r + b] + product[b * r + a])
-        primal = _reach(r, G[at:], dG[at:], grid, primal, work)  # type: ignore[arg-type]
-        dual = _reach(r, now, change, grid, dual, work)  # type: ignore[arg-type]
+        primal = _reach(r, G[at:], dG[at:], grid, primal, work)
+        dual = _reach(r, now, change, grid, dual, work)
     return grid[primal], grid[dual]

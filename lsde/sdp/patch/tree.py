@@ -95,7 +95,7 @@ def _root_at_centre(elimination: Elimination) -> Elimination:
 
 
 def _merge_patches(elimination: Elimination) -> Tree:
-    """Start with a patch for each point, and merge a child into its parent where that is cheaper."""
+    """Start with a patch for each point; merge a child into its parent where that is cheaper."""
     starts, n = elimination.starts, len(elimination.rank)
     above, separator = _parents(elimination), np.diff(starts)
     members = (1 + np.bincount(above[:-1], minlength=n)).tolist()

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from lsde.arrays import Array, offsets, spans
-from lsde.sdp.kernel import TreeKernel
 from lsde.sdp.compiler import LOWER, PLAIN, RIGHT, compiled, potrf, trsm
+from lsde.sdp.kernel import TreeKernel
 from lsde.sdp.patch.layout import Layout
 
 
