@@ -30,8 +30,8 @@ def check_kernel_size(rows: int, columns: int, copies: int) -> None:
     if needed > limits.MEMORY_BYTES:
         raise ProblemTooLargeError(
             f"A dense {rows:,} x {columns:,} kernel needs {needed / 1e9:,.1f} GB to build; the "
-            f"limit is {limits.MEMORY_BYTES / 1e9:g} GB. Use fewer rows, work with the embedding, or "
-            "raise lsde.limits.MEMORY_BYTES."
+            f"limit is {limits.MEMORY_BYTES / 1e9:g} GB. Use fewer rows, work with the embedding, "
+            "or raise lsde.limits.MEMORY_BYTES."
         )
 
 

@@ -1,4 +1,8 @@
-"""Find the cracks that chance leaves in a neighbour graph, where the sheet would tear open."""
+"""Near pairs that a neighbour graph barely links: cracks to close, and shortcuts to keep out.
+
+Chance leaves cracks, where the sheet would tear open. A shortcut joins two layers. The first kind
+lies along the surface and the second rises from it.
+"""
 
 import numpy as np
 
@@ -8,29 +12,41 @@ from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.graph.tangents import local_dimension, step_from_plane
 
-_FEW_PATHS = 4  # of three steps; a near pair with fewer, and none shorter, lies across a crack
+_FEW_PATHS = 4  # of three steps; a pair with fewer, and none shorter, is barely linked
 _STEEP = 0.5
 _NEAREST = 6  # the plane at a point is fitted to this many neighbours
 
 
 def stitches(points: Points, neighbors: Neighbors, pairs: Array) -> Array:
-    """Small cliques across near pairs that the graph barely links, if they lie along the surface.
+    """Small cliques across the cracks in the graph of ``pairs``."""
+    weak, steep = _weak_pairs(points, neighbors, pairs)
+    cracks = weak[~steep]
+    return pairs_within(np.hstack([cracks, *neighbors.indices[cracks.T, :2]]))
 
-    The slope test tells a crack from the gap between two layers.
-    """
+
+def without_shortcuts(points: Points, neighbors: Neighbors, pairs: Array) -> Neighbors:
+    """Drop the neighbours that would short-circuit the graph of ``pairs``."""
+    weak, steep = _weak_pairs(points, neighbors, pairs)
+    n, own = len(points), np.arange(len(points))[:, None]
+    keys = np.minimum(own, neighbors.indices) * n + np.maximum(own, neighbors.indices)
+    return neighbors.without(np.isin(keys, weak[steep] @ [n, 1]))
+
+
+def _weak_pairs(points: Points, neighbors: Neighbors, pairs: Array) -> tuple[Array, Array]:
+    """The barely linked neighbours, and whether each pair leaves the plane at either end."""
     n = len(points)
     edges, near = unique_edges(n, pairs), unique_edges(n, neighbors.pairs()[0])
     linked = adjacency(n, edges, np.ones(len(edges)))
+    near = near[~np.isin(near @ [n, 1], edges @ [n, 1])]
     near = near[(linked[near[:, 0]] * linked[near[:, 1]]).sum(axis=1) == 0]
     near = near[((linked[near[:, 0]] @ linked) * linked[near[:, 1]]).sum(axis=1) < _FEW_PATHS]
     if not len(near):
-        return near
-    some, closest = np.arange(n)[:: n // 300 + 1], neighbors.first(_NEAREST)
+        return near, np.zeros(0, bool)
+    some, closest = neighbors.spread_sample(300), neighbors.first(_NEAREST)
     gram = points.gram(points.rows[some], neighbors.indices[some], neighbors.distances[some])
-    dimension = local_dimension(gram, np.ones(gram.shape[:2]))
+    dimension = local_dimension(gram, np.isfinite(neighbors.distances[some]) + 1e-9)
     slopes = [
         step_from_plane(points, closest, np.ones(closest.indices.shape), dimension, way)[1]
         for way in (near, near[:, ::-1])
     ]
-    cracks = near[np.maximum(*slopes) < _STEEP]
-    return pairs_within(np.hstack([cracks, *neighbors.indices[cracks.T, :2]]))
+    return near, np.maximum(*slopes) >= _STEEP

@@ -32,6 +32,10 @@ class Neighbors(NamedTuple):
         """The distance to each point's last neighbour."""
         return self.distances.max(axis=1, initial=0, where=np.isfinite(self.distances))
 
+    def spread_sample(self, count: int) -> Array:
+        """About ``count`` points, from crowded to isolated, whatever the order of the rows."""
+        return np.argsort(self.distances.sum(axis=1))[:: len(self.indices) // count + 1]
+
     def without(self, dropped: Array) -> "Neighbors":
         """Close the gaps that dropping these entries leaves."""
         distances = np.where(dropped, np.inf, self.distances)

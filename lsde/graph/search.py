@@ -7,7 +7,8 @@ from scipy.spatial import cKDTree
 from lsde.arrays import Array, Rows, dense, slices, squared_norms
 
 BLOCK_ENTRIES = 2_000_000  # of a query-by-point table
-_SELECTION_COST = 100  # picking the least entries costs this many multiply-adds an entry
+_SELECTION_COST = 50  # picking the least entries costs this many multiply-adds an entry
+_FOLD = 12
 _TREE_COLUMNS = 64
 _TREE_DIMENSION = 6  # principal axes that must hold ...
 _TREE_SHARE = 0.9  # ... this share of the variance
@@ -15,7 +16,17 @@ _TREE_SHARE = 0.9  # ... this share of the variance
 
 def least(table: Array, k: int) -> Array:
     """The columns of each row's k least entries, in any order."""
-    return np.argpartition(table, k - 1, axis=1)[:, :k].copy()
+    n, width = table.shape
+    groups = width // _FOLD
+    if groups < 2 * k:
+        return np.argpartition(table, k - 1, axis=1)[:, :k].copy()
+    # The least entries lie in the k groups with the least minima, and minima are far cheaper.
+    minima = table[:, : _FOLD * groups].reshape(n, _FOLD, groups).min(axis=1)
+    members = least(minima, k)[:, :, None] + groups * np.arange(_FOLD)
+    leftover = np.tile(np.arange(_FOLD * groups, width), (n, 1))
+    columns = np.hstack([members.reshape(n, k * _FOLD), leftover])
+    best = np.argpartition(np.take_along_axis(table, columns, 1), k - 1, axis=1)[:, :k]
+    return np.take_along_axis(columns, best, 1)
 
 
 class EuclideanIndex:

@@ -1,11 +1,12 @@
 """Exact mode: every distinct point goes into the semidefinite program."""
 
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 
 from lsde.extension import Chart
-from lsde.graph.cracks import stitches
+from lsde.graph.cracks import stitches, without_shortcuts
 from lsde.graph.edges import Graph, clique_pairs, connected_graph
 from lsde.graph.precomputed import DistanceGraph
 from lsde.modes.atlas import Atlas
@@ -40,12 +41,22 @@ def plan_ground(ground: Ground, settings: Settings, budget: float = np.inf) -> t
             warnings.warn(message, UserWarning, stacklevel=2)
         graph = connected_graph(points, clique_pairs(neighbors.first(settings.n_neighbors)))
     else:
-        # On few points, wide neighbourhoods reach across layers and lock the curvature in.
-        for k in range(min(_MOST, 5 + n // 1000), _FEWEST - 1, -1):
-            pairs = clique_pairs(neighbors.first(k))
-            graph = connected_graph(points, np.vstack([pairs, stitches(points, neighbors, pairs)]))
-            if k > _FEWEST and (chosen := plan(n, graph.edges, "auto", _EFFORT)).effort <= _EFFORT:
+        for graph in _candidate_graphs(ground):
+            if (chosen := plan(n, graph.edges, "auto", _EFFORT)).effort <= _EFFORT:
                 if settings.solver == "auto":
                     return graph, chosen
                 break
     return graph, plan(n, graph.edges, settings.solver, budget)
+
+
+def _candidate_graphs(ground: Ground) -> Iterator[Graph]:
+    """Graphs for n_neighbors="auto", from the firmest to the cheapest."""
+    points, neighbors = ground.points, ground.neighbors
+    sparsest = clique_pairs(neighbors.first(_FEWEST))
+    # On few points, wide neighbourhoods lock the curvature in.
+    most = min(_MOST, 5 + len(points) // 1000)
+    safe = without_shortcuts(points, neighbors.first(most), sparsest)
+    for k in range(most, _FEWEST - 1, -1):
+        pairs = clique_pairs(safe.first(k))
+        yield connected_graph(points, np.vstack([pairs, stitches(points, neighbors, pairs)]))
+    yield connected_graph(points, sparsest)

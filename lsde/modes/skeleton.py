@@ -16,10 +16,11 @@ from lsde.modes.atlas import Atlas
 from lsde.modes.exact import unfold_ground
 from lsde.modes.ground import Ground
 from lsde.modes.refinement import refine
-from lsde.modes.settings import Settings
+from lsde.modes.settings import SPECTRUM_SIZE, Settings
 from lsde.modes.unfolding import unfold
 from lsde.sdp.laplacian import interpolate
 from lsde.sdp.plan import Plan, plan
+from lsde.spectrum import intrinsic_dimension
 
 SAMPLE_ROWS = 20_000
 EXACT_UP_TO = 500  # points; with no more than this, landmarks save nothing
@@ -86,7 +87,9 @@ def _unfold_anchors(ground: Ground, settings: Settings) -> Atlas:
         unfolding = unfolding.covering("landmarks")
     coordinates = _extend(points, graph, landmarks, unfolding.edges, unfolding.coordinates)
     refinement = None
-    if settings.refine_patches and len(landmarks) < len(points):
+    # Forcing the lengths into fewer dimensions than the data has would only add noise.
+    low_rank = intrinsic_dimension(unfolding.ratios) < SPECTRUM_SIZE
+    if settings.refine_patches and low_rank and len(landmarks) < len(points):
         coordinates, refinement = refine(points, graph, landmarks, coordinates, unfolding, settings)
     chart = Chart(points, coordinates)
     return Atlas(unfolding, chart, rows, ground.screen, unfolding.width(settings), refinement)
