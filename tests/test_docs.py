@@ -1,0 +1,62 @@
+"""The examples, the manual's code and the docstrings all run."""
+
+import doctest
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from support import run_python
+
+import lsde
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {
+    "01_swiss_roll.py": ([], r"optimal[\s\S]*true sheet: 0\.0[0-3]"),
+    "02_cluster.py": (["--rows", "30000"], r"true sheet: 0\.00"),
+    "03_stream.py": ([], r"6000 rows"),
+    "04_breakdown.py": (
+        ["--rows", "500", "--seeds", "1", "--shares", "0.02"],
+        r"SDE, robust +0\.[01]",
+    ),
+    "05_original_experiments.py": (["--rows", "400"], r"SDE +0\.\d+ +(0\.9[89]|1\.0)"),
+}
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_examples(script, tmp_path):
+    arguments, expected = EXAMPLES[script.name]
+    output = run_python(script, *arguments, cwd=tmp_path)
+    assert re.search(expected, output), output
+    assert all((tmp_path / name).stat().st_size for name in re.findall(r"Saved (\S+)", output))
+
+
+def test_the_stream_example_on_motion_capture(data_folder, tmp_path):
+    script = ROOT / "examples" / "03_stream.py"
+    assert "4579 rows" in run_python(script, data_folder / "cmu_mocap86.npz", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+)
+def test_the_code_on_each_page(page, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    (tmp_path / "page.py").write_text("\n".join(blocks))
+    run_python("page.py", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "estimator", [lsde.SDE, lsde.LandmarkSDE, lsde.IncrementalSDE, lsde.SDEKernel]
+)
+def test_docstring_examples_and_documented_parameters(estimator):
+    failed, attempted = doctest.testmod(sys.modules[estimator.__module__])
+    assert attempted and not failed
+    reference = (ROOT / "docs" / "api.md").read_text()
+    assert [name for name in estimator().get_params() if f"`{name}`" not in reference] == []

@@ -1,0 +1,70 @@
+"""SDEKernel."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+from support import cloud
+
+from lsde import SDE, LandmarkSDE, SDEKernel, datasets
+
+X = cloud(60)
+
+
+@pytest.mark.parametrize("base_kernel", ["rbf", "linear", "poly"])
+@pytest.mark.parametrize("mix", ["product", "sum"])
+@pytest.mark.parametrize("n_landmarks", [None, 15])
+def test_mixtures_are_kernels_whatever_the_units(base_kernel, mix, n_landmarks):
+    model = SDEKernel(base_kernel=base_kernel, mix=mix, n_landmarks=n_landmarks)
+    K = model.fit_transform(X)
+    assert isinstance(model.embedder_, LandmarkSDE if n_landmarks else SDE)
+    np.testing.assert_allclose(K, K.T, atol=1e-12)
+    assert np.linalg.eigvalsh(K)[0] > -1e-10
+    np.testing.assert_allclose(model.transform(X[:7]), K[:7], atol=1e-9)
+    np.testing.assert_allclose(model.fit_transform(1e4 * X + 5), K, atol=2e-3 * K.max())
+
+
+def test_the_formulas():
+    learned, D = SDE().fit(X).kernel(), cdist(X, X, "sqeuclidean")
+    learned, gaussian = learned / learned.diagonal().mean(), np.exp(-D / D.mean())
+    model = SDEKernel()
+    np.testing.assert_allclose(model.fit_transform(X), (1 + learned) * gaussian / 2, atol=1e-4)
+    model.set_params(mix="sum", weight=0.2)
+    np.testing.assert_allclose(model.transform(X), 0.2 * learned + 0.8 * gaussian, atol=1e-4)
+    np.testing.assert_allclose(model.set_params(weight=0).transform(X), gaussian)
+
+
+@pytest.mark.parametrize("base_kernel", ["rbf", "linear", "poly"])
+def test_wide_sparse_rows(base_kernel):
+    wide, model = (
+        sparse.hstack([sparse.csr_array(X), sparse.csr_array((60, 9000))]),
+        SDEKernel(base_kernel=base_kernel),
+    )
+    np.testing.assert_allclose(model.fit_transform(wide), model.fit_transform(X), atol=1e-5)
+
+
+def test_grid_search_with_an_svm():
+    rows, truth = datasets.make_s_curve(300, random_state=0)
+    pipeline = make_pipeline(SDEKernel(), SVC(kernel="precomputed", C=10))
+    search = GridSearchCV(pipeline, {"sdekernel__weight": [0, 0.5]}, cv=2)
+    labels = truth[:, 0] > 28
+    assert search.fit(rows[:240], labels[:240]).score(rows[240:], labels[240:]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("weight", 2),
+        ("mix", "mean"),
+        ("base_kernel", "sigmoid"),
+        ("gamma", 0),
+        ("degree", 0.5),
+        ("metric", "precomputed"),
+    ],
+)
+def test_bad_parameters_are_named(name, value):
+    with pytest.raises(ValueError, match=name):
+        SDEKernel(**{name: value}).fit(X)

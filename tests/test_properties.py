@@ -1,0 +1,68 @@
+"""What must not matter, and what must always hold, on seeded random problems."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import ortho_group
+from support import MODES, assert_certificate_is_true, assert_same_shape, cloud
+
+from lsde import SDE, datasets
+
+seeds = st.integers(0, 10**6)
+modes = pytest.mark.parametrize("mode", [*MODES, "robust"])
+
+
+def embed(mode, X):
+    return (SDE(robust=True) if mode == "robust" else MODES[mode]()).fit_transform(X)
+
+
+def sheet(seed):
+    return datasets.make_s_curve(160, n_noise_features=2, random_state=seed)[0]
+
+
+@modes
+@given(seed=seeds, shift=st.floats(-1e5, 1e5))
+def test_rigid_motions_change_nothing(mode, seed, shift):
+    X = sheet(seed)
+    moved = X @ ortho_group.rvs(5, random_state=seed) + shift
+    assert_same_shape(embed(mode, moved), embed(mode, X), 2e-3)
+
+
+@modes
+@given(seed=seeds, power=st.integers(-30, 30))
+def test_the_embedding_scales_with_the_input(mode, seed, power):
+    X = sheet(seed)
+    assert_same_shape(embed(mode, X * 10.0**power) / 10.0**power, embed(mode, X), 2e-3)
+
+
+@modes
+@given(seed=seeds)
+def test_reordering_rows_reorders_the_embedding(mode, seed):
+    X, order = sheet(seed), np.random.default_rng(seed).permutation(160)
+    assert_same_shape(embed(mode, X[order]), embed(mode, X)[order], 2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("solver", ["patch", "dense"])
+@pytest.mark.parametrize("mode", MODES)
+@given(
+    seed=seeds,
+    n=st.integers(6, 70),
+    columns=st.integers(1, 8),
+    k=st.integers(1, 5),
+    C=st.sampled_from([20, 1e3, 1e6, np.inf]),
+    loss=st.sampled_from(["squared", "absolute"]),
+    constraints=st.sampled_from(["equality", "inequality"]),
+    max_iter=st.sampled_from([3, 8, None]),
+)
+def test_every_certificate_is_true(mode, solver, seed, n, columns, k, **parameters):
+    X = cloud(n, columns, seed)
+    model = MODES[mode](n_neighbors=k, solver=solver, **parameters).fit(X)
+    assert_certificate_is_true(model, X)
+
+
+@given(seed=seeds, k=st.integers(2, 6))
+def test_no_bound_is_below_the_variance_of_the_input(seed, k):
+    X = cloud(40, 5, seed)
+    assert SDE(n_neighbors=k).fit(X).certificate_.upper_bound >= 40 * X.var(axis=0).sum()

@@ -1,0 +1,116 @@
+"""Outliers, in every mode; the contamination models; and the study."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.decomposition import PCA
+from support import MODES, roll, roll_truth
+
+from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, study
+from lsde.metrics import procrustes_error
+
+SHEETS = datasets.make_swiss_roll, datasets.make_serpentine, datasets.make_s_curve
+
+
+@pytest.mark.parametrize("make", SHEETS)
+@pytest.mark.parametrize("share", [0, 0.1])
+def test_a_cluttered_sheet_unfolds(make, share):
+    clean, truth = make(1500, n_noise_features=SHEETS.index(make) * 10, random_state=5)
+    X, inlier = datasets.contaminate(clean, "uniform", share, random_state=6)
+    model = SDE(n_neighbors=5, robust=True).fit(X)
+    assert model.inlier_mask_[inlier].mean() >= 0.97
+    assert procrustes_error(truth[inlier], model.embedding_[inlier]) < 0.07
+    np.testing.assert_array_equal(np.unique(model.edges_), np.flatnonzero(model.inlier_mask_))
+    np.testing.assert_allclose(model.transform(X), model.embedding_, atol=1e-8)
+    assert np.mean((model.score_samples(X) >= -1) == model.inlier_mask_) > 0.98
+
+
+@pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
+def test_a_far_point_and_one_between_layers(estimator):
+    X = np.vstack([roll(300), [1e3, 1e3, 1e3], [9.4, 10, 0]])
+    model = estimator(robust=True).fit(X)
+    kept = model.inlier_mask_[:300]
+    assert not model.inlier_mask_[300:].any()
+    assert kept.mean() > 0.9
+    assert procrustes_error(roll_truth(300)[kept], model.embedding_[:300][kept]) < 0.1
+    assert procrustes_error(roll_truth(300), estimator().fit_transform(X)[:300]) > 0.3
+    assert np.isfinite(model.embedding_).all()
+
+
+@pytest.mark.parametrize("dimension", [1, 3])
+def test_the_dimension_need_not_be_known(dimension):
+    rng = np.random.default_rng(0)
+    inside = np.sin(rng.random((400, dimension)) @ rng.normal(size=(dimension, 12)))
+    X, inlier = datasets.contaminate(inside, random_state=1)
+    mask = SDE(n_neighbors=4, robust=True).fit(X).inlier_mask_
+    assert mask[inlier].mean() > 0.95
+    assert mask[~inlier].mean() < 0.1
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_outliers_do_not_become_landmarks(streamed):
+    clean, truth = datasets.make_swiss_roll(12_000, n_noise_features=20, random_state=0)
+    X, inlier = datasets.contaminate(clean, random_state=1)
+    model = IncrementalSDE(robust=True) if streamed else LandmarkSDE(robust=True).fit(X)
+    for batch in np.split(X, 12) if streamed else []:
+        model.partial_fit(batch)
+    assert inlier[model.landmark_indices_].mean() > 0.995
+    assert np.mean(model.inlier_mask_ == inlier) > 0.99
+    assert procrustes_error(truth[inlier], model.embedding_[inlier]) < 0.02
+
+
+def test_a_stream_admits_rows_that_later_gain_support():
+    X, truth = datasets.make_swiss_roll(4000, random_state=0)
+    known, beyond = X[truth[:, 0] < 60], X[truth[:, 0] >= 60]
+    scouts = X[truth[:, 0] > 75][:3]
+    model = IncrementalSDE(robust=True).fit(known).partial_fit(scouts)
+    assert not model.inlier_mask_[-3:].any()
+    for batch in np.array_split(beyond, 10):
+        model.partial_fit(batch)
+    assert model.inlier_mask_[len(known) :][:3].all()
+    assert procrustes_error(truth, model.transform(X)) < 0.03
+
+
+@pytest.mark.parametrize("make", MODES.values(), ids=MODES)
+def test_scores_exist_only_when_robust(make):
+    model = make(robust=True).fit(roll(100)).set_params(robust=False).fit(roll(100))
+    assert not any(
+        hasattr(model, name) for name in ("score_samples", "inlier_mask_", "outlier_scores_")
+    )
+
+
+@pytest.mark.parametrize("kind", datasets.CONTAMINATIONS)
+def test_contamination_replaces_its_share_and_nothing_else(kind):
+    clean = datasets.make_swiss_roll(1000, random_state=0)[0]
+    X, inlier = datasets.contaminate(clean, kind, 0.05, random_state=1)
+    np.testing.assert_array_equal((clean == X).all(axis=1), inlier)
+    assert inlier.sum() == 950
+    assert np.median(cdist(X[~inlier], clean).min(axis=1)) > 0.8
+    np.testing.assert_array_equal(X, datasets.contaminate(clean, kind, 0.05, random_state=1)[0])
+
+
+def test_the_sweep_gives_tidy_records_whatever_the_thread_count():
+    estimators = {"robust": SDE(robust=True), "pca": PCA(2), "broken": SDE(C=-1)}
+    one, two = (
+        study.sweep(
+            estimators,
+            partial(datasets.make_s_curve, 400),
+            kinds=["far"],
+            shares=[0, 0.02],
+            seeds=[0],
+            n_jobs=n_jobs,
+        )
+        for n_jobs in (1, 2)
+    )
+    np.testing.assert_allclose([r["error"] for r in one], [r["error"] for r in two], atol=1e-6)
+    assert [(r["share"], r["estimator"]) for r in one] == [
+        (s, e) for s in (0, 0.02) for e in estimators
+    ]
+    robust, pca, broken = one[3:]
+    assert robust["error"] < 0.07 < pca["error"]
+    assert (robust["outliers_caught"], robust["auc"], robust["status"]) == (1, 1, "optimal")
+    assert "C must be" in broken["failure"]
+    with pytest.raises(ValueError, match="kind"):
+        study.sweep(estimators, kinds=["typo"])

@@ -1,0 +1,210 @@
+"""Known optima, agreement among the solvers, and the certificate."""
+
+import tracemalloc
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
+from support import (
+    assert_certificate_is_true,
+    cloud,
+    neighbourhood_edges,
+    roll,
+    second_eigenvalue,
+    unit_graph,
+)
+from threadpoolctl import threadpool_limits
+
+from lsde import SDE, datasets
+from lsde.sdp import interior_point, schur
+from lsde.sdp.laplacian import connectivity, proven_connectivity
+
+SOLVERS = "patch", "dense", "scs"
+CUBE = [(i, j) for i, j in combinations(range(16), 2) if (i ^ j).bit_count() == 1]
+KNOWN = {
+    "pair": (2, [(0, 1)], 1 / 2),
+    "path": (12, [(i, i + 1) for i in range(11)], 12 * 143 / 12),
+    "cycle": (15, [(i, (i + 1) % 15) for i in range(15)], 15 / (4 * np.sin(np.pi / 15) ** 2)),
+    "cube": (16, CUBE, 4 * 2**2),
+    "star": (9, [(0, i) for i in range(1, 9)], 8),
+}
+VARIANTS = [
+    {"C": C, "loss": loss, "constraints": constraints}
+    for C, loss in [(1e6, "squared"), (5, "squared"), (3, "absolute"), (np.inf, "squared")]
+    for constraints in ("equality", "inequality")
+]
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("constraints", ["equality", "inequality"])
+@pytest.mark.parametrize("shape", KNOWN)
+def test_closed_form_optima(shape, constraints, solver):
+    n, edges, trace = KNOWN[shape]
+    model = SDE(metric="precomputed", C=np.inf, solver=solver, constraints=constraints)
+    assert model.fit(unit_graph(n, edges)).certificate_.trace == pytest.approx(trace, rel=3e-4)
+    assert model.certificate_.upper_bound >= trace * (1 - 1e-9)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_complete_graph_gives_pca(solver):
+    X = cloud(10, 12)
+    embedding = SDE(n_neighbors=9, solver=solver).fit_transform(X)
+    np.testing.assert_allclose(np.abs(embedding), np.abs(PCA(2).fit_transform(X)), atol=2e-3)
+
+
+@pytest.mark.parametrize("variant", VARIANTS, ids=str)
+def test_solvers_agree_and_tell_the_truth(variant):
+    X = cloud(30, 8)
+    models = [SDE(n_neighbors=3, solver=solver, **variant).fit(X) for solver in SOLVERS]
+    for model, solver in zip(models, SOLVERS):
+        assert (model.solver_, model.certificate_.status) == (solver, "optimal")
+        assert model.certificate_.objective == pytest.approx(models[0].certificate_.objective, 3e-4)
+        assert_certificate_is_true(model, X)
+
+
+@pytest.mark.parametrize("variant", VARIANTS, ids=str)
+def test_a_deep_patch_tree_on_two_threads_tells_the_truth(variant):
+    X = datasets.make_swiss_roll(350, n_noise_features=20, noise=0.1, random_state=0)[0]
+    with threadpool_limits(2):
+        model = SDE(n_neighbors=4, solver="patch", **variant).fit(X)
+    assert_certificate_is_true(model, X)
+
+
+def test_thread_count_does_not_change_the_patch_solver():
+    kernels = []
+    for threads in (1, 2, 5):
+        with threadpool_limits(threads):
+            kernels.append(SDE(n_neighbors=4, solver="patch").fit(roll(400)).embedding_)
+    np.testing.assert_allclose(kernels[1:], [kernels[0]] * 2, atol=1e-9)
+
+
+@pytest.mark.parametrize("X", [cloud(60, 20), roll(80)], ids=["well posed", "degenerate"])
+def test_single_precision_reaches_the_same_optimum(X, monkeypatch):
+    double = SDE(n_neighbors=5, solver="dense", tol=1e-6).fit(X)
+    monkeypatch.setattr(schur, "_SINGLE_ABOVE", 0)
+    single = SDE(n_neighbors=5, solver="dense", tol=1e-6).fit(X)
+    assert single.certificate_.objective == pytest.approx(double.certificate_.objective, rel=2e-6)
+    assert_certificate_is_true(single, X)
+
+
+@pytest.mark.parametrize("solver", ["patch", "dense"])
+@pytest.mark.parametrize(
+    ("X", "k"),
+    [(roll(30), 5), (roll(50), 5), (roll(100), 5), (np.mgrid[:6, :6].reshape(2, -1).T * 1.0, 8)],
+)
+def test_dependent_constraints_converge(X, k, solver):
+    model = SDE(n_neighbors=k, solver=solver).fit(X)
+    assert model.certificate_.status == "optimal"
+    assert_certificate_is_true(model, X)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("max_iter", [1, 5])
+def test_a_short_solve_warns_and_says_so(solver, max_iter):
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model = SDE(n_neighbors=5, solver=solver, max_iter=max_iter).fit(roll(100))
+    assert model.certificate_.status == "max_iter"
+    assert np.isfinite(model.embedding_).all()
+    assert_certificate_is_true(model, roll(100))
+
+
+@pytest.mark.parametrize("solver", ["patch", "dense"])
+def test_an_unreachable_tolerance_returns_the_best_point(solver):
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        model = SDE(n_neighbors=4, solver=solver, tol=1e-15).fit(cloud(40))
+    assert model.certificate_.gap < 1e-5
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_unbounded_absolute_loss_names_a_stiffness_that_works(solver):
+    X = cloud(25)
+    with pytest.raises(ValueError, match="unbounded") as caught:
+        SDE(n_neighbors=3, loss="absolute", C=0.1, solver=solver).fit(X)
+    enough = float(str(caught.value).split("at least ")[1].split(",")[0])
+    assert_certificate_is_true(
+        SDE(n_neighbors=3, loss="absolute", C=enough, solver=solver).fit(X), X
+    )
+    with pytest.raises(ValueError, match="unbounded"):
+        SDE(n_neighbors=3, loss="absolute", C=0.95 * enough, solver=solver).fit(X)
+
+
+def test_absolute_loss_bends_few_rods_and_squared_loss_all():
+    bent = [
+        np.mean(np.abs(SDE(n_neighbors=3, C=4, loss=loss).fit(cloud(60)).edge_strain_) > 0.01)
+        for loss in ("absolute", "squared")
+    ]
+    assert bent[0] < 0.4 < 0.7 < bent[1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("scale", [0.01, 1, 300])
+def test_the_eigenvalue_proof_never_overstates(seed, scale):
+    rng, edges = np.random.default_rng(seed), np.array(sorted(neighbourhood_edges(cloud(130), 4)))
+    weights = scale * rng.normal(1, 0.2 * seed, len(edges))
+    truth = second_eigenvalue(130, edges, weights)
+    assert proven_connectivity(130, edges, weights) == pytest.approx(max(truth, 0), rel=2e-6)
+    assert proven_connectivity(130, edges, weights) <= max(truth, 0) * (1 + 1e-10)
+    positive = np.abs(weights)
+    assert connectivity(130, edges, positive) == pytest.approx(
+        second_eigenvalue(130, edges, positive)
+    )
+
+
+def test_the_spectrum_finds_repeated_eigenvalues():
+    edges = [(i, i ^ (1 << bit)) for i in range(256) for bit in range(8)]
+    model = SDE(metric="precomputed").fit(unit_graph(256, edges))
+    np.testing.assert_allclose(model.eigenvalues_[:8], 64, rtol=1e-3)
+    assert model.eigenvalues_[8] < 0.01
+    assert model.intrinsic_dimension_ == 8
+
+
+def test_the_embedding_is_kernel_pca_of_the_kernel():
+    model = SDE(4, n_neighbors=4, solver="patch").fit(cloud(200, 4))
+    values, vectors = np.linalg.eigh(model.kernel())
+    np.testing.assert_allclose(model.eigenvalues_, values[::-1][:10], atol=1e-8 * values[-1])
+    np.testing.assert_allclose(
+        pdist(model.embedding_), pdist(vectors[:, -4:] * values[-4:] ** 0.5), atol=1e-6
+    )
+
+
+def peak_bytes(model, X):
+    model.fit(X[:300])
+    tracemalloc.start()
+    model.fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def chain(n):
+    along = np.arange(n) / 20
+    return np.column_stack([np.cos(along), np.sin(along), along / 5]) + 0.002 * cloud(n, 3)
+
+
+def test_the_patch_path_forms_no_square_array():
+    model = SDE(n_neighbors=4, solver="patch")
+    assert peak_bytes(model, chain(5000)) < 8 * 5000**2 / 4
+    assert model.intrinsic_dimension_ == 1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_scs_needs_memory_of_order_n_squared():
+    assert peak_bytes(SDE(n_neighbors=4, solver="scs", max_iter=3), roll(300)) < 1500 * 300**2
+
+
+@pytest.mark.parametrize("solver", ["patch", "dense"])
+def test_an_interrupt_reaches_the_caller(solver, monkeypatch):
+    model = SDE(solver=solver).fit(roll(40))
+    before = model.embedding_
+
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(interior_point, "_predict_and_correct", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(cloud(100))
+    assert model.embedding_ is before
+    assert model.n_features_in_ == 3

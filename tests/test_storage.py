@@ -1,0 +1,179 @@
+"""Saving, loading, pickling, and files that are not what they should be."""
+
+import io
+import pickle
+import subprocess
+import sys
+import tracemalloc
+import zipfile
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.exceptions import NotFittedError
+from sklearn.neighbors import kneighbors_graph
+from support import MODES, roll, run_python
+
+import lsde
+from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel, datasets
+
+SAVED = Path(__file__).parent / "saved"
+X = datasets.make_s_curve(80, random_state=0)[0]
+CASES = {
+    "patch": (SDE(solver="patch", C=np.inf, tol=0.01, constraints="inequality"), X),
+    "robust frame": (
+        SDE(robust=True).set_output(transform="pandas"),
+        pd.DataFrame(X, columns=list("xyz")),
+    ),
+    "table": (SDE(metric="precomputed"), cdist(X, X)),
+    "graph": (SDE(metric="precomputed"), kneighbors_graph(X, 8, mode="distance")),
+    "sparse": (
+        SDE(metric="cosine"),
+        sparse.hstack([sparse.csr_array(X), sparse.csr_array((80, 5000))]),
+    ),
+    "metric": (SDE(metric="chebyshev", C=100, random_state=np.random.RandomState(0)), X),
+    "landmark": (LandmarkSDE(n_landmarks=np.int64(20)), X),
+    "factorized": (LandmarkSDE(n_landmarks=8, method="factorized"), X),
+    "stream": (IncrementalSDE(robust=True), X),
+    "kernel": (SDEKernel(), X),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_saved_model_comes_back_whole(case, tmp_path):
+    model, rows = CASES[case]
+    model.fit(rows).save(tmp_path / "model")
+    for restored in (lsde.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert repr(restored).split("random_state")[0] == repr(model).split("random_state")[0]
+        assert type(restored.transform(rows)) is type(model.transform(rows))
+        np.testing.assert_array_equal(restored.transform(rows), model.transform(rows))
+        left, right = (getattr(m, "embedder_", m) for m in (restored, model))
+        np.testing.assert_array_equal(left.kernel(), right.kernel())
+        for name in (name for name in dir(right) if name[0] != "_" and name.endswith("_")):
+            np.testing.assert_equal(getattr(left, name, None), getattr(right, name, None))
+    with np.load(tmp_path / "model", allow_pickle=False) as archive:
+        assert all(array.dtype != object for array in archive.values())
+
+
+@pytest.mark.parametrize("options", [{}, {"keep_history": False}, {"robust": True}])
+def test_a_stream_resumes_as_if_never_stopped(options, tmp_path):
+    steady, resumed = IncrementalSDE(**options), IncrementalSDE(**options)
+    for batch in np.split(roll(3000), [1, 40, 600, 620, 1500, 1501, 1700, 2500]):
+        steady.partial_fit(batch)
+        resumed.partial_fit(batch).save(tmp_path / "stream.npz")
+        resumed = lsde.load(tmp_path / "stream.npz")
+    np.testing.assert_array_equal(resumed.embedding_, steady.embedding_)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.lsde")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_files_of_every_format_version_still_open(path):
+    model, expected = lsde.load(path), np.load(path.with_suffix(".npz"))
+    np.testing.assert_allclose(model.transform(expected["rows"]), expected["output"], atol=1e-7)
+    np.testing.assert_allclose(
+        getattr(model, "embedder_", model).kernel().trace(), expected["trace"]
+    )
+    if hasattr(model, "partial_fit"):
+        seen = model.n_samples_seen_
+        assert len(model.partial_fit(expected["rows"]).embedding_) == seen + len(expected["rows"])
+
+
+def test_the_current_format_version_has_saved_files():
+    assert len(list(SAVED.glob(f"version_{lsde.storage.FORMAT_VERSION}/*.lsde"))) >= 4
+
+
+def test_joblib_memory_maps_load_in_a_new_process(tmp_path):
+    models = [make().fit(X) for make in MODES.values()]
+    joblib.dump((models, X + 0.1), tmp_path / "models")
+    code = (
+        "import joblib, numpy; models, X = joblib.load('models', mmap_mode='r');"
+        "[m.kernel() for m in models]; numpy.save('out', [m.transform(X) for m in models]);"
+        "models[-1].partial_fit(X[:2])"
+    )
+    run_python("-c", code, cwd=tmp_path)
+    np.testing.assert_allclose(
+        np.load(tmp_path / "out.npy"), [m.transform(X + 0.1) for m in models]
+    )
+
+
+def test_a_process_killed_while_saving_leaves_the_previous_file(tmp_path):
+    (model := SDE().fit(X)).save(tmp_path / "model")
+    code = (
+        "import lsde, numpy, os; model = lsde.load('model')\n"
+        "def die(file, **arrays): file.write(b'PK half'); file.flush(); os._exit(9)\n"
+        "numpy.savez = die; model.save('model')"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 9
+    np.testing.assert_array_equal(lsde.load(tmp_path / "model").embedding_, model.embedding_)
+
+
+def test_a_failed_save_leaves_nothing_behind(tmp_path):
+    with pytest.raises(NotFittedError):
+        SDE().save(tmp_path / "model")
+    with pytest.raises(ValueError, match="pickle"):
+        SDE(metric=lambda a, b: np.linalg.norm(a - b)).fit(X[:10]).save(tmp_path / "model")
+    (tmp_path / "folder").mkdir()
+    with pytest.raises(IsADirectoryError):
+        SDE().fit(X).save(tmp_path / "folder")
+    assert [path.name for path in tmp_path.iterdir()] == ["folder"]
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "model.npz"
+    (model := SDE(solver="patch").fit(X[:20])).save(path)
+    return path, model
+
+
+def test_foreign_altered_and_newer_files(saved, tmp_path):
+    arrays, path = dict(np.load(saved[0])), tmp_path / "other.npz"
+    for content, complaint in [
+        ({"X": X}, "not a model"),
+        ({"X": np.array([print], object)}, "not a model"),
+        (arrays | {"array_0": arrays["array_0"] + 1}, "checksum"),
+        (arrays | {"lsde_format_version": 99}, "version 99.*upgrade"),
+    ]:
+        np.savez(path, **content)
+        with pytest.raises(ValueError, match=complaint):
+            lsde.load(path)
+
+
+@pytest.mark.parametrize("shape", [(10**12,), (-(10**12),), (10**8,)])
+def test_a_lying_header_allocates_nothing(shape, tmp_path):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "<f8", "fortran_order": False, "shape": shape}
+    )
+    with zipfile.ZipFile(tmp_path / "liar", "w") as archive:
+        archive.writestr("array_0.npy", header.getvalue())
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="larger than the file"):
+        lsde.load(tmp_path / "liar")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+@settings(max_examples=400)
+@given(st.randoms(), st.sampled_from(["flip", "cut", "splice"]))
+def test_fuzzed_files_load_intact_or_fail_clearly(saved, random, damage):
+    (path, model), content = saved, bytearray(saved[0].read_bytes())
+    at = random.randrange(len(content))
+    if damage == "flip":
+        content[at] ^= random.randrange(1, 256)
+    else:
+        content[at : None if damage == "cut" else at + random.randrange(64)] = random.randbytes(3)
+    path.with_name("fuzzed").write_bytes(content)
+    try:
+        restored = lsde.load(path.with_name("fuzzed"))
+    except ValueError as error:
+        assert "fuzzed" in str(error)
+    else:
+        np.testing.assert_array_equal(restored.kernel(), model.kernel())

@@ -1,0 +1,144 @@
+"""IncrementalSDE."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy.linalg import orthogonal_procrustes
+from support import assert_same_shape, roll, roll_truth
+
+from lsde import SDE, IncrementalSDE, datasets
+from lsde.metrics import procrustes_error
+from lsde.modes import stream
+
+
+def sheet(n, ordered=False, **options):
+    X, truth = datasets.make_swiss_roll(n, random_state=4, **options)
+    order = np.argsort(truth[:, 0]) if ordered else np.arange(n)
+    return X[order], truth[order]
+
+
+def feed(model, X, batches):
+    for batch in np.array_split(X, batches):
+        model.partial_fit(batch)
+    return model
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_the_map_grows_in_a_stable_frame(ordered):
+    X, truth = sheet(20_000, ordered, hole=True, n_noise_features=20)
+    model = IncrementalSDE().partial_fit(X[:2000])
+    for end in range(2500, 20_001, 500):
+        before = model.transform(X[: end - 500 : 20])
+        after = model.partial_fit(X[end - 500 : end]).transform(X[: end - 500 : 20])
+        turn = orthogonal_procrustes(after - after.mean(axis=0), before - before.mean(axis=0))[0]
+        np.testing.assert_allclose(turn, np.eye(2), atol=0.02)
+        moved = np.sqrt(((after - before) ** 2).sum(axis=1).mean())
+        assert model.drift_ == pytest.approx(moved, rel=0.5, abs=0.05)
+        if end >= 10_000:
+            assert procrustes_error(truth[: end - 500 : 20], after) < 0.02
+    assert procrustes_error(truth, model.embedding_) < 0.01
+    assert model.n_solves_ < 12
+    assert model.intrinsic_dimension_ == 2
+
+
+@pytest.mark.parametrize("batches", [8, [1, 2, 3, 5, 20, 21, 100, 300]])
+def test_small_batches_approach_the_batch_fit(batches):
+    model = feed(IncrementalSDE(), roll(400), batches)
+    assert procrustes_error(SDE().fit_transform(roll(400)), model.embedding_) < 0.05
+
+
+def test_single_rows_extend_the_map_by_minors():
+    X, truth = sheet(2500, ordered=True)
+    model = feed(IncrementalSDE().fit(X[:2350]), X[2350:], 150)
+    assert model.n_solves_ == 1
+    assert procrustes_error(truth, model.embedding_) < 0.015
+    anchors = model.embedding_[model.anchor_indices_]
+    np.testing.assert_allclose(
+        model.eigenvalues_[:2], np.linalg.eigvalsh(np.cov(anchors.T) * (len(anchors) - 1))[::-1]
+    )
+
+
+def test_known_ground_changes_nothing():
+    X = sheet(3000)[0]
+    model = IncrementalSDE().fit(X)
+    before, near = model.embedding_, X[model.anchor_indices_[:5]] + 0.01
+    assert (model.distance_to_data(near) < model.cover_radius_).all()
+    assert model.partial_fit(near).drift_ == 0
+    np.testing.assert_array_equal(model.embedding_[:3000], before)
+
+
+@pytest.mark.parametrize("gap", [3, 25])
+def test_separate_pieces_are_joined_by_later_rows(gap):
+    X, truth = sheet(8000)
+    side = np.digitize(truth[:, 0], [40, 40 + gap])
+    order = np.concatenate([np.flatnonzero(side == part) for part in (0, 2, 1)])
+    model = IncrementalSDE()
+    for part in (0, 2, 1):
+        feed(model, X[side == part], 3)
+    assert procrustes_error(truth[order], model.embedding_) < 0.02
+
+
+def test_a_loop_closes():
+    X, circle = datasets.make_trefoil(900, random_state=0)
+    assert procrustes_error(circle, feed(IncrementalSDE(), X, 30).embedding_) < 0.05
+
+
+def test_a_batch_with_no_old_neighbours():
+    model = IncrementalSDE().fit(roll(100)).partial_fit(roll(100) + 1000)
+    first, second = np.split(model.embedding_, 2)
+    assert np.linalg.norm(first.mean(axis=0) - second.mean(axis=0)) > 1000
+
+
+@pytest.mark.parametrize("k", [5, "auto"])
+def test_refine_matches_the_exact_solve(k):
+    X = sheet(600, n_noise_features=5)[0]
+    model, exact = feed(IncrementalSDE(n_neighbors=k), X, 6).refine(), SDE(n_neighbors=k).fit(X)
+    assert model.certificate_.trace == pytest.approx(exact.certificate_.trace, rel=1e-6)
+    assert model.certificate_.scope == "all"
+    assert_same_shape(model.embedding_, exact.embedding_, 1e-6)
+    assert model.partial_fit(X[:20] + 0.3).embedding_.shape == (620, 2)
+
+
+def test_refine_uses_landmarks_past_its_budget():
+    model = IncrementalSDE().fit(roll(25_000)).refine()
+    assert model.certificate_.scope == "landmarks"
+    assert procrustes_error(roll_truth(25_000), model.embedding_) < 0.01
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_without_history_the_state_stays_bounded(robust):
+    X, truth = sheet(40_000)
+    model = feed(IncrementalSDE(keep_history=False, max_anchors=1000, robust=robust), X[:8000], 4)
+    early = len(pickle.dumps(model))
+    assert len(pickle.dumps(feed(model, X[8000:], 16))) < 1.3 * early
+    assert procrustes_error(truth[model.kept_indices_], model.embedding_) < 0.02
+    assert procrustes_error(truth, model.refine().transform(X)) < 0.02
+
+
+def test_a_failed_batch_leaves_the_model_as_it_was(monkeypatch):
+    model = IncrementalSDE().fit(roll(100))
+    before = pickle.dumps(model)
+    for bad in (np.full((3, 3), np.nan), np.ones((3, 4)), np.ones((0, 3))):
+        with pytest.raises(ValueError, match=r"NaN|features|0 sample"):
+            model.partial_fit(bad)
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(stream, "align", interrupt)
+    for call in (
+        model.refine,
+        lambda: model.partial_fit(roll(3, 1)),
+        lambda: model.partial_fit(roll(99, 1)),
+    ):
+        with pytest.raises(KeyboardInterrupt):
+            call()
+    assert pickle.dumps(model) == before
+
+
+def test_what_cannot_change_mid_stream_says_so():
+    model = IncrementalSDE().fit(roll(50)).set_params(n_components=3)
+    with pytest.raises(ValueError, match="n_components was 2"):
+        model.partial_fit(roll(5, seed=1))
+    assert model.fit(roll(20)).embedding_.shape == (20, 3)

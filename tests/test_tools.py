@@ -1,0 +1,89 @@
+"""Data sets, metrics and plots."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+from support import cloud, every_mode, roll
+
+from lsde import SDE, datasets, plot
+from lsde.metrics import edge_distortion, procrustes_error
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        datasets.make_swiss_roll,
+        datasets.make_s_curve,
+        datasets.make_serpentine,
+        datasets.make_trefoil,
+    ],
+)
+def test_true_coordinates_keep_local_distances(make):
+    X, truth = make(3000, n_noise_features=4, noise=0.3, random_state=0)
+    assert edge_distortion(X[:, :3], truth) < 0.005
+    assert X[:, 3:].std() == pytest.approx(0.3, rel=0.05)
+
+
+def test_a_hole_is_empty():
+    truth = datasets.make_swiss_roll(2000, hole=True, random_state=0)[1]
+    assert len(truth) == 2000
+    assert np.linalg.norm(truth - truth.mean(axis=0), axis=1).min() > 3.5
+
+
+def test_metrics_on_known_cases():
+    square = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
+    assert procrustes_error(square, 3 * square[:, ::-1] + 7) == pytest.approx(0, abs=1e-12)
+    assert procrustes_error(square, square[:, 0]) == pytest.approx(0.5**0.5)
+    assert procrustes_error(square, 0 * square) == 1
+    assert edge_distortion(square, 1.1 * square) == pytest.approx(0.1)
+    assert edge_distortion(square, 1.1 * square, rescale=True) == pytest.approx(0, abs=1e-12)
+    assert edge_distortion(square, square * [1, 0], [[0, 1]]) == 1
+
+
+@pytest.fixture
+def ax():
+    figure, ax = plt.subplots()
+    yield ax
+    figure.canvas.draw()
+    plt.close("all")
+
+
+@every_mode
+@pytest.mark.parametrize("color", ["strain", "weight"])
+def test_the_graph_plot_draws_each_rod_with_its_value(make, color, ax):
+    model = make().fit(roll(80))
+    [rods] = plot.graph(model, color, ax=ax).collections
+    values = model.edge_strain_ if color == "strain" else model.edge_weights_
+    strongest = np.abs(values).argmax()
+    assert len(rods.get_segments()) == len(values)
+    assert rods.get_array()[-1] == values[strongest]
+    np.testing.assert_array_equal(
+        rods.get_segments()[-1], model.embedding_[model.edges_[strongest]]
+    )
+
+
+def test_embedding_plots(ax):
+    model = SDE(1).fit(roll(40))
+    assert plot.embedding(model, np.arange(40), ax=ax) is ax
+    np.testing.assert_array_equal(ax.collections[0].get_offsets()[:, :1], model.embedding_)
+    assert len(plot.embedding(model, ["a", "b"] * 20).get_legend().get_texts()) == 2
+    plot.thumbnails(cloud(40, 2), cloud(40, 12).reshape(40, 3, 4), count=5, ax=ax)
+    assert pdist([picture.xy for picture in ax.artists]).min() > 1
+    with pytest.raises(ValueError, match="one picture for each"):
+        plot.thumbnails(model, cloud(40))
+
+
+def test_spectra_agree_between_a_model_and_its_kernel(ax):
+    model = SDE().fit(cloud(40))
+    plot.spectra({"model": model, "kernel": model.kernel() + 5}, ax=ax)
+    widths = np.reshape([bar.get_width() for bar in ax.patches], (2, -1))
+    np.testing.assert_allclose(widths[0], widths[1], atol=1e-8)
+    assert widths[0].sum() == pytest.approx(1)
+
+
+def test_the_convergence_plot_ends_within_tolerance(ax):
+    model = SDE().fit(cloud(40))
+    gaps = plot.convergence(model, ax=ax).lines[0].get_ydata()
+    assert len(gaps) == model.n_iter_
+    assert gaps[-1] <= 1e-4 < gaps[0]
