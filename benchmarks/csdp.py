@@ -1,6 +1,5 @@
 """Run the rigid unfolding problem through the CSDP command (Debian: coinor-csdp)."""
 
-import os
 import re
 import subprocess
 import tempfile
@@ -8,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from common import peak_megabytes
 
 # CSDP reads its parameters by position, so the order matters.
 PARAMETERS = "axtol={tol}\natytol={tol}\nobjtol={tol}\n"
@@ -33,8 +33,9 @@ def solve(n, edges, lengths, tol=1e-4):
         start = time.perf_counter()
         command = ["csdp", "problem.dat-s"]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
-            output = process.stdout.read()
-            usage = os.wait4(process.pid, 0)[2]
+            output, megabytes = "", 0
+            for line in process.stdout:  # CSDP prints after each iteration
+                output, megabytes = output + line, max(megabytes, peak_megabytes(process.pid))
         seconds = time.perf_counter() - start
     primal, dual = (
         float(re.search(rf"{side} objective value: (\S+)", output)[1])
@@ -42,8 +43,7 @@ def solve(n, edges, lengths, tol=1e-4):
     )
     return {
         "seconds": seconds,
-        "megabytes": usage.ru_maxrss / 1024,
+        "megabytes": megabytes,
         "trace": primal * n * unit,
         "gap": (dual - primal) / primal,
-        "iterations": output.count("Iter:") - 1,
     }

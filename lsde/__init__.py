@@ -1,5 +1,8 @@
 """Fast, certified semidefinite embedding (maximum variance unfolding)."""
 
+from importlib import import_module
+from types import ModuleType
+
 from lsde import datasets, limits, metrics, study
 from lsde.estimators.exact import SDE
 from lsde.estimators.incremental import IncrementalSDE
@@ -26,3 +29,10 @@ __all__ = [
     "metrics",
     "study",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """``lsde.plot`` needs matplotlib, so it is imported on first use."""
+    if name == "plot":
+        return import_module("lsde.plot")
+    raise AttributeError(f"module 'lsde' has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """Array types and the few index manipulations that several stages share."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,3 +50,20 @@ def adjacency(n: int, edges: Array, values: Array) -> sparse.csr_array:
     i, j = edges.T.astype(np.int32)
     ends = np.concatenate([i, j]), np.concatenate([j, i])
     return sparse.csr_array((np.concatenate([values, values]), ends), shape=(n, n))
+
+
+def length_error(true: Array, found: Array) -> float:
+    """The RMS error in some lengths, relative to their RMS."""
+    return float(np.linalg.norm(found - true) / (np.linalg.norm(true) or 1))
+
+
+def split_indices(indices: Array, sizes: Sequence[int]) -> list[Array]:
+    """Ascending row numbers, as places within consecutive blocks of these sizes."""
+    starts = offsets(np.array(sizes))
+    parts = np.split(indices, np.searchsorted(indices, starts[1:-1]))
+    return [part - start for part, start in zip(parts, starts)]
+
+
+def row_width(rows: Rows) -> int:
+    """Stored entries in a typical row."""
+    return rows.nnz // rows.shape[0] + 1 if sparse.issparse(rows) else rows.shape[1]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows, offsets, slices, stack
+from lsde.arrays import Array, Rows, slices, split_indices, stack
 from lsde.distributed import Workers, is_dask_array, opaque, run_task
 
 LARGEST = 1e75  # squared distances are squared again
@@ -55,10 +55,8 @@ def take_rows(X: Rows, indices: Array, workers: Workers) -> Rows:
         return X if len(indices) == X.shape[0] else X[indices]
     import dask
 
-    starts = offsets(np.array(X.chunks[0]))
-    wanted = np.split(indices, np.searchsorted(indices, starts[1:-1]))
-    parts = zip(X.to_delayed().ravel(), wanted, starts)
-    picks = [dask.delayed((block, rows - start)) for block, rows, start in parts if len(rows)]
+    parts = zip(X.to_delayed().ravel(), split_indices(indices, X.chunks[0]))
+    picks = [dask.delayed((block, rows)) for block, rows in parts if len(rows)]
     return stack(workers.map(_pick, None, picks, "Sampling"))
 
 

@@ -6,17 +6,15 @@ import numpy as np
 from scipy import sparse
 
 from lsde.arrays import Array, Rows, dense, slices
-from lsde.graph.neighbors import Neighbors
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import EuclideanPoints, Points, gram_from_distances
-from lsde.graph.precomputed import DistanceGraph, DistanceTable
 
-NEIGHBORS = 12
 _RIDGE = 0.01
 _WIDEST = 200  # neighbours to try when the nearest all tie
 _BLOCK_ROWS = 2048
 
 
-def affine_weights(gram: Array, distances: Array, horizon: Array) -> Array:
+def _affine_weights(gram: Array, distances: Array, horizon: Array) -> Array:
     """Minimise |x - sum w_j x_j|^2 + 0.01 sum (w_j r_j / (1 - r_j / horizon))^2 with sum w = 1.
 
     A weight fades to 0 as its point reaches the horizon and rises to 1 as x reaches its point, so
@@ -64,13 +62,13 @@ class Chart:
         return sparse.csr_array(weights * ~tied[:, None] + wider)
 
     def weights_over(self, queries: Rows, found: Neighbors, horizon: Array) -> sparse.csr_array:
-        if isinstance(self.points, DistanceGraph):  # only the map knows how its points are spaced
+        if not self.points.complete:  # only the map knows how its points are spaced
             placed = self.coordinates[found.indices]
             apart = np.linalg.norm(placed[:, :, None] - placed[:, None], axis=-1)
             gram = gram_from_distances(found.distances, apart)
         else:
             gram = self.points.gram(queries, *found)
-        weights = affine_weights(gram, found.distances, horizon)
+        weights = _affine_weights(gram, found.distances, horizon)
         n, k = weights.shape
         entries = weights.ravel(), found.indices.ravel(), np.arange(n + 1) * k
         return sparse.csr_array(entries, shape=(n, len(self.points)))
@@ -80,7 +78,7 @@ class Chart:
 
     def invert(self, coordinates: Array) -> Array:
         """The same construction the other way: from the map to rows."""
-        if isinstance(self.points, DistanceGraph | DistanceTable):
+        if not self.points.has_coordinates:
             raise ValueError(
                 "inverse_transform needs rows to interpolate, and metric='precomputed' gives none. "
                 "Fit on the rows themselves."

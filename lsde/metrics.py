@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import procrustes
 from sklearn.utils import check_array, check_consistent_length
 
-from lsde.arrays import Array, edge_lengths
+from lsde.arrays import Array, edge_lengths, length_error
 from lsde.graph.edges import unique_edges
 from lsde.graph.neighbors import Search
 from lsde.graph.points import points_from_rows
@@ -48,10 +48,6 @@ def edge_distortion(
     if rescale and found.any():
         found *= (found @ true) / (found @ found)
     return length_error(true, found)
-
-
-def length_error(true: Array, found: Array) -> float:
-    return float(np.linalg.norm(found - true) / (np.linalg.norm(true) or 1))
 
 
 def _columns(values: ArrayLike) -> Array:

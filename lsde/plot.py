@@ -32,7 +32,7 @@ def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatte
         check_consistent_length(points, color)
         color = np.asarray(color)
     if np.ndim(color) and color.dtype.kind in "OSU":
-        for label in np.unique(color):
+        for label in np.unique(color := color.astype(str)):
             ax.scatter(*points[color == label].T, label=str(label), **style)
         ax.legend()
     else:
@@ -91,6 +91,7 @@ def graph(model: Any, color: str = "strain", *, ax: Axes | None = None) -> Axes:
     """Draw the rods of a fitted model on its map, coloured by "strain" or dual "weight"."""
     if color not in ("strain", "weight"):
         raise ValueError(f"color must be 'strain' or 'weight', not {color!r}.")
+    model = _embedder(model)
     values = model.edge_strain_ if color == "strain" else model.edge_weights_
     points, order = _plane(model), np.argsort(np.abs(values))
     ends = model.edges_[order]
@@ -112,6 +113,7 @@ def graph(model: Any, color: str = "strain", *, ax: Axes | None = None) -> Axes:
 def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
     """The solver's gap and infeasibility at each iteration, and the gap that was proven."""
     ax = ax or plt.subplots(layout="constrained")[1]
+    model = _embedder(model)
     for name in ("gap", "infeasibility"):
         values = model.convergence_[name]
         ax.plot(np.arange(len(values)) + 1, np.where(values > 0, values, np.nan), ".-", label=name)
@@ -128,14 +130,18 @@ def _map_axes(ax: Axes | None) -> Axes:
     return ax
 
 
+def _embedder(model: Any) -> Any:
+    return getattr(model, "embedder_", model)
+
+
 def _plane(model: Any) -> Array:
-    points = check_array(model.embedding_ if isinstance(model, BaseEstimator) else model)
+    points = check_array(_embedder(model).embedding_ if isinstance(model, BaseEstimator) else model)
     return np.pad(points, ((0, 0), (0, 1)))[:, :2]
 
 
 def _shares(kernel: Any) -> Array:
     if isinstance(kernel, BaseEstimator):
-        return kernel.explained_variance_ratio_
+        return _embedder(kernel).explained_variance_ratio_
     values = np.asarray(kernel, float)
     if values.ndim == 2:
         centred = values - values.mean(axis=0)

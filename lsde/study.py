@@ -74,10 +74,14 @@ def _run(
     record["seconds"] = time.perf_counter() - start
     record["error"] = procrustes_error(truth[inlier], embedding[inlier])
     kept = getattr(model, "inlier_mask_", np.ones(len(X), bool))
+    scores = getattr(model, "outlier_scores_", None)
+    if len(kept) < len(X):  # a stream that keeps no history
+        scores = -model.score_samples(X)
+        kept = scores <= 1
     record["inliers_kept"] = float(kept[inlier].mean())
     if not inlier.all():
         record["outliers_caught"] = float(1 - kept[~inlier].mean())
-        if (scores := getattr(model, "outlier_scores_", None)) is not None:
+        if scores is not None:
             record["auc"] = float(roc_auc_score(~inlier, scores))
     if hasattr(model, "certificate_"):
         record["status"] = str(model.certificate_.status)

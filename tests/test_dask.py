@@ -85,7 +85,7 @@ def test_a_cluster_does_the_work_and_survives_losing_a_worker(expected, monkeypa
             SDE(n_neighbors=3).fit(X[:1500])
         assert any("lsde_search_block" in str(task["key"]) for task in stream.data)
 
-        def closing_a_worker(*arguments, refine=skeleton.refine):
+        def closing_a_worker(*arguments, refine=skeleton.refine_anchors):
             victim = next(iter(client.nthreads()))
             closer = threading.Timer(0.02, client.retire_workers, [[victim]])
             closer.start()
@@ -93,7 +93,7 @@ def test_a_cluster_does_the_work_and_survives_losing_a_worker(expected, monkeypa
             closer.join()
             return refined
 
-        monkeypatch.setattr(skeleton, "refine", closing_a_worker)
+        monkeypatch.setattr(skeleton, "refine_anchors", closing_a_worker)
         np.testing.assert_allclose(fit(X).embedding_, expected, atol=1e-9)
         assert len(client.nthreads()) == 1
 

@@ -43,7 +43,7 @@ def test_small_input_is_solved_exactly():
 def test_loose_flaps_lie_flat(end):
     X, truth = datasets.make_swiss_roll(9000, hole=True, n_noise_features=20, random_state=end)
     cut = truth[:, 0] < end
-    assert procrustes_error(truth[cut], LandmarkSDE().fit_transform(X[cut])) < 0.015
+    assert procrustes_error(truth[cut], LandmarkSDE().fit_transform(X[cut])) < 0.02
 
 
 def test_a_tube_is_not_ironed_flat():

@@ -18,7 +18,7 @@ def embed(mode, X):
 
 
 def sheet(seed):
-    return datasets.make_s_curve(160, n_noise_features=2, random_state=seed)[0]
+    return datasets.make_s_curve(300, n_noise_features=2, random_state=seed)[0]
 
 
 @modes
@@ -39,7 +39,7 @@ def test_the_embedding_scales_with_the_input(mode, seed, power):
 @modes
 @given(seed=seeds)
 def test_reordering_rows_reorders_the_embedding(mode, seed):
-    X, order = sheet(seed), np.random.default_rng(seed).permutation(160)
+    X, order = sheet(seed), np.random.default_rng(seed).permutation(300)
     assert_same_shape(embed(mode, X[order]), embed(mode, X)[order], 2e-3)
 
 

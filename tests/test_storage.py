@@ -38,7 +38,7 @@ CASES = {
         sparse.hstack([sparse.csr_array(X), sparse.csr_array((80, 5000))]),
     ),
     "metric": (SDE(metric="chebyshev", C=100, random_state=np.random.RandomState(0)), X),
-    "landmark": (LandmarkSDE(n_landmarks=np.int64(20)), X),
+    "landmark": (LandmarkSDE(n_landmarks=20), X),
     "factorized": (LandmarkSDE(n_landmarks=8, method="factorized"), X),
     "stream": (IncrementalSDE(robust=True), X),
     "kernel": (SDEKernel(), X),

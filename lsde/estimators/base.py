@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lsde import limits, storage
 from lsde.arrays import Array, Rows
@@ -80,10 +80,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         X = validate_data(
             self, X, reset=reset, accept_sparse="csr", dtype=floats, ensure_all_finite=False
         )
-        check_values(X)
-        if self.metric == "precomputed":
-            check_non_negative(X, "precomputed distances")
-        return X
+        return check_values(X)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to exactly this path, atomically. ``lsde.load`` reads it."""

@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lsde.estimators.base import Embedder
-from lsde.modes.batch import Metric, fit_exact
+from lsde.graph.points import Metric
+from lsde.modes.batch import fit_exact
 
 
 class SDE(Embedder):

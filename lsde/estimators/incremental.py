@@ -12,11 +12,12 @@ from lsde.blocks import map_rows, take_rows
 from lsde.distributed import Workers
 from lsde.estimators.base import Embedder
 from lsde.estimators.parameters import choice
+from lsde.graph.points import Metric
 from lsde.modes import stream
+from lsde.modes.anchors import SAMPLE_ROWS
 from lsde.modes.atlas import Atlas
-from lsde.modes.batch import Metric, gather_points
 from lsde.modes.frame import principal_axes
-from lsde.modes.skeleton import SAMPLE_ROWS
+from lsde.modes.ground import gather_points
 
 _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 
@@ -38,7 +39,7 @@ class IncrementalSDE(Embedder):
     n_landmarks : int or "auto", default="auto"
         Landmarks in a whole solve, as in ``LandmarkSDE``.
     max_anchors : int, default=2000
-        The anchors are thinned back to this number whenever they pass it by a fifth.
+        The anchors are thinned back to this number whenever new ones take them past it by a fifth.
 
     The other parameters are those of ``SDE``, except that ``metric`` cannot be "precomputed".
 
@@ -105,7 +106,7 @@ class IncrementalSDE(Embedder):
     def refine(self) -> Self:
         """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""
         self._check_unchanged()
-        self._state = stream.refine(self._state, self._settings())
+        self._state = stream.solve_kept_rows(self._state, self._settings())
         return self
 
     def _take_in(self, X: ArrayLike, afresh: bool) -> Self:
@@ -125,7 +126,7 @@ class IncrementalSDE(Embedder):
                 self._state = stream.begin(points, keep_history, settings)
                 self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
             for part in parts:
-                batch = take_rows(rows, part, settings.search.workers)
+                batch = take_rows(rows, part, settings.workers)
                 self._state = stream.absorb(self._state, batch, settings)
         return self
 
@@ -144,7 +145,10 @@ class IncrementalSDE(Embedder):
         return np.concatenate([map_rows(function, atlas, rows, workers, "") for rows in blocks])
 
     def _outlier_scores(self) -> Array:
-        return self._per_kept_row(Atlas.score)
+        scores = self._per_kept_row(Atlas.score)
+        if not self._fitted.history:
+            return scores.clip(max=1)  # only anchors are kept, and those were admitted
+        return self._fitted.gate.overrule(scores, self._per_kept_row(Atlas.distance))
 
     @property
     def embedding_(self) -> Array:

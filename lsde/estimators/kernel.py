@@ -15,9 +15,8 @@ from lsde.estimators.base import Embedder, Model, check_kernel_size
 from lsde.estimators.exact import SDE
 from lsde.estimators.landmark import LandmarkSDE
 from lsde.estimators.parameters import choice, count, positive
-from lsde.graph.points import points_from_rows
+from lsde.graph.points import Metric, points_from_rows
 from lsde.modes.atlas import Atlas
-from lsde.modes.batch import Metric
 
 
 @dataclass(frozen=True)
@@ -101,6 +100,10 @@ class SDEKernel(Model):
         embedder.set_params(**{k: v for k, v in self.get_params().items() if k in vars(embedder)})
         with self._all_or_nothing():
             rows = self._in_memory(X, reset=True)
+            rank = count(vars(self), "n_components", 1, "auto")
+            embedder.set_params(
+                n_components=max(1, min(rank, rows.shape[0] - 1)) if rank else "auto"
+            )
             self._state = Mixture(embedder.fit(rows), points_from_rows(rows, "euclidean").rows)
         return self
 

@@ -6,8 +6,9 @@ from numpy.typing import ArrayLike
 
 from lsde.arrays import Array
 from lsde.estimators.base import Embedder
-from lsde.modes.batch import Metric, fit_landmarks
-from lsde.modes.refinement import Refinement
+from lsde.graph.points import Metric
+from lsde.modes.atlas import Refinement
+from lsde.modes.batch import fit_landmarks
 
 
 class LandmarkSDE(Embedder):
@@ -25,7 +26,8 @@ class LandmarkSDE(Embedder):
         method, 30.
     method : {"skeleton", "factorized"}, default="skeleton"
         "skeleton" joins the landmarks whose cells touch. "factorized" is the classic K = Q L Q'
-        (Weinberger, Packer and Saul, 2005), always solved by SCS.
+        (Weinberger, Packer and Saul, 2005), always solved by SCS. Its rods resist shrinking
+        with a stiffness of at most 10, as so few landmarks cannot meet every length.
     max_anchors : int, default=4000
         More anchors resolve finer folds. At least four are kept for each landmark asked for.
     refine_patches : bool, default=True

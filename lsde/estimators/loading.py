@@ -12,17 +12,16 @@ from lsde.extension import Chart
 from lsde.graph.outliers import Screen
 from lsde.graph.points import EuclideanPoints, MetricPoints
 from lsde.graph.precomputed import DistanceGraph, DistanceTable
-from lsde.modes.admission import Window
-from lsde.modes.atlas import Atlas
+from lsde.modes.admission import Gate
+from lsde.modes.atlas import Atlas, Refinement
 from lsde.modes.batch import Batch
-from lsde.modes.refinement import Refinement
 from lsde.modes.stream import Stream
 from lsde.modes.unfolding import Unfolding
 from lsde.sdp.certificate import Certificate, Solution
 from lsde.sdp.kernel import FactoredKernel, TreeKernel
 
 _ESTIMATORS = SDE, LandmarkSDE, IncrementalSDE, SDEKernel
-_STATES = Batch, Stream, Window, Mixture, Atlas, Chart, Screen, Refinement, Unfolding
+_STATES = Batch, Stream, Gate, Mixture, Atlas, Chart, Screen, Refinement, Unfolding
 _POINTS = EuclideanPoints, MetricPoints, DistanceTable, DistanceGraph
 _SOLUTIONS = Solution, Certificate, FactoredKernel, TreeKernel
 

@@ -1,6 +1,7 @@
 """Check an estimator's parameters and turn them into settings."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,32 +11,20 @@ from sklearn.utils import check_random_state
 from lsde import limits
 from lsde.distributed import Workers
 from lsde.exceptions import ProblemTooLargeError
-from lsde.graph.neighbors import Search
 from lsde.modes.settings import Settings
 from lsde.sdp.problem import Rods
 
 Parameters = Mapping[str, Any]
 _MOST_COMPONENTS = 1000
-_LANDMARK_DEFAULTS: Parameters = {
-    "n_landmarks": "auto",
-    "method": "skeleton",
-    "refine_patches": True,
-    "max_anchors": 4000,
-}
 
 
-def settings_from(parameters: Parameters) -> Settings:
-    """Parameters that an estimator lacks take their defaults."""
-    p = {**_LANDMARK_DEFAULTS, **parameters}
+def settings_from(p: Parameters) -> Settings:
     _check_metric(p["metric"])
     n_jobs = p["n_jobs"]
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+    if not isinstance(n_jobs, Integral | None) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None, -1 or a number of threads, not {n_jobs!r}.")
-    # With no random_state, results repeat all the same.
-    seed = 0 if p["random_state"] is None else check_random_state(p["random_state"]).randint(2**31)
-    search = choice(p, "neighbor_search", "auto", "exact", "approximate")
     equality = choice(p, "constraints", "equality", "inequality") == "equality"
-    settings = Settings(
+    return Settings(
         n_components=count(p, "n_components", 1, "auto", most=_MOST_COMPONENTS),
         n_neighbors=count(p, "n_neighbors", 1, "auto"),
         rods=Rods(positive(p, "C"), choice(p, "loss", "squared", "absolute"), float(equality)),
@@ -43,21 +32,38 @@ def settings_from(parameters: Parameters) -> Settings:
         solver=choice(p, "solver", "auto", "patch", "dense", "scs"),
         tol=positive(p, "tol"),
         max_iter=count(p, "max_iter", 1, None),
-        search=Search(search, int(seed), Workers(p["n_jobs"], bool(p["verbose"]))),
-        n_landmarks=count(p, "n_landmarks", 2, "auto"),
-        method=choice(p, "method", "skeleton", "factorized"),
-        refine_patches=choice(p, "refine_patches", False, True),
-        max_anchors=count(p, "max_anchors", 50) or 0,
+        neighbor_search=choice(p, "neighbor_search", "auto", "exact", "approximate"),
+        seed=_seed(p["random_state"]),
+        workers=Workers(p["n_jobs"], bool(p["verbose"])),
+        **_landmark_settings(p),
     )
-    if (
-        settings.method == "factorized"
-        and (settings.n_landmarks or 0) > limits.FACTORIZED_LANDMARKS
-    ):
-        raise ProblemTooLargeError(
-            f"method='factorized' takes at most {limits.FACTORIZED_LANDMARKS} landmarks. Lower "
-            "n_landmarks or use method='skeleton'."
-        )
-    return settings
+
+
+def _landmark_settings(p: Parameters) -> dict[str, Any]:
+    """Those of the landmark parameters that this estimator has."""
+    checked: dict[str, Any] = {}
+    if "n_landmarks" in p:
+        checked["n_landmarks"] = count(p, "n_landmarks", 2, "auto")
+        checked["max_anchors"] = count(p, "max_anchors", 50)
+    if "method" in p:
+        checked["method"] = choice(p, "method", "skeleton", "factorized")
+        checked["refine_patches"] = choice(p, "refine_patches", False, True)
+        if (
+            p["method"] == "factorized"
+            and (checked["n_landmarks"] or 0) > limits.FACTORIZED_LANDMARKS
+        ):
+            raise ProblemTooLargeError(
+                f"method='factorized' takes at most {limits.FACTORIZED_LANDMARKS} landmarks. Lower "
+                "n_landmarks or use method='skeleton'."
+            )
+    return checked
+
+
+def _seed(random_state: Any) -> int:
+    """None is a fixed seed. A generator is copied, so that not even a failed call advances it."""
+    if random_state is None:
+        return 0
+    return int(deepcopy(check_random_state(random_state)).randint(2**31))
 
 
 def choice(parameters: Parameters, name: str, *options: Any) -> Any:

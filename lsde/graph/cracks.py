@@ -10,10 +10,9 @@ from lsde.arrays import Array, adjacency
 from lsde.graph.edges import pairs_within, unique_edges
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
-from lsde.graph.tangents import local_dimension, step_from_plane
+from lsde.graph.tangents import STEEP, step_from_plane, typical_dimension
 
 _FEW_PATHS = 4  # of three steps; a pair with fewer, and none shorter, is barely linked
-_STEEP = 0.5
 _NEAREST = 6  # the plane at a point is fitted to this many neighbours
 
 
@@ -39,14 +38,14 @@ def _weak_pairs(points: Points, neighbors: Neighbors, pairs: Array) -> tuple[Arr
     linked = adjacency(n, edges, np.ones(len(edges)))
     near = near[~np.isin(near @ [n, 1], edges @ [n, 1])]
     near = near[(linked[near[:, 0]] * linked[near[:, 1]]).sum(axis=1) == 0]
-    near = near[((linked[near[:, 0]] @ linked) * linked[near[:, 1]]).sum(axis=1) < _FEW_PATHS]
+    blocks = np.array_split(near, len(near) // 1000 + 1)  # a hub makes the product wide
+    paths = [((linked[pairs[:, 0]] @ linked) * linked[pairs[:, 1]]).sum(axis=1) for pairs in blocks]
+    near = near[np.concatenate(paths) < _FEW_PATHS]
     if not len(near):
         return near, np.zeros(0, bool)
-    some, closest = neighbors.spread_sample(300), neighbors.first(_NEAREST)
-    gram = points.gram(points.rows[some], neighbors.indices[some], neighbors.distances[some])
-    dimension = local_dimension(gram, np.isfinite(neighbors.distances[some]) + 1e-9)
+    closest, dimension = neighbors.first(_NEAREST), typical_dimension(points, neighbors)
     slopes = [
         step_from_plane(points, closest, np.ones(closest.indices.shape), dimension, way)[1]
         for way in (near, near[:, ::-1])
     ]
-    return near, np.maximum(*slopes) >= _STEEP
+    return near, np.maximum(*slopes) >= STEEP

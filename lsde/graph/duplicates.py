@@ -9,7 +9,6 @@ from lsde.arrays import Array
 from lsde.graph.components import label_components
 from lsde.graph.neighbors import Neighbors, Search
 from lsde.graph.points import Points
-from lsde.graph.precomputed import DistanceGraph
 
 COINCIDENT = 1e-5  # of the typical distance to a neighbour
 _ROUNDING = 1e-8  # of the typical distance between any two points
@@ -41,7 +40,7 @@ def merge_duplicates(points: Points, k: int, search: Search) -> Distinct:
 def _label_identical(points: Points) -> Array:
     """Exact copies go first, because thousands of them would make the search quadratic."""
     rows = points.rows
-    if isinstance(points, DistanceGraph):
+    if not points.complete:
         return label_components(len(points), np.column_stack(rows.tocoo().coords)[rows.data == 0])
     if sparse.issparse(rows):
         bounds = zip(rows.indptr, rows.indptr[1:])

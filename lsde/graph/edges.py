@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from lsde.arrays import Array, adjacency
 from lsde.graph.components import bridges
@@ -20,6 +21,14 @@ class Graph(NamedTuple):
     edges: Array
     distances: Array
     parts: int = 1
+
+    def as_points(self) -> DistanceGraph:
+        return DistanceGraph(adjacency(self.n, self.edges, self.distances), np.arange(self.n))
+
+    def nearest(self, k: int) -> Neighbors:
+        """Each point's k shortest edges."""
+        points = self.as_points()
+        return Neighbors(*points.nearest(points.rows, k))
 
 
 def unique_edges(n: int, pairs: Array) -> Array:
@@ -40,6 +49,12 @@ def pairs_within(cliques: Array) -> Array:
     return cliques[:, np.column_stack(np.triu_indices(cliques.shape[1], 1))].reshape(-1, 2)
 
 
+def within_hops(n: int, edges: Array, hops: int) -> sparse.csr_array:
+    """Which points are at most this many edges apart."""
+    step = adjacency(n, edges, np.ones(len(edges), bool)) + sparse.eye_array(n, dtype=bool)
+    return sparse.linalg.matrix_power(step, hops).tocsr()
+
+
 def connected_graph(points: Points, pairs: Array) -> Graph:
     n = len(points)
     joins = bridges(points, pairs)
@@ -49,8 +64,7 @@ def connected_graph(points: Points, pairs: Array) -> Graph:
 
 def is_realisable(graph: Graph) -> bool:
     """Whether a clique around each point, and a triangle on each edge, fit in Euclidean space."""
-    table = DistanceGraph(adjacency(graph.n, graph.edges, graph.distances), np.arange(graph.n))
-    nearest, reach = table.nearest(table.rows, 8)
+    table, (nearest, reach) = graph.as_points(), graph.nearest(8)
     own = np.arange(graph.n)[:, None]
     clique = np.hstack([own, np.where(np.isfinite(reach), nearest, own)])
     for column in range(2, clique.shape[1]):

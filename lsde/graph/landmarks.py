@@ -1,7 +1,6 @@
 """Landmarks spread along a graph, and the graph of their touching cells."""
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse import csgraph
 
 from lsde.arrays import Array, adjacency
@@ -12,8 +11,8 @@ from lsde.graph.points import Points
 def farthest_points(graph: Graph, count: int) -> Array:
     """Farthest-point sampling by path length. Every prefix is well spread too."""
     paths = adjacency(graph.n, graph.edges, graph.distances)
-    seed = graph.edges[graph.distances.argmin(), 0]
-    chosen = [csgraph.dijkstra(paths, indices=seed).argmax()]
+    seed = graph.edges[graph.distances.argmin()]
+    chosen = [csgraph.dijkstra(paths, indices=seed, min_only=True).argmax()]
     distance = csgraph.dijkstra(paths, indices=chosen[0])
     while len(chosen) < min(count, graph.n):
         chosen.append(distance.argmax())
@@ -46,9 +45,3 @@ def cell_graph(points: Points, graph: Graph, landmarks: Array) -> Graph:
     straight = points.between(*landmarks[edges].T)
     distances = np.where(np.isfinite(straight), straight, routes[order[shortest]])
     return Graph(count, edges, distances, graph.parts)
-
-
-def within_hops(graph: Graph, hops: int) -> sparse.csr_array:
-    """Which points are at most this many edges apart."""
-    step = adjacency(graph.n, graph.edges, np.ones(len(graph.edges), bool))
-    return sparse.linalg.matrix_power(step + sparse.eye_array(graph.n, dtype=bool), hops).tocsr()

@@ -9,7 +9,8 @@ from lsde.arrays import Array, slices
 from lsde.distributed import Workers
 from lsde.graph.points import EuclideanPoints, Points
 
-APPROXIMATE_ABOVE = 5e12  # rows^2 x (columns + 100) at which pynndescent repays its compilation
+APPROXIMATE_ABOVE = 5e12  # rows^2 x (columns + 50) at which pynndescent repays its compilation
+NEIGHBORS = 12  # enough to fit a plane or an affine combination
 _BLOCK_ROWS = 1024
 _TIE = 1e-9  # relative difference below which two distances count as equal
 
@@ -22,6 +23,9 @@ class Neighbors(NamedTuple):
 
     def first(self, k: int) -> "Neighbors":
         return Neighbors(self.indices[:, :k], self.distances[:, :k])
+
+    def take(self, rows: Array) -> "Neighbors":
+        return Neighbors(self.indices[rows], self.distances[rows])
 
     def pairs(self) -> tuple[Array, Array]:
         """Every (point, neighbour) pair, with its distance."""

@@ -8,17 +8,17 @@ import numpy as np
 from lsde.arrays import Array, Rows
 from lsde.distributed import Workers
 from lsde.graph.components import label_components
-from lsde.graph.neighbors import Neighbors
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
-from lsde.graph.survey import NEIGHBORS, Survey, closeness, survey_block, survey_rows
-from lsde.graph.tangents import local_dimension, step_from_plane
+from lsde.graph.survey import Survey, closeness, survey_block, survey_rows
+from lsde.graph.tangents import STEEP, local_dimension, step_from_plane
 
+CONFIDENT = 0.7  # a score low enough for a row to carry the map
 _CROWDED = 0.65  # share of the points that is trusted at first for being crowded
 _FLAT = 0.2  # others are trusted at first if they are this close to a plane, relative to its size
 _PASSES = 3
 _DEVIATIONS = 4  # how far above the usual height a point may lie
 _HARMLESS = 0.15  # a height that is always allowed, relative to the neighbourhood's radius
-_STEEP = 0.5
 _DISOWNED = 0.2  # share of a point's neighbours whose planes it may leave
 _SCRAP = 0.02  # share of the points below which a separate component is not part of the manifold
 
@@ -100,7 +100,7 @@ def _sure_inliers(points: Points, neighbors: Neighbors, workers: Workers) -> tup
     crowded = sparseness <= np.quantile(sparseness, _CROWDED)
     # Evenly spaced ranks pick a sample that does not depend on the order of the rows.
     some = np.argsort(sparseness)[: crowded.sum() : len(points) // 400 + 1]
-    sample = Neighbors(*(figures[some] for figures in neighbors))
+    sample = neighbors.take(some)
     dimension = local_dimension(points.gram(points.rows[some], *sample), closeness(sample))
     survey = survey_rows(points, points.rows, dimension, workers)
     flat = np.maximum(survey.roughness(dimension), survey.height / reach) < _FLAT
@@ -119,7 +119,7 @@ def _inspect_edges(points: Points, dimension: int, workers: Workers) -> _Edges:
     screen, own = Screen.from_survey(survey, dimension), np.arange(len(points))[:, None]
 
     def steep(start: Array, heights: Array, slopes: Array) -> Array:
-        return (heights > 1.5 * screen.heights[start]) & (slopes > _STEEP)
+        return (heights > 1.5 * screen.heights[start]) & (slopes > STEEP)
 
     leaves = steep(own, survey.heights, survey.slopes)
     reverse = survey.indices[survey.indices] == own[:, :, None]

@@ -3,17 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import normalize
 
-from lsde.arrays import Array, Rows, dense, slices, squared_norms, stack
+from lsde.arrays import Array, Rows, dense, row_width, slices, squared_norms, stack
 from lsde.graph.search import BLOCK_ENTRIES, EuclideanIndex, least
 
+Metric: TypeAlias = str | Callable[..., float]
 EUCLIDEAN_METRICS = ("euclidean", "l2", "minkowski", "nan_euclidean", "cosine")
+_SPARSE_METRICS = ("cityblock", "l1", "manhattan")
 _SPARSE_COLUMNS, _SPARSE_ENTRIES = 2000, 4e7  # sparse input past either stays sparse
 
 
@@ -22,14 +24,12 @@ class Points(ABC):
     """``rows`` holds the points in the form that queries take after ``adapt``."""
 
     rows: Rows
+    complete: ClassVar[bool] = True  # whether the distance between any two points is known
+    has_coordinates: ClassVar[bool] = True
+    euclidean: ClassVar[bool] = False  # whether the distances surely fit a configuration
 
     def __len__(self) -> int:
         return self.rows.shape[0]
-
-    @property
-    def euclidean(self) -> bool:
-        """Whether the distances are certain to fit a configuration of points."""
-        return False
 
     def take(self, indices: Array) -> Self:
         return replace(self, rows=self.rows[indices])
@@ -49,6 +49,9 @@ class Points(ABC):
     @abstractmethod
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
         """Indices and distances of the k <= n nearest points, nearest first."""
+
+    def known_pairs(self) -> Array:
+        return np.column_stack(np.triu_indices(len(self), 1))
 
     def queries_for(self, subset: Array) -> Rows:
         """All the points, as queries to ``self.take(subset)``."""
@@ -84,8 +87,7 @@ def _lengths(left: Rows, i: Array, right: Rows, j: Array) -> Array:
     """|left[i] - right[j]|, by subtraction, a block at a time."""
     i, j = np.broadcast_arrays(i, j)
     a, b, squared = i.ravel(), j.ravel(), np.empty(i.size)
-    width = right.nnz // right.shape[0] + 1 if sparse.issparse(right) else right.shape[1]
-    for block in slices(i.size, 100_000 // width):
+    for block in slices(i.size, 100_000 // row_width(right)):
         offsets = left[a[block]] - right[b[block]]
         is_sparse = sparse.issparse(offsets)
         squared[block] = (offsets * offsets).sum(axis=1) if is_sparse else squared_norms(offsets)
@@ -97,16 +99,13 @@ class EuclideanPoints(Points):
     """Dense or sparse rows. ``spherical`` ones have unit length, which gives the cosine metric."""
 
     spherical: bool = False
+    euclidean: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_index", EuclideanIndex(self.rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return EuclideanPoints, (self.rows, self.spherical)  # the index is rebuilt, never stored
-
-    @property
-    def euclidean(self) -> bool:
-        return True
 
     def adapt(self, rows: Rows) -> Rows:
         rows = super().adapt(rows)
@@ -140,7 +139,7 @@ class EuclideanPoints(Points):
 class MetricPoints(Points):
     """Rows under any other metric that scikit-learn knows."""
 
-    metric: str | Callable[..., float]
+    metric: Metric
 
     def _table(self, left: Rows, right: Rows) -> Array:
         table = pairwise_distances(left, right, metric=self.metric)
@@ -173,10 +172,20 @@ def nearest_in_table(table: Array, k: int) -> tuple[Array, Array]:
     return _in_order(indices, np.take_along_axis(table, indices, 1))
 
 
-def points_from_rows(rows: Rows, metric: str | Callable[..., float]) -> Points:
+def points_from_rows(rows: Rows, metric: Metric) -> Points:
     """Copy rows of coordinates into a point set. Only large sparse input stays sparse."""
     n, columns = rows.shape
-    if sparse.issparse(rows) and (columns > _SPARSE_COLUMNS or n * columns > _SPARSE_ENTRIES):
+    large = sparse.issparse(rows) and (columns > _SPARSE_COLUMNS or n * columns > _SPARSE_ENTRIES)
+    if (
+        large
+        and metric not in EUCLIDEAN_METRICS + _SPARSE_METRICS
+        and n * columns > _SPARSE_ENTRIES
+    ):
+        raise ValueError(
+            f"metric={metric!r} needs dense rows, and this sparse input is too large to convert "
+            "unasked. Pass X.toarray(), or use the Euclidean, cosine or Manhattan metric."
+        )
+    if large and metric in EUCLIDEAN_METRICS + _SPARSE_METRICS:
         rows = sparse.csr_array(rows, dtype=np.float64, copy=True)
     else:
         rows = np.array(dense(rows), dtype=np.float64, order="C")

@@ -1,10 +1,11 @@
 """Points known only by their distances: a full table, or the edges of a graph."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.validation import check_non_negative
 
 from lsde.arrays import Array, Rows, adjacency, spans
 from lsde.graph.points import Points, nearest_in_table
@@ -17,6 +18,7 @@ class DistanceTable(Points):
     """Rows of distances to all training points, of which ``columns`` are this set's."""
 
     columns: Array
+    has_coordinates: ClassVar[bool] = False
 
     def take(self, indices: Array) -> Self:
         return replace(self, rows=self.rows[indices], columns=self.columns[indices])
@@ -24,7 +26,7 @@ class DistanceTable(Points):
     def adapt(self, rows: Rows) -> Rows:
         if sparse.issparse(rows):
             raise ValueError("The model was fitted on dense distances, so give it dense ones.")
-        return super().adapt(rows)
+        return super().adapt(_non_negative(rows))
 
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
         return nearest_in_table(queries[:, self.columns], k)
@@ -41,8 +43,10 @@ class DistanceGraph(Points):
     """
 
     nodes: Array
+    complete: ClassVar[bool] = False
+    has_coordinates: ClassVar[bool] = False
 
-    def edges(self) -> Array:
+    def known_pairs(self) -> Array:
         entries = self.rows.tocoo()
         return np.column_stack(entries.coords)[entries.row < entries.col].astype(np.intp)
 
@@ -57,7 +61,7 @@ class DistanceGraph(Points):
         return replace(self, rows=rows, nodes=np.append(groups, -1)[self.nodes])
 
     def adapt(self, rows: Rows) -> Rows:
-        entries, n = _all_entries(rows), len(self)
+        entries, n = _all_entries(_non_negative(rows)), len(self)
         i, j = entries.row.astype(np.int64), self.nodes[entries.col]
         i, j, values = _average(i[j >= 0], j[j >= 0], entries.data[j >= 0], n)
         return sparse.csr_array((values, (i, j)), shape=(rows.shape[0], n))
@@ -82,6 +86,11 @@ class DistanceGraph(Points):
         return np.where((found == 0) & (i != j), np.inf, found)
 
 
+def _non_negative(distances: Rows) -> Rows:
+    check_non_negative(distances, "precomputed distances")
+    return distances
+
+
 def _all_entries(rows: Rows) -> sparse.coo_array:
     if sparse.issparse(rows):
         return sparse.coo_array(rows, dtype=np.float64)
@@ -102,7 +111,7 @@ def _symmetric(n: int, i: Array, j: Array, values: Array) -> sparse.csr_array:
 
 
 def points_from_distances(matrix: Rows) -> Points:
-    n = matrix.shape[0]
+    n = _non_negative(matrix).shape[0]
     if matrix.shape != (n, n):
         raise ValueError(
             f"metric='precomputed' needs a square matrix of distances, not shape {matrix.shape}."

@@ -7,11 +7,10 @@ import numpy as np
 from lsde.arrays import Array, Rows, slices
 from lsde.distributed import Workers
 from lsde.graph.duplicates import COINCIDENT
-from lsde.graph.neighbors import Neighbors
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.graph.tangents import fit_planes
 
-NEIGHBORS = 12
 _ROUGH = 0.15
 _BLOCK_ROWS = 1024
 

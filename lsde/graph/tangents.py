@@ -8,7 +8,9 @@ from lsde.arrays import Array, squared_norms
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 
+STEEP = 0.5  # a slope at which an edge leaves the surface
 _EXPLAINED = 0.9  # of a typical neighbourhood's variance, held by the tangent plane
+_CLIFF = 5
 _MOST_DIMENSIONS = 6
 
 
@@ -30,8 +32,19 @@ def local_dimension(gram: Array, weights: Array) -> int:
     """The dimension of the typical neighbourhood."""
     offsets = _centring(weights)[1]
     values = np.linalg.eigvalsh(offsets.mT @ gram @ offsets)[:, ::-1].clip(0)
-    held = values.cumsum(axis=1) / values.sum(axis=1, keepdims=True).clip(1e-300)
-    return min(int((np.median(held, axis=0) < _EXPLAINED).sum()) + 1, _MOST_DIMENSIONS)
+    shares = np.median(values / values.sum(axis=1, keepdims=True).clip(1e-300), axis=0)
+    held = shares.cumsum() / (shares.sum() or 1)
+    # Many noisy columns can hold much of the variance, but each holds far less than a tangent.
+    cliff = (held > 0.6) & (shares > _CLIFF * np.append(shares[1:], 0))
+    return min(int(np.argmax((held >= _EXPLAINED) | cliff)) + 1, _MOST_DIMENSIONS)
+
+
+def typical_dimension(points: Points, neighbors: Neighbors) -> int:
+    """The same, from a sample of the neighbourhoods with all neighbours counting alike."""
+    some = neighbors.spread_sample(300)
+    sample = neighbors.take(some)
+    gram = points.gram(points.rows[some], *sample)
+    return local_dimension(gram, np.isfinite(sample.distances) + 1e-9)
 
 
 def fit_planes(gram: Array, weights: Array, dimension: int) -> Plane:

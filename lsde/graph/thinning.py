@@ -33,7 +33,7 @@ def thin(
         order = order[: np.searchsorted(distances[order], min(radius, ready), "right")]
         if not len(order):
             break
-        room = neighbors.first(3).reach()[pairs[order]]
+        room = neighbors.first(3).distances.sum(axis=1)[pairs[order]]
         pairs = np.where(room[:, :1] <= room[:, 1:], pairs[order], pairs[order, ::-1])
         alive, excess = [True] * len(kept), len(kept) - count
         for (crowded, other), distance in zip(pairs.tolist(), distances[order].tolist()):

@@ -6,8 +6,10 @@ import numpy as np
 
 from lsde.arrays import Array, Rows, stack
 from lsde.graph.neighbors import exact_neighbors
+from lsde.graph.outliers import CONFIDENT
+from lsde.graph.points import Points
 from lsde.modes.atlas import Atlas
-from lsde.modes.ground import clear_ground
+from lsde.modes.ground import Ground, clear_ground
 from lsde.modes.settings import Settings
 
 _WINDOW_ROWS = 2000
@@ -15,37 +17,66 @@ _SUPPORT = 6  # neighbours that make company
 
 
 @dataclass(frozen=True)
-class Window:
-    """The latest rows, outliers included. Unlike the anchors, they show the true density."""
+class Gate:
+    """A window of the latest rows, outliers included. Unlike the anchors, it shows true density."""
 
     rows: Rows
     numbers: Array
+    rejected: Array  # rows that a whole solve threw out for their edges, which scores cannot see
+    clearances: Array  # how far each then lay from the nearest anchor
 
-    def push(self, rows: Rows, numbers: Array) -> "Window":
+    @classmethod
+    def open(cls, rows: Rows) -> "Gate":
+        return cls(rows, np.arange(rows.shape[0]), np.zeros(0, np.intp), np.zeros(0))
+
+    def push(self, rows: Rows, numbers: Array) -> "Gate":
         keep = slice(-max(_WINDOW_ROWS, len(numbers)), None)
-        return Window(stack([self.rows, rows])[keep], np.append(self.numbers, numbers)[keep])
+        return replace(
+            self,
+            rows=stack([self.rows, rows])[keep],
+            numbers=np.append(self.numbers, numbers)[keep],
+        )
 
+    def remember(self, atlas: Atlas, points: Points, numbers: Array, ground: Ground) -> "Gate":
+        """Note which of these points the screening of ``ground`` rejected."""
+        out = np.flatnonzero(ground.groups < 0)
+        if not len(out):
+            return self
+        out = out[atlas.score(points.rows[out]) <= 1]
+        clearances = atlas.distance(points.rows[out]) if len(out) else np.zeros(0)
+        return replace(
+            self,
+            rejected=np.append(self.rejected, numbers[out])[-_WINDOW_ROWS:],
+            clearances=np.append(self.clearances, clearances)[-_WINDOW_ROWS:],
+        )
 
-def admit(atlas: Atlas, window: Window, novel: Array, radius: float, settings: Settings) -> Array:
-    """Which of the window's rows may become anchors, given the places of the latest novel ones.
+    def overrule(self, scores: Array, distances: Array) -> Array:
+        """Of all rows so far, keep the rejected ones outliers until anchors come much closer."""
+        still = self.rejected[distances[self.rejected] > self.clearances / 2]
+        scores[still] = scores[still].clip(1 + 1e-6)
+        return scores
 
-    A row needs company as close as the window's rows usually have, or clutter could extend the map
-    step by step. If it lies on the map's own surface, that is enough. The others wait until enough
-    of them gather, and are then screened among the window's rows.
-    """
-    recent, search = replace(atlas.chart.points, rows=window.rows), settings.search
-    if len(recent) <= 4 * _SUPPORT:  # too few to judge; the next whole solve screens them
-        return novel
-    some = np.arange(len(recent))[:: len(recent) // 100 + 1]
-    usual = np.median(exact_neighbors(recent, some, _SUPPORT).reach())
-    novel = novel[exact_neighbors(recent, novel, _SUPPORT).reach() <= 2 * usual]
-    fits = atlas.score(window.rows[novel]) <= 1 if len(novel) else np.ones(0, bool)
-    if fits.all():
-        return novel
-    uncovered = np.flatnonzero(atlas.distance(window.rows) > radius)
-    suspects = uncovered[atlas.score(window.rows[uncovered]) > 1]
-    company = search.neighbors(recent.take(suspects), _SUPPORT).reach()
-    if len(suspects) <= _SUPPORT or (company <= 1.5 * usual).sum() < _SUPPORT:
-        return novel[fits]
-    inlier = clear_ground(recent, settings).groups >= 0
-    return np.union1d(novel[fits], uncovered[inlier[uncovered]])
+    def admit(self, atlas: Atlas, novel: Array, radius: float, settings: Settings) -> Array:
+        """Which of the window's rows may become anchors, given the places of the novel ones.
+
+        A row needs company as close as the window's rows usually have, or clutter could extend the
+        map step by step. If it lies on the map's own surface, that is enough. The others wait until
+        enough of them gather, and are then screened among the window's rows.
+        """
+        if not len(novel) or len(self.numbers) <= 4 * _SUPPORT:  # a whole solve will screen them
+            return novel
+        recent = replace(atlas.chart.points, rows=self.rows)
+        some = np.arange(len(recent))[:: len(recent) // 100 + 1]
+        usual = np.median(exact_neighbors(recent, some, _SUPPORT).reach())
+        novel = novel[exact_neighbors(recent, novel, _SUPPORT).reach() <= 2 * usual]
+        scores = atlas.score(self.rows[novel]) if len(novel) else np.zeros(0)
+        fitting = novel[scores <= CONFIDENT]
+        if (scores <= 1).all():
+            return fitting
+        uncovered = np.flatnonzero(atlas.distance(self.rows) > radius)
+        suspects = uncovered[atlas.score(self.rows[uncovered]) > 1]
+        company = settings.search.neighbors(recent.take(suspects), _SUPPORT).reach()
+        if len(suspects) <= _SUPPORT or (company <= 1.5 * usual).sum() < _SUPPORT:
+            return fitting
+        inlier = clear_ground(recent, settings).groups >= 0
+        return np.union1d(fitting, uncovered[inlier[uncovered]])

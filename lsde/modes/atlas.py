@@ -5,14 +5,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, slices
+from lsde.arrays import Array, Rows, row_width, slices
 from lsde.extension import Chart
 from lsde.graph.outliers import Screen
-from lsde.modes.refinement import Refinement
 from lsde.modes.unfolding import Unfolding
 
 _BLOCK_ROWS = 2048
 _BLOCK_ENTRIES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """What patch refinement did.
+
+    Attributes
+    ----------
+    before, after : float
+        The distortion of the anchors' edges, as in ``lsde.metrics.edge_distortion``.
+    """
+
+    before: float
+    after: float
 
 
 @dataclass(frozen=True)
@@ -25,7 +38,8 @@ class Atlas:
     refinement: Refinement | None = None
 
     def _in_blocks(self, function: Callable[[Rows], Array], rows: Rows) -> Array:
-        blocks = slices(rows.shape[0], min(_BLOCK_ROWS, _BLOCK_ENTRIES // rows.shape[1]))
+        width = row_width(self.chart.points.rows)
+        blocks = slices(rows.shape[0], min(_BLOCK_ROWS, _BLOCK_ENTRIES // width))
         return np.concatenate([function(self.chart.points.adapt(rows[b])) for b in blocks])
 
     def place(self, rows: Rows) -> Array:

@@ -1,26 +1,23 @@
 """Fit a whole data set at once: exactly, or by landmarks."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from lsde import limits
-from lsde.arrays import Array, Rows, edge_lengths
-from lsde.blocks import LARGEST, map_rows, take_rows
-from lsde.exceptions import ProblemTooLargeError
+from lsde.arrays import Array, Rows, edge_lengths, length_error
+from lsde.blocks import map_rows
+from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.graph.edges import unique_edges
-from lsde.graph.points import Points, points_from_rows
-from lsde.graph.precomputed import DistanceGraph, points_from_distances
-from lsde.metrics import length_error
+from lsde.graph.points import Metric
+from lsde.modes.anchors import draw_sample
 from lsde.modes.atlas import Atlas
 from lsde.modes.exact import plan_ground, unfold_ground
-from lsde.modes.ground import clear_ground
+from lsde.modes.ground import clear_ground, gather_points
 from lsde.modes.settings import Settings
-from lsde.modes.skeleton import draw_sample, unfold_sample
+from lsde.modes.skeleton import unfold_sample
 
-Metric = str | Callable[..., float]
 _PROBE_ROWS = 8000
 
 
@@ -42,7 +39,8 @@ def fit_exact(X: Rows, metric: Metric, settings: Settings) -> Batch:
     if n > 4 * _PROBE_ROWS and metric != "precomputed":
         # The neighbour search alone could take minutes, so first see if a part is already too much.
         probe = gather_points(X, np.arange(_PROBE_ROWS), metric, settings)
-        plan_ground(clear_ground(probe, settings), settings)[1].check(settings.max_iter)
+        plan_ground(clear_ground(probe, settings), settings)[1].checked(settings.max_iter)
+    _warn_if_too_wide(n, settings)
     points = gather_points(X, np.arange(n), metric, settings)
     ground = clear_ground(points, settings)
     atlas = unfold_ground(ground, settings)
@@ -60,10 +58,10 @@ def fit_exact(X: Rows, metric: Metric, settings: Settings) -> Batch:
 
 
 def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> Batch:
-    workers, is_graph = settings.search.workers, metric == "precomputed" and sparse.issparse(X)
+    _warn_if_too_wide(X.shape[0], settings)
+    workers, is_graph = settings.workers, metric == "precomputed" and sparse.issparse(X)
     sample = np.arange(X.shape[0]) if is_graph else draw_sample(X.shape[0], settings)
-    ground = clear_ground(gather_points(X, sample, metric, settings), settings)
-    ground = ground._replace(rows=sample[ground.rows])
+    ground = clear_ground(gather_points(X, sample, metric, settings), settings, sample)
     atlas = unfold_sample(ground, settings)
     if is_graph:
         embedding = atlas.chart.coordinates[ground.groups, : atlas.width]
@@ -84,20 +82,9 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> Batch:
     )
 
 
-def gather_points(X: Rows, indices: Array, metric: Metric, settings: Settings) -> Points:
-    """These rows of X as a point set in memory."""
-    n, workers = X.shape[0], settings.search.workers
-    rows = take_rows(X, np.arange(n) if metric == "precomputed" else indices, workers)
-    if 0 < max(float(rows.max()), -float(rows.min())) < 1 / LARGEST:
-        raise ValueError(
-            f"Every value in X is below {1 / LARGEST:g}, too small to square. Rescale it."
+def _warn_if_too_wide(n: int, settings: Settings) -> None:
+    if (settings.n_components or 1) >= n:
+        warn(
+            f"n_samples={n} spans at most {n - 1} dimensions, so the other columns of the "
+            "embedding are zero. Lower n_components or give more rows."
         )
-    if metric != "precomputed":
-        return points_from_rows(rows, metric)
-    points = points_from_distances(rows)
-    if isinstance(points, DistanceGraph) and (settings.robust or settings.method == "factorized"):
-        raise ValueError(
-            "robust=True and method='factorized' need the distances between a point's neighbours, "
-            "which a sparse graph lacks. Pass the rows or a dense matrix."
-        )
-    return points if len(indices) == n else points.take(indices)

@@ -1,14 +1,11 @@
 """Exact mode: every distinct point goes into the semidefinite program."""
 
-import warnings
-from collections.abc import Iterator
-
 import numpy as np
 
+from lsde.exceptions import warn
 from lsde.extension import Chart
 from lsde.graph.cracks import stitches, without_shortcuts
 from lsde.graph.edges import Graph, clique_pairs, connected_graph
-from lsde.graph.precomputed import DistanceGraph
 from lsde.modes.atlas import Atlas
 from lsde.modes.ground import Ground
 from lsde.modes.settings import Settings
@@ -24,39 +21,43 @@ def unfold_ground(ground: Ground, settings: Settings) -> Atlas:
 
 
 def unfold_planned(ground: Ground, graph: Graph, chosen: Plan, settings: Settings) -> Atlas:
-    chosen.check(settings.max_iter)
-    unfolding = unfold(graph, chosen.solve, ground.rows, ground.points, settings)
+    solver = chosen.checked(settings.max_iter).solve
+    unfolding = unfold(graph, solver, ground.rows, ground.points, settings)
     unfolding = unfolding.covering("inliers" if settings.robust else "all")
     chart = Chart(ground.points, unfolding.coordinates)
     return Atlas(unfolding, chart, ground.rows, ground.screen, unfolding.width(settings))
 
 
 def plan_ground(ground: Ground, settings: Settings, budget: float = np.inf) -> tuple[Graph, Plan]:
-    points, neighbors, n = ground.points, ground.neighbors, len(ground.points)
-    if isinstance(points, DistanceGraph):
-        graph = connected_graph(points, points.edges())
-    elif settings.n_neighbors is not None:
-        if 1 < n <= settings.n_neighbors:
-            message = f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}."
-            warnings.warn(message, UserWarning, stacklevel=2)
-        graph = connected_graph(points, clique_pairs(neighbors.first(settings.n_neighbors)))
+    points, n, k = ground.points, len(ground.points), settings.n_neighbors
+    if not points.complete:
+        graph = connected_graph(points, points.known_pairs())
+    elif k is None:
+        graph, chosen = _automatic_graph(ground, budget)
+        if settings.solver == "auto":
+            return graph, chosen
     else:
-        for graph in _candidate_graphs(ground):
-            if (chosen := plan(n, graph.edges, "auto", _EFFORT)).effort <= _EFFORT:
-                if settings.solver == "auto":
-                    return graph, chosen
-                break
+        if 1 < n <= k:
+            warn(f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}.")
+        graph = connected_graph(points, clique_pairs(ground.neighbors.first(k)))
     return graph, plan(n, graph.edges, settings.solver, budget)
 
 
-def _candidate_graphs(ground: Ground) -> Iterator[Graph]:
-    """Graphs for n_neighbors="auto", from the firmest to the cheapest."""
-    points, neighbors = ground.points, ground.neighbors
-    sparsest = clique_pairs(neighbors.first(_FEWEST))
+def _automatic_graph(ground: Ground, budget: float) -> tuple[Graph, Plan]:
+    """The firmest graph that is affordable, without shortcuts and with its cracks stitched."""
+    points, neighbors, n = ground.points, ground.neighbors, len(ground.points)
+    bare = connected_graph(points, clique_pairs(neighbors.first(_FEWEST)))
+    fallback = plan(n, bare.edges, "auto", budget)
+    if fallback.effort > 20 * _EFFORT:
+        return bare, fallback
     # On few points, wide neighbourhoods lock the curvature in.
-    most = min(_MOST, 5 + len(points) // 1000)
-    safe = without_shortcuts(points, neighbors.first(most), sparsest)
+    most = min(_MOST, 5 + n // 1000) if fallback.effort < _EFFORT else _FEWEST
+    safe = without_shortcuts(points, neighbors.first(most), bare.edges)
     for k in range(most, _FEWEST - 1, -1):
         pairs = clique_pairs(safe.first(k))
-        yield connected_graph(points, np.vstack([pairs, stitches(points, neighbors, pairs)]))
-    yield connected_graph(points, sparsest)
+        graph = connected_graph(points, np.vstack([pairs, stitches(points, neighbors, pairs)]))
+        # Stitches are worth more than the budget: one crack can ruin the whole map.
+        allowed = _EFFORT if k > _FEWEST else max(_EFFORT, 8 * fallback.effort)
+        if (chosen := plan(n, graph.edges, "auto", allowed)).effort <= allowed:
+            return graph, chosen
+    return bare, fallback

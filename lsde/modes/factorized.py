@@ -6,17 +6,16 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, adjacency
-from lsde.extension import NEIGHBORS, affine_weights
+from lsde.arrays import Array
+from lsde.extension import Chart
 from lsde.graph.edges import Graph
+from lsde.graph.interpolation import extend_smoothly
 from lsde.graph.landmarks import cell_graph, farthest_points
-from lsde.graph.neighbors import Neighbors
+from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
-from lsde.graph.precomputed import DistanceGraph
 from lsde.modes.settings import Settings
 from lsde.modes.unfolding import Unfolding, unfold
 from lsde.sdp import factorized
-from lsde.sdp.laplacian import extend_smoothly
 
 _LANDMARKS = 30
 _SUPPORT_PER_LANDMARK = 8
@@ -42,10 +41,7 @@ def unfold_factorized(
 
 def _reconstruction(points: Points, graph: Graph, count: int) -> Array:
     """Q: each point in terms of the first ``count``, as locally linear as it can be."""
-    table = DistanceGraph(adjacency(graph.n, graph.edges, graph.distances), np.arange(graph.n))
-    found = Neighbors(*table.nearest(table.rows, NEIGHBORS))
-    horizon = np.full(graph.n, np.inf)
-    weights = affine_weights(points.gram(points.rows, *found), found.distances, horizon)
-    entries = weights.ravel(), found.indices.ravel(), np.arange(graph.n + 1) * NEIGHBORS
-    residual = sparse.eye_array(graph.n) - sparse.csr_array(entries, shape=(graph.n, graph.n))
+    chart, horizon = Chart(points, np.zeros((graph.n, 0))), np.full(graph.n, np.inf)
+    weights = chart.weights_over(points.rows, graph.nearest(NEIGHBORS), horizon)
+    residual = sparse.eye_array(graph.n) - weights
     return extend_smoothly((residual.T @ residual).tocsc(), np.arange(count), np.eye(count))

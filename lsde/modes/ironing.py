@@ -8,10 +8,10 @@ the lengths.
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, adjacency
-from lsde.extension import NEIGHBORS
+from lsde.arrays import Array
+from lsde.graph.edges import Graph
+from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
-from lsde.graph.precomputed import DistanceGraph
 from lsde.sdp.laplacian import symmetric_factor
 
 _SPARE = 2  # extra coordinates, as a long strip can be smoother bent than flat
@@ -35,8 +35,7 @@ def _bending_energy(
 ) -> sparse.csc_array:
     """The sum over neighbourhoods of what an affine function of their tangent plane cannot fit."""
     n = len(points)
-    table = DistanceGraph(adjacency(n, edges, np.sqrt(lengths)), np.arange(n))
-    indices, distances = table.nearest(table.rows, NEIGHBORS)
+    indices, distances = Graph(n, edges, np.sqrt(lengths)).nearest(NEIGHBORS)
     missing = np.isinf(distances)
     indices, distances = (
         np.where(missing, np.arange(n)[:, None], indices),

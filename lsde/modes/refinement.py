@@ -1,15 +1,12 @@
 """Refine the anchors' coordinates patch by patch, with the patches' rims pinned."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from lsde.arrays import Array, edge_lengths
-from lsde.graph.edges import Graph, unique_edges
-from lsde.graph.landmarks import cells_of, within_hops
+from lsde.arrays import Array, edge_lengths, length_error
+from lsde.graph.edges import Graph, unique_edges, within_hops
+from lsde.graph.landmarks import cells_of
 from lsde.graph.points import Points
-from lsde.graph.precomputed import DistanceGraph
-from lsde.metrics import length_error
+from lsde.modes.atlas import Refinement
 from lsde.modes.frame import align
 from lsde.modes.ironing import iron
 from lsde.modes.settings import SPECTRUM_SIZE, Settings
@@ -24,26 +21,12 @@ _IRONING_GAIN = 0.9  # ironing is kept if it leaves less than this share of the 
 _CLEARANCE = 3  # an edge must be this many times longer than the noise
 
 
-@dataclass(frozen=True)
-class Refinement:
-    """What patch refinement did.
-
-    Attributes
-    ----------
-    before, after : float
-        The distortion of the anchors' edges, as in ``lsde.metrics.edgedistortion``.
-    """
-
-    before: float
-    after: float
-
-
 def moving_dimensions(ratios: Array, width: int) -> int:
     """Pinned solves move only the coordinates that carry the shape."""
     return min(max(intrinsic_dimension(ratios), min(width, 2)), SPECTRUM_SIZE)
 
 
-def refine(
+def refine_anchors(
     points: Points,
     graph: Graph,
     centres: Array,
@@ -66,7 +49,7 @@ def refine(
 
     moving, after = swept(start)
     rest, flat = coordinates[:, moving.shape[1] :], min(moving.shape[1], max(width, 2))
-    if ratios[:flat].sum() > _NEARLY_FLAT and not isinstance(points, DistanceGraph):
+    if ratios[:flat].sum() > _NEARLY_FLAT and points.complete:
         ironed = iron(points, coordinates, edges, lengths, flat)
         if distortion(ironed, *rods) < distortion(start[:, :flat], *rods):
             ironed, left = swept(align(ironed, flat, np.arange(graph.n), coordinates)[0])
@@ -106,7 +89,7 @@ def solve_patches(
 
     terms = edges, lengths, local_scale(edges, lengths), unfolding.connectivity
     minors = [cut_minor(coordinates, patch, *terms) for patch in patches]
-    solved = settings.search.workers.map(solve_pinned, unfolding.rods(settings), minors, "Patches")
+    solved = settings.workers.map(solve_pinned, unfolding.rods(settings), minors, "Patches")
     for patch, placed in zip(patches, solved):
         coordinates[patch] = placed
 
@@ -117,7 +100,7 @@ def _nearby_pairs(points: Points, graph: Graph, coordinates: Array) -> tuple[Arr
     Noise adds the same amount to every squared length, so it is the intercept of a line through
     the true lengths against the mapped ones.
     """
-    edges = unique_edges(graph.n, np.column_stack(within_hops(graph, 2).nonzero()))
+    edges = unique_edges(graph.n, np.column_stack(within_hops(graph.n, graph.edges, 2).nonzero()))
     lengths = points.between(*edges.T) ** 2
     edges, lengths = edges[np.isfinite(lengths)], lengths[np.isfinite(lengths)]
     mapped = edge_lengths(coordinates, edges)

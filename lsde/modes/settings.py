@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lsde.distributed import Workers
 from lsde.graph.neighbors import Search
 from lsde.sdp.problem import Rods
 
@@ -19,11 +20,21 @@ class Settings:
     solver: str
     tol: float
     max_iter: int | None
-    search: Search
+    neighbor_search: str
+    seed: int
+    workers: Workers
     n_landmarks: int | None = None
     method: str = "skeleton"
     refine_patches: bool = True
     max_anchors: int = 4000
+
+    @property
+    def search(self) -> Search:
+        return Search(self.neighbor_search, self.seed, self.workers)
+
+    @property
+    def anchor_cap(self) -> int:
+        return max(self.max_anchors, 4 * (self.n_landmarks or 0))
 
     @property
     def rank(self) -> int:

@@ -7,21 +7,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, stack
-from lsde.extension import NEIGHBORS, Chart
+from lsde.arrays import Array, Rows, split_indices, stack
+from lsde.extension import Chart
 from lsde.graph.components import label_components
 from lsde.graph.duplicates import COINCIDENT
-from lsde.graph.neighbors import Neighbors
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.graph.thinning import thin
-from lsde.modes.admission import Window, admit
+from lsde.modes.admission import Gate
+from lsde.modes.anchors import FEWEST_ANCHORS, draw_sample
 from lsde.modes.atlas import Atlas
 from lsde.modes.exact import plan_ground, unfold_planned
 from lsde.modes.frame import align, principal_axes
 from lsde.modes.ground import Ground, clear_ground
 from lsde.modes.growth import grow
 from lsde.modes.settings import Settings
-from lsde.modes.skeleton import EXACT_UP_TO, FEWEST_ANCHORS, draw_sample, unfold_sample
+from lsde.modes.skeleton import EXACT_UP_TO, unfold_sample
 
 _ROWS_PER_ANCHOR = 4
 _OVERFLOW = 1.2  # anchors are thinned back to their quota once they pass it by this factor
@@ -36,64 +37,65 @@ class Stream:
     seen: int
     radius: float  # a row this close to an anchor is on known ground
     pieces: int  # components of the anchors' graph
-    added: int  # anchors since the last whole solve
-    torn: bool  # whether a tear caused that solve
-    solves: int
-    drift: float
-    history: tuple[Rows, ...] | None
-    window: Window | None
+    history: tuple[Rows, ...]  # all rows in blocks, or none
+    gate: Gate | None  # if robust
+    added: int = 0  # anchors since the last whole solve
+    torn: bool = False  # whether a tear caused that solve
+    solves: int = 1
+    drift: float = 0.0
 
 
 def begin(points: Points, keep_history: bool, settings: Settings) -> Stream:
-    n, ground = len(points), clear_ground(points, settings)
-    kept, radius = thin(ground.points, settings.search, _quota(n, settings), known=ground.neighbors)
-    if len(kept) < len(ground.points):
-        ground = _clear(ground.points.take(kept), ground.rows[kept], settings)
-    atlas, pieces = _solve(ground, settings), _count_pieces(ground.neighbors)
-    history = (points.rows,) if keep_history else None
-    window = Window(points.rows, np.arange(n)) if settings.robust else None
-    return Stream(atlas, n, radius, pieces, 0, False, 1, 0.0, history, window)
+    n, first = len(points), clear_ground(points, settings)
+    kept, radius = thin(first.points, settings.search, _quota(n, settings), known=first.neighbors)
+    ground = first
+    if len(kept) < len(first.points):
+        ground = clear_ground(first.points.take(kept), settings, first.rows[kept])
+    atlas, gate = _solve_anchors(ground, settings), None
+    if settings.robust:
+        gate = Gate.open(points.rows).remember(atlas, points, np.arange(n), first)
+    history = (points.rows,) if keep_history else ()
+    return Stream(atlas, n, radius, _count_pieces(ground.neighbors), history, gate)
 
 
 def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
     """Take in one batch."""
     atlas, rows = stream.atlas, stream.atlas.chart.points.adapt(batch).copy()
     numbers, seen = stream.seen + np.arange(rows.shape[0]), stream.seen + rows.shape[0]
-    radius = stream.radius
+    radius, gate = stream.radius, stream.gate
     if len(atlas.rows) < _quota(seen, settings):  # room to spare, so cover the ground more finely
         radius *= np.sqrt(stream.seen / seen)
-    window = stream.window and stream.window.push(rows, numbers)
-    history = stream.history and _append(stream.history, rows)
-    stream = replace(stream, seen=seen, radius=radius, drift=0.0, history=history, window=window)
     if len(atlas.rows) > 1:
         radius = max(radius, COINCIDENT * np.sqrt(atlas.unfolding.solution.unit))
+    history = _append(stream.history, rows) if stream.history else ()
     novel = np.flatnonzero(atlas.distance(rows) > radius)
-    if len(novel) and window:
-        novel = admit(atlas, window, novel + len(window.numbers) - len(numbers), radius, settings)
-        rows, numbers = window.rows, window.numbers
+    if gate is not None:
+        gate = gate.push(rows, numbers)
+        novel = gate.admit(atlas, novel + len(gate.numbers) - len(numbers), radius, settings)
+        rows, numbers = gate.rows, gate.numbers
+    stream = replace(stream, seen=seen, radius=radius, drift=0.0, history=history, gate=gate)
     if not len(novel):
         return stream
-    novel = novel[
-        thin(replace(atlas.chart.points, rows=rows[novel]), settings.search, radius=radius)[0]
-    ]
-    return _add_anchors(stream, rows[novel], numbers[novel], settings)
+    spaced = thin(replace(atlas.chart.points, rows=rows[novel]), settings.search, radius=radius)[0]
+    return _add_anchors(stream, rows[novel[spaced]], numbers[novel[spaced]], settings)
 
 
-def refine(stream: Stream, settings: Settings) -> Stream:
-    """Solve over all kept rows: exactly if that fits the budget, and by landmarks otherwise."""
+def solve_kept_rows(stream: Stream, settings: Settings) -> Stream:
+    """Solve exactly if that fits the budget, and by landmarks otherwise."""
     points, numbers = stream.atlas.chart.points, stream.atlas.rows
-    whole = True
-    if stream.history is not None:
+    if stream.history:
         numbers = draw_sample(stream.seen, settings)
-        whole = len(numbers) == stream.seen
-        points = replace(points, rows=stack(list(stream.history))[numbers])
-    ground = _clear(points, numbers, settings)
-    planned = plan_ground(ground, settings, _EXACT_EFFORT) if whole else None
-    if planned and planned[1].effort <= _EXACT_EFFORT:
-        atlas = unfold_planned(ground, *planned, settings)
-    else:
-        atlas = unfold_sample(ground, settings)
-    return _after_solve(stream, atlas, _count_pieces(ground.neighbors), torn=False)
+        points = replace(points, rows=_recall(stream.history, numbers))
+    ground, atlas = clear_ground(points, settings, numbers), None
+    if len(numbers) == stream.seen or not stream.history:
+        graph, chosen = plan_ground(ground, settings, _EXACT_EFFORT)
+        if chosen.effort <= _EXACT_EFFORT:
+            atlas = unfold_planned(ground, graph, chosen, settings)
+    atlas = atlas or unfold_sample(ground, settings, thinned=not stream.history)
+    if len(numbers) < stream.seen:
+        atlas = _on_landmarks(atlas)
+    solved = replace(stream, pieces=_count_pieces(ground.neighbors), torn=False)
+    return _after_solve(solved, atlas, points, numbers, ground)
 
 
 def _add_anchors(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Stream:
@@ -107,48 +109,61 @@ def _add_anchors(stream: Stream, rows: Rows, numbers: Array, settings: Settings)
     old = kept[kept < len(atlas.rows)]
     added = stream.added + len(kept) - len(old)
     neighbors = settings.search.neighbors(points, NEIGHBORS)
-    pieces, torn = _count_pieces(neighbors), False
+    pieces, growth = _count_pieces(neighbors), None
     stale = added > len(points) * (_STALE if len(points) > EXACT_UP_TO else _STALE_SMALL)
     if not stale and pieces == stream.pieces and len(old) > 2 * NEIGHBORS:
-        known = principal_axes(atlas.chart.coordinates[old])[1]
-        if grown := grow(points, neighbors, known, atlas, settings):
-            coordinates, torn = grown
-            if not torn or (stream.torn and added < _STALE_TORN * len(points)):
-                atlas = _extended(atlas, points, numbers, principal_axes(coordinates)[1])
-                return _reframe(replace(stream, added=added), atlas)
-    return _after_solve(stream, _solve(_clear(points, numbers, settings), settings), pieces, torn)
+        growth = grow(
+            points, neighbors, principal_axes(atlas.chart.coordinates[old])[1], atlas, settings
+        )
+    # Data that no map fits would otherwise be solved again for every batch.
+    tolerant = stream.torn and added < _STALE_TORN * len(points)
+    if growth is not None and (tolerant or not growth.torn):
+        return _reframe(
+            replace(stream, added=added), _grown(atlas, Chart(points, growth.coordinates), numbers)
+        )
+    ground = clear_ground(points, settings, numbers)
+    solved = replace(stream, pieces=pieces, torn=growth is not None)
+    return _after_solve(solved, _solve_anchors(ground, settings), points, numbers, ground)
 
 
-def _extended(atlas: Atlas, points: Points, numbers: Array, coordinates: Array) -> Atlas:
-    screen = atlas.screen and atlas.screen.take(atlas.chart.points.nearest(points.rows, 1)[0][:, 0])
-    return replace(atlas, chart=Chart(points, coordinates), rows=numbers, screen=screen)
+def _grown(atlas: Atlas, chart: Chart, numbers: Array) -> Atlas:
+    screen = atlas.screen
+    if screen is not None:  # a new anchor takes the tolerances of the nearest old one
+        screen = screen.take(atlas.chart.points.nearest(chart.points.rows, 1)[0][:, 0])
+    return replace(atlas, chart=chart, rows=numbers, screen=screen)
 
 
-def _after_solve(stream: Stream, atlas: Atlas, pieces: int, torn: bool) -> Stream:
-    solved = replace(stream, pieces=pieces, added=0, torn=torn, solves=stream.solves + 1)
-    coordinates = principal_axes(atlas.chart.coordinates)[1]
-    return _reframe(solved, replace(atlas, chart=Chart(atlas.chart.points, coordinates)))
+def _after_solve(
+    stream: Stream, atlas: Atlas, points: Points, numbers: Array, ground: Ground
+) -> Stream:
+    gate = None if stream.gate is None else stream.gate.remember(atlas, points, numbers, ground)
+    return _reframe(replace(stream, added=0, solves=stream.solves + 1, gate=gate), atlas)
 
 
 def _reframe(stream: Stream, atlas: Atlas) -> Stream:
+    """Update the kernel PCA, and align the new map with the stream's present one."""
     _, common, earlier = np.intersect1d(atlas.rows, stream.atlas.rows, return_indices=True)
     before = stream.atlas.chart.coordinates[earlier, : stream.atlas.width]
-    coordinates, drift = align(atlas.chart.coordinates, atlas.width, common, before)
+    coordinates, drift = align(
+        principal_axes(atlas.chart.coordinates)[1], atlas.width, common, before
+    )
     chart = Chart(atlas.chart.points, coordinates)
     return replace(stream, atlas=replace(atlas, chart=chart), drift=drift)
 
 
 def _quota(seen: int, settings: Settings) -> int:
-    return min(settings.max_anchors, max(FEWEST_ANCHORS, seen // _ROWS_PER_ANCHOR))
+    return min(
+        settings.anchor_cap,
+        max(FEWEST_ANCHORS, seen // _ROWS_PER_ANCHOR, 4 * (settings.n_landmarks or 0)),
+    )
 
 
-def _clear(points: Points, numbers: Array, settings: Settings) -> Ground:
-    ground = clear_ground(points, settings)
-    return ground._replace(rows=numbers[ground.rows])
+def _solve_anchors(ground: Ground, settings: Settings) -> Atlas:
+    return _on_landmarks(unfold_sample(ground, settings, thinned=True))
 
 
-def _solve(ground: Ground, settings: Settings) -> Atlas:
-    atlas = unfold_sample(ground, settings, thinned=True)
+def _on_landmarks(atlas: Atlas) -> Atlas:
+    """Even an exact solve covers only some of a stream's rows."""
     return replace(atlas, unfolding=atlas.unfolding.covering("landmarks"))
 
 
@@ -161,3 +176,8 @@ def _append(history: tuple[Rows, ...], rows: Rows) -> tuple[Rows, ...]:
     while history and history[-1].shape[0] <= min(rows.shape[0], 4096):
         history, rows = history[:-1], stack([history[-1], rows])
     return (*history, rows)
+
+
+def _recall(history: tuple[Rows, ...], numbers: Array) -> Rows:
+    wanted = split_indices(numbers, [block.shape[0] for block in history])
+    return stack([block[rows] for block, rows in zip(history, wanted)])

@@ -1,6 +1,5 @@
 """One whole solve: from a graph of rods to a certified kernel and its spectrum."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -9,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 from lsde.arrays import Array
-from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning
+from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, warn
 from lsde.graph.edges import Graph, is_realisable
 from lsde.graph.points import Points
 from lsde.modes.settings import Settings
@@ -20,7 +19,7 @@ from lsde.sdp.problem import Problem, Rods
 from lsde.spectrum import intrinsic_dimension, principal_coordinates
 
 Solver = Callable[[Problem, float, int | None, Callback], Solution]
-_SOFTENED_C = 1e4
+SOFTENED_C = 1e4
 
 
 @dataclass(frozen=True)
@@ -59,21 +58,20 @@ def unfold(
     if graph.n == 1:
         return _single_point(rows, settings)
     if graph.parts > 1:
-        warnings.warn(
+        warn(
             f"The neighbour graph has {graph.parts} separate parts. They were joined at their "
             "closest points, so how they lie relative to each other means little. Raise "
             "n_neighbors to connect them.",
             DisconnectedGraphWarning,
-            stacklevel=2,
         )
     rods = settings.rods if points.euclidean else _rods_for_any_lengths(graph, settings.rods)
     problem = Problem.from_graph(graph.n, graph.edges, graph.distances**2, rods)
-    with progress("Solving", None, settings.search.workers.verbose) as advance:
+    with progress("Solving", None, settings.workers.verbose) as advance:
         solution = solver(
             problem, settings.tol, settings.max_iter, lambda state: advance(gap=state.gap)
         )
     if solution.certificate.status != Status.OPTIMAL:
-        warnings.warn(_shortfall(solution, settings), ConvergenceWarning, stacklevel=2)
+        warn(_shortfall(solution, settings), ConvergenceWarning)
     connectivity = problem.softness[0] / problem.scale[0] ** 2 * problem.scale.mean()
     values, coordinates = principal_coordinates(solution, settings.rank)
     coordinates[:, _flat_rank(points, coordinates) :] = 0
@@ -98,23 +96,25 @@ def _flat_rank(points: Points, coordinates: Array) -> int:
 
 
 def _rods_for_any_lengths(graph: Graph, rods: Rods) -> Rods:
-    if rods.C <= _SOFTENED_C or not rods.shrink_resistance or is_realisable(graph):
+    if rods.C <= SOFTENED_C or not rods.shrink_resistance or is_realisable(graph):
         return rods
-    warnings.warn(
+    warn(
         f"The distances are not Euclidean: no points have them all. The rods were given slack, "
-        f"C={_SOFTENED_C:g}. Set C to that or less, or use constraints='inequality', to choose "
+        f"C={SOFTENED_C:g}. Set C to that or less, or use constraints='inequality', to choose "
         "for yourself.",
         NonEuclideanWarning,
-        stacklevel=3,
     )
-    return replace(rods, C=_SOFTENED_C)
+    return replace(rods, C=SOFTENED_C)
 
 
 def _shortfall(solution: Solution, settings: Settings) -> str:
     certificate = solution.certificate
-    remedy = (
-        "Raise max_iter or tol" if certificate.status == Status.MAX_ITER else "Lower C or raise tol"
-    )
+    remedy = "Raise max_iter or tol"
+    if certificate.status == Status.STALLED:
+        remedy = (
+            "Lower C or raise tol; if some rows lie very far from the rest, embed them separately "
+            "or use robust=True"
+        )
     return (
         f"The {solution.solver} solver stopped ({certificate.status}) after {solution.n_iter} "
         f"iterations, with gap {certificate.gap:.1e} and violation "

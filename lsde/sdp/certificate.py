@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array
-from lsde.sdp.kernel import Kernel
+from lsde.arrays import Array, edge_lengths
+from lsde.sdp.kernel import FactoredKernel, Kernel
 from lsde.sdp.laplacian import proven_connectivity
 from lsde.sdp.problem import Problem
 
@@ -64,6 +64,19 @@ class Primal(NamedTuple):
     kernel: Kernel
     trace: float
     lengths: Array
+
+    @classmethod
+    def from_coordinates(cls, points: Array, edges: Array) -> "Primal":
+        """``points`` must be centred."""
+        return cls(FactoredKernel(points), float((points**2).sum()), edge_lengths(points, edges))
+
+    @classmethod
+    def from_gram(cls, gram: Array, edges: Array) -> "Primal":
+        """Centre a Gram matrix and drop the negative eigenvalues that rounding leaves."""
+        gram = gram - gram.mean(axis=0)
+        values, vectors = np.linalg.eigh(gram - gram.mean(axis=1, keepdims=True))
+        points = vectors * np.sqrt(values.clip(0))
+        return cls.from_coordinates(points - points.mean(axis=0), edges)
 
 
 class Iteration(NamedTuple):

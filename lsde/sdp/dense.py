@@ -10,10 +10,9 @@ import numpy as np
 from scipy.linalg import blas, cholesky, lapack
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from lsde.arrays import Array, edge_lengths
+from lsde.arrays import Array
 from lsde.sdp.certificate import Primal
-from lsde.sdp.interior_point import STEP_GRID
-from lsde.sdp.kernel import FactoredKernel
+from lsde.sdp.cone import STEP_GRID
 from lsde.sdp.laplacian import laplacian
 from lsde.sdp.schur import SchurComplement
 
@@ -93,7 +92,7 @@ class DenseCone:
         return self._X
 
     def complete(self, snapshot: Array) -> Primal:
-        return primal_from_gram(np.pad(snapshot, (0, 1)), self._edges)
+        return Primal.from_gram(np.pad(snapshot, (0, 1)), self._edges)
 
     def _laplacian(self, weights: Array) -> Array:
         return laplacian(self._n, self._edges, weights).toarray("C")[:-1, :-1]
@@ -101,12 +100,6 @@ class DenseCone:
     def _on_edges(self, M: Array) -> Array:
         (i, j), M = self._edges.T, np.pad(M, (0, 1))
         return M[i, i] + M[j, j] - 2 * M[i, j]
-
-
-def primal_from_gram(gram: Array, edges: Array) -> Primal:
-    kernel = FactoredKernel.from_gram(gram)
-    points = kernel.coordinates
-    return Primal(kernel, _inner(points, points), edge_lengths(points, edges))
 
 
 def _inner(A: Array, B: Array) -> float:

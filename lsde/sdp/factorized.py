@@ -6,7 +6,6 @@ from scipy.linalg import eigh, orth
 
 from lsde.arrays import Array, edge_lengths
 from lsde.sdp.certificate import Callback, Primal, Solution
-from lsde.sdp.kernel import FactoredKernel
 from lsde.sdp.laplacian import laplacian
 from lsde.sdp.plan import MAX_ITER
 from lsde.sdp.problem import Problem
@@ -16,7 +15,7 @@ from lsde.sdp.scs import Model, tighten
 def solve(
     Q: Array, problem: Problem, tol: float, max_iter: int | None, callback: Callback
 ) -> Solution:
-    reduced = _Reduced(Q, problem, tol)
+    reduced = _Reduced(Q, problem)
     return tighten(
         problem,
         reduced.attempt,
@@ -30,8 +29,8 @@ def solve(
 class _Reduced:
     """Rods that may shrink freely are left out until a solution stretches them."""
 
-    def __init__(self, Q: Array, problem: Problem, tol: float) -> None:
-        self._problem, self._tol = problem, tol
+    def __init__(self, Q: Array, problem: Problem) -> None:
+        self._problem = problem
         self._orthonormal = orth(Q - Q.mean(axis=0), rcond=1e-9)
         # In this basis the edges' vectors are white, which SCS needs to converge.
         energies, modes = eigh(self._restrict(1 / problem.scale))
@@ -68,7 +67,16 @@ class _Reduced:
             lengths = edge_lengths(coordinates, self._problem.edges)
             stretch = np.where(self._active, -np.inf, lengths / self._problem.lengths - 1)
             if stretch.max() <= 0 or spent >= max_iter:
-                trace = float((coordinates**2).sum())
-                return Primal(FactoredKernel(coordinates), trace, lengths), weights, spent
+                return self._slackened(coordinates, lengths), weights, spent
             self._active |= stretch > -0.02  # nearly taut rods would only come in the next round
             self._build()
+
+    def _slackened(self, coordinates: Array, lengths: Array) -> Primal:
+        """Shrink the solution until no rod is stretched, if that pays.
+
+        SCS leaves small errors, and stiff rods make those cost far more than a little variance.
+        """
+        problem = self._problem
+        stretch = max(1.0, (lengths / problem.lengths).max())
+        both = (Primal.from_coordinates(coordinates / s**0.5, problem.edges) for s in (stretch, 1))
+        return max(both, key=lambda primal: primal.trace - problem.penalty(primal.lengths))

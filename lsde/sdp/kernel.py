@@ -22,14 +22,6 @@ class Kernel(ABC):
 class FactoredKernel(Kernel):
     coordinates: Array
 
-    @classmethod
-    def from_gram(cls, gram: Array) -> "FactoredKernel":
-        """Centre a Gram matrix and drop the negative eigenvalues that rounding leaves."""
-        gram = gram - gram.mean(axis=0)
-        values, vectors = np.linalg.eigh(gram - gram.mean(axis=1, keepdims=True))
-        coordinates = vectors * np.sqrt(values.clip(0))
-        return cls(coordinates - coordinates.mean(axis=0))
-
     def root(self) -> LinearOperator:
         return aslinearoperator(self.coordinates)
 

@@ -87,18 +87,3 @@ def _factor_below(n: int, edges: Array, weights: Array, shift: float) -> SuperLU
         return None
     symmetric = np.array_equal(factor.perm_r, factor.perm_c)
     return factor if symmetric and np.count_nonzero(factor.U.diagonal() <= 0) == 1 else None
-
-
-def interpolate(n: int, edges: Array, weights: Array, known: Array, values: Array) -> Array:
-    """Extend values at the ``known`` points to all, each a weighted mean of its neighbours."""
-    return extend_smoothly(laplacian(n, edges, weights), known, values)
-
-
-def extend_smoothly(energy: sparse.csc_array, known: Array, values: Array) -> Array:
-    """The columns of least quadratic energy that take these values at the ``known`` rows."""
-    free = np.setdiff1d(np.arange(energy.shape[0]), known)
-    extended = np.zeros((energy.shape[0], values.shape[1]))
-    extended[known] = values
-    if len(free):
-        extended[free] = -symmetric_factor(energy[:, free][free]).solve((energy @ extended)[free])
-    return extended

@@ -12,10 +12,10 @@ from lsde.arrays import Array
 from lsde.sdp.compiler import compiled, step
 from lsde.sdp.problem import Rods
 
-_STIFFEST = 1e9
 _CORNER = 1e-2  # strain within which absolute loss is rounded off, so that it has a gradient
 _MEMORY = 8
-_MAX_ITER = 100
+_WORK = 3e6  # edge coordinates that one solve may visit, within these bounds on its iterations:
+_FEWEST_ITERATIONS, _MOST_ITERATIONS = 100, 2000
 
 
 class Minor(NamedTuple):
@@ -48,13 +48,14 @@ def solve_pinned(rods: Rods, minor: Minor) -> Array:
     unit, dimension = minor.scale.mean(), minor.coordinates.shape[1]
     z = np.ascontiguousarray(minor.coordinates / np.sqrt(unit)).ravel()
     # The objective is divided by the rods' stiffness, which leaves this weight on the variance.
-    pull = minor.connectivity / min(rods.C, _STIFFEST)
+    pull = minor.connectivity / rods.C
     corner = _CORNER if rods.capped else np.inf
     terms = minor.lengths / unit, unit / minor.scale, pull, float(rods.shrink_resistance), corner
     size = minor.free * dimension
     work = np.zeros((2 * _MEMORY + 4, len(z)))
     ends = np.ascontiguousarray(minor.edges * dimension, np.int64)
-    _minimise(z, size, dimension, ends, *terms, work, np.zeros((2, _MEMORY)))
+    iterations = np.clip(_WORK / (len(ends) * dimension), _FEWEST_ITERATIONS, _MOST_ITERATIONS)
+    _minimise(z, size, dimension, ends, *terms, work, np.zeros((2, _MEMORY)), int(iterations))
     return z[:size].reshape(-1, dimension) * np.sqrt(unit)
 
 
@@ -117,13 +118,14 @@ def _minimise(
     corner: float,
     work: Array,
     scalars: Array,
+    iterations: int,
 ) -> None:
     gradient, trial, trial_gradient, direction = work[0], work[1], work[2], work[3]
     curvature, alpha = scalars[0], scalars[1]
     terms = size, dimension, ends, lengths, inverse_scale, pull, resistance, corner
     _add(len(z), trial, z, 0.0, z)
     value, stride, stored = _evaluate(z, *terms, gradient), 0.01 * min(corner, 1.0), 0
-    for _ in range(_MAX_ITER):
+    for _ in range(iterations):
         _add(size, direction, gradient, 0.0, gradient)
         oldest = max(0, stored - _MEMORY)
         for age in range(stored - 1, oldest - 1, -1):
@@ -153,4 +155,6 @@ def _minimise(
             curvature[m], stride, stored = bend, bend / _dot(size, direction, direction), stored + 1
         _add(size, z, trial, 0.0, trial)
         _add(size, gradient, trial_gradient, 0.0, trial_gradient)
+        if value - trial_value < 1e-11 * abs(value):
+            return
         value = trial_value

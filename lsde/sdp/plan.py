@@ -10,7 +10,8 @@ from lsde import limits
 from lsde.arrays import Array
 from lsde.exceptions import ProblemTooLargeError
 from lsde.sdp import interior_point
-from lsde.sdp.certificate import Callback, Solution
+from lsde.sdp.certificate import Callback, Solution, Status
+from lsde.sdp.cone import Cone
 from lsde.sdp.dense import DenseCone, dense_bytes, dense_operations
 from lsde.sdp.problem import Problem
 from lsde.threads import available_threads, serial_blas
@@ -32,18 +33,19 @@ class Plan:
     operations: float  # per iteration
     bytes: float
     tree: "Tree | None" = None
+    may_retry: bool = False  # with the patch solver, should this one stall
 
     @property
     def effort(self) -> float:
         """Operations, weighted so that equal efforts take about equally long."""
         return self.operations / (_DENSE_SPEEDUP if self.solver == "dense" else 1)
 
-    def check(self, max_iter: int | None) -> None:
-        """Refuse a solve that is predicted to pass a limit."""
+    def checked(self, max_iter: int | None) -> "Plan":
+        """This plan, unless it is predicted to pass a limit."""
         iterations = max_iter or MAX_ITER["scs"] if self.solver == "scs" else TYPICAL_ITERATIONS
         operations = self.operations * iterations
         if self.bytes <= limits.MEMORY_BYTES and operations <= limits.OPERATIONS:
-            return
+            return self
         prediction = f"{self.bytes / 1e9:,.1f} GB of memory and {operations:.1e} operations"
         if operations == np.inf:
             prediction = "more operations than allowed"
@@ -58,14 +60,23 @@ class Plan:
     def solve(
         self, problem: Problem, tol: float, max_iter: int | None, callback: Callback
     ) -> Solution:
-        max_iter = max_iter or MAX_ITER[self.solver]
+        solution = self._run(problem, tol, max_iter or MAX_ITER[self.solver], callback)
+        if self.may_retry and solution.certificate.status == Status.STALLED:
+            # One Gram matrix for all points loses digits that the patches' own frames keep.
+            patch = plan(self.n, problem.edges, "patch", 10 * max(self.effort, _COMPILE_ABOVE))
+            if patch.tree is not None and patch.bytes <= limits.MEMORY_BYTES:
+                retry = patch.solve(problem, tol, max_iter, callback)
+                return min(solution, retry, key=lambda found: abs(found.certificate.gap))
+        return solution
+
+    def _run(self, problem: Problem, tol: float, max_iter: int, callback: Callback) -> Solution:
         if self.solver == "scs":
             from lsde.sdp import scs
 
             return scs.solve(problem, tol, max_iter, callback)
         threads = available_threads()
         with ThreadPoolExecutor(threads) as pool:
-            cone: interior_point.Cone
+            cone: Cone
             if self.tree is not None:
                 from lsde.sdp.patch.cone import PatchCone
                 from lsde.sdp.patch.layout import lay_out
@@ -85,7 +96,7 @@ def plan(n: int, edges: Array, solver: str, budget: float = np.inf) -> Plan:
     m = len(edges)
     if solver == "scs":
         return Plan("scs", n, 10.0 * n**3, 1500.0 * n**2)
-    dense = Plan("dense", n, dense_operations(n, m), dense_bytes(n, m))
+    dense = Plan("dense", n, dense_operations(n, m), dense_bytes(n, m), may_retry=solver == "auto")
     if solver == "dense" or (solver == "auto" and dense.operations < _COMPILE_ABOVE):
         return dense
     from lsde.sdp.patch.tree import plant

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from lsde.arrays import Array, slices
-from lsde.sdp.interior_point import JITTERS
+from lsde.sdp.cone import JITTERS
 
 _SINGLE_ABOVE = 1500  # edges; below this, refinement costs more than single precision saves
 _BLOCK_ENTRIES = 60_000  # rows are assembled in blocks that stay in cache

@@ -9,7 +9,6 @@ import scs
 
 from lsde.arrays import Array
 from lsde.sdp.certificate import Callback, Iteration, Primal, Solution, Status, certify, conclude
-from lsde.sdp.dense import primal_from_gram
 from lsde.sdp.problem import Problem
 
 _SECONDS = 1800
@@ -26,7 +25,7 @@ def solve(problem: Problem, tol: float, max_iter: int, callback: Callback) -> So
 
     def attempt(accuracy: float, iterations: int) -> tuple[Primal, Array, int]:
         weights, spent = model.run(accuracy, iterations)
-        return primal_from_gram(K.value, problem.edges), weights, spent
+        return Primal.from_gram(K.value, problem.edges), weights, spent
 
     return tighten(problem, attempt, tol, max_iter, callback)
 
@@ -40,17 +39,23 @@ def tighten(
     least_eigenvalue: Callable[[Array], float] | None = None,
 ) -> Solution:
     """Lower SCS's own tolerance until the certificate holds or the iterations run out."""
-    history, spent = [], 0
+    history, spent, best = [], 0, None
     for accuracy in tol * 0.1 ** np.arange(9):
         primal, weights, iterations = attempt(accuracy, max_iter - spent)
         spent += iterations
-        shortfall = Status.MAX_ITER if spent >= max_iter else Status.STALLED
-        proof = certify(problem, primal, weights, tol, shortfall, least_eigenvalue)
-        history.append(Iteration(primal.trace, abs(proof[0].gap), proof[0].max_violation))
+        certificate = certify(problem, primal, weights, tol, Status.STALLED, least_eigenvalue)[0]
+        history.append(Iteration(primal.trace, abs(certificate.gap), certificate.max_violation))
         callback(history[-1])
-        if proof[0].status != Status.STALLED:
+        solved = certificate.status == Status.OPTIMAL
+        if primal.trace > 0 and (best is None or solved or history[-1].gap <= best[0]):
+            best = history[-1].gap, primal, weights
+        if solved or spent >= max_iter:
             break
-    return conclude(problem, primal, proof, history, spent, "scs")
+    if best is None:
+        raise RuntimeError(f"SCS found no kernel in {spent} iterations. Raise max_iter or lower C.")
+    shortfall = Status.MAX_ITER if spent >= max_iter else Status.STALLED
+    proof = certify(problem, *best[1:], tol, shortfall, least_eigenvalue)
+    return conclude(problem, best[1], proof, history, spent, "scs")
 
 
 class Model:
@@ -58,24 +63,22 @@ class Model:
 
     def __init__(self, problem: Problem, trace: Any, lengths: Any, active: Array) -> None:
         self._problem, self._active, rods = problem, active, problem.rods
-        # Each rod gives by stretch - shrink. The unit keeps SCS's numbers near 1 however stiff.
-        stretch, shrink = (cp.Variable(len(active), nonneg=True) for _ in range(2))
         self._scale = (problem.lengths**2 / problem.softness).sum() / problem.n
-        unit, penalty = np.zeros(len(active)), cp.Constant(0)
-        if rods.capped:
-            unit = np.minimum(1, self._scale / problem.cap[active])
-            price = unit * problem.cap[active] / self._scale
-            penalty = price @ (stretch + rods.shrink_resistance * shrink)
-        elif not rods.rigid:
-            unit = np.sqrt(problem.compliance[active] * self._scale)
-            penalty = (
-                cp.sum_squares(stretch) + rods.shrink_resistance * cp.sum_squares(shrink)
-            ) / 2
-        excess = lengths - problem.lengths[active] - cp.multiply(unit, stretch)
-        if rods.shrink_resistance:
-            self._rods = excess + cp.multiply(unit, shrink) == 0
-        else:
-            self._rods = excess <= 0
+        excess, penalty = lengths - problem.lengths[active], cp.Constant(0)
+        # A rod gives by stretching or shrinking, in units that keep SCS's numbers near 1.
+        for sign, resistance in ((1, 1.0), (-1, rods.shrink_resistance)):
+            if rods.rigid or not resistance:
+                continue
+            give = cp.Variable(len(active), nonneg=True)
+            if rods.capped:
+                price = resistance * problem.cap[active] / self._scale
+                unit = np.minimum(1, 1 / price)
+                penalty += (unit * price) @ give
+            else:
+                unit = np.sqrt(problem.compliance[active] * self._scale / resistance)
+                penalty += cp.sum_squares(give) / 2
+            excess -= sign * cp.multiply(unit, give)
+        self._rods = excess == 0 if rods.shrink_resistance else excess <= 0
         self._program = cp.Problem(cp.Maximize(trace / self._scale - penalty), [self._rods])
 
     def run(self, accuracy: float, max_iter: int) -> tuple[Array, int]:

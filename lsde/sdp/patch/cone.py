@@ -8,7 +8,7 @@ import numpy as np
 
 from lsde.arrays import Array
 from lsde.sdp.certificate import Primal
-from lsde.sdp.interior_point import JITTERS, STEP_GRID
+from lsde.sdp.cone import JITTERS, STEP_GRID
 from lsde.sdp.patch import passes, walk
 from lsde.sdp.patch.layout import Layout
 

@@ -1,0 +1,74 @@
+"""Timing, memory and reporting for the benchmarks. Memory is read from Linux's /proc."""
+
+import argparse
+import re
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+warnings.filterwarnings("ignore", "The neighbour graph has")
+warnings.filterwarnings("ignore", module="umap|isomap|__main__", category=FutureWarning)
+
+
+def main(description, *parts):
+    """Run the parts named on the command line, or all. Each takes the folder of data sets."""
+    names = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of .npz data sets")
+    parser.add_argument("--only", nargs="+", choices=names, default=list(names))
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        print(f"\n## {names[name].__doc__}\n", flush=True)
+        names[name](arguments.data)
+
+
+def load(folder, name):
+    return np.load(folder / f"{name}.npz")
+
+
+def digits(folder, pair, count):
+    usps = load(folder, "usps")
+    rows = np.flatnonzero(np.isin(usps["y"], pair))[:count]
+    return usps["X"][rows], usps["y"][rows]
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+def peak_megabytes(pid="self"):
+    found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1000 if found else 0
+
+
+def isolated(function, *arguments):
+    """Call in a fresh process, whose peak memory is then its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def header(*titles):
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def row(*cells):
+    def text(cell):
+        if isinstance(cell, float):
+            return f"{cell:,.0f}" if abs(cell) >= 100 else f"{cell:.3g}"
+        return str(cell)
+
+    print("|", " | ".join(map(text, cells)), "|", flush=True)
+
+
+def target(label, value, low=-np.inf, high=np.inf):
+    limit = f"at most {high:g}" if low == -np.inf else f"at least {low:g}"
+    print(
+        f"{'met' if low <= value <= high else 'MISSED'}: {label}: {value:.3g}, {limit}", flush=True
+    )

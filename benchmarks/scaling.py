@@ -1,0 +1,49 @@
+"""Every mode at its usual size and at ten times that."""
+
+import tracemalloc
+
+import numpy as np
+from common import header, main, row, timed
+
+from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel, datasets
+from lsde.sdp.plan import plan
+
+
+def streamed(X):
+    model = IncrementalSDE(keep_history=False)
+    for batch in np.split(X, len(X) // 1000):
+        model.partial_fit(batch)
+    return model
+
+
+MODES = {
+    "SDE, k = 4": (SDE(n_neighbors=4).fit, 800),
+    "SDE, k = 4, robust": (SDE(n_neighbors=4, robust=True).fit, 800),
+    "SDE, k = 4, dense solver": (SDE(n_neighbors=4, solver="dense").fit, 100),
+    "LandmarkSDE": (LandmarkSDE().fit, 100_000),
+    "IncrementalSDE, no history": (streamed, 100_000),
+    "SDEKernel on landmarks": (SDEKernel(n_landmarks="auto").fit_transform, 1000),
+}
+
+
+def growth(folder):
+    """A Swiss roll in 23 columns. Memory is the peak allocation beyond the input"""
+    LandmarkSDE().fit(datasets.make_swiss_roll(2000, random_state=0)[0])
+    header("Mode", "Rows", "Seconds", "MB", "Predicted operations an iteration")
+    for name, (fit, usual) in MODES.items():
+        for n in (usual, 10 * usual):
+            X = datasets.make_swiss_roll(n, n_noise_features=20, random_state=0)[0]
+            seconds, model = timed(fit, X)
+            tracemalloc.start()
+            fit(X)
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            predicted = ""
+            if isinstance(model, SDE):
+                points, edges = np.unique(model.edges_, return_inverse=True)
+                predicted = f"{plan(len(points), edges, model.solver_).operations:.1e}"
+            row(name, f"{n:,}", seconds, peak / 1e6, predicted)
+
+
+if __name__ == "__main__":
+    main(__doc__, growth)

@@ -1,0 +1,23 @@
+"""Extend values known at some points of a graph to all of them."""
+
+import numpy as np
+from scipy import sparse
+
+from lsde.arrays import Array
+from lsde.graph.edges import Graph
+from lsde.sdp.laplacian import laplacian, symmetric_factor
+
+
+def interpolate(graph: Graph, known: Array, values: Array) -> Array:
+    """Make every other point a weighted mean of its neighbours."""
+    return extend_smoothly(laplacian(graph.n, graph.edges, graph.distances**-2), known, values)
+
+
+def extend_smoothly(energy: sparse.csc_array, known: Array, values: Array) -> Array:
+    """The columns of least quadratic energy that take these values at the ``known`` rows."""
+    free = np.setdiff1d(np.arange(energy.shape[0]), known)
+    extended = np.zeros((energy.shape[0], values.shape[1]))
+    extended[known] = values
+    if len(free):
+        extended[free] = -symmetric_factor(energy[:, free][free]).solve((energy @ extended)[free])
+    return extended
