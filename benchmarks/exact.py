@@ -143,9 +143,7 @@ def rates(folder):
         return entry.totaltime / entry.callcount, model.edges_
 
     double, single = peak(np.float64), peak(np.float32)
-    print(
-        f"matrix multiplication: {double / 1e9:.0f} GFlop/s, {single / 1e9:.0f} in single precision\n"
-    )
+    print(f"matrix multiplication: {double / 1e9:.0f} GFlop/s, {single / 1e9:.0f} in single\n")
     header("Kernel", "Data", "GFlop/s", "Share")
     for name in ("swiss_roll800", "isomap_faces32"):
         X = load(folder, name)["X"]

@@ -101,9 +101,7 @@ def cluster(folder):
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
     tasks = Counter(task["worker"] for task in stream.data)
-    print(
-        f"100,000 rows {small:.1f} s; 1,000,000 rows {seconds:.1f} s; tasks {sorted(tasks.values())}"
-    )
+    print(f"100,000 rows {small:.1f} s; a million {seconds:.1f} s; tasks {sorted(tasks.values())}")
     target("error", procrustes_error(truth, model.embedding_), high=0.01)
     target("workers that computed", len(tasks), low=2)
     target("client's peak allocation, MB", peak / 1e6, high=size / 1e6)

@@ -47,8 +47,8 @@ def batches(folder):
             1e3 * times[10:40].mean(),
             1e3 * times[70:].mean(),
         )
-    refits = sum(timed(LandmarkSDE().fit, X[:end])[0] for end in range(1000, len(X) + 1, 1000))
-    print(f"\nRefitting LandmarkSDE after each shuffled batch: {refits:.0f} s")
+    refits = 5 * sum(timed(LandmarkSDE().fit, X[:end])[0] for end in range(3000, len(X), 5000))
+    print(f"\nRefitting LandmarkSDE after each batch, from every fifth: {refits:.0f} s")
     for name, (times, errors, _) in runs.items():
         target(f"{name}, error", max(errors), high=0.02)
         target(

@@ -124,9 +124,13 @@ def test_bad_parameters_are_named(make, name, value):
 
 def test_large_problems_are_refused_with_a_prediction_and_a_remedy():
     with pytest.raises(ProblemTooLargeError, match=r"predicted.*GB.*LandmarkSDE"):
-        SDE(n_neighbors=5).fit(np.random.default_rng(0).normal(size=(8000, 50)))
+        SDE(n_neighbors=5).fit(np.random.default_rng(0).normal(size=(6000, 50)))
     with pytest.raises(ProblemTooLargeError, match="LandmarkSDE"):
         SDE().fit(np.broadcast_to(1.0, (10**7, 3)))
+    with pytest.raises(ProblemTooLargeError, match=r"first 6,000 of the 20,000.*LandmarkSDE"):
+        SDE().fit(np.random.default_rng(0).normal(size=(20_000, 50)))
+    with pytest.raises(ProblemTooLargeError, match="Lower n_neighbors"):
+        SDE(n_neighbors=5000).fit(roll(10_000))
     with pytest.raises(ProblemTooLargeError, match="scs"):
         SDE(solver="scs", n_neighbors=4).fit(roll(3000))
     with pytest.raises(ProblemTooLargeError, match="factorized"):
@@ -198,3 +202,17 @@ def test_the_compiled_solver_runs_with_nowhere_to_cache(tmp_path):
         "print(lsde.SDE(solver='patch').fit(X).certificate_.status, lsde.__file__)"
     )
     assert run_python("-c", code, cwd=tmp_path, env=environment).startswith(f"optimal {tmp_path}")
+
+
+@every_mode
+def test_warnings_point_at_the_caller(make):
+    with pytest.warns(UserWarning, match="n_neighbors was lowered") as caught:
+        make(n_neighbors=9).fit_transform(cloud(6))
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+@every_mode
+def test_a_random_state_is_not_advanced(make):
+    state = np.random.RandomState(0)
+    make(random_state=state).fit(roll(30))
+    assert state.random() == np.random.RandomState(0).random()

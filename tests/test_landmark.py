@@ -126,3 +126,16 @@ def test_stiffness_loss_and_constraints_act_in_pinned_solves():
     assert pulled_to(Rods(shrink_resistance=0), [1, 4, 4]) ** 2 == pytest.approx(
         1, abs=1e-3
     )  # the least
+
+
+@pytest.mark.parametrize("options", [{"loss": "absolute"}, {"C": np.inf}], ids=str)
+def test_the_factorised_method_converges_with_hard_rods(options):
+    model = LandmarkSDE(method="factorized", n_landmarks=8, **options).fit(roll(120))
+    assert model.certificate_.status == "optimal"
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 3, 10])
+def test_the_factorised_method_takes_few_distinct_rows(distinct):
+    X = np.tile(roll(distinct), (5, 1))
+    embedding = LandmarkSDE(method="factorized").fit_transform(X)
+    assert len(np.unique(embedding, axis=0)) == distinct

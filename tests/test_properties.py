@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.stats import ortho_group
 from support import MODES, assert_certificate_is_true, assert_same_shape, cloud
@@ -14,7 +14,10 @@ modes = pytest.mark.parametrize("mode", [*MODES, "robust"])
 
 
 def embed(mode, X):
-    return (SDE(robust=True) if mode == "robust" else MODES[mode]()).fit_transform(X)
+    model = (SDE(robust=True) if mode == "robust" else MODES[mode]()).fit(X)
+    # Refinement is not convex, and a flap twisted out of the plane has no one best position.
+    assume(isinstance(model, SDE) or model.intrinsic_dimension_ == 2)
+    return model.embedding_
 
 
 def sheet(seed):

@@ -208,3 +208,15 @@ def test_an_interrupt_reaches_the_caller(solver, monkeypatch):
         model.fit(cloud(100))
     assert model.embedding_ is before
     assert model.n_features_in_ == 3
+
+
+@pytest.mark.parametrize("options", [{"C": np.inf}, {"C": 1e4, "loss": "absolute"}], ids=str)
+def test_nearly_rigid_rods_converge_on_noise_free_data(options):
+    model = SDE(**options).fit(datasets.make_swiss_roll(300, random_state=0)[0])
+    assert model.certificate_.status == "optimal"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_distant_clusters_converge(seed):
+    X = np.random.default_rng(seed).normal(size=(30, 3)) + np.repeat([[0], [60]], 15, axis=0)
+    assert SDE(n_neighbors=4).fit(X).certificate_.status == "optimal"

@@ -142,3 +142,10 @@ def test_what_cannot_change_mid_stream_says_so():
     with pytest.raises(ValueError, match="n_components was 2"):
         model.partial_fit(roll(5, seed=1))
     assert model.fit(roll(20)).embedding_.shape == (20, 3)
+
+
+@pytest.mark.parametrize(("keep_history", "scope"), [(True, "all"), (False, "landmarks")])
+def test_the_certificate_claims_no_rows_that_were_dropped(keep_history, scope):
+    model = IncrementalSDE(keep_history=keep_history, max_anchors=100).fit(roll(300))
+    assert model.certificate_.scope == "landmarks"
+    assert model.refine().certificate_.scope == scope

@@ -13,12 +13,12 @@ from lsde.graph.edges import unique_edges
 from lsde.graph.points import Metric
 from lsde.modes.anchors import draw_sample
 from lsde.modes.atlas import Atlas
-from lsde.modes.exact import plan_ground, unfold_ground
+from lsde.modes.exact import plan_ground, refuse_wide_cliques, unfold_ground
 from lsde.modes.ground import clear_ground, gather_points
 from lsde.modes.settings import Settings
 from lsde.modes.skeleton import unfold_sample
 
-_PROBE_ROWS = 8000
+_PROBE_ROWS = 6000
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,7 @@ class Batch:
 
 def fit_exact(X: Rows, metric: Metric, settings: Settings) -> Batch:
     n = X.shape[0]
-    if n > limits.EXACT_ROWS:
-        raise ProblemTooLargeError(
-            f"SDE takes at most {limits.EXACT_ROWS:,} rows, not {n:,}. Use LandmarkSDE."
-        )
-    if n > 4 * _PROBE_ROWS and metric != "precomputed":
-        # The neighbour search alone could take minutes, so first see if a part is already too much.
-        probe = gather_points(X, np.arange(_PROBE_ROWS), metric, settings)
-        plan_ground(clear_ground(probe, settings), settings)[1].checked(settings.max_iter)
+    _refuse_early(X, metric, settings)
     _warn_if_too_wide(n, settings)
     points = gather_points(X, np.arange(n), metric, settings)
     ground = clear_ground(points, settings)
@@ -80,6 +73,24 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> Batch:
     return Batch(
         atlas, embedding, scores, distortion=length_error(ground.points.between(*fine.T), mapped)
     )
+
+
+def _refuse_early(X: Rows, metric: Metric, settings: Settings) -> None:
+    """The neighbour search alone could take minutes, so first see if a part is already too much."""
+    n = X.shape[0]
+    if n > limits.EXACT_ROWS:
+        raise ProblemTooLargeError(
+            f"SDE takes at most {limits.EXACT_ROWS:,} rows, not {n:,}. Use LandmarkSDE."
+        )
+    if metric != "precomputed" or not sparse.issparse(X):
+        refuse_wide_cliques(n, settings)
+    if n > 3 * _PROBE_ROWS and metric != "precomputed":
+        probe = gather_points(X, np.arange(_PROBE_ROWS), metric, settings)
+        try:
+            plan_ground(clear_ground(probe, settings), settings)[1].checked(settings.max_iter)
+        except ProblemTooLargeError as error:
+            message = f"Even the first {_PROBE_ROWS:,} of the {n:,} rows are too many. {error}"
+            raise ProblemTooLargeError(message) from None
 
 
 def _warn_if_too_wide(n: int, settings: Settings) -> None:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from lsde.exceptions import warn
+from lsde import limits
+from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.extension import Chart
 from lsde.graph.cracks import stitches, without_shortcuts
 from lsde.graph.edges import Graph, clique_pairs, connected_graph
@@ -10,7 +11,7 @@ from lsde.modes.atlas import Atlas
 from lsde.modes.ground import Ground
 from lsde.modes.settings import Settings
 from lsde.modes.unfolding import unfold
-from lsde.sdp.plan import Plan, plan
+from lsde.sdp.plan import TYPICAL_ITERATIONS, Plan, plan
 
 _EFFORT = 1e10  # per iteration: what n_neighbors="auto" will spend
 _FEWEST, _MOST = 4, 8
@@ -37,10 +38,24 @@ def plan_ground(ground: Ground, settings: Settings, budget: float = np.inf) -> t
         if settings.solver == "auto":
             return graph, chosen
     else:
+        refuse_wide_cliques(n, settings)
         if 1 < n <= k:
             warn(f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}.")
         graph = connected_graph(points, clique_pairs(ground.neighbors.first(k)))
     return graph, plan(n, graph.edges, settings.solver, budget)
+
+
+def refuse_wide_cliques(n: int, settings: Settings) -> None:
+    """Refuse a k for which one neighbourhood's solve, or the list of all pairs, passes a limit."""
+    k = min(settings.n_neighbors or 0, n - 1)
+    pairs = k * (k + 1) / 2
+    operations, memory = TYPICAL_ITERATIONS * pairs**3 / 3, 50 * n * pairs
+    if operations > limits.OPERATIONS or memory > limits.MEMORY_BYTES:
+        raise ProblemTooLargeError(
+            f"n_neighbors={k} on {n:,} points is predicted to need more than {operations:.1e} "
+            f"operations and {memory / 1e9:,.1f} GB, which is past lsde.limits. Lower n_neighbors "
+            "or use LandmarkSDE."
+        )
 
 
 def _automatic_graph(ground: Ground, budget: float) -> tuple[Graph, Plan]:
