@@ -55,7 +55,7 @@ def large(folder):
         stream = IncrementalSDE(robust=True)
         streamed = sum(timed(stream.partial_fit, rows)[0] for rows in np.split(X, 100))
         print(
-            f"{X.shape[1]} columns: plain {plain:.1f} s, robust {seconds:.1f}, stream {streamed:.1f}"
+            f"{X.shape[1]} columns: plain {plain:.1f}, robust {seconds:.1f}, stream {streamed:.1f}"
         )
         for model in (batch, stream):
             error = procrustes_error(truth[inlier], model.embedding_[inlier])

@@ -9,7 +9,7 @@ from lsde.arrays import Array, slices
 from lsde.distributed import Workers
 from lsde.graph.points import EuclideanPoints, Points
 
-APPROXIMATE_ABOVE = 5e12  # rows^2 x (columns + 50) at which pynndescent repays its compilation
+APPROXIMATE_ABOVE = 1.5e12  # rows^2 x (columns + 50) at which pynndescent repays its compilation
 NEIGHBORS = 12  # enough to fit a plane or an affine combination
 _BLOCK_ROWS = 1024
 _TIE = 1e-9  # relative difference below which two distances count as equal

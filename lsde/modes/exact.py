@@ -58,6 +58,14 @@ def refuse_wide_cliques(n: int, settings: Settings) -> None:
         )
 
 
+def _allowance(n: int, k: int, bare_effort: float) -> float:
+    """A sixth neighbour gains little. A fifth is worth more, and stitches most of all."""
+    if k > 5:
+        return _EFFORT
+    generous = _EFFORT * float(np.clip(n / 400, 1, 5))
+    return generous if k == 5 else max(generous, 8 * bare_effort)
+
+
 def _automatic_graph(ground: Ground, budget: float) -> tuple[Graph, Plan]:
     """The firmest graph that is affordable, without shortcuts and with its cracks stitched."""
     points, neighbors, n = ground.points, ground.neighbors, len(ground.points)
@@ -71,8 +79,7 @@ def _automatic_graph(ground: Ground, budget: float) -> tuple[Graph, Plan]:
     for k in range(most, _FEWEST - 1, -1):
         pairs = clique_pairs(safe.first(k))
         graph = connected_graph(points, np.vstack([pairs, stitches(points, neighbors, pairs)]))
-        # Stitches are worth more than the budget: one crack can ruin the whole map.
-        allowed = _EFFORT if k > _FEWEST else max(_EFFORT, 8 * fallback.effort)
+        allowed = _allowance(n, k, fallback.effort)
         if (chosen := plan(n, graph.edges, "auto", allowed)).effort <= allowed:
             return graph, chosen
     return bare, fallback
