@@ -109,7 +109,7 @@ def cluster(folder):
 
 
 def threads(folder):
-    """The parallel stages of a fit to 200,000 rows, best of three"""
+    """The parallel stages of a fit to 200,000 rows, best of five"""
     X, untimed, spent = sheet(200_000)[0], Workers.map, Counter()
 
     def timed_map(*arguments):
@@ -118,7 +118,7 @@ def threads(folder):
         return result
 
     Workers.map, best = timed_map, {}
-    for n_jobs in (1, 2) * 3:
+    for n_jobs in (1, 2) * 5:
         spent.clear()
         LandmarkSDE(n_jobs=n_jobs).fit(X)
         for stage, seconds in {**spent, "All": spent.total()}.items():

@@ -31,7 +31,7 @@ def crossover(folder):
     print(f"pynndescent's start-up: {cold:.0f} s with an empty cache, {warm:.0f} s after\n")
     first_search()
     header("Rows", "Columns", "Exact, s", "pynndescent, s", "Recall", "Even at rows: cold", "Warm")
-    for n, columns in ((40_000, 30), (20_000, 300), (10_000, 2000)):
+    for n, columns in ((40_000, 30), (20_000, 300), (10_000, 1000)):
         points = curved(n, columns)
         (exact, truth), (rough, found) = (
             timed(Search(how).neighbors, points, 12) for how in ("exact", "approximate")

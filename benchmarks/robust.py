@@ -41,7 +41,7 @@ def kinds(folder):
     header("Kind", "Share", "Unfolded", "Median error", "Fewest kept")
     for kind in ("far", "heavy_tailed", "clumps", "bridges"):
         for share in (0.004, 0.02, 0.05) if kind in ("clumps", "bridges") else (0.05, 0.2):
-            sweep(kind, share, 12)
+            sweep(kind, share, 6)
 
 
 def large(folder):

@@ -25,13 +25,29 @@ def _affine_weights(gram: Array, distances: Array, horizon: Array) -> Array:
     unit = np.maximum(r.max(axis=1, keepdims=True), 1e-150)
     r = np.maximum(r / unit, 1e-30)
     taper = np.where(present, 1 - r * unit / np.maximum(horizon[:, None], 1e-150), 0).clip(0)
-    scale = taper / r
-    system = gram / unit[:, :, None] ** 2
-    system *= scale[:, :, None]
-    system *= scale[:, None, :]
-    np.einsum("nii->ni", system)[:] += _RIDGE
-    weights = scale * np.linalg.solve(system, scale[:, :, None])[:, :, 0]
+    scale = np.ascontiguousarray((taper / r).T)
+    system = np.multiply(gram.transpose(1, 2, 0), scale / unit.T**2, order="C")
+    system *= scale[:, None]
+    np.einsum("iin->in", system)[:] += _RIDGE
+    weights = np.ascontiguousarray((scale * _solve_all(system, scale.copy())).T)
     return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _solve_all(systems: Array, loads: Array) -> Array:
+    """Solve, in place, positive definite systems that run along the last axis.
+
+    LAPACK would take a global lock for each small system, and threads would gain nothing.
+    """
+    size = len(loads)
+    for i in range(size):
+        later = slice(i + 1, None)
+        factors = systems[i, later] / systems[i, i]
+        systems[later, later] -= factors[:, None] * systems[i, later]
+        loads[later] -= factors * loads[i]
+    for i in reversed(range(size)):
+        loads[i] /= systems[i, i]
+        loads[:i] -= systems[:i, i] * loads[i]
+    return loads
 
 
 @dataclass(frozen=True)

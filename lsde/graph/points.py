@@ -131,7 +131,8 @@ class EuclideanPoints(Points):
         for block in slices(n, 200_000 // (k * self.rows.shape[1])):
             offsets = self.rows.take(indices[block], axis=0)
             offsets -= queries[block, None]
-            np.matmul(offsets, offsets.mT, out=gram[block])
+            # The copy steers numpy from syrk, whose global lock stalls other threads, to gemm.
+            np.matmul(offsets, offsets.mT.copy(), out=gram[block])
         return gram
 
 

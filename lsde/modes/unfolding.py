@@ -83,13 +83,16 @@ def _flat_rank(points: Points, coordinates: Array) -> int:
 
     Stiff springs let flat data buckle a little, and coordinates past its rank hold only that.
     """
+    variances = coordinates.var(axis=0)
+    if variances[-1] > 1e-4 * variances.sum():
+        return len(variances)
     some = np.arange(len(points))[:: len(points) // 40 + 1]
     squared = points.between(*np.meshgrid(some, some)) ** 2
     if np.isfinite(squared).all():
         values = np.linalg.eigvalsh(squared[0] + squared[:, :1] - squared)
         rank = int((np.abs(values) > 1e-10 * values[-1]).sum())
         mapped = cdist(coordinates[some, :rank], coordinates[some, :rank], "sqeuclidean")
-        buckling = coordinates[:, rank:].var(axis=0).sum() / coordinates.var(axis=0).sum()
+        buckling = variances[rank:].sum() / variances.sum()
         if buckling < 1e-3 and np.abs(mapped - squared).max() < 0.02 * squared.max():
             return rank
     return coordinates.shape[1]

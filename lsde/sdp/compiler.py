@@ -11,7 +11,7 @@ from numba.extending import get_cython_function_address, intrinsic
 # The passes never allocate, and leaving out reference counts shortens compilation.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}, "_nrt": False}
 
-LOWER, LEFT, RIGHT, PLAIN, TRANSPOSED = map(ord, "LLRNT")
+LOWER, RIGHT, PLAIN, TRANSPOSED = map(ord, "LRNT")
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -59,7 +59,5 @@ def _routine(library: str, name: str) -> Any:
     return intrinsic(declare)
 
 
-gemm, gemv, syrk, trsm, trsv = (
-    _routine("blas", name) for name in ("dgemm", "dgemv", "dsyrk", "dtrsm", "dtrsv")
-)
+gemm, syrk, trsm = (_routine("blas", name) for name in ("dgemm", "dsyrk", "dtrsm"))
 potrf = _routine("lapack", "dpotrf")

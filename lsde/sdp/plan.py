@@ -42,7 +42,7 @@ class Plan:
 
     def checked(self, max_iter: int | None) -> "Plan":
         """This plan, unless it is predicted to pass a limit."""
-        iterations = max_iter or MAX_ITER["scs"] if self.solver == "scs" else TYPICAL_ITERATIONS
+        iterations = (max_iter or MAX_ITER["scs"]) if self.solver == "scs" else TYPICAL_ITERATIONS
         operations = self.operations * iterations
         if self.bytes <= limits.MEMORY_BYTES and operations <= limits.OPERATIONS:
             return self

@@ -4,6 +4,9 @@ A patch's Gram matrix G is taken about its last point, and Z is its dual. A fron
 triangle of the patch's Newton matrix, row by row: own rows in the panel, shared rows in the update.
 BLAS reads the same memory as a lower triangle. The steps share this file because numba's cache
 notices changes only in a pass's own file.
+
+Small factorisations and all substitutions are plain loops. OpenBLAS takes a global lock in those
+routines, and with many small calls the threads would spend their time passing it back and forth.
 """
 
 from typing import Any
@@ -18,12 +21,10 @@ from lsde.sdp.compiler import (
     TRANSPOSED,
     compiled,
     gemm,
-    gemv,
     potrf,
     step,
     syrk,
     trsm,
-    trsv,
 )
 
 
@@ -60,16 +61,36 @@ def _multiply(r: int, A: Array, B: Array, product: Array) -> None:
 
 
 @step
+def _cholesky(r: int, M: Array) -> bool:
+    """Overwrite the lower triangle with its factor, with reciprocals on the diagonal."""
+    for i in range(r):
+        row = M[i * r :]
+        for j in range(i + 1):
+            earlier, value = M[j * r :], row[j]
+            for t in range(j):
+                value -= row[t] * earlier[t]
+            row[j] = value * earlier[j] if j < i else value
+        if not row[i] > 0:
+            return False
+        row[i] = 1 / np.sqrt(row[i])
+    return True
+
+
+@step
 def _invert(r: int, G: Array, inverse: Array, work: Array) -> bool:
     root, solved = work, work[r * r :]
     for t in range(r * r):
         root[t], solved[t] = G[t], 0.0
-    for a in range(r):
-        solved[a * r + a] = 1.0
-    if potrf(LOWER, r, root, r):
+    if not _cholesky(r, root):
         return False
-    trsm(RIGHT, LOWER, TRANSPOSED, PLAIN, r, r, 1.0, root, r, solved, r)
-    gemm(PLAIN, TRANSPOSED, r, r, r, 1.0, solved, r, solved, r, 0.0, inverse, r)
+    for j in range(r):
+        column = solved[j * r :]
+        for i in range(j, r):
+            row, value = root[i * r :], 1.0 if i == j else 0.0
+            for t in range(i):
+                value -= row[t] * column[t]
+            column[i] = value * row[i]
+    gemm(TRANSPOSED, PLAIN, r, r, r, 1.0, solved, r, solved, r, 0.0, inverse, r)
     return True
 
 
@@ -81,10 +102,10 @@ def _reach(r: int, M: Array, dM: Array, grid: Array, at: int, work: Array) -> in
         length = grid[trial]
         for t in range(r * r):
             work[t] = M[t] + length * dM[t]
-        if potrf(LOWER, r, work, r):
-            low = trial
-        else:
+        if _cholesky(r, work):
             high = trial
+        else:
+            low = trial
         trial = min((low + high) // 2, at + 4 * (low - at + 1))
     return high
 
@@ -256,8 +277,12 @@ def sweep_up(
         weight, target = lift_weight[patch.pair :], lift_target[patch.pair :]
         for q in range(own + separator):
             g[q] += weight[q] * work[target[q]]
-        trsv(LOWER, PLAIN, PLAIN, own, F[patch.panel :], pairs, g, 1)
-        gemv(PLAIN, pairs - own, own, -1.0, F[patch.panel + own :], pairs, g, 1, 1.0, g[own:], 1)
+        for q in range(own):
+            diagonal = patch.panel + q * pairs + q
+            g[q] = value = g[q] / F[diagonal]
+            column, later = F[diagonal + 1 :], g[q + 1 :]
+            for t in range(pairs - q - 1):
+                later[t] -= value * column[t]
 
 
 @compiled
@@ -275,9 +300,13 @@ def sweep_down(
     for p in order[::-1]:
         patch = patches[p]
         pairs, own, separator = patch.pairs, patch.own, patch.size - patch.members
-        g, below = dx[patch.pair :], F[patch.panel + own :]
-        gemv(TRANSPOSED, pairs - own, own, -1.0, below, pairs, g[own:], 1, 1.0, g, 1)
-        trsv(LOWER, TRANSPOSED, PLAIN, own, F[patch.panel :], pairs, g, 1)
+        g = dx[patch.pair :]
+        for q in range(own - 1, -1, -1):
+            diagonal = patch.panel + q * pairs + q
+            column, later, value = F[diagonal + 1 :], g[q + 1 :], g[q]
+            for t in range(pairs - q - 1):
+                value -= later[t] * column[t]
+            g[q] = value / F[diagonal]
         for s in range(separator + 1):
             work[s] = 0.0
         weight, target = lift_weight[patch.pair :], lift_target[patch.pair :]
