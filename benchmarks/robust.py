@@ -24,7 +24,7 @@ def sweep(kind, share, draws):
     )
     errors, kept = ([run[figure] for run in runs] for figure in ("error", "inliers_kept"))
     unfolded = sum(error <= 0.07 and part >= 0.97 for error, part in zip(errors, kept))
-    row(kind, f"{share:.0%}", f"{unfolded} of {draws}", np.median(errors), min(kept))
+    row(kind, f"{100 * share:g}%", f"{unfolded} of {draws}", np.median(errors), min(kept))
     return unfolded / draws
 
 

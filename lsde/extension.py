@@ -26,8 +26,8 @@ def _affine_weights(gram: Array, distances: Array, horizon: Array) -> Array:
     r = np.maximum(r / unit, 1e-30)
     taper = np.where(present, 1 - r * unit / np.maximum(horizon[:, None], 1e-150), 0).clip(0)
     scale = np.ascontiguousarray((taper / r).T)
-    system = np.multiply(gram.transpose(1, 2, 0), scale / unit.T**2, order="C")
-    system *= scale[:, None]
+    system = np.multiply(gram.transpose(1, 2, 0), scale / unit.T, order="C")
+    system *= (scale / unit.T)[:, None]
     np.einsum("iin->in", system)[:] += _RIDGE
     weights = np.ascontiguousarray((scale * _solve_all(system, scale.copy())).T)
     return weights / weights.sum(axis=1, keepdims=True)
