@@ -69,11 +69,11 @@ FORMS = {
 @every_mode
 @pytest.mark.parametrize("form", FORMS)
 def test_ordinary_input_gives_the_same_result(make, form):
-    X, new = np.split(np.round(100 * datasets.make_s_curve(110, random_state=0)[0]), [100])
+    X, new = np.split(np.round(100 * datasets.make_s_curve(260, random_state=0)[0]), [250])
     clean, model = make().fit(X), make().fit(FORMS[form](X.copy()))
-    np.testing.assert_allclose(model.embedding_, clean.embedding_, atol=0.1)
+    np.testing.assert_allclose(model.embedding_, clean.embedding_, atol=1e-3)
     np.testing.assert_allclose(
-        model.transform(FORMS[form](new.copy())), clean.transform(new), atol=0.1
+        model.transform(FORMS[form](new.copy())), clean.transform(new), atol=1e-3
     )
 
 
