@@ -91,7 +91,11 @@ def _on_threads(tasks: list[Any], threads: int, advance: Callable[[], None]) -> 
             advance()
 
     callbacks = [(None, None, None, finished, None)]
-    return list(dask.compute(*tasks, scheduler="threads", num_workers=threads, callbacks=callbacks))
+    with serial_blas():  # threadpoolctl may ignore a limit that a task's own thread asks for
+        results = dask.compute(
+            *tasks, scheduler="threads", num_workers=threads, callbacks=callbacks
+        )
+    return list(results)
 
 
 def _on_cluster(

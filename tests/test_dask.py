@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
 from support import MODES, every_mode, roll
+from threadpoolctl import threadpool_limits
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.distributed import Workers
 from lsde.modes import skeleton
+from lsde.threads import available_threads
 
 X = datasets.make_swiss_roll(24_000, n_noise_features=2, random_state=0)[0]
 
@@ -117,3 +119,10 @@ def test_approximate_search_keeps_the_contract():
         np.testing.assert_allclose(
             restored.transform(roll(20, 1)), exact.transform(roll(20, 1)), atol=1e-6
         )
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_blas_is_serial_inside_tasks_and_restored_after(n_jobs):
+    with threadpool_limits(2):
+        assert Workers(n_jobs).map(lambda *_: available_threads(), None, [0, 1, 2], "") == [1] * 3
+        assert available_threads() == 2
