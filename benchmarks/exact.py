@@ -128,9 +128,9 @@ def startup(folder):
 
 def rates(folder):
     """Each solver's main kernel against this machine's matrix multiplication"""
-    from lsde.sdp.patch.cone import PatchCone
-    from lsde.sdp.patch.tree import factor_flops, plant
-    from lsde.sdp.schur import SchurComplement
+    from lsde.sdp.solvers.patch.cone import PatchCone
+    from lsde.sdp.solvers.patch.tree import build_tree, factor_flops
+    from lsde.sdp.solvers.schur import SchurComplement
 
     def peak(dtype):
         A = np.ones((3000, 3000), dtype)
@@ -148,7 +148,7 @@ def rates(folder):
     for name in ("swiss_roll800", "isomap_faces32"):
         X = load(folder, name)["X"]
         seconds, edges = seconds_per_call(PatchCone.factor, X)
-        tree = plant(len(X), edges, np.inf)
+        tree = build_tree(len(X), edges, np.inf)
         rate = factor_flops(tree.members, tree.separator).sum() / seconds
         row("patch: assemble and factor", name, rate / 1e9, f"{rate / double:.0%}")
     seconds, edges = seconds_per_call(SchurComplement.factor, digits(folder, (2, 3), 700)[0])

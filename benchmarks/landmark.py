@@ -12,8 +12,8 @@ from common import header, load, main, row, target, timed
 from sklearn.manifold import Isomap, trustworthiness
 
 from lsde import LandmarkSDE, datasets, plot
-from lsde.distributed import Workers
 from lsde.metrics import edge_distortion, procrustes_error
+from lsde.parallel.workers import Workers
 
 
 def sheet(n, hole=False, seed=0):

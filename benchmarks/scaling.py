@@ -6,7 +6,7 @@ import numpy as np
 from common import header, main, row, timed
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel, datasets
-from lsde.sdp.plan import plan
+from lsde.sdp.choice import choose_solver
 
 
 def streamed(X):
@@ -41,7 +41,7 @@ def growth(folder):
             predicted = ""
             if isinstance(model, SDE):
                 points, edges = np.unique(model.edges_, return_inverse=True)
-                predicted = f"{plan(len(points), edges, model.solver_).operations:.1e}"
+                predicted = f"{choose_solver(len(points), edges, model.solver_).operations:.1e}"
             row(name, f"{n:,}", seconds, peak / 1e6, predicted)
 
 

@@ -8,8 +8,9 @@ from lsde.estimators.exact import SDE
 from lsde.estimators.incremental import IncrementalSDE
 from lsde.estimators.kernel import SDEKernel
 from lsde.estimators.landmark import LandmarkSDE
-from lsde.estimators.loading import load
 from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, ProblemTooLargeError
+from lsde.io import version_1
+from lsde.io.models import load
 from lsde.sdp.certificate import Certificate, Status
 
 __version__ = "0.1.0"
@@ -29,6 +30,9 @@ __all__ = [
     "metrics",
     "study",
 ]
+
+
+version_1.restore_old_addresses()
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from lsde.arrays import Array
-from lsde.contamination import CONTAMINATIONS, Seed, contaminate
+from lsde.outliers.contamination import CONTAMINATIONS, Seed, contaminate
 
 __all__ = [
     "CONTAMINATIONS",

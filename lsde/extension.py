@@ -51,7 +51,7 @@ def _solve_all(systems: Array, loads: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Chart:
+class Extension:
     """Points with known coordinates. Each row is placed alone, whatever comes with it."""
 
     points: Points
@@ -99,7 +99,7 @@ class Chart:
                 "inverse_transform needs rows to interpolate, and metric='precomputed' gives none. "
                 "Fit on the rows themselves."
             )
-        reverse = Chart(EuclideanPoints(self.coordinates), self.coordinates)
+        reverse = Extension(EuclideanPoints(self.coordinates), self.coordinates)
         blocks = slices(len(coordinates), _BLOCK_ROWS)
         return np.vstack(
             [dense(reverse.weights(coordinates[b]) @ self.points.rows) for b in blocks]

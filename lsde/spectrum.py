@@ -2,12 +2,15 @@
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
+from sklearn.exceptions import ConvergenceWarning
 
 from lsde.arrays import Array
-from lsde.sdp.certificate import Solution
-from lsde.threads import serial_blas
+from lsde.exceptions import warn
+from lsde.parallel.threads import serial_blas
+from lsde.sdp.solution import Solution
 
 _EXPLAINED = 0.95  # share of the trace that the intrinsic dimensions hold
+_BLOCKS, _RESTARTS = 40, 20
 _NEGLIGIBLE = 1e-12  # eigenvalues below this share of the largest are rounding
 
 
@@ -28,17 +31,25 @@ def _leading_eigenpairs(root: LinearOperator, count: int) -> tuple[Array, Array]
         values, vectors = np.linalg.eigh(root @ (root.T @ np.eye(n)))
         return values[::-1][:count], vectors[:, ::-1][:, :count]
     block = root @ np.random.default_rng(0).normal(size=(root.shape[1], width))
-    basis = images = np.zeros((n, 0))
-    for _ in range(min(40, n // width)):
-        for _ in range(2):
-            block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
-        basis, block = np.hstack([basis, block]), root @ (root.T @ block)
-        images = np.hstack([images, block])
-        values, rotation = np.linalg.eigh(basis.T @ images)
-        values, rotation = values[::-1][:count], rotation[:, ::-1][:, :count]
-        vectors = basis @ rotation
-        if np.linalg.norm(images @ rotation - vectors * values) <= 1e-10 * values[0]:
-            break
+    for _ in range(_RESTARTS):
+        basis = images = np.zeros((n, 0))
+        for _ in range(min(_BLOCKS, n // width)):
+            for _ in range(2):
+                block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
+            basis, block = np.hstack([basis, block]), root @ (root.T @ block)
+            images = np.hstack([images, block])
+            values, rotation = np.linalg.eigh(basis.T @ images)
+            values, rotation = values[::-1][:count], rotation[:, ::-1][:, :width]
+            vectors = basis @ rotation[:, :count]
+            error = np.linalg.norm(images @ rotation[:, :count] - vectors * values) / values[0]
+            if error <= 1e-10:
+                return values, vectors
+        block = basis @ rotation
+    warn(
+        f"The kernel's eigenvectors converged only to {error:.0e}, as many of its eigenvalues are "
+        "almost equal. No few coordinates describe it well; see explained_variance_ratio_.",
+        ConvergenceWarning,
+    )
     return values, vectors
 
 

@@ -10,10 +10,10 @@ from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 from lsde.arrays import Array
-from lsde.contamination import check_contamination, contaminate
 from lsde.datasets import make_swiss_roll
-from lsde.distributed import Workers
 from lsde.metrics import procrustes_error
+from lsde.outliers.contamination import check_contamination, contaminate
+from lsde.parallel.workers import Workers
 
 __all__ = ["sweep"]
 

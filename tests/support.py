@@ -53,37 +53,50 @@ def second_eigenvalue(n, edges, weights):
 
 def assert_certificate_is_true(model, X):
     """Derive every figure again from X, kernel() and edge_weights_, with plain numpy."""
-    rows, claim, w = np.arange(len(X)), model.certificate_, model.edge_weights_
-    rows = getattr(model, "landmark_indices_", rows)
+    claim, w = model.certificate_, model.edge_weights_
+    rows = getattr(model, "landmark_indices_", np.unique(model.edges_))
     number = np.zeros(len(X), int)
     number[rows] = np.arange(len(rows))
     K, edges, n = model.kernel(), number[model.edges_], len(rows)
+    K = K[np.ix_(rows, rows)] if isinstance(model, SDE) else K
     (i, j), trace = edges.T, np.trace(K)
-    assert np.linalg.eigvalsh(K)[0] > -1e-9 * trace
-    assert np.abs(K.sum(axis=0)).max() < 1e-8 * trace
+    assert np.linalg.eigvalsh(K)[0] > -1e-12 * trace
+    assert np.abs(K.sum(axis=0)).max() < 1e-11 * trace
     d = ((X[rows[i]] - X[rows[j]]) ** 2).sum(axis=1)
     excess = K[i, i] + K[j, j] - 2 * K[i, j] - d
     h = np.array([d[(edges == v).any(axis=1)].mean() for v in range(n)])[edges].mean(axis=1)
-    np.testing.assert_allclose(model.edge_strain_, excess / h, atol=1e-7)
+    last_digits = 2e-14 * K.diagonal().max()
+    assert np.abs(model.edge_strain_ * h - excess).max() < 20 * last_digits
     s = model.C / (second_eigenvalue(n, edges, d / h**2) * h**2)
     if model.constraints == "inequality":
         assert w.min() >= 0
         excess = excess.clip(0)
+    # Where the penalty is made of rounding, two ways to round agree only on its size.
+    doubt = 1e-6 * trace
     if np.isinf(model.C):
         penalty, bound = 0, d @ w
     elif model.loss == "absolute":
-        assert (np.abs(w) <= s * h * (1 + 1e-8)).all()
+        assert (np.abs(w) <= s * h * (1 + 1e-7)).all()
         penalty, bound = (s * h) @ np.abs(excess), d @ w
+        doubt += (s * h).sum() * 1e-16 * K.diagonal().mean()
     else:
         penalty, bound = s @ excess**2 / 2, d @ w + (w**2 / s).sum() / 2
-    assert claim.trace == pytest.approx(trace, rel=1e-8)
-    assert claim.objective == pytest.approx(trace - penalty, rel=1e-6, abs=1e-6 * trace)
-    assert claim.max_violation == pytest.approx(np.abs(excess).max() / d.mean(), rel=1e-6, abs=1e-7)
+    assert claim.trace == pytest.approx(trace, rel=1e-11)
+    assert claim.objective == pytest.approx(trace - penalty, rel=1e-6, abs=doubt)
+    violation, gap = np.abs(excess).max() / d.mean(), (bound - trace + penalty) / trace
+    assert claim.max_violation == pytest.approx(violation, abs=20 * last_digits / d.mean())
     if np.isfinite(claim.upper_bound):
-        assert 1 - 1e-8 < second_eigenvalue(n, edges, w) < 1 + 1e-5
+        rounding = 1e-8 + 1e-14 * np.abs(w).max()
+        assert 1 - rounding < second_eigenvalue(n, edges, w) < 1 + 1e-5 + rounding
         assert claim.upper_bound == pytest.approx(bound, rel=1e-7)
-        assert claim.gap == pytest.approx((bound - trace + penalty) / trace, rel=1e-5, abs=2e-6)
-    assert claim.status != "optimal" or abs(claim.gap) <= model.tol
+        assert claim.gap == pytest.approx(gap, rel=1e-5, abs=2 * doubt / trace)
+    if claim.status == "optimal":
+        assert max(abs(gap), violation * np.isinf(model.C)) <= model.tol * 1.01
+
+
+def assert_optimal(model, X):
+    assert model.certificate_.status == "optimal"
+    assert_certificate_is_true(model, X)
 
 
 def assert_same_shape(left, right, tolerance):

@@ -7,11 +7,15 @@ import lsde
 
 PACKAGE = Path(lsde.__file__).parent
 LAYERS = [
-    {"arrays", "exceptions", "limits", "progress", "threads"},
-    {"sdp", "distributed", "storage", "base_kernels", "plot"},
-    {"graph", "spectrum", "blocks"},
-    {"extension", "metrics", "contamination"},
-    {"modes", "datasets"},
+    {"arrays", "compiler", "exceptions", "limits"},
+    {"parallel", "io", "base_kernels"},
+    {"sdp"},
+    {"graph", "spectrum"},
+    {"extension", "metrics", "outliers"},
+    {"fitting", "datasets", "plot"},
+    {"exact"},
+    {"landmarks"},
+    {"stream"},
     {"estimators", "study"},
     {"__init__"},
 ]

@@ -12,9 +12,9 @@ from support import MODES, every_mode, roll
 from threadpoolctl import threadpool_limits
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
-from lsde.distributed import Workers
-from lsde.modes import skeleton
-from lsde.threads import available_threads
+from lsde.landmarks import skeleton
+from lsde.parallel.threads import available_threads
+from lsde.parallel.workers import Workers
 
 X = datasets.make_swiss_roll(24_000, n_noise_features=2, random_state=0)[0]
 

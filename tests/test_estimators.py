@@ -1,6 +1,7 @@
 """The scikit-learn contract, ordinary and bad input, and limits."""
 
 import os
+import pickle
 import shutil
 from pathlib import Path
 
@@ -19,7 +20,18 @@ from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, SDEKern
 from lsde.metrics import procrustes_error
 
 
-@parametrize_with_checks([SDE(), SDE(robust=True), LandmarkSDE(), IncrementalSDE(), SDEKernel()])
+# The checks use few rows, which take the landmark path only when there are fewer landmarks still.
+@parametrize_with_checks(
+    [
+        SDE(),
+        SDE(robust=True),
+        LandmarkSDE(),
+        LandmarkSDE(n_landmarks=8),
+        IncrementalSDE(),
+        IncrementalSDE(n_landmarks=8),
+        SDEKernel(),
+    ]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -216,3 +228,15 @@ def test_a_random_state_is_not_advanced(make):
     state = np.random.RandomState(0)
     make(random_state=state).fit(roll(30))
     assert state.random() == np.random.RandomState(0).random()
+
+
+@every_mode
+def test_writing_into_an_attribute_changes_nothing(make):
+    model = make(robust=True).fit(roll(100))
+    before = pickle.dumps(model)
+    values = [getattr(model, name, None) for name in dir(model) if name[0] != "_" == name[-1]]
+    arrays = [v for v in (*values, *model.convergence_.values()) if isinstance(v, np.ndarray)]
+    assert len(arrays) >= 11
+    for array in arrays:
+        array[...] = 0
+    assert pickle.dumps(model) == before

@@ -12,7 +12,15 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist, pdist
 from sklearn.neighbors import radius_neighbors_graph
 from sklearn.preprocessing import normalize
-from support import assert_same_shape, batch_modes, cloud, every_mode, neighbourhood_edges, roll
+from support import (
+    assert_optimal,
+    assert_same_shape,
+    batch_modes,
+    cloud,
+    every_mode,
+    neighbourhood_edges,
+    roll,
+)
 
 from lsde import SDE, DisconnectedGraphWarning, NonEuclideanWarning, datasets
 from lsde.graph import neighbors
@@ -88,7 +96,7 @@ def test_the_kernel_repeats_duplicate_rows():
 @pytest.mark.parametrize("apart", [1e-6, 1e-5, 1e-4, 1e-3, 1e-2])
 def test_close_pairs_converge_on_both_sides_of_merging(apart, solver):
     X = np.vstack([roll(100), roll(100)[:10] + apart * cloud(10, 3)])
-    assert SDE(n_neighbors=5, solver=solver).fit(X).certificate_.status == "optimal"
+    assert_optimal(SDE(n_neighbors=5, solver=solver).fit(X), X)
 
 
 @every_mode
@@ -213,3 +221,12 @@ def test_thinning_evens_out_the_spacing():
     assert len(kept) == 300
     assert pdist(X[kept]).min() > 0.5 * spacing
     assert cdist(X, X[kept]).min(axis=1).max() < 3 * spacing
+
+
+@every_mode
+@pytest.mark.parametrize("shape", [(60, 2), (40, 3), (20, 2, 2)])
+def test_a_regular_strip_keeps_its_width(make, shape):
+    X = np.indices(shape).reshape(len(shape), -1).T
+    embedding = make(n_components=len(shape), n_neighbors=8).fit_transform(X)
+    assert embedding.std(axis=0).min() > 0.4
+    assert procrustes_error(X, embedding) < 0.02

@@ -46,12 +46,25 @@ def test_wide_sparse_rows(base_kernel):
     np.testing.assert_allclose(model.fit_transform(wide), model.fit_transform(X), atol=1e-5)
 
 
-def test_grid_search_with_an_svm():
-    rows, truth = datasets.make_s_curve(300, random_state=0)
-    pipeline = make_pipeline(SDEKernel(), SVC(kernel="precomputed", C=10))
+def test_the_learned_kernel_separates_layers_that_the_gaussian_cannot():
+    rows, truth = datasets.make_swiss_roll(700, random_state=0)
+    labels, model = truth[:, 0] > 45, SDEKernel().fit(rows[:500])
+
+    def accuracy(weight):
+        K = model.set_params(weight=weight).transform(rows)[:, :20]
+        svm = SVC(kernel="precomputed", C=10).fit(K[:20], labels[:20])
+        return svm.score(K[500:], labels[500:])
+
+    assert min(accuracy(0.5), accuracy(1)) > 0.9 > 0.82 > accuracy(0)
+
+
+def test_grid_search_with_an_svm_prefers_the_learned_kernel():
+    rows, truth = datasets.make_swiss_roll(1000, random_state=0)
+    pipeline = make_pipeline(SDEKernel(base_kernel="linear", mix="sum"), SVC(kernel="precomputed"))
     search = GridSearchCV(pipeline, {"sdekernel__weight": [0, 0.5]}, cv=2)
-    labels = truth[:, 0] > 28
-    assert search.fit(rows[:240], labels[:240]).score(rows[240:], labels[240:]) > 0.9
+    labels = truth[:, 0] > 45
+    assert search.fit(rows[:900], labels[:900]).score(rows[900:], labels[900:]) > 0.95
+    assert search.best_params_ == {"sdekernel__weight": 0.5}
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from scipy.spatial.distance import pdist
 from support import MODES, assert_certificate_is_true, roll, roll_truth
 
 from lsde import SDE, LandmarkSDE, datasets
+from lsde.landmarks.pinned import Region, solve_pinned
 from lsde.metrics import edge_distortion, procrustes_error
-from lsde.sdp.pinned import Minor, solve_pinned
 from lsde.sdp.problem import Rods
 
 
@@ -109,29 +109,31 @@ def test_stiffness_loss_and_constraints_act(make):
 def pulled_to(rods, lengths):
     """Where one free point ends up on a line, tied by rods to pins at 10 and pulled outwards."""
     edges = np.array([[0, 1]] * len(lengths))
-    minor = Minor(
+    region = Region(
         np.array([[11.1], [10.0]]), 1, edges, np.array(lengths, float), np.ones(len(lengths)), 0.01
     )
-    return solve_pinned(rods, minor).item() - 10
+    return solve_pinned(rods, region).item() - 10
 
 
 def test_stiffness_loss_and_constraints_act_in_pinned_solves():
     assert pulled_to(Rods(), [1]) == pytest.approx(1, abs=1e-5)
-    z = pulled_to(Rods(C=1), [1])
+    z = pulled_to(Rods().at_most(1), [1])
     assert (z**2 - 1) * z == pytest.approx(0.01 * (10 + z), rel=1e-4)
     assert pulled_to(Rods(), [1, 1, 4]) ** 2 == pytest.approx(2, abs=1e-4)  # the mean
     assert pulled_to(Rods(loss="absolute"), [1, 1, 4]) ** 2 == pytest.approx(
         1, abs=0.01
     )  # the median
-    assert pulled_to(Rods(shrink_resistance=0), [1, 4, 4]) ** 2 == pytest.approx(
-        1, abs=1e-3
-    )  # the least
+    assert pulled_to(Rods(shrink_C=0), [1, 4, 4]) ** 2 == pytest.approx(1, abs=1e-3)  # the least
 
 
-@pytest.mark.parametrize("options", [{"loss": "absolute"}, {"C": np.inf}], ids=str)
-def test_the_factorised_method_converges_with_hard_rods(options):
-    model = LandmarkSDE(method="factorized", n_landmarks=8, **options).fit(roll(120))
-    assert model.certificate_.status == "optimal"
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_rigid_rods_of_the_factorised_method_still_resist_shrinking(loss):
+    stiff, rigid, loose = (
+        LandmarkSDE(method="factorized", n_landmarks=8, loss=loss, **options).fit(roll(120))
+        for options in ({}, {"C": np.inf}, {"C": np.inf, "constraints": "inequality"})
+    )
+    assert rigid.certificate_.objective == pytest.approx(stiff.certificate_.objective, rel=1e-2)
+    assert rigid.certificate_.objective < 0.9 * loose.certificate_.objective
 
 
 @pytest.mark.parametrize("distinct", [1, 2, 3, 10])
@@ -139,3 +141,9 @@ def test_the_factorised_method_takes_few_distinct_rows(distinct):
     X = np.tile(roll(distinct), (5, 1))
     embedding = LandmarkSDE(method="factorized").fit_transform(X)
     assert len(np.unique(embedding, axis=0)) == distinct
+
+
+def test_the_scope_claims_no_row_that_was_left_out():
+    X = np.vstack([np.tile(roll(40), (625, 1)), roll(40, seed=1)])
+    model = LandmarkSDE().fit(X)
+    assert (model.certificate_.scope == "all") == (len(model.landmark_indices_) == 80)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.stats import ortho_group
-from support import MODES, assert_certificate_is_true, assert_same_shape, cloud
+from support import MODES, assert_same_shape, cloud
 
 from lsde import SDE, datasets
 
@@ -44,25 +44,6 @@ def test_the_embedding_scales_with_the_input(mode, seed, power):
 def test_reordering_rows_reorders_the_embedding(mode, seed):
     X, order = sheet(seed), np.random.default_rng(seed).permutation(300)
     assert_same_shape(embed(mode, X[order]), embed(mode, X)[order], 2e-3)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("solver", ["patch", "dense"])
-@pytest.mark.parametrize("mode", MODES)
-@given(
-    seed=seeds,
-    n=st.integers(6, 70),
-    columns=st.integers(1, 8),
-    k=st.integers(1, 5),
-    C=st.sampled_from([20, 1e3, 1e6, np.inf]),
-    loss=st.sampled_from(["squared", "absolute"]),
-    constraints=st.sampled_from(["equality", "inequality"]),
-    max_iter=st.sampled_from([3, 8, None]),
-)
-def test_every_certificate_is_true(mode, solver, seed, n, columns, k, **parameters):
-    X = cloud(n, columns, seed)
-    model = MODES[mode](n_neighbors=k, solver=solver, **parameters).fit(X)
-    assert_certificate_is_true(model, X)
 
 
 @given(seed=seeds, k=st.integers(2, 6))

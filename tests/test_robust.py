@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
-from support import MODES, roll, roll_truth
+from support import MODES, neighbourhood_edges, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, study
 from lsde.metrics import procrustes_error
@@ -114,3 +114,23 @@ def test_the_sweep_gives_tidy_records_whatever_the_thread_count():
     assert "C must be" in broken["failure"]
     with pytest.raises(ValueError, match="kind"):
         study.sweep(estimators, kinds=["typo"])
+
+
+def test_any_number_of_neighbours_is_obeyed():
+    X = np.vstack([np.random.default_rng(0).random((60, 2)) @ np.eye(2, 3), [0.5, 0.5, 9]])
+    for k in (12, 16, 20):
+        model = SDE(n_neighbors=k, robust=True, C=1e3).fit(X)
+        kept = np.flatnonzero(model.inlier_mask_)
+        assert 60 not in kept
+        assert {*map(tuple, np.searchsorted(kept, model.edges_))} == neighbourhood_edges(X[kept], k)
+
+
+@pytest.mark.parametrize("estimator", [LandmarkSDE, IncrementalSDE])
+@pytest.mark.parametrize("kind", ["uniform", "far", "heavy_tailed", "clumps"])
+def test_the_landmark_paths_survive_each_kind(estimator, kind):
+    clean, truth = datasets.make_swiss_roll(2500, n_noise_features=5, random_state=2)
+    X, inlier = datasets.contaminate(clean, kind, 0.04, random_state=3)
+    model = estimator(robust=True).fit(X)
+    assert model.certificate_.scope == "landmarks"
+    assert model.inlier_mask_[inlier].mean() > 0.97
+    assert procrustes_error(truth[inlier], model.embedding_[inlier]) < 0.05

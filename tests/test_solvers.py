@@ -10,6 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from support import (
     assert_certificate_is_true,
+    assert_optimal,
     cloud,
     neighbourhood_edges,
     roll,
@@ -19,8 +20,8 @@ from support import (
 from threadpoolctl import threadpool_limits
 
 from lsde import SDE, datasets
-from lsde.sdp import interior_point, schur
 from lsde.sdp.laplacian import connectivity, proven_connectivity
+from lsde.sdp.solvers import interior_point, schur
 
 SOLVERS = "patch", "dense", "scs"
 CUBE = [(i, j) for i, j in combinations(range(16), 2) if (i ^ j).bit_count() == 1]
@@ -97,8 +98,7 @@ def test_single_precision_reaches_the_same_optimum(X, monkeypatch):
 )
 def test_dependent_constraints_converge(X, k, solver):
     model = SDE(n_neighbors=k, solver=solver).fit(X)
-    assert model.certificate_.status == "optimal"
-    assert_certificate_is_true(model, X)
+    assert_optimal(model, X)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -113,7 +113,7 @@ def test_a_short_solve_warns_and_says_so(solver, max_iter):
 
 @pytest.mark.parametrize("solver", ["patch", "dense"])
 def test_an_unreachable_tolerance_returns_the_best_point(solver):
-    with pytest.warns(ConvergenceWarning, match="stalled"):
+    with pytest.warns(ConvergenceWarning, match="stalled.*Double precision.*raise tol"):
         model = SDE(n_neighbors=4, solver=solver, tol=1e-15).fit(cloud(40))
     assert model.certificate_.gap < 1e-5
 
@@ -145,8 +145,8 @@ def test_the_eigenvalue_proof_never_overstates(seed, scale):
     rng, edges = np.random.default_rng(seed), np.array(sorted(neighbourhood_edges(cloud(130), 4)))
     weights = scale * rng.normal(1, 0.2 * seed, len(edges))
     truth = second_eigenvalue(130, edges, weights)
-    assert proven_connectivity(130, edges, weights) == pytest.approx(max(truth, 0), rel=2e-6)
-    assert proven_connectivity(130, edges, weights) <= max(truth, 0) * (1 + 1e-10)
+    assert proven_connectivity(130, edges, weights, 5e-7) == pytest.approx(max(truth, 0), rel=2e-6)
+    assert proven_connectivity(130, edges, weights, 5e-7) <= max(truth, 0) * (1 + 1e-10)
     positive = np.abs(weights)
     assert connectivity(130, edges, positive) == pytest.approx(
         second_eigenvalue(130, edges, positive)
@@ -206,17 +206,17 @@ def test_an_interrupt_reaches_the_caller(solver, monkeypatch):
     monkeypatch.setattr(interior_point, "_predict_and_correct", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(cloud(100))
-    assert model.embedding_ is before
+    np.testing.assert_array_equal(model.embedding_, before)
     assert model.n_features_in_ == 3
 
 
 @pytest.mark.parametrize("options", [{"C": np.inf}, {"C": 1e4, "loss": "absolute"}], ids=str)
 def test_nearly_rigid_rods_converge_on_noise_free_data(options):
-    model = SDE(**options).fit(datasets.make_swiss_roll(300, random_state=0)[0])
-    assert model.certificate_.status == "optimal"
+    X = datasets.make_swiss_roll(300, random_state=0)[0]
+    assert_optimal(SDE(**options).fit(X), X)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_distant_clusters_converge(seed):
     X = np.random.default_rng(seed).normal(size=(30, 3)) + np.repeat([[0], [60]], 15, axis=0)
-    assert SDE(n_neighbors=4).fit(X).certificate_.status == "optimal"
+    assert_optimal(SDE(n_neighbors=4).fit(X), X)

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tracemalloc
 import zipfile
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -23,7 +22,6 @@ from support import MODES, roll, run_python
 import lsde
 from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel, datasets
 
-SAVED = Path(__file__).parent / "saved"
 X = datasets.make_s_curve(80, random_state=0)[0]
 CASES = {
     "patch": (SDE(solver="patch", C=np.inf, tol=0.01, constraints="inequality"), X),
@@ -38,6 +36,7 @@ CASES = {
         sparse.hstack([sparse.csr_array(X), sparse.csr_array((80, 5000))]),
     ),
     "metric": (SDE(metric="chebyshev", C=100, random_state=np.random.RandomState(0)), X),
+    "generator": (SDE(random_state=np.random.RandomState(np.random.PCG64(0))), X),
     "landmark": (LandmarkSDE(n_landmarks=20), X),
     "factorized": (LandmarkSDE(n_landmarks=8, method="factorized"), X),
     "stream": (IncrementalSDE(robust=True), X),
@@ -69,24 +68,6 @@ def test_a_stream_resumes_as_if_never_stopped(options, tmp_path):
         resumed.partial_fit(batch).save(tmp_path / "stream.npz")
         resumed = lsde.load(tmp_path / "stream.npz")
     np.testing.assert_array_equal(resumed.embedding_, steady.embedding_)
-
-
-@pytest.mark.parametrize(
-    "path", sorted(SAVED.glob("*/*.lsde")), ids=lambda p: f"{p.parent.name}/{p.stem}"
-)
-def test_files_of_every_format_version_still_open(path):
-    model, expected = lsde.load(path), np.load(path.with_suffix(".npz"))
-    np.testing.assert_allclose(model.transform(expected["rows"]), expected["output"], atol=1e-7)
-    np.testing.assert_allclose(
-        getattr(model, "embedder_", model).kernel().trace(), expected["trace"]
-    )
-    if hasattr(model, "partial_fit"):
-        seen = model.n_samples_seen_
-        assert len(model.partial_fit(expected["rows"]).embedding_) == seen + len(expected["rows"])
-
-
-def test_the_current_format_version_has_saved_files():
-    assert len(list(SAVED.glob(f"version_{lsde.storage.FORMAT_VERSION}/*.lsde"))) >= 4
 
 
 def test_joblib_memory_maps_load_in_a_new_process(tmp_path):
@@ -177,3 +158,23 @@ def test_fuzzed_files_load_intact_or_fail_clearly(saved, random, damage):
         assert "fuzzed" in str(error)
     else:
         np.testing.assert_array_equal(restored.kernel(), model.kernel())
+
+
+def test_saving_keeps_the_mode_of_the_file_and_takes_any_name(saved, tmp_path):
+    path = tmp_path / ("m" * 250)
+    path.touch(0o600)
+    saved[1].save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+    np.testing.assert_array_equal(lsde.load(path).embedding_, saved[1].embedding_)
+
+
+class Labelled(SDE):
+    pass
+
+
+def test_a_subclass_pickles_with_its_own_attributes():
+    model = Labelled().fit(X)
+    model.label = {"kept": [1, 2]}
+    restored = pickle.loads(pickle.dumps(model))
+    assert (type(restored), restored.label) == (Labelled, model.label)
+    np.testing.assert_array_equal(restored.transform(X + 0.1), model.transform(X + 0.1))

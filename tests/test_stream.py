@@ -9,7 +9,7 @@ from support import assert_same_shape, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, datasets
 from lsde.metrics import procrustes_error
-from lsde.modes import stream
+from lsde.stream import update
 
 
 def sheet(n, ordered=False, **options):
@@ -126,7 +126,7 @@ def test_a_failed_batch_leaves_the_model_as_it_was(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(stream, "align", interrupt)
+    monkeypatch.setattr(update, "align", interrupt)
     for call in (
         model.refine,
         lambda: model.partial_fit(roll(3, 1)),
@@ -149,3 +149,10 @@ def test_the_certificate_claims_no_rows_that_were_dropped(keep_history, scope):
     model = IncrementalSDE(keep_history=keep_history, max_anchors=100).fit(roll(300))
     assert model.certificate_.scope == "landmarks"
     assert model.refine().certificate_.scope == scope
+
+
+def test_the_first_batch_settles_an_automatic_width():
+    line = np.linspace([0, 0, 0], [1, 0, 0], 50)
+    model = IncrementalSDE("auto").fit(line).partial_fit(np.random.default_rng(0).random((80, 3)))
+    assert model.intrinsic_dimension_ == 3
+    assert model.embedding_.shape == model.refine().embedding_.shape == (130, 1)

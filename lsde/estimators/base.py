@@ -13,14 +13,16 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lsde import limits, storage
+from lsde import limits
 from lsde.arrays import Array, Rows
-from lsde.blocks import check_values, map_rows, map_rows_lazily
-from lsde.distributed import Workers, is_dask_array
 from lsde.estimators.parameters import settings_from
-from lsde.exceptions import ProblemTooLargeError
-from lsde.modes.atlas import Atlas
-from lsde.modes.settings import Settings
+from lsde.exceptions import ProblemTooLargeError, warn
+from lsde.fitting.result import FittedMap
+from lsde.fitting.settings import Settings
+from lsde.graph.points import Metric
+from lsde.io import models
+from lsde.parallel.blocks import check_values, map_rows, map_rows_lazily
+from lsde.parallel.workers import Workers, is_dask_array
 from lsde.sdp.certificate import Certificate
 from lsde.spectrum import intrinsic_dimension
 
@@ -85,34 +87,52 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to exactly this path, atomically. ``lsde.load`` reads it."""
         check_is_fitted(self, "_state")
-        storage.write(path, self)
+        models.save(path, self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return models.pickled(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(models.unpickled(type(self), state))
 
 
 class Embedder(Model):
-    """The results and methods that the three modes have in common."""
+    """The results and methods that the three modes have in common.
+
+    Attributes are copies, so that writing into one cannot change the model.
+    """
 
     def _settings(self) -> Settings:
         return settings_from(self.get_params())
 
+    def _check_fit(self, X: ArrayLike) -> tuple[Rows, Metric, Settings]:
+        rows, settings = self._check_rows(X, reset=True), self._settings()
+        if (settings.n_components or 1) >= (n := rows.shape[0]):
+            warn(
+                f"n_samples={n} spans at most {n - 1} dimensions, so the other columns of the "
+                "embedding are zero. Lower n_components or give more rows."
+            )
+        return rows, self.metric, settings
+
     @property
-    def _atlas(self) -> Atlas:
-        return self._fitted.atlas
+    def _map(self) -> FittedMap:
+        return self._fitted.map
 
     @property
     def _n_features_out(self) -> int:
-        return self._atlas.width
+        return self._map.width
 
     @property
     def embedding_(self) -> Array:
-        return self._fitted.embedding
+        return self._fitted.embedding.copy()
 
     @property
     def eigenvalues_(self) -> Array:
-        return self._atlas.unfolding.eigenvalues
+        return self._map.unfolding.eigenvalues.copy()
 
     @property
     def explained_variance_ratio_(self) -> Array:
-        return self._atlas.unfolding.ratios
+        return self._map.unfolding.ratios
 
     @property
     def intrinsic_dimension_(self) -> int:
@@ -120,37 +140,37 @@ class Embedder(Model):
 
     @property
     def edges_(self) -> Array:
-        return self._atlas.unfolding.rows[self._atlas.unfolding.edges]
+        return self._map.unfolding.rows[self._map.unfolding.edges]
 
     @property
     def edge_weights_(self) -> Array:
-        return self._atlas.unfolding.solution.weights
+        return self._map.unfolding.solution.weights.copy()
 
     @property
     def edge_strain_(self) -> Array:
-        return self._atlas.unfolding.solution.strain
+        return self._map.unfolding.solution.strain.copy()
 
     @property
     def certificate_(self) -> Certificate:
-        return self._atlas.unfolding.solution.certificate
+        return self._map.unfolding.solution.certificate
 
     @property
     def n_iter_(self) -> int:
-        return self._atlas.unfolding.solution.n_iter
+        return self._map.unfolding.solution.n_iter
 
     @property
     def solver_(self) -> str:
-        return self._atlas.unfolding.solution.solver
+        return self._map.unfolding.solution.solver
 
     @property
     def convergence_(self) -> dict[str, Array]:
         return dict(
-            zip(("trace", "gap", "infeasibility"), self._atlas.unfolding.solution.history.T)
+            zip(("trace", "gap", "infeasibility"), self._map.unfolding.solution.history.T.copy())
         )
 
     @property
     def outlier_scores_(self) -> Array:
-        if self._atlas.screen is None:
+        if self._map.screen is None:
             raise AttributeError("Outliers are only looked for with robust=True.")
         return self._outlier_scores()
 
@@ -159,11 +179,11 @@ class Embedder(Model):
         return self.outlier_scores_ <= 1
 
     def _outlier_scores(self) -> Array:
-        return self._fitted.scores
+        return self._fitted.scores.copy()
 
     def _kernel_rows(self) -> sparse.csr_array:
         """The rows of ``kernel()`` in terms of the points of the solve."""
-        unfolding = self._atlas.unfolding
+        unfolding = self._map.unfolding
         return sparse.eye_array(len(unfolding.landmark_rows), len(unfolding.rows), format="csr")
 
     def kernel(self) -> Array:
@@ -172,49 +192,49 @@ class Embedder(Model):
         ``SDE`` gives one row for each input row. The other modes give one for each landmark, in the
         order of ``landmark_indices_``.
         """
-        rows, solution = self._kernel_rows(), self._atlas.unfolding.solution
+        rows, solution = self._kernel_rows(), self._map.unfolding.solution
         check_kernel_size(rows.shape[0], rows.shape[0], copies=5)
         root = solution.kernel.root()
         kernel = rows @ (root @ (root.T @ rows.T.toarray()))
         return (kernel + kernel.T) * (solution.unit / 2)
 
     def fit_transform(self, X: ArrayLike, y: Any = None) -> Array:
-        """Fit, and return a copy of ``embedding_``."""
-        return self.fit(X).embedding_.copy()
+        """Fit, and return ``embedding_``."""
+        return self.fit(X).embedding_
 
     def transform(self, X: ArrayLike) -> Array:
         """Place rows on the map, each by itself. A Dask array gives a lazy Dask array.
 
         With ``metric="precomputed"``, X holds the distances from each new row to the training rows.
         """
-        return self._per_row(Atlas.place, X, (self._atlas.width,))
+        return self._per_row(FittedMap.place, X, (self._map.width,))
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Turn coordinates back into rows, by interpolating between training rows."""
-        atlas, coordinates = self._atlas, check_values(check_array(X, dtype=np.float64))
-        if coordinates.shape[1] != atlas.width:
+        fitted, coordinates = self._map, check_values(check_array(X, dtype=np.float64))
+        if coordinates.shape[1] != fitted.width:
             raise ValueError(
-                f"X has {coordinates.shape[1]} columns, but the embedding has {atlas.width}. Pass "
+                f"X has {coordinates.shape[1]} columns, but the embedding has {fitted.width}. Pass "
                 "coordinates such as transform returns."
             )
-        return atlas.invert(coordinates)
+        return fitted.invert(coordinates)
 
     def distance_to_data(self, X: ArrayLike) -> Array:
         """How far each row lies from the nearest point that the map is built on.
 
         ``transform`` places any row, but only those near the data mean something.
         """
-        return self._per_row(Atlas.distance, X, ())
+        return self._per_row(FittedMap.distance, X, ())
 
     @available_if(lambda self: self.robust)
     def score_samples(self, X: ArrayLike) -> Array:
         """The opposite of each row's outlier score: lower is more abnormal, below -1 an outlier."""
-        return -self._per_row(Atlas.score, X, ())
+        return -self._per_row(FittedMap.score, X, ())
 
     def _per_row(
-        self, function: Callable[[Atlas, Rows], Array], X: Any, shape: tuple[int, ...]
+        self, function: Callable[[FittedMap, Rows], Array], X: Any, shape: tuple[int, ...]
     ) -> Array:
-        atlas, X = self._atlas, self._check_rows(X, reset=False)
+        fitted, X = self._map, self._check_rows(X, reset=False)
         if is_dask_array(X):
-            return map_rows_lazily(function, atlas, X, shape)
-        return map_rows(function, atlas, X, Workers(self.n_jobs, self.verbose), "Placing")
+            return map_rows_lazily(function, fitted, X, shape)
+        return map_rows(function, fitted, X, Workers(self.n_jobs, self.verbose), "Placing")

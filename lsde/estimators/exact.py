@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lsde.estimators.base import Embedder
+from lsde.exact import fit_exact
 from lsde.graph.points import Metric
-from lsde.modes.batch import fit_exact
 
 
 class SDE(Embedder):
@@ -109,7 +109,7 @@ class SDE(Embedder):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Unfold X. A call that fails leaves the estimator as it was."""
         with self._all_or_nothing():
-            self._state = fit_exact(self._check_rows(X, reset=True), self.metric, self._settings())
+            self._state = fit_exact(*self._check_fit(X))
         return self
 
     def _kernel_rows(self) -> sparse.csr_array:

@@ -1,6 +1,7 @@
 """The estimator for streams."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +9,17 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from lsde.arrays import Array, Rows, slices
-from lsde.blocks import map_rows, take_rows
-from lsde.distributed import Workers
 from lsde.estimators.base import Embedder
 from lsde.estimators.parameters import choice
+from lsde.fitting.alignment import principal_axes
+from lsde.fitting.result import FittedMap
+from lsde.fitting.sample import gather_points
+from lsde.fitting.settings import Settings
 from lsde.graph.points import Metric
-from lsde.modes import stream
-from lsde.modes.anchors import SAMPLE_ROWS
-from lsde.modes.atlas import Atlas
-from lsde.modes.frame import principal_axes
-from lsde.modes.ground import gather_points
+from lsde.landmarks.anchors import SAMPLE_ROWS
+from lsde.parallel.blocks import map_rows, take_rows
+from lsde.parallel.workers import Workers
+from lsde.stream import update
 
 _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 
@@ -26,7 +28,7 @@ class IncrementalSDE(Embedder):
     """Semidefinite embedding of a stream, on a map that grows and corrects itself.
 
     The map rests on a capped set of *anchors*. A row near one changes nothing. A row on new ground
-    becomes an anchor, and only the minor of the kernel around it is solved. The whole skeleton is
+    becomes an anchor, and only the region of the kernel around it is solved. The whole skeleton is
     solved again when a set share of it is new, or when new rows join distant parts of the map. Each
     map is aligned with the last, so its columns span the leading principal axes but need not be
     those axes. Time per row does not grow with the stream.
@@ -106,7 +108,7 @@ class IncrementalSDE(Embedder):
     def refine(self) -> Self:
         """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""
         self._check_unchanged()
-        self._state = stream.solve_kept_rows(self._state, self._settings())
+        self._state = update.solve_kept_rows(self._state, self._settings_so_far())
         return self
 
     def _take_in(self, X: ArrayLike, afresh: bool) -> Self:
@@ -123,12 +125,16 @@ class IncrementalSDE(Embedder):
             parts = (np.arange(s.start, s.stop) for s in slices(rows.shape[0], SAMPLE_ROWS))
             if afresh:
                 points = gather_points(rows, next(parts), self.metric, settings)
-                self._state = stream.begin(points, keep_history, settings)
+                self._state = update.begin(points, keep_history, settings)
                 self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
             for part in parts:
                 batch = take_rows(rows, part, settings.workers)
-                self._state = stream.absorb(self._state, batch, settings)
+                self._state = update.absorb(self._state, batch, self._settings_so_far())
         return self
+
+    def _settings_so_far(self) -> Settings:
+        """With n_components="auto", the first batch has settled the width."""
+        return replace(self._settings(), n_components=self._map.width)
 
     def _check_unchanged(self) -> None:
         check_is_fitted(self, "_state")
@@ -139,29 +145,29 @@ class IncrementalSDE(Embedder):
                     "or call fit to start afresh."
                 )
 
-    def _per_kept_row(self, function: Callable[[Atlas, Rows], Array]) -> Array:
-        atlas, workers = self._atlas, Workers(self.n_jobs)
-        blocks = self._fitted.history or [atlas.chart.points.rows[np.argsort(atlas.rows)]]
-        return np.concatenate([map_rows(function, atlas, rows, workers, "") for rows in blocks])
+    def _per_kept_row(self, function: Callable[[FittedMap, Rows], Array]) -> Array:
+        fitted, workers = self._map, Workers(self.n_jobs)
+        blocks = self._fitted.history or [fitted.extension.points.rows[np.argsort(fitted.rows)]]
+        return np.concatenate([map_rows(function, fitted, rows, workers, "") for rows in blocks])
 
     def _outlier_scores(self) -> Array:
-        scores = self._per_kept_row(Atlas.score)
+        scores = self._per_kept_row(FittedMap.score)
         if not self._fitted.history:
             return scores.clip(max=1)  # only anchors are kept, and those were admitted
-        return self._fitted.gate.overrule(scores, self._per_kept_row(Atlas.distance))
+        return self._fitted.recent.overrule(scores, self._per_kept_row(FittedMap.distance))
 
     @property
     def embedding_(self) -> Array:
-        return self._per_kept_row(Atlas.place)
+        return self._per_kept_row(FittedMap.place)
 
     @property
     def eigenvalues_(self) -> Array:
-        return principal_axes(self._atlas.chart.coordinates)[0]
+        return principal_axes(self._map.extension.coordinates)[0]
 
     @property
     def explained_variance_ratio_(self) -> Array:
         values = self.eigenvalues_
-        return values / (values.sum() or 1) * self._atlas.unfolding.ratios.sum()
+        return values / (values.sum() or 1) * self._map.unfolding.ratios.sum()
 
     @property
     def kept_indices_(self) -> Array:
@@ -169,11 +175,11 @@ class IncrementalSDE(Embedder):
 
     @property
     def anchor_indices_(self) -> Array:
-        return np.sort(self._atlas.rows)
+        return np.sort(self._map.rows)
 
     @property
     def landmark_indices_(self) -> Array:
-        return self._atlas.unfolding.landmark_rows
+        return self._map.unfolding.landmark_rows.copy()
 
     @property
     def drift_(self) -> float:

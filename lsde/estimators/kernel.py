@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from lsde.arrays import Array, Rows, squared_norms
 from lsde.base_kernels import base_kernel
-from lsde.blocks import map_rows, take_rows
-from lsde.distributed import Workers
 from lsde.estimators.base import Embedder, Model, check_kernel_size
 from lsde.estimators.exact import SDE
 from lsde.estimators.landmark import LandmarkSDE
 from lsde.estimators.parameters import choice, count, positive
+from lsde.fitting.result import FittedMap
 from lsde.graph.points import Metric, points_from_rows
-from lsde.modes.atlas import Atlas
+from lsde.parallel.blocks import map_rows, take_rows
+from lsde.parallel.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -117,10 +117,10 @@ class SDEKernel(Model):
 
     def transform(self, X: ArrayLike) -> Array:
         """The mixed kernel between the rows of X and the training rows."""
-        atlas, rows = self.embedder_._atlas, self._in_memory(X, reset=False)
+        fitted, rows = self.embedder_._map, self._in_memory(X, reset=False)
         self._check_mixing()
         check_kernel_size(rows.shape[0], self._n_features_out, copies=3)
-        return self._mix(rows, map_rows(Atlas.place, atlas, rows, Workers(self.n_jobs), ""))
+        return self._mix(rows, map_rows(FittedMap.place, fitted, rows, Workers(self.n_jobs), ""))
 
     @property
     def embedder_(self) -> Embedder:

@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 
 from lsde.arrays import Array
 from lsde.estimators.base import Embedder
+from lsde.fitting.result import Refinement
 from lsde.graph.points import Metric
-from lsde.modes.atlas import Refinement
-from lsde.modes.batch import fit_landmarks
+from lsde.landmarks.fit import fit_landmarks
 
 
 class LandmarkSDE(Embedder):
@@ -84,18 +84,16 @@ class LandmarkSDE(Embedder):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Unfold X. A call that fails leaves the estimator as it was."""
         with self._all_or_nothing():
-            self._state = fit_landmarks(
-                self._check_rows(X, reset=True), self.metric, self._settings()
-            )
+            self._state = fit_landmarks(*self._check_fit(X))
         return self
 
     @property
     def landmark_indices_(self) -> Array:
-        return self._atlas.unfolding.landmark_rows
+        return self._map.unfolding.landmark_rows.copy()
 
     @property
     def anchor_indices_(self) -> Array:
-        return self._atlas.rows
+        return self._map.rows.copy()
 
     @property
     def distortion_(self) -> float:
@@ -103,4 +101,4 @@ class LandmarkSDE(Embedder):
 
     @property
     def refinement_(self) -> Refinement | None:
-        return self._atlas.refinement
+        return self._map.refinement

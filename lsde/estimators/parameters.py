@@ -9,10 +9,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from lsde import limits
-from lsde.distributed import Workers
 from lsde.exceptions import ProblemTooLargeError
-from lsde.modes.settings import Settings
+from lsde.fitting.settings import Settings
+from lsde.parallel.workers import Workers
 from lsde.sdp.problem import Rods
+from lsde.sdp.solvers.base import Stopping
 
 Parameters = Mapping[str, Any]
 _MOST_COMPONENTS = 1000
@@ -24,14 +25,14 @@ def settings_from(p: Parameters) -> Settings:
     if not isinstance(n_jobs, Integral | None) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None, -1 or a number of threads, not {n_jobs!r}.")
     equality = choice(p, "constraints", "equality", "inequality") == "equality"
+    C = positive(p, "C")
     return Settings(
         n_components=count(p, "n_components", 1, "auto", most=_MOST_COMPONENTS),
         n_neighbors=count(p, "n_neighbors", 1, "auto"),
-        rods=Rods(positive(p, "C"), choice(p, "loss", "squared", "absolute"), float(equality)),
+        rods=Rods(C, choice(p, "loss", "squared", "absolute"), C if equality else 0.0),
         robust=choice(p, "robust", False, True),
         solver=choice(p, "solver", "auto", "patch", "dense", "scs"),
-        tol=positive(p, "tol"),
-        max_iter=count(p, "max_iter", 1, None),
+        stop=Stopping(positive(p, "tol"), count(p, "max_iter", 1, None)),
         neighbor_search=choice(p, "neighbor_search", "auto", "exact", "approximate"),
         seed=_seed(p["random_state"]),
         workers=Workers(p["n_jobs"], bool(p["verbose"])),

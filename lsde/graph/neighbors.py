@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lsde.arrays import Array, slices
-from lsde.distributed import Workers
 from lsde.graph.points import EuclideanPoints, Points
+from lsde.parallel.workers import Workers
 
 APPROXIMATE_ABOVE = 1.5e12  # rows^2 x (columns + 50) at which pynndescent repays its compilation
 NEIGHBORS = 12  # enough to fit a plane or an affine combination

@@ -1,16 +1,19 @@
-"""Solutions, and the proof of how close to optimal they are."""
+"""The proof of how close to optimal a kernel is."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array, edge_lengths
-from lsde.sdp.kernel import FactoredKernel, Kernel
+from lsde.arrays import Array
+from lsde.sdp.kernel import Primal
 from lsde.sdp.laplacian import proven_connectivity
 from lsde.sdp.problem import Problem
+
+_PROOF_WIDTHS = 1e-12, 5e-7  # how far below lambda_2 its proven bound may lie, relative to it
 
 
 class Status(StrEnum):
@@ -58,48 +61,10 @@ class Certificate:
         object.__setattr__(self, "status", Status(self.status))
 
 
-class Primal(NamedTuple):
-    """A kernel, with its trace and squared edge lengths, in the problem's units."""
-
-    kernel: Kernel
-    trace: float
-    lengths: Array
-
-    @classmethod
-    def from_coordinates(cls, points: Array, edges: Array) -> "Primal":
-        """``points`` must be centred."""
-        return cls(FactoredKernel(points), float((points**2).sum()), edge_lengths(points, edges))
-
-    @classmethod
-    def from_gram(cls, gram: Array, edges: Array) -> "Primal":
-        """Centre a Gram matrix and drop the negative eigenvalues that rounding leaves."""
-        gram = gram - gram.mean(axis=0)
-        values, vectors = np.linalg.eigh(gram - gram.mean(axis=1, keepdims=True))
-        points = vectors * np.sqrt(values.clip(0))
-        return cls.from_coordinates(points - points.mean(axis=0), edges)
-
-
-class Iteration(NamedTuple):
-    """A solver's own view of its progress. Only the certificate is proof."""
-
-    trace: float
-    gap: float
-    infeasibility: float
-
-
-Callback = Callable[[Iteration], None]
-
-
-@dataclass(frozen=True)
-class Solution:
-    kernel: Kernel  # in multiples of ``unit``
-    unit: float
-    weights: Array
-    strain: Array
+class Proof(NamedTuple):
     certificate: Certificate
-    n_iter: int
-    history: Array  # one Iteration to a row
-    solver: str
+    primal: Primal  # as measured for the certificate
+    weights: Array  # scaled so that lambda_2(L(w)) >= 1
 
 
 def certify(
@@ -109,52 +74,50 @@ def certify(
     tol: float,
     shortfall: Status,
     least_eigenvalue: Callable[[Array], float] | None = None,
-) -> tuple[Certificate, Array]:
-    """Judge a kernel and edge weights from scratch; return the weights scaled into a proof.
+) -> Proof:
+    """Judge a kernel and edge weights from scratch.
 
     ``shortfall`` is the status to give if they miss ``tol``. ``least_eigenvalue`` replaces
     lambda_2(L(w)) when the kernel is confined to a subspace.
     """
+    width = float(np.clip(tol / 200, *_PROOF_WIDTHS))
+    measure = least_eigenvalue or partial(
+        proven_connectivity, problem.n, problem.edges, width=width
+    )
+    weights, bound = _prove_bound(problem, weights, measure, width)
+    if _rounding_matters(problem, primal, tol):
+        primal = primal._replace(lengths=primal.kernel.rounded_lengths(problem.edges))
+    objective = primal.trace - problem.penalty(primal.lengths)
+    gap = float((bound - objective) / primal.trace) if primal.trace > 0 else np.inf
+    violation = float(problem.violation(primal.lengths).max())
+    solved = abs(gap) <= tol and problem.infeasibility(primal.lengths) <= tol
+    trace, objective, bound = (float(v * problem.unit) for v in (primal.trace, objective, bound))
+    status, C = Status.OPTIMAL if solved else shortfall, float(problem.rods.C)
+    return Proof(Certificate(trace, objective, bound, gap, violation, status, C), primal, weights)
 
-    def second_eigenvalue(w: Array) -> float:
-        return proven_connectivity(problem.n, problem.edges, w)
 
-    measure = least_eigenvalue or second_eigenvalue
+def _prove_bound(
+    problem: Problem, weights: Array, measure: Callable[[Array], float], width: float
+) -> tuple[Array, float]:
+    """Scale the weights until they are feasible. The bound is infinite if they cannot be."""
     lower, upper = problem.weight_limits
     weights = weights.clip(lower, upper)
     level = measure(weights)
     if 0 < level < 1 and ((weights > level * upper) | (weights < level * lower)).any():
-        # Scaling up would pass a cap. The eigenvalue is concave, so move towards the caps.
-        share = min(1.0, (1 + 2e-6 - level) / (problem.cap_connectivity - level))
-        weights = weights + share * (upper - weights)
+        # Scaling up would pass a cap. The eigenvalue is concave, so move towards weights that are
+        # within their limits and have a large one.
+        strong, strength = problem.strong_weights
+        weights = weights + min(1.0, (1 + 4 * width - level) / (strength - level)) * (
+            strong - weights
+        )
         level = measure(weights)
         level = level if level >= 1 else 0.0
-    if level > 0:
-        weights = weights / level
-    bound = problem.bound(weights) if level > 0 else np.inf
-    objective = primal.trace - problem.penalty(primal.lengths)
-    gap = (bound - objective) / primal.trace if primal.trace > 0 else np.inf
-    violation = float(problem.violation(primal.lengths).max())
-    solved = abs(gap) <= tol and (violation <= tol or not problem.rods.rigid)
-    trace, objective, bound = (float(v * problem.unit) for v in (primal.trace, objective, bound))
-    status = Status.OPTIMAL if solved else shortfall
-    certificate = Certificate(
-        trace, objective, bound, float(gap), violation, status, float(problem.rods.C)
-    )
-    return certificate, weights
+    return (weights / level, problem.bound(weights / level)) if level > 0 else (weights, np.inf)
 
 
-def conclude(
-    problem: Problem,
-    primal: Primal,
-    proof: tuple[Certificate, Array],
-    history: list[Iteration],
-    n_iter: int,
-    solver: str,
-) -> Solution:
-    certificate, weights = proof
-    strain = (primal.lengths - problem.lengths) / problem.scale
-    records = np.array(history).reshape(-1, 3) * [problem.unit, 1, 1]
-    return Solution(
-        primal.kernel, problem.unit, weights, strain, certificate, max(1, n_iter), records, solver
-    )
+def _rounding_matters(problem: Problem, primal: Primal, tol: float) -> bool:
+    """Under absolute loss, very stiff rods make even the last digit of K's entries costly."""
+    if not problem.rods.capped:
+        return False
+    last_digit = np.finfo(float).eps * 4 * primal.trace / problem.n
+    return bool(last_digit * problem.cap.sum() > primal.trace * tol / 100)

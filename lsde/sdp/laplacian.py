@@ -9,7 +9,6 @@ from scipy.sparse.linalg import LinearOperator, SuperLU, eigsh, splu
 from lsde.arrays import Array
 
 _DENSE_BELOW = 120
-_PROOF_WIDTH = 5e-7  # relative distance between the proven bound and the eigenvalue
 
 
 def laplacian(n: int, edges: Array, weights: Array, shift: float = 0.0) -> sparse.csc_array:
@@ -35,7 +34,9 @@ def connectivity(n: int, edges: Array, weights: Array) -> float:
     inverse = _pseudoinverse(symmetric_factor(matrix[:-1, :-1]).solve)
     operator = LinearOperator((n, n), inverse, dtype=float)
     start = np.random.default_rng(0).normal(size=n)
-    return 1 / eigsh(operator, 1, v0=start, ncv=8, tol=1e-7, return_eigenvectors=False)[0]
+    # The operator is definite and its top eigenvalue well posed, so only patience is needed.
+    options = {"v0": start, "ncv": 8, "tol": 1e-7, "maxiter": 10**6}
+    return 1 / eigsh(operator, 1, return_eigenvectors=False, **options)[0]
 
 
 def _pseudoinverse(solve_grounded: Callable[[Array], Array]) -> Callable[[Array], Array]:
@@ -47,8 +48,8 @@ def _pseudoinverse(solve_grounded: Callable[[Array], Array]) -> Callable[[Array]
     return apply
 
 
-def proven_connectivity(n: int, edges: Array, weights: Array) -> float:
-    """A tight lower bound on L(w) away from the constant vector, or 0 if it is not positive.
+def proven_connectivity(n: int, edges: Array, weights: Array, width: float) -> float:
+    """A lower bound on lambda_2(L(w)), within ``width`` times itself, or 0 if it is not positive.
 
     The weights may be signed, so an eigenvalue iteration alone could miss a negative eigenvalue.
     The proof is by inertia; inverse iteration only proposes the next shift to try.
@@ -56,7 +57,7 @@ def proven_connectivity(n: int, edges: Array, weights: Array) -> float:
     if not np.isfinite(weights).all():
         return 0.0
     high = np.inf
-    for low in (1 - _PROOF_WIDTH / 2, 1 - 1e-4, 0.99, 0.5, 1e-2, 1e-4, 1e-6):
+    for low in (1 - width / 2, 1 - 1e-4, 0.99, 0.5, 1e-2, 1e-4, 1e-6):
         if (factor := _factor_below(n, edges, weights, low)) is not None:
             break
         high = low
@@ -69,9 +70,9 @@ def proven_connectivity(n: int, edges: Array, weights: Array) -> float:
             probes = np.linalg.qr(probes - probes.mean(axis=0))[0]
         quotients = weights @ (probes[edges[:, 0]] - probes[edges[:, 1]]) ** 2
         high = min(high, quotients.min())
-        if high - low <= _PROOF_WIDTH * low:
+        if high - low <= width * low:
             break
-        shift = (low + high) / 2 if attempt % 2 else high * (1 - _PROOF_WIDTH / 2)
+        shift = (low + high) / 2 if attempt % 2 else high * (1 - width / 2)
         if (closer := _factor_below(n, edges, weights, shift)) is None:
             high = shift
         else:

@@ -13,9 +13,9 @@ from lsde.sdp.laplacian import connectivity
 class Rods:
     """How an edge resists a change of length."""
 
-    C: float = 1e6
+    C: float = 1e6  # against stretching
     loss: str = "squared"
-    shrink_resistance: float = 1.0  # relative to stretching: 1 for equality, 0 for inequality
+    shrink_C: float = 1e6  # against shrinking: C for equality, 0 for inequality
 
     @property
     def rigid(self) -> bool:
@@ -23,8 +23,11 @@ class Rods:
 
     @property
     def capped(self) -> bool:
-        """Whether the force in a rod has a ceiling, as under absolute loss."""
+        """Whether the tension in a rod has a ceiling, as under absolute loss."""
         return self.loss == "absolute" and not self.rigid
+
+    def at_most(self, C: float) -> "Rods":
+        return Rods(min(self.C, C), self.loss, min(self.shrink_C, C))
 
 
 def local_scale(edges: Array, lengths: Array) -> Array:
@@ -69,34 +72,54 @@ class Problem:
 
     @cached_property
     def cap(self) -> Array:
-        """c: the largest force in each rod under absolute loss."""
+        """c: the largest tension in each rod under absolute loss."""
         return self.rods.C * self.scale / self.softness
 
     @cached_property
     def cap_connectivity(self) -> float:
         return connectivity(self.n, self.edges, self.cap)
 
+    @property
+    def strong_weights(self) -> tuple[Array, float]:
+        """Positive weights within their limits, and their lambda_2, which is above 1."""
+        if self.rods.capped:
+            return self.cap, self.cap_connectivity
+        return 2 * self.lengths / self.softness, 2.0
+
     @cached_property
     def weight_limits(self) -> tuple[Array, Array]:
         """The least and greatest dual weight of each edge."""
-        upper = self.cap if self.rods.capped else np.full_like(self.lengths, np.inf)
-        resistance = self.rods.shrink_resistance
-        return (-resistance * upper if resistance else np.zeros_like(upper)), upper
+        absolute = self.rods.loss == "absolute"
+        lower, upper = (
+            (C if absolute or not C else np.inf) * self.scale / self.softness
+            for C in (self.rods.shrink_C, self.rods.C)
+        )
+        return -lower, upper
+
+    def _stiffness(self, sign: Array) -> Array:
+        """C where the sign is that of stretching, and shrink_C elsewhere."""
+        return np.where(sign < 0, self.rods.shrink_C, self.rods.C)
 
     def violation(self, x: Array) -> Array:
         excess = x - self.lengths
-        return np.abs(excess) if self.rods.shrink_resistance else excess.clip(0)
+        return np.abs(excess) * (self._stiffness(excess) > 0)
+
+    def infeasibility(self, x: Array) -> float:
+        """The largest error in a direction in which the rods are rigid."""
+        excess = x - self.lengths
+        return float(np.abs(excess[np.isinf(self._stiffness(excess))]).max(initial=0))
 
     def penalty(self, x: Array) -> float:
-        """The cost of the squared lengths x. Rigid rods are judged by their violation instead."""
-        if self.rods.rigid:
-            return 0.0
-        error = np.abs(x - self.lengths)
-        cost = self.cap * error if self.rods.capped else error**2 / (2 * self.compliance)
-        return float(np.where(x < self.lengths, self.rods.shrink_resistance * cost, cost).sum())
+        """The cost of the squared lengths x. Rigid rods are judged by ``infeasibility`` instead."""
+        excess = x - self.lengths
+        cost = self.scale * np.abs(excess) if self.rods.loss == "absolute" else excess**2 / 2
+        return float(
+            (np.nan_to_num(self._stiffness(excess), posinf=0) * cost / self.softness).sum()
+        )
 
     def bound(self, weights: Array) -> float:
         """The dual objective: above every objective value once lambda_2(L(w)) >= 1."""
-        energy = self.compliance * weights**2 / 2
-        energy[weights < 0] /= self.rods.shrink_resistance or 1.0
-        return float((self.lengths * weights + energy).sum())
+        work = self.lengths * weights
+        if self.rods.loss == "squared":
+            work += self.softness * weights**2 / (2 * self._stiffness(weights).clip(1e-300))
+        return float(work.sum())

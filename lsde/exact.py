@@ -1,0 +1,61 @@
+"""Exact mode: every distinct row goes into the semidefinite program."""
+
+import numpy as np
+from scipy import sparse
+
+from lsde import limits
+from lsde.arrays import Rows
+from lsde.exceptions import ProblemTooLargeError
+from lsde.fitting.neighborhoods import neighborhood_graph, refuse_wide_cliques
+from lsde.fitting.result import FitResult, FittedMap
+from lsde.fitting.sample import Sample, gather_points, prepare_sample
+from lsde.fitting.settings import Settings
+from lsde.fitting.unfolding import unfold
+from lsde.graph.points import Metric, Points
+
+_PROBE_ROWS = 6000
+
+
+def fit_exact(X: Rows, metric: Metric, settings: Settings) -> FitResult:
+    _refuse_early(X, metric, settings)
+    points = gather_points(X, np.arange(X.shape[0]), metric, settings)
+    sample = prepare_sample(points, settings)
+    fitted = map_exactly(sample, settings)
+    expansion = _expansion(points, sample, fitted)
+    embedding = expansion @ fitted.extension.coordinates[:, : fitted.width]
+    return FitResult(fitted, embedding, sample.scores, expansion)
+
+
+def map_exactly(sample: Sample, settings: Settings) -> FittedMap:
+    graph, solver = neighborhood_graph(sample, settings)
+    unfolding = unfold(graph, solver, sample.rows, sample.points, settings)
+    return FittedMap.of_solved(sample, unfolding, settings)
+
+
+def _expansion(points: Points, sample: Sample, fitted: FittedMap) -> sparse.csr_array:
+    """Each row in terms of the solved points: a copy of one, or an outlier placed among them."""
+    inliers, outliers = np.flatnonzero(sample.groups >= 0), np.flatnonzero(sample.groups < 0)
+    entries = np.ones(len(inliers)), (inliers, sample.groups[inliers])
+    copies = sparse.csr_array(entries, shape=(len(points), len(sample.points)))
+    if not len(outliers):
+        return copies
+    spread = sparse.eye_array(len(points), format="csc")[:, outliers]
+    return sparse.csr_array(copies + spread @ fitted.extension.weights(points.rows[outliers]))
+
+
+def _refuse_early(X: Rows, metric: Metric, settings: Settings) -> None:
+    """The neighbour search alone could take minutes, so first see if a part is already too much."""
+    n = X.shape[0]
+    if n > limits.EXACT_ROWS:
+        raise ProblemTooLargeError(
+            f"SDE takes at most {limits.EXACT_ROWS:,} rows, not {n:,}. Use LandmarkSDE."
+        )
+    if metric != "precomputed" or not sparse.issparse(X):
+        refuse_wide_cliques(n, settings)
+    if n > 3 * _PROBE_ROWS and metric != "precomputed":
+        probe = prepare_sample(gather_points(X, np.arange(_PROBE_ROWS), metric, settings), settings)
+        try:
+            neighborhood_graph(probe, settings)[1].check_limits(settings.stop)
+        except ProblemTooLargeError as error:
+            message = f"Even the first {_PROBE_ROWS:,} of the {n:,} rows are too many. {error}"
+            raise ProblemTooLargeError(message) from None

@@ -1,0 +1,1 @@
+"""The stages and results that the three modes share."""

@@ -1,0 +1,83 @@
+"""What a fit leaves: a map that places, scores and inverts rows, and the rows placed on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from lsde.arrays import Array, Rows, row_width, slices
+from lsde.extension import Extension
+from lsde.fitting.sample import Sample
+from lsde.fitting.settings import Settings
+from lsde.fitting.unfolding import Unfolding
+from lsde.outliers.screen import Screen
+
+_BLOCK_ROWS = 2048
+_BLOCK_ENTRIES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """What patch refinement did.
+
+    Attributes
+    ----------
+    before, after : float
+        The distortion of the anchors' edges, as in ``lsde.metrics.edge_distortion``.
+    """
+
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class FittedMap:
+    unfolding: Unfolding  # the last whole solve
+    extension: Extension  # the anchors, with more coordinates than are shown
+    rows: Array  # the input row of each anchor
+    screen: Screen | None
+    width: int  # coordinates shown
+    refinement: Refinement | None = None
+
+    @classmethod
+    def of_solved(cls, sample: Sample, unfolding: Unfolding, settings: Settings) -> "FittedMap":
+        """The map of a sample whose every point was in the solve."""
+        unfolding = unfolding.covering("inliers" if settings.robust else "all")
+        extension = Extension(sample.points, unfolding.coordinates)
+        return cls(unfolding, extension, sample.rows, sample.screen, unfolding.width(settings))
+
+    def on_landmarks(self) -> "FittedMap":
+        """The same map, for when its points are only some of the rows."""
+        return replace(self, unfolding=self.unfolding.covering("landmarks"))
+
+    def _in_blocks(self, function: Callable[[Rows], Array], rows: Rows) -> Array:
+        width = row_width(self.extension.points.rows)
+        blocks = slices(rows.shape[0], min(_BLOCK_ROWS, _BLOCK_ENTRIES // width))
+        return np.concatenate([function(self.extension.points.adapt(rows[b])) for b in blocks])
+
+    def place(self, rows: Rows) -> Array:
+        return self._in_blocks(lambda block: self.extension.place(block)[:, : self.width], rows)
+
+    def distance(self, rows: Rows) -> Array:
+        return self._in_blocks(lambda block: self.extension.points.nearest(block, 1)[1][:, 0], rows)
+
+    def score(self, rows: Rows) -> Array:
+        screen = self.screen
+        if screen is None:
+            raise ValueError("The model was fitted without robust=True. Fit it again.")
+        return self._in_blocks(lambda block: screen.score(self.extension.points, block), rows)
+
+    def invert(self, coordinates: Array) -> Array:
+        return Extension(self.extension.points, self.extension.coordinates[:, : self.width]).invert(
+            coordinates
+        )
+
+
+@dataclass(frozen=True)
+class FitResult:
+    map: FittedMap
+    embedding: Array
+    scores: Array | None
+    expansion: sparse.csr_array | None = None  # each input row in terms of the solve's points
+    distortion: float | None = None  # of the sample's neighbour graph

@@ -1,0 +1,57 @@
+"""The points that a solve may use: in memory, distinct, and if asked for, screened."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsde.arrays import Array, Rows
+from lsde.fitting.settings import Settings
+from lsde.graph.duplicates import merge_duplicates
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.points import Metric, Points, points_from_rows
+from lsde.graph.precomputed import points_from_distances
+from lsde.outliers.screen import Screen, screen_points
+from lsde.parallel.blocks import LARGEST, take_rows
+
+
+class Sample(NamedTuple):
+    points: Points
+    neighbors: Neighbors
+    rows: Array  # the input row number of each point
+    groups: Array  # the point of each row given, or -1 for an outlier
+    scores: Array | None  # of each row given
+    screen: Screen | None
+
+
+def gather_points(X: Rows, indices: Array, metric: Metric, settings: Settings) -> Points:
+    """These rows of X as a point set in memory."""
+    n, workers = X.shape[0], settings.workers
+    rows = take_rows(X, np.arange(n) if metric == "precomputed" else indices, workers)
+    if 0 < max(float(rows.max()), -float(rows.min())) < 1 / LARGEST:
+        raise ValueError(
+            f"Every value in X is below {1 / LARGEST:g}, too small to square. Rescale it."
+        )
+    if metric != "precomputed":
+        return points_from_rows(rows, metric)
+    points = points_from_distances(rows)
+    if not points.complete and (settings.robust or settings.method == "factorized"):
+        raise ValueError(
+            "robust=True and method='factorized' need the distances between a point's neighbours, "
+            "which a sparse graph lacks. Pass the rows or a dense matrix."
+        )
+    return points if len(indices) == n else points.take(indices)
+
+
+def prepare_sample(points: Points, settings: Settings, numbers: Array | None = None) -> Sample:
+    """``numbers`` are the points' input row numbers, if they are not simply the first rows."""
+    k = max(NEIGHBORS, settings.n_neighbors or 0)
+    points, neighbors, rows, groups = merge_duplicates(points, k, settings.search)
+    rows = rows if numbers is None else numbers[rows]
+    if not settings.robust:
+        return Sample(points, neighbors, rows, groups, None, None)
+    inliers, neighbors, scores, screen = screen_points(points, neighbors, settings.workers)
+    place = np.full(len(points), -1)
+    place[inliers] = np.arange(len(inliers))
+    return Sample(
+        points.take(inliers), neighbors, rows[inliers], place[groups], scores[groups], screen
+    )

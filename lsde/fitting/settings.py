@@ -1,0 +1,42 @@
+"""What a user asked for, checked and in the form that the stages take."""
+
+from dataclasses import dataclass
+
+from lsde.graph.neighbors import Search
+from lsde.parallel.workers import Workers
+from lsde.sdp.problem import Rods
+from lsde.sdp.solvers.base import Stopping
+
+SPECTRUM_SIZE = 10  # eigenvalues reported, at the least
+
+
+@dataclass(frozen=True)
+class Settings:
+    """``None`` stands for "auto"."""
+
+    n_components: int | None
+    n_neighbors: int | None
+    rods: Rods
+    robust: bool
+    solver: str
+    stop: Stopping
+    neighbor_search: str
+    seed: int
+    workers: Workers
+    n_landmarks: int | None = None
+    method: str = "skeleton"
+    refine_patches: bool = True
+    max_anchors: int = 4000
+
+    @property
+    def search(self) -> Search:
+        return Search(self.neighbor_search, self.seed, self.workers)
+
+    @property
+    def anchor_cap(self) -> int:
+        return max(self.max_anchors, 4 * (self.n_landmarks or 0))
+
+    @property
+    def rank(self) -> int:
+        """How many eigenvalues and coordinates to keep."""
+        return max(SPECTRUM_SIZE, (self.n_components or 0) + 2)

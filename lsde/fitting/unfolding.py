@@ -1,0 +1,135 @@
+"""One whole solve: from a graph of rods to a certified kernel and its spectrum."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from lsde import limits
+from lsde.arrays import Array
+from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, warn
+from lsde.fitting.settings import Settings
+from lsde.graph.edges import Graph, is_realisable
+from lsde.graph.flat import flat_coordinates
+from lsde.graph.points import Points
+from lsde.parallel.progress import progress
+from lsde.sdp.certificate import Certificate, Status
+from lsde.sdp.kernel import FactoredKernel
+from lsde.sdp.problem import Problem, Rods
+from lsde.sdp.solution import Solution
+from lsde.sdp.solvers.base import Solver
+from lsde.spectrum import intrinsic_dimension, principal_coordinates
+
+SOFTENED_C = 1e4
+_FINEST_TOL = 1e-9  # rounding in the edge weights keeps most proofs from going further
+
+
+@dataclass(frozen=True)
+class Unfolding:
+    rows: Array  # the input row of each point
+    edges: Array
+    solution: Solution
+    eigenvalues: Array
+    coordinates: Array
+    connectivity: float  # lambda_2(L(d / h^2)) times the mean h: what sets the rods' stiffness
+    landmarks: int | None = None  # if only the first points are landmarks, how many
+
+    @property
+    def ratios(self) -> Array:
+        return self.eigenvalues / (self.solution.certificate.trace or 1)
+
+    @property
+    def landmark_rows(self) -> Array:
+        return self.rows[: self.landmarks]
+
+    def width(self, settings: Settings) -> int:
+        return settings.n_components or max(1, intrinsic_dimension(self.ratios))
+
+    def rods(self, settings: Settings) -> Rods:
+        """The rods as solved with, which may be softer than those asked for."""
+        return settings.rods.at_most(self.solution.certificate.C)
+
+    def covering(self, scope: str) -> "Unfolding":
+        certificate = replace(self.solution.certificate, scope=scope)
+        return replace(self, solution=replace(self.solution, certificate=certificate))
+
+
+def unfold(
+    graph: Graph, solver: Solver, rows: Array, points: Points, settings: Settings
+) -> Unfolding:
+    if graph.n == 1:
+        return _single_point(rows, settings)
+    solver.check_limits(settings.stop)
+    if graph.parts > 1:
+        warn(
+            f"The neighbour graph has {graph.parts} separate parts. They were joined at their "
+            "closest points, so how they lie relative to each other means little. Raise "
+            "n_neighbors to connect them.",
+            DisconnectedGraphWarning,
+        )
+    rods = settings.rods if points.euclidean else _rods_for_any_lengths(graph, settings.rods)
+    problem = Problem.from_graph(graph.n, graph.edges, graph.distances**2, rods)
+    with progress("Solving", None, settings.workers.verbose) as advance:
+        solution = solver.solve(problem, settings.stop, lambda state: advance(gap=state.gap))
+    if solution.certificate.status != Status.OPTIMAL:
+        warn(_shortfall(solution, settings), ConvergenceWarning)
+    connectivity = problem.softness[0] / problem.scale[0] ** 2 * problem.scale.mean()
+    values, coordinates = principal_coordinates(solution, settings.rank)
+    coordinates[:, _flat_rank(points, coordinates) :] = 0
+    return Unfolding(rows, graph.edges, solution, values, coordinates, float(connectivity))
+
+
+def _flat_rank(points: Points, coordinates: Array) -> int:
+    """The rank of data that had nothing to unfold, or else the number of coordinates.
+
+    Stiff springs let flat data buckle a little, and coordinates past its rank hold only that.
+    """
+    variances = coordinates.var(axis=0)
+    if variances[-1] > 1e-4 * variances.sum():
+        return len(variances)
+    flat = flat_coordinates(points, len(variances))
+    if flat is not None and variances[flat.shape[1] :].sum() < 1e-3 * variances.sum():
+        rank = flat.shape[1]
+        # Unfolding gains variance, so a map with no more than the data's has kept its shape.
+        if variances.sum() < 1.02 * flat.var(axis=0).sum():
+            return rank
+    return len(variances)
+
+
+def _rods_for_any_lengths(graph: Graph, rods: Rods) -> Rods:
+    if rods.C <= SOFTENED_C or not rods.shrink_C or is_realisable(graph):
+        return rods
+    warn(
+        f"The distances are not Euclidean: no points have them all. The rods were given slack, "
+        f"C={SOFTENED_C:g}. Set C to that or less, or use constraints='inequality', to choose "
+        "for yourself.",
+        NonEuclideanWarning,
+    )
+    return rods.at_most(SOFTENED_C)
+
+
+def _shortfall(solution: Solution, settings: Settings) -> str:
+    certificate, tol = solution.certificate, settings.stop.tol
+    remedy = "Raise max_iter or tol"
+    if certificate.status == Status.MAX_ITER and solution.solver == "scs":
+        remedy += f", or lsde.limits.SCS_SECONDS if it ran for {limits.SCS_SECONDS:g} s"
+    elif certificate.status == Status.STALLED and tol < _FINEST_TOL:
+        remedy = f"Double precision seldom proves less than {_FINEST_TOL:g}, so raise tol"
+    elif certificate.status == Status.STALLED:
+        remedy = (
+            "Lower C or raise tol; if some rows lie very far from the rest, embed them separately "
+            "or use robust=True"
+        )
+    return (
+        f"The {solution.solver} solver stopped ({certificate.status}) after {solution.n_iter} "
+        f"iterations, with gap {certificate.gap:.1e} and violation "
+        f"{certificate.max_violation:.1e}, short of tol={tol:g}. {remedy}."
+    )
+
+
+def _single_point(rows: Array, settings: Settings) -> Unfolding:
+    certificate = Certificate(0.0, 0.0, 0.0, 0.0, 0.0, Status.OPTIMAL, float(settings.rods.C))
+    kernel, nothing = FactoredKernel(np.zeros((1, 1))), np.zeros(0)
+    solution = Solution(kernel, 1.0, nothing, nothing, certificate, 1, np.zeros((1, 3)), "dense")
+    origin = np.zeros((1, settings.rank))
+    return Unfolding(rows, np.zeros((0, 2), np.intp), solution, origin[0], origin, 1.0)

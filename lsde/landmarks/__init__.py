@@ -1,0 +1,1 @@
+"""Landmark mode: an exact solve on a few points, carried to all the rows."""

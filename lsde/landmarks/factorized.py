@@ -1,0 +1,45 @@
+"""The factorised method: a few landmarks span the kernel of a larger supporting graph."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from lsde.arrays import Array
+from lsde.extension import Extension
+from lsde.fitting.settings import Settings
+from lsde.fitting.unfolding import Unfolding, unfold
+from lsde.graph.edges import Graph
+from lsde.graph.neighbors import NEIGHBORS
+from lsde.graph.points import Points
+from lsde.landmarks.cells import cell_graph, farthest_points
+from lsde.landmarks.interpolation import extend_smoothly
+from lsde.sdp.solvers.factorized import FactorizedSolver
+
+_LANDMARKS = 30
+_SUPPORT_PER_LANDMARK = 8
+_SHRINK_C = 10  # so few landmarks cannot meet every length, and stiffer rods would keep the folds
+
+
+def unfold_factorized(
+    points: Points, graph: Graph, rows: Array, settings: Settings
+) -> tuple[Array, Unfolding]:
+    """Returns the supporting points, of which the landmarks are the first, and their unfolding."""
+    count = min(settings.n_landmarks or _LANDMARKS, graph.n)
+    support = farthest_points(graph, _SUPPORT_PER_LANDMARK * count)
+    skeleton = cell_graph(points, graph, support)
+    Q = _reconstruction(points.take(support), skeleton, count)
+    rods = replace(settings.rods, shrink_C=min(settings.rods.shrink_C, _SHRINK_C))
+    solver = FactorizedSolver(Q)
+    unfolding = unfold(
+        skeleton, solver, rows[support], points.take(support), replace(settings, rods=rods)
+    )
+    return support, replace(unfolding.covering("factorized"), landmarks=count)
+
+
+def _reconstruction(points: Points, graph: Graph, count: int) -> Array:
+    """Q: each point in terms of the first ``count``, as locally linear as it can be."""
+    extension, horizon = Extension(points, np.zeros((graph.n, 0))), np.full(graph.n, np.inf)
+    weights = extension.weights_over(points.rows, graph.nearest(NEIGHBORS), horizon)
+    residual = sparse.eye_array(graph.n) - weights
+    return extend_smoothly((residual.T @ residual).tocsc(), np.arange(count), np.eye(count))

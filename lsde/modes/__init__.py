@@ -1,1 +1,0 @@
-"""The three ways of sending points through the stages: all of them, landmarks, or a stream."""

@@ -1,0 +1,1 @@
+"""Finding outliers, and making them for studies."""

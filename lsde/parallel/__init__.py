@@ -1,0 +1,1 @@
+"""Dask tasks, blocks of rows, BLAS threads and progress bars."""

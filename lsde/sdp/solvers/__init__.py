@@ -1,0 +1,1 @@
+"""The solvers. Each is a ``base.Solver``."""

@@ -1,0 +1,92 @@
+"""The primal-dual interior-point loop that the patch-tree and dense solvers share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsde.arrays import Array
+from lsde.sdp.certificate import Status, certify
+from lsde.sdp.problem import Problem
+from lsde.sdp.solution import Callback, Iteration, Solution
+from lsde.sdp.solvers.base import Stopping
+from lsde.sdp.solvers.cone import Cone
+from lsde.sdp.solvers.edge_duals import EdgeDuals
+
+_MAX_ITER = 150
+_PATIENCE = 12  # iterations without a better point before giving up
+
+
+class _Point(NamedTuple):
+    merit: float
+    iteration: int
+    snapshot: Array
+    weights: Array
+
+
+def solve(problem: Problem, cone: Cone, stop: Stopping, callback: Callback) -> Solution:
+    """Iterate until the certificate holds. Short of that, return the best point, labelled so."""
+    duals, tol = _start(problem, cone), stop.tol
+    history: list[Iteration] = []
+    best = _Point(np.inf, 0, cone.snapshot(), duals.weights)
+    infeasibility, shortfall = 1.0, Status.MAX_ITER
+    for iteration in range(1, (stop.max_iter or _MAX_ITER) + 1):
+        try:
+            infeasibility *= 1 - _predict_and_correct(cone, duals)
+        except np.linalg.LinAlgError:
+            shortfall = Status.STALLED
+            break
+        history.append(_progress(problem, cone, duals, infeasibility))
+        callback(history[-1])
+        point = _Point(max(history[-1][1:]), iteration, cone.snapshot(), duals.weights)
+        if point.merit <= tol:
+            primal = cone.complete(point.snapshot)
+            proof = certify(problem, primal, point.weights, tol, shortfall)
+            if proof.certificate.status == Status.OPTIMAL:
+                return Solution.from_proof(problem, proof, history, iteration, cone.name)
+        if point.merit < best.merit or best.merit > 0.1:
+            best = point
+        if iteration - best.iteration >= _PATIENCE:
+            shortfall = Status.STALLED
+            break
+    primal = cone.complete(best.snapshot)
+    proof = certify(problem, primal, best.weights, tol, shortfall)
+    return Solution.from_proof(problem, proof, history, len(history), cone.name)
+
+
+def _predict_and_correct(cone: Cone, duals: EdgeDuals) -> float:
+    """One step of Mehrotra's method. Returns the share of the dual residual that it removes."""
+    gap, x = cone.complementarity() + duals.complementarity(), cone.lengths()
+
+    def aim(mu: float, margin: float) -> tuple[float, float]:
+        weight_step, *cone_reach = cone.direction(duals.weights, duals.residual(x, mu), mu)
+        primal, dual = np.minimum(1, margin * np.minimum(cone_reach, duals.follow(weight_step)))
+        return primal, dual
+
+    cone.factor(duals.theta())
+    primal, dual = aim(0.0, 1.0)
+    predicted = cone.complementarity(primal, dual) + duals.complementarity(primal, dual)
+    centring = np.clip(predicted / gap, 1e-3, 1) ** max(1, 3 * min(primal, dual) ** 2)
+    mu = centring * gap / (cone.order + duals.order)
+    primal, dual = aim(mu, 0.9 + 0.08 * min(primal, dual))
+    if not max(primal, dual) > 0:
+        raise np.linalg.LinAlgError("no step stays inside the cone")
+    cone.advance(primal, dual)
+    duals.advance(primal, dual)
+    return dual
+
+
+def _start(problem: Problem, cone: Cone) -> EdgeDuals:
+    likely_trace = (problem.lengths**2 / problem.softness).sum()
+    spread, mu = 100.0, 1e3 * likely_trace / cone.order
+    weights = np.zeros_like(problem.lengths)
+    if not problem.rods.shrink_C:
+        weights = np.minimum(mu / spread, problem.weight_limits[1] / 2)
+    cone.start(spread, mu)
+    return EdgeDuals(problem, weights, mu)
+
+
+def _progress(problem: Problem, cone: Cone, duals: EdgeDuals, infeasibility: float) -> Iteration:
+    trace, x = cone.trace(), cone.lengths()
+    gap = abs(problem.bound(duals.weights) - trace + problem.penalty(x))
+    infeasibility = max(infeasibility, problem.infeasibility(x))
+    return Iteration(trace, max(gap, cone.complementarity()) / trace, infeasibility)

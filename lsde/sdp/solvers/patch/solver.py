@@ -1,0 +1,35 @@
+"""The patch-tree solver."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
+
+from lsde import limits
+from lsde.arrays import Array
+from lsde.parallel.threads import available_threads, serial_blas
+from lsde.sdp.problem import Problem
+from lsde.sdp.solution import Callback, Solution
+from lsde.sdp.solvers import interior_point
+from lsde.sdp.solvers.base import Solver, Stopping
+from lsde.sdp.solvers.patch.cone import PatchCone
+from lsde.sdp.solvers.patch.layout import lay_out
+from lsde.sdp.solvers.patch.tree import Tree, build_tree
+
+
+class PatchSolver(Solver):
+    name = "patch"
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree, self.n = tree, len(tree.owner)
+        self.operations, self.bytes = tree.operations, tree.bytes
+
+    @classmethod
+    def within(cls, n: int, edges: Array, budget: float) -> Self | None:
+        """None if an iteration would cost more than ``budget``, or than the limits allow."""
+        tree = build_tree(n, edges, min(budget, limits.OPERATIONS / 25))
+        return None if tree is None else cls(tree)
+
+    def solve(self, problem: Problem, stop: Stopping, callback: Callback) -> Solution:
+        threads = available_threads()
+        with ThreadPoolExecutor(threads) as pool, serial_blas():
+            cone = PatchCone(lay_out(self.tree, problem.edges, threads), pool)
+            return interior_point.solve(problem, cone, stop, callback)

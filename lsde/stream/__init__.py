@@ -1,0 +1,1 @@
+"""Incremental mode: a map that grows with a stream."""

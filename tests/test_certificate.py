@@ -1,0 +1,100 @@
+"""The certificate describes the kernel that is returned, whatever the solver says of itself."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse.linalg import ArpackNoConvergence
+from sklearn.exceptions import ConvergenceWarning
+from support import MODES, assert_certificate_is_true, assert_optimal, cloud, roll
+
+from lsde import SDE, datasets, limits, spectrum
+from lsde.sdp.solvers import dense
+
+
+def fit_and_check(model, X):
+    """The certificate is true, and a warning comes exactly when it falls short."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.fit(X)
+    warned = any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
+    assert warned == (model.certificate_.status != "optimal")
+    assert_certificate_is_true(model, X)
+    return model.certificate_
+
+
+@pytest.mark.parametrize("solver", ["patch", "dense"])
+@pytest.mark.parametrize("mode", MODES)
+@given(
+    seed=st.integers(0, 10**6),
+    n=st.integers(6, 70),
+    columns=st.integers(1, 8),
+    k=st.integers(1, 5),
+    C=st.sampled_from([20, 1e3, 1e6, 1e12, np.inf]),
+    loss=st.sampled_from(["squared", "absolute"]),
+    constraints=st.sampled_from(["equality", "inequality"]),
+    max_iter=st.sampled_from([3, 8, None]),
+)
+def test_small_problems(mode, solver, seed, n, columns, k, **parameters):
+    fit_and_check(MODES[mode](n_neighbors=k, solver=solver, **parameters), cloud(n, columns, seed))
+
+
+@pytest.mark.parametrize("noise_columns", [0, 5])
+@given(
+    seed=st.integers(0, 10**6),
+    n=st.sampled_from([150, 300, 600]),
+    C=st.sampled_from([10, 1e3, 1e6, 1e9, 1e12, np.inf]),
+    loss=st.sampled_from(["squared", "absolute"]),
+    constraints=st.sampled_from(["equality", "inequality"]),
+)
+def test_deep_trees(noise_columns, seed, n, **rods):
+    X = datasets.make_swiss_roll(n, n_noise_features=noise_columns, random_state=seed)[0]
+    certificate = fit_and_check(SDE(n_neighbors=4, solver="patch", **rods), X)
+    # Only rods that are rigid, or nearly so, may stall.
+    assert certificate.status == "optimal" or rods["C"] > (
+        1e3 if rods["loss"] == "absolute" else 1e6
+    )
+
+
+@pytest.mark.parametrize(
+    ("n", "options"),
+    [(500, {"loss": "absolute"}), (500, {"C": 1e12}), (300, {"C": 1e4, "loss": "absolute"})],
+    ids=str,
+)
+def test_the_completion_is_accurate_enough_for_very_stiff_rods(n, options):
+    X = datasets.make_swiss_roll(n, random_state=0)[0]
+    assert_optimal(SDE(n_neighbors=5, **options).fit(X), X)
+
+
+@pytest.mark.parametrize("solver", ["patch", "dense"])
+@pytest.mark.parametrize("tol", [1e-7, 1e-8])
+def test_fine_tolerances_are_met(solver, tol):
+    model = SDE(n_neighbors=4, C=100, tol=tol, solver=solver).fit(roll(200))
+    assert_optimal(model, roll(200))
+
+
+def test_a_failure_of_arpack_only_slows_the_dense_solver(monkeypatch):
+    def fail(*arguments, **options):
+        raise ArpackNoConvergence("no convergence", [], [])
+
+    monkeypatch.setattr(dense, "eigsh", fail)
+    assert_optimal(SDE(n_neighbors=3, solver="dense").fit(roll(160)), roll(160))
+
+
+def test_one_time_limit_covers_all_the_runs_of_scs(monkeypatch):
+    monkeypatch.setattr(limits, "SCS_SECONDS", 0)
+    with pytest.warns(ConvergenceWarning, match="SCS_SECONDS"):
+        model = SDE(n_neighbors=4, solver="scs").fit(roll(60))
+    assert (model.certificate_.status, len(model.convergence_["gap"])) == ("max_iter", 1)
+    assert_certificate_is_true(model, roll(60))
+
+
+def test_the_eigenvectors_restart_until_they_converge_or_warn(monkeypatch):
+    X, model = cloud(200, 10), SDE(n_neighbors=3, solver="patch")
+    expected = model.fit_transform(X)
+    monkeypatch.setattr(spectrum, "_BLOCKS", 3)
+    np.testing.assert_allclose(model.fit_transform(X), expected, atol=1e-7)
+    monkeypatch.setattr(spectrum, "_RESTARTS", 1)
+    with pytest.warns(ConvergenceWarning, match="eigenvectors"):
+        model.fit(X)

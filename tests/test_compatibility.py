@@ -1,0 +1,163 @@
+"""What a release offered keeps working, and what it saved keeps opening."""
+
+import inspect
+import json
+import pickle
+import pickletools
+from dataclasses import fields
+from pathlib import Path
+from pkgutil import resolve_name
+
+import numpy as np
+import pytest
+from saved.make import CASES, SHEET, answers
+from sklearn.base import clone
+from support import run_python
+
+import lsde
+from lsde.io import models, schema
+from lsde.metrics import procrustes_error
+
+SAVED = Path(__file__).parent / "saved"
+FILES = sorted(path for path in SAVED.glob("version_*/*") if path.stem in CASES)
+FILES = [path for path in FILES if path.suffix != ".npz"]
+
+SHARED = (
+    "n_components n_neighbors C loss constraints robust metric solver tol max_iter "
+    "neighbor_search n_jobs random_state verbose"
+)
+SHEETS = "n_samples n_noise_features noise random_state"
+# Each name of 0.1, with the parameters that it took. Those before a star could go by position.
+NAMES_OF_0_1 = {
+    "SDE": SHARED.replace(" ", " * ", 1),
+    "LandmarkSDE": SHARED.replace(" ", " * n_landmarks method max_anchors refine_patches ", 1),
+    "IncrementalSDE": SHARED.replace(" ", " * keep_history n_landmarks max_anchors ", 1),
+    "SDEKernel": SHARED.replace(" ", " * base_kernel mix weight gamma degree n_landmarks ", 1),
+    "load": "path",
+    "Certificate": "trace objective upper_bound gap max_violation status C scope",
+    "datasets.make_swiss_roll": SHEETS.replace(" ", " * hole ", 1),
+    "datasets.make_s_curve": SHEETS.replace(" ", " * hole ", 1),
+    "datasets.make_serpentine": SHEETS.replace(" ", " * hole ", 1),
+    "datasets.make_trefoil": SHEETS.replace(" ", " * ", 1),
+    "datasets.contaminate": "X kind share * random_state",
+    "metrics.procrustes_error": "truth embedding",
+    "metrics.edge_distortion": "X embedding edges * n_neighbors rescale",
+    "study.sweep": "estimators make_data * kinds shares seeds n_jobs verbose",
+    "plot.embedding": "model color * ax",
+    "plot.thumbnails": "model images * count size ax",
+    "plot.spectra": "kernels * count ax",
+    "plot.graph": "model color * ax",
+    "plot.convergence": "model * ax",
+    **{
+        f"{estimator}.{method}": f"self {parameters}"
+        for estimator in ("SDE", "LandmarkSDE", "IncrementalSDE", "SDEKernel")
+        for method, parameters in (("fit", "X y"), ("fit_transform", "X y"), ("save", "path"))
+    },
+    "IncrementalSDE.partial_fit": "self X y",
+    "IncrementalSDE.refine": "self",
+}
+VALUES_OF_0_1 = (
+    "Status.OPTIMAL Status.MAX_ITER Status.STALLED ProblemTooLargeError DisconnectedGraphWarning "
+    "NonEuclideanWarning datasets.CONTAMINATIONS limits.MEMORY_BYTES limits.OPERATIONS "
+    "limits.EXACT_ROWS limits.FACTORIZED_LANDMARKS __version__"
+)
+
+
+@pytest.mark.parametrize("name", NAMES_OF_0_1)
+def test_calls_written_for_0_1_still_bind(name):
+    positional, _, keywords = (part.split() for part in NAMES_OF_0_1[name].partition("*"))
+    signature = inspect.signature(resolve_name(f"lsde:{name}"))
+    assert list(signature.parameters)[: len(positional)] == positional
+    assert set(keywords) <= signature.parameters.keys()
+    signature.bind(*positional, **dict.fromkeys(keywords))
+
+
+def test_the_values_and_modules_of_0_1_still_import():
+    assert all(resolve_name(f"lsde:{name}") for name in VALUES_OF_0_1.split())
+    run_python("-c", "import lsde.datasets, lsde.limits, lsde.metrics, lsde.plot, lsde.study")
+
+
+def open_saved(path):
+    return lsde.load(path) if path.suffix == ".lsde" else pickle.loads(path.read_bytes())
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_saved_models_answer_as_they_did(path, tmp_path):
+    """The answers include every method and attribute of the release that saved them."""
+    model, (template, batches, rows) = open_saved(path), CASES[path.stem]
+    for restored in (model, pickle.loads(pickle.dumps(model))):
+        found = answers(restored, rows)
+        for name, expected in np.load(path.with_suffix(".npz")).items():
+            if expected.dtype.kind == "f":
+                np.testing.assert_allclose(found[name], expected, 1e-7, 1e-7, err_msg=name)
+            else:
+                np.testing.assert_array_equal(found[name], expected, err_msg=name)
+    assert model.get_params().keys() == template.get_params().keys()
+    if path.suffix == ".lsde":
+        model.save(tmp_path / "again")
+        np.testing.assert_array_equal(
+            lsde.load(tmp_path / "again").transform(rows), found["transform"]
+        )
+    assert len(model.set_params(solver="auto").fit(batches[0]).transform(rows)) == 5
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in FILES if path.stem.startswith("stream")],
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
+def test_saved_streams_go_on(path):
+    model, (X, truth) = open_saved(path), lsde.datasets.make_s_curve(1500, random_state=1)
+    seen = model.set_params(n_landmarks="auto", max_anchors=1000).n_samples_seen_
+    for batch in np.split(X, [1, 10, 200, 700]):
+        model.partial_fit(batch)
+    assert model.n_samples_seen_ == seen + len(X)
+    assert procrustes_error(truth, model.transform(X)) < 0.05
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/loose.pickle")), ids=lambda p: p.parent.name)
+def test_pickled_results_and_unfitted_estimators(path):
+    code = f"import pickle; print(pickle.load(open({str(path)!r}, 'rb'))[0])"
+    assert "Refinement(before=0." in run_python("-c", code)
+    (certificate, _), unfitted = pickle.loads(path.read_bytes())
+    assert certificate.status is lsde.Status.OPTIMAL
+    for estimator in unfitted:
+        assert clone(estimator).fit(SHEET[:30]).n_components == 3
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("first_files/*.lsde")), ids=lambda p: p.stem)
+def test_the_first_files_still_open(path):
+    model, expected = lsde.load(path), np.load(path.with_suffix(".npz"))
+    np.testing.assert_allclose(model.transform(expected["rows"]), expected["output"], atol=1e-7)
+    assert getattr(model, "embedder_", model).kernel().trace() == pytest.approx(expected["trace"])
+
+
+def test_the_stored_names_are_those_of_their_version():
+    """If this fails, raise the version and write a migration. Never edit a released snapshot."""
+    stored = {kind: list(schema.attributes(kind)) for kind in schema.STATES}
+    stored |= {kind: list(getattr(lsde, kind)().get_params()) for kind in schema.ESTIMATORS}
+    folder = SAVED / f"version_{schema.VERSION}"
+    assert stored == json.loads((folder / "schema.json").read_text())
+    assert {path.stem for path in folder.glob("*.pickle")} > CASES.keys()
+    assert list(models.MIGRATIONS) == list(range(1, schema.VERSION))
+
+
+@pytest.mark.parametrize("kind", schema.STATES)
+def test_the_schema_covers_every_field(kind):
+    declared = {field.name for field in fields(schema.state_class(kind))}
+    assert set(schema.attributes(kind).values()) == declared
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_pickles_name_no_internal_class(case):
+    model = open_saved(SAVED / f"version_{schema.VERSION}" / f"{case}.pickle")
+    words = [word for _, word, _ in pickletools.genops(pickle.dumps(model))]
+    assert {w for w in words if str(w).startswith("lsde.")} == {type(model).__module__}
+
+
+def test_a_pickle_from_a_newer_release_says_so(monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr(schema, "VERSION", 99)
+        content = pickle.dumps(lsde.SDE())
+    with pytest.raises(ValueError, match=r"version 99.*upgrade"):
+        pickle.loads(content)
