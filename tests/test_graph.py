@@ -22,7 +22,7 @@ from support import (
     roll,
 )
 
-from lsde import SDE, DisconnectedGraphWarning, NonEuclideanWarning, datasets
+from lsde import SDE, IncrementalSDE, LandmarkSDE, DisconnectedGraphWarning, NonEuclideanWarning, datasets
 from lsde.graph import neighbors
 from lsde.graph.components import bridges
 from lsde.graph.neighbors import Search
@@ -223,7 +223,7 @@ def test_thinning_evens_out_the_spacing():
     assert cdist(X, X[kept]).min(axis=1).max() < 3 * spacing
 
 
-@every_mode
+@pytest.mark.parametrize("make", [SDE, LandmarkSDE, IncrementalSDE])
 @pytest.mark.parametrize("shape", [(60, 2), (40, 3), (20, 2, 2)])
 def test_a_regular_strip_keeps_its_width(make, shape):
     X = np.indices(shape).reshape(len(shape), -1).T

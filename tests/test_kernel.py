@@ -46,9 +46,9 @@ def test_wide_sparse_rows(base_kernel):
     np.testing.assert_allclose(model.fit_transform(wide), model.fit_transform(X), atol=1e-5)
 
 
-def test_the_learned_kernel_separates_layers_that_the_gaussian_cannot():
+def test_the_learned_kernel_separates_layers_that_a_wide_gaussian_cannot():
     rows, truth = datasets.make_swiss_roll(700, random_state=0)
-    labels, model = truth[:, 0] > 45, SDEKernel().fit(rows[:500])
+    labels, model = truth[:, 0] > 45, SDEKernel(gamma=1e-4).fit(rows[:500])
 
     def accuracy(weight):
         K = model.set_params(weight=weight).transform(rows)[:, :20]

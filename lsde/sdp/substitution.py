@@ -8,10 +8,10 @@ from lsde.compiler import compiled
 
 
 def substitute(upper: sparse.csr_array, loads: Array, transposed: bool) -> Array:
-    """Solve z = U z + loads, or z = U' z + loads, for strictly upper triangular U."""
-    z = np.array(loads.reshape(len(loads), -1), np.float64, order="C")
-    starts, columns = (np.array(a, np.int64) for a in (upper.indptr, upper.indices))
-    _substitute(starts, columns, np.array(upper.data), z, transposed)
+    """Solve z = U z + loads, or z = U' z + loads, for strictly upper triangular U, in place."""
+    z = np.ascontiguousarray(loads.reshape(len(loads), -1), np.float64)
+    starts, columns = (a.astype(np.int64, copy=False) for a in (upper.indptr, upper.indices))
+    _substitute(starts, columns, upper.data, z, transposed)
     return z.reshape(loads.shape)
 
 
@@ -22,6 +22,6 @@ def _substitute(starts: Array, columns: Array, values: Array, z: Array, transpos
         i = turn if transposed else n - 1 - turn
         for entry in range(starts[i], starts[i + 1]):
             j, value = columns[entry], values[entry]
-            source, target = (z[i], z[j]) if transposed else (z[j], z[i])
+            source, target = (i, j) if transposed else (j, i)
             for c in range(width):
-                target[c] += value * source[c]
+                z[target, c] += value * z[source, c]

@@ -21,11 +21,12 @@ def complete(layout: Layout, x: Array) -> Primal:
     size = patches["size"]
     separator, parent_size = size - patches["members"], size[patches["parent"]]
     frame_starts, turn_starts = offsets(size * (size - 1)), offsets(separator * (parent_size - 1))
-    frames, turns, glued = np.zeros(frame_starts[-1]), np.zeros(turn_starts[-1]), np.empty_like(x)
+    values, glued = np.zeros(frame_starts[-1] + turn_starts[-1]), np.empty_like(x)
+    frames, turns = np.split(values, frame_starts[-1:])
     work, order = np.empty(3 * size.max() ** 2), np.empty(size.max(), np.int64)
     starts = frame_starts, turn_starts
     _glue(patches, layout.masses, layout.above, x, *starts, frames, turns, glued, work, order)
-    kernel = _as_walk(layout, np.concatenate([frames, turns]), frame_starts, turn_starts)
+    kernel = _as_walk(layout, values, frame_starts, turn_starts)
     return Primal(kernel, float(layout.variance @ glued), glued[layout.edge_pairs])
 
 
