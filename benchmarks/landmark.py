@@ -1,19 +1,23 @@
-"""LandmarkSDE beside UMAP and Isomap, on threads and on a cluster."""
+"""LandmarkSDE on awkward shapes, beside UMAP, and on a cluster."""
 
 import tempfile
 import tracemalloc
 from collections import Counter
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+import dask
 import dask.array as da
-import matplotlib.pyplot as plt
 import numpy as np
-from common import header, load, main, row, target, timed
-from sklearn.manifold import Isomap, trustworthiness
+import shapes
+from common import header, isolated, main, peak_megabytes, row, target, timed
 
-from lsde import LandmarkSDE, datasets, plot
-from lsde.metrics import edge_distortion, procrustes_error
+from lsde import LandmarkSDE, datasets
+from lsde.metrics import procrustes_error
 from lsde.parallel.workers import Workers
+
+BLOCK_ROWS = 100_000
 
 
 def sheet(n, hole=False, seed=0):
@@ -29,119 +33,153 @@ def warm_umap():
     return UMAP
 
 
+def awkward(folder):
+    """Awkward shapes, default parameters: the worst of six draws where they are random"""
+    fixed = {f"Flat {side} x {side} grid": partial(shapes.grid, side) for side in (40, 70, 100)}
+    fixed |= {"Roll on a 120 x 40 grid": shapes.grid_roll, "Plane spiral": shapes.spiral}
+    drawn = {
+        "Roll 800 x 21": (partial(shapes.roll, 16_000, 800), 0.01),
+        "Roll 888 x 60": (partial(shapes.roll, 200_000, 888, 60), 0.01),
+        "Roll, outer half 100 times sparser": (partial(shapes.uneven_roll, 300_000), 0.01),
+        "Roll with noise 0.6": (partial(shapes.roll, 50_000, noise=0.6), 0.07),
+        "Three rolls, the worst": (shapes.three_rolls, 0.02),
+        "L": (partial(shapes.ell, 20_000), 0.01),
+        "Comb": (partial(shapes.comb, 20_000), 0.01),
+        "Ten holes": (partial(shapes.ten_holes, 20_000), 0.01),
+        "Bent solid": (partial(shapes.solid, 30_000), 0.01),
+    }
+    work = {name: ([make], 0.01) for name, make in fixed.items()}
+    work |= {
+        k: ([partial(f, seed=s) for s in range(10, 16)], most) for k, (f, most) in drawn.items()
+    }
+    LandmarkSDE().fit(sheet(2000)[0])
+    header("Shape", "Rows", "Anchors", "Seconds", "Error")
+    worst = {}
+    for name, (makers, _) in work.items():
+        runs, parts = [], 3 if name.startswith("Three") else 1
+        for X, truth in (make() for make in makers):
+            seconds, model = timed(LandmarkSDE(max(2, truth.shape[1])).fit, X)
+            errors = map(
+                procrustes_error, np.split(truth, parts), np.split(model.embedding_, parts)
+            )
+            runs.append((len(model.anchor_indices_), seconds, max(errors)))
+        anchors, seconds, worst[name] = map(max, zip(*runs))
+        row(name, f"{len(X):,}", f"{anchors:,}", seconds, worst[name])
+    for name, error in worst.items():
+        target(name, error, high=work[name][1])
+
+
+def small(folder):
+    """Twelve sheets of each size: three shapes, with and without a hole and noise"""
+    makers = datasets.make_swiss_roll, datasets.make_s_curve, datasets.make_serpentine
+    header("Rows", "Median error", "Worst")
+    for n in (600, 1000, 2500, 5000):
+        errors = []
+        for seed in range(12):
+            options = {"hole": seed % 2, "n_noise_features": 20 * (seed // 6)}
+            X, truth = makers[seed % 3](n, random_state=n + seed, **options)
+            errors.append(procrustes_error(truth, LandmarkSDE().fit_transform(X)))
+        row(n, np.median(errors), max(errors))
+
+
 def peers(folder):
-    """Bent sheets in 23 columns, default parameters"""
-    UMAP, results = warm_umap(), {}
-    header("Rows", "Hole", "Method", "Seconds", "Error")
-    for n, hole in ((10_000, False), (100_000, False), (100_000, True)):
-        X, truth = sheet(n, hole)
-        methods = {"skeleton": LandmarkSDE(), "factorized": LandmarkSDE(method="factorized")}
-        methods |= {"Isomap": Isomap(n_neighbors=10)} if n == 10_000 else {"UMAP": UMAP()}
-        for name, model in methods.items():
-            seconds, embedding = timed(model.fit_transform, X)
-            results[n, hole, name] = seconds, procrustes_error(truth, embedding)
-            row(n, hole, name, *results[n, hole, name])
-    speedup, gain = np.divide(results[10_000, False, "Isomap"], results[10_000, False, "skeleton"])
-    target("times faster than Isomap", speedup, low=1)
-    target("Isomap's error over ours", gain, low=1)
-    for hole in (False, True):
-        seconds, error = results[100_000, hole, "skeleton"]
-        target(f"hole={hole}, error", error, high=0.01)
-        target(
-            f"hole={hole}, times faster than UMAP",
-            results[100_000, hole, "UMAP"][0] / seconds,
-            low=5,
-        )
+    """Large sheets beside UMAP, default parameters"""
+    UMAP, (X, truth), (long, flat) = warm_umap(), sheet(100_000), shapes.roll(500_000, 3200, 60)
+    work = {
+        "100,000 x 23, LandmarkSDE": (LandmarkSDE(), X, truth),
+        "The same, factorised": (LandmarkSDE(method="factorized"), X, truth),
+        "The same, UMAP": (UMAP(), X, truth),
+        "Roll 3,200 x 60, 500,000 rows, LandmarkSDE": (LandmarkSDE(), long, flat),
+    }
+    header("Work", "Seconds", "Error")
+    results = []
+    for name, (model, rows, coordinates) in work.items():
+        seconds, embedding = timed(model.fit_transform, rows)
+        results.append((seconds, procrustes_error(coordinates, embedding)))
+        row(name, *results[-1])
+    ours, _, theirs, roll = results
+    target("error", ours[1], high=0.004)
+    target("times faster than UMAP", theirs[0] / ours[0], low=20)
+    target("long roll, error", roll[1], high=0.01)
+    target("long roll, time over UMAP's for 100,000", roll[0] / theirs[0], high=1)
 
 
-def real(folder):
-    """Real data, default parameters; pictures in landmark_real.png"""
-    UMAP, ratios = warm_umap(), {}
-    figure, axes = plt.subplots(2, 3, figsize=(15, 9), layout="constrained")
-    header("Data", "Method", "Seconds", "Trustworthiness", "Distortion")
-    for column, name in zip(axes.T, ("mammoth50k", "usps", "cmu_mocap86")):
-        data, times = load(folder, name), []
-        X, some = data["X"], np.random.default_rng(0).permutation(len(data["X"]))[:4000]
-        for ax, model in zip(column, (LandmarkSDE(), UMAP())):
-            seconds, Y = timed(model.fit_transform, X)
-            times.append(seconds)
-            label = type(model).__name__
-            row(
-                name,
-                label,
-                seconds,
-                trustworthiness(X[some], Y[some], n_neighbors=10),
-                edge_distortion(X, Y, rescale=True),
-            )
-            plot.embedding(Y, data.get("y", X[:, 0]), ax=ax, cmap="turbo").set_title(
-                f"{name}, {label}"
-            )
-        ratios[name] = times[0] / times[1]
-    figure.savefig("landmark_real.png", dpi=80)
-    for name, ratio in ratios.items():
-        target(f"{name}, time over UMAP's", ratio, high=2)
+def fit_wide(name):
+    model = warm_umap()() if name == "UMAP" else LandmarkSDE().fit(sheet(5000)[0])
+    rng, (X, truth) = np.random.default_rng(0), shapes.roll(200_000)
+    X = (X @ np.linalg.qr(rng.normal(size=(784, 3)))[0].T).astype(np.float32)
+    X += 0.01 * rng.standard_normal(X.shape, np.float32)
+    Path("/proc/self/clear_refs").write_text("5")  # forget the peak of making the data
+    seconds, embedding = timed(model.fit_transform, X)
+    return seconds, peak_megabytes(), procrustes_error(truth, embedding)
 
 
-def cluster(folder):
-    """From disk, on two workers with 2 GB each"""
-    from distributed import Client, get_task_stream
-
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
-    with tempfile.TemporaryDirectory() as scratch:
-        X, truth = sheet(1_000_000, hole=True)
-        da.to_npy_stack(Path(scratch, "rows"), da.from_array(X, (25_000, -1)))
-        size, X = X.nbytes, da.from_npy_stack(Path(scratch, "rows"))
-        with Client(n_workers=2, threads_per_worker=1, memory_limit="2GB", **local) as client:
-            LandmarkSDE().fit(X[:10_000])
-            small = timed(LandmarkSDE().fit, X[:100_000])[0]
-            with get_task_stream(client) as stream:
-                seconds, model = timed(LandmarkSDE().fit, X)
-            tracemalloc.start()
-            LandmarkSDE().fit(X)
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-    tasks = Counter(task["worker"] for task in stream.data)
-    print(f"100,000 rows {small:.1f} s; a million {seconds:.1f} s; tasks {sorted(tasks.values())}")
-    target("error", procrustes_error(truth, model.embedding_), high=0.01)
-    target("workers that computed", len(tasks), low=2)
-    target("client's peak allocation, MB", peak / 1e6, high=size / 1e6)
-    target("time over that of 100,000 rows", seconds / small, high=12)
+def wide(folder):
+    """A roll in 200,000 x 784, float32 (627 MB), with noise in every column"""
+    header("Method", "Seconds", "Peak MB", "Error")
+    runs = {name: isolated(fit_wide, name) for name in ("LandmarkSDE", "UMAP")}
+    for name, run in runs.items():
+        row(name, *run)
+    target("times faster than UMAP", runs["UMAP"][0] / runs["LandmarkSDE"][0], low=1)
 
 
-def threads(folder):
-    """The parallel stages of a fit to 200,000 rows, best of five"""
-    X, untimed, spent = sheet(200_000)[0], Workers.map, Counter()
+@contextmanager
+def time_in_tasks():
+    """Count the seconds that a fit waits for tasks. The rest is serial."""
+    untimed, spent = Workers._run, Counter()
 
-    def timed_map(*arguments):
+    def timed_run(*arguments):
         seconds, result = timed(untimed, *arguments)
         spent[arguments[-1]] += seconds
         return result
 
-    Workers.map, best = timed_map, {}
-    for n_jobs in (1, 2) * 5:
-        spent.clear()
-        LandmarkSDE(n_jobs=n_jobs).fit(X)
-        for stage, seconds in {**spent, "All": spent.total()}.items():
-            best[stage, n_jobs] = min(seconds, best.get((stage, n_jobs), np.inf))
-    Workers.map = untimed
-    header("Stage", "One thread, s", "Two, s", "Speed-up")
-    for stage in (*spent, "All"):
-        row(stage, best[stage, 1], best[stage, 2], best[stage, 1] / best[stage, 2])
-    target("speed-up", best["All", 1] / best["All", 2], low=1.5)
+    Workers._run = timed_run
+    yield spent
+    Workers._run = untimed
 
 
-def refinement(folder):
-    """Patch refinement on 100,000 rows"""
-    LandmarkSDE().fit(sheet(2000)[0])
-    header("Hole", "Distortion before", "After", "Error without", "With", "Seconds without", "With")
-    for hole in (False, True):
-        X, truth = sheet(100_000, hole, seed=1)
-        (quick, rough), (slow, fine) = (
-            timed(LandmarkSDE(refine_patches=on).fit, X) for on in (False, True)
-        )
-        errors = (procrustes_error(truth, model.embedding_) for model in (rough, fine))
-        row(hole, fine.refinement_.before, fine.refinement_.after, *errors, quick, slow)
+def cluster(folder):
+    """A roll with a hole in 23 columns, from disk, on workers with 2 GB each"""
+    from distributed import Client
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    header("Rows", "Workers", "Seconds", "Serial, s", "Error")
+    with tempfile.TemporaryDirectory() as scratch:
+        blocks, truths, seconds = [], [], {}
+        for seed in range(100):
+            X, truth = sheet(BLOCK_ROWS, hole=True, seed=seed)
+            np.save(path := Path(scratch, f"{seed}.npy"), X)
+            blocks.append(da.from_delayed(dask.delayed(np.load)(path), X.shape, X.dtype))
+            truths.append(truth)
+        for count, sizes in ((1, [100]), (2, [10, 100])):
+            with Client(n_workers=count, threads_per_worker=1, memory_limit="2GB", **local):
+                LandmarkSDE().fit(da.concatenate(blocks[:4]))
+                for size in sizes:
+                    X = da.concatenate(blocks[:size])
+                    with time_in_tasks() as spent:
+                        seconds[size, count], model = timed(LandmarkSDE().fit, X)
+                    error = procrustes_error(np.vstack(truths[:size]), model.embedding_)
+                    serial = seconds[size, count] - spent.total()
+                    row(f"{len(X):,}", count, seconds[size, count], serial, error)
+                if count == 2:
+                    tracemalloc.start()
+                    LandmarkSDE().fit(X)
+                    peak = tracemalloc.get_traced_memory()[1]
+                    tracemalloc.stop()
+    print("\nSeconds in tasks:", {stage: round(value, 1) for stage, value in spent.items()})
+    target("error", error, high=0.004)
+    target("time over that of a million rows", seconds[100, 2] / seconds[10, 2], high=12)
+    target("speed-up from the second worker", seconds[100, 1] / seconds[100, 2], low=1.6)
+    target("client's peak allocation, MB", peak / 1e6, high=X.nbytes / 4e6)
+
+
+def chunks(folder):
+    """40,000 rows as one chunk, and as 4,000"""
+    X = sheet(40_000)[0]
+    LandmarkSDE().fit(da.from_array(X))
+    one, many = (timed(LandmarkSDE().fit, da.from_array(X, (size, -1)))[0] for size in (40_000, 10))
+    target(f"{many:.1f} s over {one:.1f} s", many / one, high=2)
 
 
 if __name__ == "__main__":
-    main(__doc__, peers, real, cluster, threads, refinement)
+    main(__doc__, awkward, small, peers, wide, cluster, chunks)

@@ -1,28 +1,30 @@
-"""Embed an array on disk with a Dask cluster. No process ever holds the whole array."""
+"""Embed a table on disk with a Dask cluster: Parquet in, Parquet out. No process holds it all."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
-import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from distributed import Client
 
 from lsde import LandmarkSDE, datasets, metrics
 
-BLOCK_ROWS = 25_000
+FILE_ROWS = 25_000
 
 
 def write_sheet(folder, rows):
-    """Write a Swiss roll as a stack of .npy files, and return its true coordinates."""
-    blocks = [
-        datasets.make_swiss_roll(
-            min(BLOCK_ROWS, rows - start), n_noise_features=20, random_state=start
-        )
-        for start in range(0, rows, BLOCK_ROWS)
-    ]
-    da.to_npy_stack(folder, da.concatenate([da.from_array(X) for X, _ in blocks]))
-    return np.vstack([truth for _, truth in blocks])
+    """Write a Swiss roll as Parquet files, and return its true coordinates."""
+    folder.mkdir()
+    truths = []
+    for start in range(0, rows, FILE_ROWS):
+        count = min(FILE_ROWS, rows - start)
+        X, truth = datasets.make_swiss_roll(count, n_noise_features=20, random_state=start)
+        index = pd.Index(start + np.arange(count), name="row")
+        pd.DataFrame(X, index).add_prefix("sensor_").to_parquet(folder / f"{start:09}.parquet")
+        truths.append(truth)
+    return np.vstack(truths)
 
 
 def main():
@@ -33,11 +35,11 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         truth = write_sheet(Path(folder, "rows"), rows)
         with Client(n_workers=2, threads_per_worker=1, memory_limit="2GB", **local):
-            X = da.from_npy_stack(Path(folder, "rows"))
-            model = LandmarkSDE(verbose=True).fit(X)
+            table = dd.read_parquet(Path(folder, "rows"))
+            model = LandmarkSDE(verbose=True).set_output(transform="pandas").fit(table)
             # transform is lazy, so the workers write the coordinates straight back to disk.
-            da.to_npy_stack(Path(folder, "coordinates"), model.transform(X))
-        coordinates = da.from_npy_stack(Path(folder, "coordinates")).compute()
+            model.transform(table).to_parquet(Path(folder, "coordinates"))
+        coordinates = pd.read_parquet(Path(folder, "coordinates")).sort_index()
     print(model.certificate_)
     print(f"Error against the true sheet: {metrics.procrustes_error(truth, coordinates):.4f}")
 

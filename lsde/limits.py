@@ -5,3 +5,4 @@ OPERATIONS = 1e14  # predicted for one solve: about half an hour at 50 GFlop/s
 EXACT_ROWS = 200_000  # rows given to SDE
 FACTORIZED_LANDMARKS = 100  # SCS's work grows as the sixth power of this
 SCS_SECONDS = 1800.0  # for one solve by SCS, which then stops and warns
+ANCHORS = 100_000  # with max_anchors="auto"

@@ -1,7 +1,7 @@
 """Kernel PCA of a learned kernel, without forming it."""
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 from sklearn.exceptions import ConvergenceWarning
 
 from lsde.arrays import Array
@@ -14,10 +14,20 @@ _BLOCKS, _RESTARTS = 40, 20
 _NEGLIGIBLE = 1e-12  # eigenvalues below this share of the largest are rounding
 
 
-def principal_coordinates(solution: Solution, count: int) -> tuple[Array, Array]:
-    """The ``count`` leading eigenvalues and coordinates, padded with zeros past the rank."""
+def principal_coordinates(
+    solution: Solution, count: int, rows: Array | None = None
+) -> tuple[Array, Array]:
+    """The ``count`` leading eigenvalues and coordinates, padded with zeros past the rank.
+
+    With ``rows``, those points are centred and decomposed by themselves.
+    """
+    root = solution.kernel.root()
     with serial_blas():
-        values, vectors = _leading_eigenpairs(solution.kernel.root(), count)
+        if rows is not None:
+            chosen = np.zeros((root.shape[0], len(rows)))
+            chosen[rows] = np.eye(len(rows)) - 1 / len(rows)
+            root = aslinearoperator(chosen.T) @ root
+        values, vectors = _leading_eigenpairs(root, count)
     values = np.where(values > _NEGLIGIBLE * values[0], values * solution.unit, 0)
     missing = count - len(values)
     coordinates = np.pad(vectors * np.sqrt(values), ((0, 0), (0, missing)))

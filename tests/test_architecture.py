@@ -8,11 +8,12 @@ import lsde
 PACKAGE = Path(lsde.__file__).parent
 LAYERS = [
     {"arrays", "compiler", "exceptions", "limits"},
+    {"inputs", "weights"},
     {"parallel", "io", "base_kernels"},
     {"sdp"},
     {"graph", "spectrum"},
-    {"extension", "metrics", "outliers"},
-    {"fitting", "datasets", "plot"},
+    {"extension", "quality", "outliers"},
+    {"fitting", "metrics", "datasets", "plot"},
     {"exact"},
     {"landmarks"},
     {"stream"},

@@ -1,19 +1,27 @@
 """Dask arrays, threads and a real cluster; and the real pynndescent."""
 
+import os
 import pickle
+import signal
 import threading
 from contextlib import contextmanager
 
+import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
-from support import MODES, every_mode, roll
+from distributed import Client, LocalCluster, get_task_stream, get_worker, wait, worker_client
+from scipy import sparse
+from support import MODES, cloud, every_mode, roll, run_python
 from threadpoolctl import threadpool_limits
 
-from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
-from lsde.landmarks import skeleton
-from lsde.parallel.threads import available_threads
+from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, inputs, study
+from lsde.fitting.result import FittedMap
+from lsde.graph.approximate import _in_single_precision
+from lsde.parallel import workers
+from lsde.parallel.threads import available_threads, serial_blas
 from lsde.parallel.workers import Workers
 
 X = datasets.make_swiss_roll(24_000, n_noise_features=2, random_state=0)[0]
@@ -29,10 +37,10 @@ def expected():
 
 
 @contextmanager
-def cluster():
+def cluster(n_workers=2):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+        LocalCluster(n_workers=n_workers, threads_per_worker=1, **options) as local,
         Client(local) as client,
     ):
         yield client
@@ -72,32 +80,111 @@ def test_transform_is_lazy_and_checks_each_block(make):
             call()
 
 
-def test_a_cluster_does_the_work_and_survives_losing_a_worker(expected, monkeypatch):
+def lsde_tasks(stream):
+    return {(str(task["key"][0]).split("-")[0], task["worker"]) for task in stream.data}
+
+
+def test_a_cluster_does_the_work_and_survives_a_killed_worker(expected, monkeypatch):
+    monkeypatch.setattr(workers, "_PIECE_BYTES", 20_000)  # so that the anchors go in pieces
     with cluster() as client:
         with get_task_stream(client) as stream:
             model = fit(da.from_array(X, (3000, -1)))
         np.testing.assert_allclose(model.embedding_, expected, atol=1e-9)
-        done = {(task["key"][0].split("-")[0], task["worker"]) for task in stream.data}
-        assert {"lsde_search_block", "lsde_solve_pinned", "lsde_checked"} <= {
-            name for name, _ in done
-        }
-        assert len({worker for name, worker in done if name.startswith("lsde_")}) == 2
+        done = lsde_tasks(stream)
+        stages = {"lsde_search_block", "lsde_summarise", "lsde_solve_pinned", "lsde_checked"}
+        assert stages <= {name for name, _ in done}
+        assert len({worker for name, worker in done if name == "lsde_summarise"}) == 2
 
+        def kill_the_holders(*arguments, send=workers._send):
+            future = send(*arguments)
+            if isinstance(arguments[1], tuple) and arguments[1][0] is FittedMap.place:
+                wait(future)
+                for pid in client.run(
+                    os.getpid, workers=client.who_has(future)[future.key]
+                ).values():
+                    killed.append(os.kill(pid, signal.SIGKILL))
+            return future
+
+        killed = []
+        monkeypatch.setattr(workers, "_send", kill_the_holders)
+        np.testing.assert_allclose(
+            fit(da.from_array(X, (3000, -1))).embedding_, expected, atol=1e-9
+        )
+        assert killed
+
+
+def test_a_cluster_that_starts_empty_and_tasks_that_plain_pickle_refuses(expected):
+    def make_data(random_state):
+        return datasets.make_s_curve(60, random_state=random_state)
+
+    def sweep():
+        return study.sweep({"sde": SDE()}, make_data, shares=[0], seeds=[0, 1])[1]["error"]
+
+    def inside_a_task():
+        with worker_client():
+            return Workers().map(lambda *_: get_worker().address, None, [0, 1], "")
+
+    alone = sweep()
+    with cluster(n_workers=0) as client:
+        client.cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=1000)
+        assert sweep() == pytest.approx(alone)
         with get_task_stream(client) as stream:
-            SDE(n_neighbors=3).fit(X[:1500])
-        assert any("lsde_search_block" in str(task["key"]) for task in stream.data)
+            assert len(client.submit(inside_a_task).result()) == 2
+        assert "lsde_<lambda>" in {name for name, _ in lsde_tasks(stream)}
+        with dask.config.set(scheduler="synchronous"):
+            assert Workers().map(lambda *_: os.getpid(), None, [0, 1], "") == [os.getpid()] * 2
 
-        def closing_a_worker(*arguments, refine=skeleton.refine_anchors):
-            victim = next(iter(client.nthreads()))
-            closer = threading.Timer(0.02, client.retire_workers, [[victim]])
-            closer.start()
-            refined = refine(*arguments)
-            closer.join()
-            return refined
 
-        monkeypatch.setattr(skeleton, "refine_anchors", closing_a_worker)
-        np.testing.assert_allclose(fit(X).embedding_, expected, atol=1e-9)
-        assert len(client.nthreads()) == 1
+def test_a_forked_child_can_use_threads():
+    code = (
+        "import lsde, os, signal; X = lsde.datasets.make_s_curve(40_000, random_state=0)[0]\n"
+        "model = lsde.SDE(n_jobs=2).fit(X[:100]); Y = model.transform(X)\n"
+        "if not os.fork(): signal.alarm(60); os._exit(int((model.transform(X) != Y).any()))\n"
+        "print(os.wait()[1])"
+    )
+    assert run_python("-c", code).strip() == "0"
+
+
+@pytest.mark.parametrize("form", [np.ma.masked_array, sparse.coo_array, np.int64])
+def test_blocks_of_any_kind(form):
+    rows = np.round(100 * roll(300))
+    blocks = [da.from_delayed(dask.delayed(form)(b), b.shape, float) for b in np.split(rows, 3)]
+    model = MODES["landmark"]().fit(da.concatenate(blocks))
+    np.testing.assert_allclose(model.embedding_, MODES["landmark"]().fit_transform(rows), atol=1e-6)
+    np.testing.assert_allclose(
+        model.transform(blocks[0]).compute(), model.embedding_[:100], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("small_bytes", [0, 1e8])
+def test_tiny_chunks_are_joined(expected, small_bytes, monkeypatch):
+    monkeypatch.setattr(inputs, "_SMALL_BYTES", small_bytes)
+    joined = inputs.for_several_passes(da.from_array(X, (40, -1)))
+    assert getattr(joined, "npartitions", 1) <= 3
+    np.testing.assert_allclose(fit(joined).embedding_, expected, atol=1e-9)
+
+
+@every_mode
+def test_dask_data_frames_stay_lazy_with_their_index_and_names(make):
+    frame = pd.DataFrame(roll(200), columns=list("xyz"), index=np.arange(200) * 7)
+    lazy, expected = (
+        dd.from_pandas(frame, 3),
+        make().set_output(transform="pandas").fit_transform(frame),
+    )
+    model = make().fit(lazy)
+    assert list(model.feature_names_in_) == list("xyz")
+    np.testing.assert_allclose(model.transform(lazy).compute(), expected, atol=1e-9)
+    np.testing.assert_allclose(
+        model.distance_to_data(lazy).compute(), model.distance_to_data(frame)
+    )
+    model.set_output(transform="pandas")
+    some = lazy.query("index > 700")  # which leaves an empty partition
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("computed too early")):
+        output = model.transform(some)
+    pd.testing.assert_frame_equal(output.compute(), expected[expected.index > 700])
+    pd.testing.assert_frame_equal(model.fit_transform(lazy).compute(), expected)
+    with pytest.raises(ValueError, match="same order"):
+        model.transform(lazy[list("zyx")])
 
 
 def test_threads_change_no_stream():
@@ -109,16 +196,45 @@ def test_threads_change_no_stream():
 
 
 def test_approximate_search_keeps_the_contract():
-    for make in MODES.values():
-        exact, model = (
-            make(neighbor_search=how).fit(roll(200)) for how in ("exact", "approximate")
-        )
-        if hasattr(model, "partial_fit"):
-            exact, model = (m.partial_fit(roll(10, seed=2)) for m in (exact, model))
-        restored = pickle.loads(pickle.dumps(model))
-        np.testing.assert_allclose(
-            restored.transform(roll(20, 1)), exact.transform(roll(20, 1)), atol=1e-6
-        )
+    exact, model = (MODES["incremental"](neighbor_search=how) for how in ("exact", "approximate"))
+    exact, model = (m.fit(roll(200)).partial_fit(roll(3, seed=2)) for m in (exact, model))
+    restored = pickle.loads(pickle.dumps(model))
+    np.testing.assert_allclose(
+        restored.transform(roll(20, 1)), exact.transform(roll(20, 1)), atol=1e-6
+    )
+
+
+def test_one_far_row_does_not_ruin_single_precision():
+    rows = _in_single_precision(np.vstack([cloud(50) + 1e6, np.full(6, 1e12)]))
+    offsets = np.diff(rows[:50], axis=0).ravel()
+    assert np.corrcoef(offsets, np.diff(cloud(50), axis=0).ravel())[0, 1] > 1 - 1e-9
+
+
+def test_overlapping_limits_in_two_threads_leave_blas_as_it_was():
+    entered, left = threading.Event(), threading.Event()
+
+    def outlast():
+        with serial_blas():
+            entered.set()
+            left.wait(30)
+
+    with threadpool_limits(2):
+        with serial_blas():
+            (other := threading.Thread(target=outlast)).start()
+            entered.wait(30)
+        left.set()
+        other.join()
+        assert available_threads() == 2
+    with threadpool_limits(3):
+        assert available_threads() == 3
+
+
+def test_the_serial_blas_of_scs_does_not_count():
+    code = (
+        "import cvxpy, threadpoolctl; from lsde.parallel.threads import available_threads\n"
+        "with threadpoolctl.threadpool_limits(2): print(available_threads())"
+    )
+    assert run_python("-c", code).strip() == "2"
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

@@ -22,12 +22,19 @@ from support import (
     roll,
 )
 
-from lsde import SDE, IncrementalSDE, LandmarkSDE, DisconnectedGraphWarning, NonEuclideanWarning, datasets
+from lsde import (
+    SDE,
+    DisconnectedGraphWarning,
+    IncrementalSDE,
+    LandmarkSDE,
+    NonEuclideanWarning,
+    datasets,
+)
 from lsde.graph import neighbors
 from lsde.graph.components import bridges
 from lsde.graph.neighbors import Search
 from lsde.graph.points import points_from_rows
-from lsde.graph.thinning import thin
+from lsde.landmarks.spreading import thin
 from lsde.metrics import procrustes_error
 
 BLOBS = np.vstack([cloud(15, 3), cloud(15, 3, seed=1) + 100])
@@ -217,7 +224,7 @@ def test_faulty_approximate_neighbours_are_repaired(forced, monkeypatch):
 
 def test_thinning_evens_out_the_spacing():
     X = np.random.default_rng(0).random((3000, 2)) ** 3
-    kept, spacing = thin(points_from_rows(X, "euclidean"), Search(), 300)
+    kept, spacing = thin(points_from_rows(X, "euclidean"), 300)
     assert len(kept) == 300
     assert pdist(X[kept]).min() > 0.5 * spacing
     assert cdist(X, X[kept]).min(axis=1).max() < 3 * spacing

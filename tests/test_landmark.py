@@ -4,10 +4,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import shapes
+from scipy import sparse
 from scipy.spatial.distance import pdist
-from support import MODES, assert_certificate_is_true, roll, roll_truth
+from support import MODES, assert_certificate_is_true, cloud, roll, roll_truth
 
-from lsde import SDE, LandmarkSDE, datasets
+from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, datasets
 from lsde.landmarks.pinned import Region, solve_pinned
 from lsde.metrics import edge_distortion, procrustes_error
 from lsde.sdp.problem import Rods
@@ -46,7 +48,7 @@ def test_loose_flaps_lie_flat(end):
     assert procrustes_error(truth[cut], LandmarkSDE().fit_transform(X[cut])) < 0.02
 
 
-def test_a_tube_is_not_ironed_flat():
+def test_a_tube_is_not_flattened():
     angle, height = np.random.default_rng(0).random((2, 3000)) * [[2 * np.pi], [2.5]]
     X = np.column_stack([np.cos(angle), np.sin(angle), height])
     model = LandmarkSDE(3).fit(X)
@@ -54,7 +56,7 @@ def test_a_tube_is_not_ironed_flat():
     assert model.distortion_ < 0.05
 
 
-def test_thinning_gives_a_dense_time_series_its_shape():
+def test_a_dense_time_series_gets_its_shape():
     t = np.linspace(0, 2 * np.pi, 20_000, endpoint=False)
     truth = np.column_stack([2 * np.sin(13 * t), np.sin(17 * t)])
     X = np.column_stack([np.cos(truth[:, 0]), np.sin(truth[:, 0]), truth[:, 1]])
@@ -147,3 +149,80 @@ def test_the_scope_claims_no_row_that_was_left_out():
     X = np.vstack([np.tile(roll(40), (625, 1)), roll(40, seed=1)])
     model = LandmarkSDE().fit(X)
     assert (model.certificate_.scope == "all") == (len(model.landmark_indices_) == 80)
+
+
+AWKWARD = {
+    "grid": lambda: shapes.grid(50),
+    "grid roll": shapes.grid_roll,
+    "scan lines": lambda: shapes.grid_roll(600, 20),
+    "spiral": shapes.spiral,
+    "long roll": lambda: shapes.roll(16_000, 800, seed=1),
+    "uneven": lambda: shapes.uneven_roll(80_000),
+    "comb": lambda: shapes.comb(6000),
+    "L": lambda: shapes.ell(4000),
+}
+
+
+@pytest.mark.parametrize("shape", AWKWARD)
+def test_awkward_shapes_unfold(shape):
+    X, truth = AWKWARD[shape]()
+    assert procrustes_error(truth, LandmarkSDE().fit_transform(X)) < 0.01
+
+
+def test_noise_as_wide_as_the_anchors_spacing_does_not_tie_the_layers():
+    X, truth = shapes.roll(50_000, noise=0.6)
+    assert procrustes_error(truth, LandmarkSDE().fit_transform(X)) < 0.07
+
+
+def test_separate_sheets_are_each_unfolded():
+    X, truth = shapes.three_rolls(1500)
+    embedding = LandmarkSDE().fit_transform(X)
+    assert max(map(procrustes_error, np.split(truth, 3), np.split(embedding, 3))) < 0.02
+
+
+def test_anchors_are_added_until_the_folds_are_resolved_and_a_cap_warns():
+    X, truth = shapes.roll(100_000, 1800, 60)
+    model = LandmarkSDE().fit(X)
+    assert len(model.anchor_indices_) > 3000
+    assert procrustes_error(truth, model.embedding_) < 0.01
+    with pytest.warns(UserWarning, match="600 anchors do not resolve.*Raise max_anchors"):
+        assert len(LandmarkSDE(max_anchors=600, n_landmarks=60).fit(X).anchor_indices_) == 600
+
+
+def test_ground_that_the_sample_misses_gets_anchors():
+    crowd = np.random.default_rng(0).random((200_000, 2))
+    spur = np.linspace([1, 0.5], [3, 0.5], 40)
+    rows = LandmarkSDE(n_landmarks=100).fit(np.vstack([crowd, spur])).anchor_indices_
+    assert (rows >= 200_000).sum() > 20
+
+
+@pytest.mark.filterwarnings("ignore::lsde.NonEuclideanWarning")
+@pytest.mark.parametrize("metric", ["cosine", "cityblock", "sparse"])
+def test_the_census_serves_other_metrics_and_sparse_rows(metric, monkeypatch):
+    monkeypatch.setattr("lsde.fitting.sample.SAMPLE_ROWS", 2000)
+    X, truth = datasets.make_s_curve(4000, random_state=0)
+    if metric == "sparse":
+        X, metric = sparse.hstack([sparse.csr_array(X), sparse.csr_array((4000, 5000))]), "l2"
+    else:  # far from the origin, a sphere is flat; in many turned axes, blocks are round
+        X = np.c_[X, np.full(4000, 1e3)] @ np.linalg.qr(cloud(60, 4))[0].T
+    model = LandmarkSDE(metric=metric, max_anchors=600).fit(X)
+    assert procrustes_error(truth, model.embedding_) < 0.1
+
+
+def test_very_many_landmarks_are_refused_before_they_are_built(monkeypatch):
+    monkeypatch.setattr("lsde.landmarks.fit.choose_anchors", None)
+    with pytest.raises(ProblemTooLargeError, match=r"50,000 landmarks.*Lower n_landmarks"):
+        LandmarkSDE(n_landmarks=50_000).fit(roll(100_000))
+
+
+def test_new_rows_take_nothing_from_another_layer():
+    X, truth = shapes.roll(4000, 400)
+    model = LandmarkSDE(max_anchors=1000).fit(X[:3500])
+    fit = np.linalg.lstsq(np.c_[truth[:3500], np.ones(3500)], model.embedding_)[0]
+    errors = np.linalg.norm(np.c_[truth, np.ones(4000)] @ fit - model.transform(X), axis=1)
+    assert errors[3500:].max() < 2 * errors[model.anchor_indices_].max()
+
+
+def test_a_stream_of_tied_rows_keeps_both_halves():
+    X, truth = shapes.grid(45)
+    assert procrustes_error(truth, IncrementalSDE().fit_transform(X)) < 0.01

@@ -8,21 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from lsde import limits
-from lsde.arrays import Array, Rows
+from lsde.arrays import Array, Rows, dense
 from lsde.estimators.parameters import settings_from
 from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
 from lsde.graph.points import Metric
+from lsde.inputs import check_block, check_rows, for_several_passes, is_dask_array, is_dask_frame
 from lsde.io import models
-from lsde.parallel.blocks import check_values, map_rows, map_rows_lazily
-from lsde.parallel.workers import Workers, is_dask_array
+from lsde.parallel.blocks import map_frame_lazily, map_rows, map_rows_lazily
+from lsde.parallel.workers import Workers
 from lsde.sdp.certificate import Certificate
 from lsde.spectrum import intrinsic_dimension
 
@@ -67,23 +69,6 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _check_rows(self, X: Any, reset: bool) -> Rows:
-        """A float array, a CSR matrix, or a Dask array whose blocks are checked when read."""
-        if is_dask_array(X):
-            if X.ndim != 2 or X.dtype.kind not in "biuf" or 0 in X.shape:
-                raise ValueError(
-                    f"X must be a non-empty 2-D array of real numbers, not {X.dtype} of shape "
-                    f"{X.shape}. Reshape or convert it."
-                )
-            if np.isnan(X.shape).any():
-                return self._check_rows(X.copy().compute_chunk_sizes(), reset)
-            return validate_data(self, X.rechunk({1: -1}), reset=reset, skip_check_array=True)
-        floats = [np.float64, np.float32]
-        X = validate_data(
-            self, X, reset=reset, accept_sparse="csr", dtype=floats, ensure_all_finite=False
-        )
-        return check_values(X)
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to exactly this path, atomically. ``lsde.load`` reads it."""
         check_is_fitted(self, "_state")
@@ -106,7 +91,7 @@ class Embedder(Model):
         return settings_from(self.get_params())
 
     def _check_fit(self, X: ArrayLike) -> tuple[Rows, Metric, Settings]:
-        rows, settings = self._check_rows(X, reset=True), self._settings()
+        rows, settings = for_several_passes(check_rows(self, X, reset=True)), self._settings()
         if (settings.n_components or 1) >= (n := rows.shape[0]):
             warn(
                 f"n_samples={n} spans at most {n - 1} dimensions, so the other columns of the "
@@ -199,19 +184,17 @@ class Embedder(Model):
         return (kernel + kernel.T) * (solution.unit / 2)
 
     def fit_transform(self, X: ArrayLike, y: Any = None) -> Array:
-        """Fit, and return ``embedding_``."""
-        return self.fit(X).embedding_
+        return self.fit(X)._coordinates_of(X)
+
+    def _coordinates_of(self, training: ArrayLike) -> Array:
+        return self.embedding_
 
     def transform(self, X: ArrayLike) -> Array:
-        """Place rows on the map, each by itself. A Dask array gives a lazy Dask array.
-
-        With ``metric="precomputed"``, X holds the distances from each new row to the training rows.
-        """
         return self._per_row(FittedMap.place, X, (self._map.width,))
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Turn coordinates back into rows, by interpolating between training rows."""
-        fitted, coordinates = self._map, check_values(check_array(X, dtype=np.float64))
+        fitted, coordinates = self._map, dense(check_block(X)).astype(np.float64)
         if coordinates.shape[1] != fitted.width:
             raise ValueError(
                 f"X has {coordinates.shape[1]} columns, but the embedding has {fitted.width}. Pass "
@@ -234,7 +217,41 @@ class Embedder(Model):
     def _per_row(
         self, function: Callable[[FittedMap, Rows], Array], X: Any, shape: tuple[int, ...]
     ) -> Array:
-        fitted, X = self._map, self._check_rows(X, reset=False)
+        fitted, X = self._map, check_rows(self, X, reset=False)
         if is_dask_array(X):
             return map_rows_lazily(function, fitted, X, shape)
         return map_rows(function, fitted, X, Workers(self.n_jobs, self.verbose), "Placing")
+
+
+class LazyOutput:
+    """Keeps the results for Dask input lazy. scikit-learn's ``set_output`` would compute them.
+
+    It wraps the methods of any class that derives from its own, so this one must stand beside them.
+    """
+
+    def _wants_frames(self) -> bool:
+        own = getattr(self, "_sklearn_output_config", {})
+        return own.get("transform", get_config()["transform_output"]) == "pandas"
+
+    def transform(self: Any, X: ArrayLike) -> Any:
+        """Place rows on the map, each by itself.
+
+        A Dask array or data frame gives a lazy Dask array, or a lazy data frame with the same index
+        after ``set_output(transform="pandas")``. With ``metric="precomputed"``, X holds the
+        distances from each new row to the training rows.
+        """
+        if not ((is_dask_frame(X) or is_dask_array(X)) and self._wants_frames()):
+            return super().transform(X)  # type: ignore[misc]
+        names, lazy = (
+            self.get_feature_names_out(),
+            self._per_row(FittedMap.place, X, (self._map.width,)),
+        )
+        if is_dask_array(X):
+            return lazy.to_dask_dataframe(columns=list(names))
+        return map_frame_lazily(FittedMap.place, self._map, X, names)
+
+    def fit_transform(self: Any, X: ArrayLike, y: Any = None) -> Any:
+        """Fit, and return the coordinates of X. Those in a Dask data frame stay lazy."""
+        if is_dask_frame(X) and self._wants_frames():
+            return self.fit(X).transform(X)
+        return super().fit_transform(X)  # type: ignore[misc]

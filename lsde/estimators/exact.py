@@ -5,12 +5,12 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from lsde.estimators.base import Embedder
+from lsde.estimators.base import Embedder, LazyOutput
 from lsde.exact import fit_exact
 from lsde.graph.points import Metric
 
 
-class SDE(Embedder):
+class SDE(LazyOutput, Embedder):
     """Semidefinite embedding, also called maximum variance unfolding, solved exactly.
 
     Each point is tied by rods to its neighbours, and they to each other. With d the rods' squared

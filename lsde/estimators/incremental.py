@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from lsde.arrays import Array, Rows, slices
-from lsde.estimators.base import Embedder
+from lsde.estimators.base import Embedder, LazyOutput
 from lsde.estimators.parameters import choice
 from lsde.fitting.alignment import principal_axes
 from lsde.fitting.result import FittedMap
-from lsde.fitting.sample import gather_points
+from lsde.fitting.sample import SAMPLE_ROWS, gather_points
 from lsde.fitting.settings import Settings
 from lsde.graph.points import Metric
-from lsde.landmarks.anchors import SAMPLE_ROWS
+from lsde.inputs import check_rows, for_several_passes
 from lsde.parallel.blocks import map_rows, take_rows
 from lsde.parallel.workers import Workers
 from lsde.stream import update
@@ -24,7 +24,7 @@ from lsde.stream import update
 _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 
 
-class IncrementalSDE(Embedder):
+class IncrementalSDE(LazyOutput, Embedder):
     """Semidefinite embedding of a stream, on a map that grows and corrects itself.
 
     The map rests on a capped set of *anchors*. A row near one changes nothing. A row on new ground
@@ -101,14 +101,13 @@ class IncrementalSDE(Embedder):
         """Take in a batch of any size. A call that fails leaves the model as it was."""
         return self._take_in(X, afresh=not hasattr(self, "_state"))
 
-    def fit_transform(self, X: ArrayLike, y: Any = None) -> Array:
-        """Start a new stream with X, and place X on the map."""
-        return self.fit(X).transform(X)
+    def _coordinates_of(self, training: ArrayLike) -> Array:
+        return self._per_row(FittedMap.place, training, (self._map.width,))
 
     def refine(self) -> Self:
         """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""
         self._check_unchanged()
-        self._state = update.solve_kept_rows(self._state, self._settings_so_far())
+        self._state = update.solve_kept_rows(self._state, self.metric, self._settings_so_far())
         return self
 
     def _take_in(self, X: ArrayLike, afresh: bool) -> Self:
@@ -121,7 +120,7 @@ class IncrementalSDE(Embedder):
         if not afresh:
             self._check_unchanged()
         with self._all_or_nothing():
-            rows = self._check_rows(X, reset=afresh)
+            rows = for_several_passes(check_rows(self, X, reset=afresh))
             parts = (np.arange(s.start, s.stop) for s in slices(rows.shape[0], SAMPLE_ROWS))
             if afresh:
                 points = gather_points(rows, next(parts), self.metric, settings)

@@ -15,6 +15,7 @@ from lsde.estimators.landmark import LandmarkSDE
 from lsde.estimators.parameters import choice, count, positive
 from lsde.fitting.result import FittedMap
 from lsde.graph.points import Metric, points_from_rows
+from lsde.inputs import check_rows, for_several_passes
 from lsde.parallel.blocks import map_rows, take_rows
 from lsde.parallel.workers import Workers
 
@@ -110,7 +111,7 @@ class SDEKernel(Model):
     def fit_transform(self, X: ArrayLike, y: Any = None) -> Array:
         """Learn K, and return the mixed kernel among all rows of X."""
         with self._all_or_nothing():
-            n = self._check_rows(X, reset=True).shape[0]
+            n = for_several_passes(check_rows(self, X, reset=True)).shape[0]
             check_kernel_size(n, n, copies=3)
             self.fit(X)
             return self._mix(self._fitted.rows, self.embedder_.embedding_)
@@ -135,7 +136,7 @@ class SDEKernel(Model):
         return self._fitted.rows.shape[0]
 
     def _in_memory(self, X: ArrayLike, reset: bool) -> Rows:
-        rows = self._check_rows(X, reset)
+        rows = for_several_passes(check_rows(self, X, reset))
         return take_rows(rows, np.arange(rows.shape[0]), Workers(self.n_jobs))
 
     def _check_mixing(self) -> None:

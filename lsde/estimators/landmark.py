@@ -5,13 +5,13 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from lsde.arrays import Array
-from lsde.estimators.base import Embedder
+from lsde.estimators.base import Embedder, LazyOutput
 from lsde.fitting.result import Refinement
 from lsde.graph.points import Metric
 from lsde.landmarks.fit import fit_landmarks
 
 
-class LandmarkSDE(Embedder):
+class LandmarkSDE(LazyOutput, Embedder):
     """Semidefinite embedding of large data, through an exact solve on landmarks.
 
     A sample of the rows is thinned to evenly spread *anchors*, and *landmarks* are chosen among
@@ -63,7 +63,7 @@ class LandmarkSDE(Embedder):
         *,
         n_landmarks: int | str = "auto",
         method: str = "skeleton",
-        max_anchors: int = 4000,
+        max_anchors: int | str = "auto",
         refine_patches: bool = True,
         n_neighbors: int | str = "auto",
         C: float = 1e6,

@@ -45,7 +45,7 @@ def _landmark_settings(p: Parameters) -> dict[str, Any]:
     checked: dict[str, Any] = {}
     if "n_landmarks" in p:
         checked["n_landmarks"] = count(p, "n_landmarks", 2, "auto")
-        checked["max_anchors"] = count(p, "max_anchors", 50)
+        checked["max_anchors"] = count(p, "max_anchors", 50, "auto")
     if "method" in p:
         checked["method"] = choice(p, "method", "skeleton", "factorized")
         checked["refine_patches"] = choice(p, "refine_patches", False, True)

@@ -32,3 +32,14 @@ def align(coordinates: Array, width: int, common: Array, before: Array) -> tuple
     turned = (shown - new_centre) @ left @ right + old_centre
     drift = float(np.linalg.norm(turned[common] - before) / np.sqrt(len(common)))
     return np.hstack([turned, coordinates[:, width:]]), drift
+
+
+def lay_parts_on(coordinates: Array, parts: Array, target: Array) -> Array:
+    """Move each part rigidly, so that it lies as close as it can to its place in ``target``."""
+    laid = np.empty_like(coordinates)
+    for part in np.unique(parts):
+        rows = np.flatnonzero(parts == part)
+        laid[rows] = align(coordinates[rows], target.shape[1], np.arange(len(rows)), target[rows])[
+            0
+        ]
+    return laid

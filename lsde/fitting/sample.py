@@ -10,8 +10,11 @@ from lsde.graph.duplicates import merge_duplicates
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Metric, Points, points_from_rows
 from lsde.graph.precomputed import points_from_distances
+from lsde.inputs import LARGEST
 from lsde.outliers.screen import Screen, screen_points
-from lsde.parallel.blocks import LARGEST, take_rows
+from lsde.parallel.blocks import take_rows
+
+SAMPLE_ROWS = 20_000
 
 
 class Sample(NamedTuple):
@@ -21,6 +24,15 @@ class Sample(NamedTuple):
     groups: Array  # the point of each row given, or -1 for an outlier
     scores: Array | None  # of each row given
     screen: Screen | None
+
+
+def draw_sample(n: int, settings: Settings) -> Array:
+    """Row numbers, drawn from n alone so that chunking cannot change them."""
+    # Screening costs more a row than anything else does, and gains little from a denser sample.
+    size = max(SAMPLE_ROWS // (1 + settings.robust), 8 * (settings.n_landmarks or 0))
+    if n <= size:
+        return np.arange(n)
+    return np.sort(np.random.default_rng(settings.seed).choice(n, size, replace=False))
 
 
 def gather_points(X: Rows, indices: Array, metric: Metric, settings: Settings) -> Points:

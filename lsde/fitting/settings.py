@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lsde import limits
 from lsde.graph.neighbors import Search
 from lsde.parallel.workers import Workers
 from lsde.sdp.problem import Rods
@@ -26,15 +27,19 @@ class Settings:
     n_landmarks: int | None = None
     method: str = "skeleton"
     refine_patches: bool = True
-    max_anchors: int = 4000
+    max_anchors: int | None = None
 
     @property
     def search(self) -> Search:
         return Search(self.neighbor_search, self.seed, self.workers)
 
     @property
+    def exact_search(self) -> Search:
+        return Search("exact", self.seed, self.workers)
+
+    @property
     def anchor_cap(self) -> int:
-        return max(self.max_anchors, 4 * (self.n_landmarks or 0))
+        return max(self.max_anchors or limits.ANCHORS, 4 * (self.n_landmarks or 0))
 
     @property
     def rank(self) -> int:

@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from lsde import limits
 from lsde.arrays import Array
 from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, warn
+from lsde.fitting.alignment import lay_parts_on
 from lsde.fitting.settings import Settings
 from lsde.graph.edges import Graph, is_realisable
 from lsde.graph.flat import flat_coordinates
@@ -49,6 +50,20 @@ class Unfolding:
         """The rods as solved with, which may be softer than those asked for."""
         return settings.rods.at_most(self.solution.certificate.C)
 
+    def parts_face_on(self, parts: Array) -> Array:
+        """The coordinates, with each separate part turned so that its widest axes lead.
+
+        Parts hang on single rods, so each opens out in dimensions of its own.
+        """
+        coordinates = self.coordinates.copy()
+        for part in np.flatnonzero(np.bincount(parts) > 2) if parts.any() else ():
+            rows = np.flatnonzero(parts == part)
+            own = principal_coordinates(self.solution, coordinates.shape[1], rows)[1]
+            own[:, :2] = lay_parts_on(own[:, :2], 0 * rows, coordinates[rows, :2])
+            own[:, 2:] += coordinates[rows, 2:].mean(axis=0)
+            coordinates[rows] = own
+        return coordinates
+
     def covering(self, scope: str) -> "Unfolding":
         certificate = replace(self.solution.certificate, scope=scope)
         return replace(self, solution=replace(self.solution, certificate=certificate))
@@ -60,11 +75,11 @@ def unfold(
     if graph.n == 1:
         return _single_point(rows, settings)
     solver.check_limits(settings.stop)
-    if graph.parts > 1:
+    if graph.parts.any():
         warn(
-            f"The neighbour graph has {graph.parts} separate parts. They were joined at their "
-            "closest points, so how they lie relative to each other means little. Raise "
-            "n_neighbors to connect them.",
+            f"The neighbour graph has {len(np.unique(graph.parts))} separate parts. They were "
+            "joined at their closest points, so how they lie relative to each other means little. "
+            "Raise n_neighbors to connect them.",
             DisconnectedGraphWarning,
         )
     rods = settings.rods if points.euclidean else _rods_for_any_lengths(graph, settings.rods)

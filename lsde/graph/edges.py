@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from lsde.arrays import Array, adjacency
-from lsde.graph.components import bridges
+from lsde.graph.components import bridges, label_components
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.graph.precomputed import DistanceGraph
@@ -15,12 +15,23 @@ _INDEFINITE = 1e-4  # of a neighbourhood's largest eigenvalue; single-precision 
 
 
 class Graph(NamedTuple):
-    """A connected graph. ``parts`` counts its components before they were joined."""
+    """A connected graph. ``parts`` labels each point's component before they were joined."""
 
     n: int
     edges: Array
     distances: Array
-    parts: int = 1
+    parts: Array
+
+    @property
+    def inner_edges(self) -> Array:
+        return self.edges[self.parts[self.edges[:, 0]] == self.parts[self.edges[:, 1]]]
+
+    def two_step_pairs(self, points: Points) -> tuple[Array, Array]:
+        """The pairs within two steps in one part whose distances are known, and those distances."""
+        reached = within_hops(self.n, self.inner_edges, 2)
+        pairs = unique_edges(self.n, np.column_stack(reached.nonzero()))
+        distances = points.between(*pairs.T)
+        return pairs[np.isfinite(distances)], distances[np.isfinite(distances)]
 
     def as_points(self) -> DistanceGraph:
         return DistanceGraph(adjacency(self.n, self.edges, self.distances), np.arange(self.n))
@@ -59,7 +70,7 @@ def connected_graph(points: Points, pairs: Array) -> Graph:
     n = len(points)
     joins = bridges(points, pairs)
     edges = unique_edges(n, np.vstack([pairs, joins]))
-    return Graph(n, edges, points.between(*edges.T), len(joins) + 1)
+    return Graph(n, edges, points.between(*edges.T), label_components(n, pairs))
 
 
 def is_realisable(graph: Graph) -> bool:

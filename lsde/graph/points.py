@@ -160,7 +160,8 @@ class MetricPoints(Points):
     def between(self, i: Array, j: Array) -> Array:
         keys, repeats = np.unique(i.astype(np.int64) * len(self) + j, return_inverse=True)
         distances = np.empty(len(keys))
-        for block in slices(len(keys), 256):
+        # A table has many entries that are not wanted, which only compiled metrics can afford.
+        for block in slices(len(keys), 16 if callable(self.metric) else 256):
             (left, a), (right, b) = (
                 np.unique(end, return_inverse=True) for end in np.divmod(keys[block], len(self))
             )

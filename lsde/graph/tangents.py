@@ -47,14 +47,19 @@ def typical_dimension(points: Points, neighbors: Neighbors) -> int:
     return local_dimension(gram, np.isfinite(sample.distances) + 1e-9)
 
 
-def fit_planes(gram: Array, weights: Array, dimension: int) -> Plane:
-    """``gram`` holds inner products of the offsets from each point to its neighbours."""
-    shares, offsets = _centring(weights)
+def plane_coordinates(gram: Array, weights: Array, dimension: int) -> Array:
+    """Each offset's coordinates in the plane that fits its neighbourhood best."""
+    offsets = _centring(weights)[1]
     products = gram @ offsets
     scatter = offsets.mT @ products
     size = np.einsum("nii->n", scatter).clip(1e-300)[:, None, None]
-    axes = _leading_axes(scatter / size, dimension) / np.sqrt(size)
-    along = products @ axes  # each offset's coordinates in the plane
+    return products @ _leading_axes(scatter / size, dimension) / np.sqrt(size)
+
+
+def fit_planes(gram: Array, weights: Array, dimension: int) -> Plane:
+    """``gram`` holds inner products of the offsets from each point to its neighbours."""
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    along = plane_coordinates(gram, weights, dimension)
     with_mean, mean_along = np.einsum("nij,nj->ni", gram, shares), shares[:, None, :] @ along
     mean_norm, lengths = np.einsum("ni,ni->n", with_mean, shares), np.einsum("nii->ni", gram)
     heights = lengths - 2 * with_mean + mean_norm[:, None] - squared_norms(along - mean_along)

@@ -25,7 +25,7 @@ STATES = {
     "mixture": ("estimators.kernel:Mixture", "embedder rows"),
     "map": ("fitting.result:FittedMap", "unfolding extension rows screen width refinement"),
     "refinement": ("fitting.result:Refinement", "before after"),
-    "extension": ("extension:Extension", "points coordinates"),
+    "extension": ("extension:Extension", "points coordinates layered"),
     "screen": ("outliers.screen:Screen", "dimension heights gaps"),
     "unfolding": (
         "fitting.unfolding:Unfolding",

@@ -65,6 +65,7 @@ def _random_state(fields: Fields) -> Fields:
 
 # The fields to add or replace in each type of record.
 _CHANGES: dict[str, Callable[[Fields], Fields]] = {
+    "extension": lambda _: {"layered": False},
     "tree_kernel": _tree_kernel,
     "RandomState": _random_state,
 }

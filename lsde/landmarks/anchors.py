@@ -1,77 +1,84 @@
-"""From many rows to a bounded set of evenly spread anchors, and the graph among those."""
+"""As many anchors as it takes to resolve all the rows, and the graph among them."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array
-from lsde.fitting.sample import Sample
+from lsde.arrays import Array, Rows
+from lsde.exceptions import warn
+from lsde.fitting.sample import Sample, gather_points
 from lsde.fitting.settings import Settings
-from lsde.graph.cracks import stitches
-from lsde.graph.edges import Graph, connected_graph
-from lsde.graph.tangents import typical_dimension
-from lsde.graph.thinning import thin
-from lsde.outliers.screen import CONFIDENT, Screen
+from lsde.graph.edges import Graph
+from lsde.graph.points import Metric, Points
+from lsde.landmarks.census import take_census
+from lsde.landmarks.spreading import nearest_of, recentre, spread
+from lsde.landmarks.witness import anchor_graph, weigh_testimony
 
-SAMPLE_ROWS = 20_000
-FEWEST_ANCHORS = 1000  # fewer would lie so far apart that their neighbours jump between layers
-_FEWEST_ON_A_STRING = 200
-_STRAY = 3  # a point this many times more isolated than its neighbours cannot be an anchor
-
-
-def draw_sample(n: int, settings: Settings) -> Array:
-    """Row numbers, drawn from n alone so that chunking cannot change them."""
-    # Screening costs more a row than anything else does, and gains little from a denser sample.
-    size = max(SAMPLE_ROWS // (1 + settings.robust), 2 * settings.anchor_cap)
-    if n <= size:
-        return np.arange(n)
-    return np.sort(np.random.default_rng(settings.seed).choice(n, size, replace=False))
+FEWEST_ANCHORS = 1000  # unless there are fewer rows
+_FIRST_ANCHORS = 2500  # at most; more are added only where they are needed
+_ROWS_PER_ANCHOR = 2
+_BY_CHANCE = 0.005  # share of the cells that may look unresolved when none is
+_GROWTH = 2  # new anchors for each unresolved cell
+_MOST_PASSES = 10
 
 
-def choose_anchors(sample: Sample, settings: Settings) -> Sample:
-    n, landmarks = len(sample.points), settings.n_landmarks or 0
-    count = min(settings.anchor_cap, max(FEWEST_ANCHORS, n // 2, 4 * landmarks))
-    if not sample.points.complete:
-        return sample
-    if n > count:
-        sample = _thinned(sample, _unsuspicious(sample, count), count, settings)
-    # A path that winds densely over a surface is a string until it is thinned enough.
-    coarse = sample
-    while _is_a_string(coarse):
-        count = len(coarse.points) * 2 // 3
-        if count < max(_FEWEST_ON_A_STRING, 2 * landmarks):
-            return sample
-        coarse = _thinned(coarse, np.arange(len(coarse.points)), count, settings)
-    return coarse
+class Anchors(NamedTuple):
+    points: Points
+    rows: Array  # their input row numbers
+    graph: Graph
 
 
-def _is_a_string(sample: Sample) -> bool:
-    return typical_dimension(sample.points, sample.neighbors.first(5)) == 1
+def choose_anchors(
+    X: Rows, metric: Metric, sample: Sample, counted: Array | None, settings: Settings
+) -> Anchors:
+    """Start among the sample. Each pass over the rows then shows which cells must be split.
+
+    ``counted`` masks the rows that may become anchors and witness edges.
+    """
+    usable = (
+        np.arange(len(sample.rows)) if counted is None else np.flatnonzero(counted[sample.rows])
+    )
+    pool, rows = sample.points.take(usable), sample.rows[usable]
+    seed = np.array([sample.neighbors.reach()[usable].argmin()])
+    chosen = spread(pool, seed, np.arange(len(pool)), _first_count(X.shape[0], settings))
+    cover = 2 * nearest_of(pool, chosen)[1].max()
+    for passes in range(1, _MOST_PASSES + 1):
+        chosen = np.sort(recentre(pool, recentre(pool, chosen)))
+        anchors = pool.take(chosen)
+        census = take_census(X, counted, anchors, cover, settings.workers)
+        testimony = weigh_testimony(anchors, census)
+        hollow = testimony.hollow
+        # A few far rows are strays, unless they are all that the cell has.
+        deep = np.flatnonzero(census.uncovered >= census.population.clip(1, 3))
+        cells = np.union1d(hollow, deep)
+        count = min(len(chosen) + _GROWTH * len(cells), settings.anchor_cap)
+        if len(cells) <= _BY_CHANCE * len(chosen):
+            break
+        if count == len(chosen) or passes == _MOST_PASSES:
+            _warn_if_folded(len(hollow) / max(1, len(census.pairs)), len(chosen), settings)
+            break
+        drawn, before = census.rows_drawn(cells), rows[chosen]
+        rows = np.union1d(rows, drawn)
+        pool = gather_points(X, rows, metric, settings)
+        chosen = spread(
+            pool, np.searchsorted(rows, before), np.searchsorted(rows, np.sort(drawn)), count
+        )
+    graph = anchor_graph(anchors, testimony, settings.n_neighbors, settings.exact_search)
+    return Anchors(anchors, rows[chosen], graph)
 
 
-def _unsuspicious(sample: Sample, count: int) -> Array:
-    """Thinning keeps every isolated point, so strays and doubtful inliers go first."""
-    reach = sample.neighbors.reach()
-    suspicion = reach / np.median(reach[sample.neighbors.indices], axis=1) / _STRAY
-    if sample.scores is not None:
-        inlier = sample.groups >= 0
-        np.maximum.at(suspicion, sample.groups[inlier], sample.scores[inlier] / CONFIDENT)
-    return np.flatnonzero(suspicion <= max(1, np.sort(suspicion)[count]))
+def _first_count(n: int, settings: Settings) -> int:
+    usual = np.clip(n // _ROWS_PER_ANCHOR, FEWEST_ANCHORS, _FIRST_ANCHORS)
+    return int(min(settings.anchor_cap, max(usual, 4 * (settings.n_landmarks or 0))))
 
 
-def _thinned(sample: Sample, candidates: Array, count: int, settings: Settings) -> Sample:
-    known = sample.neighbors if len(candidates) == len(sample.points) else None
-    kept = candidates[thin(sample.points.take(candidates), settings.search, count, known=known)[0]]
-    points, screen = sample.points.take(kept), sample.screen
-    neighbors = settings.search.neighbors(points, sample.neighbors.indices.shape[1])
-    if screen is not None:
-        screen = Screen.calibrate(points, screen.dimension, settings.workers)
-    return Sample(points, neighbors, sample.rows[kept], np.arange(len(kept)), None, screen)
-
-
-def anchor_graph(sample: Sample, settings: Settings) -> Graph:
-    points, neighbors = sample.points, sample.neighbors
-    if not points.complete:
-        return connected_graph(points, points.known_pairs())
-    pairs = neighbors.first(settings.n_neighbors or min(8, 5 + len(points) // 700)).pairs()[0]
-    if settings.n_neighbors is None:
-        pairs = np.vstack([pairs, stitches(points, neighbors, pairs)])
-    return connected_graph(points, pairs)
+def _warn_if_folded(hollow_share: float, count: int, settings: Settings) -> None:
+    if hollow_share <= 2 * _BY_CHANCE:
+        return
+    remedy = "Raise max_anchors or leave it 'auto'"
+    if settings.max_anchors is None:
+        remedy = f"Set max_anchors to a number above {count:,}, or embed the data in pieces"
+    warn(
+        f"{count:,} anchors do not resolve the folds of the data: {hollow_share:.0%} of their "
+        f"edges cross empty space, so layers of the map may stay tied together. {remedy}."
+    )

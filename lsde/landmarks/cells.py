@@ -1,4 +1,4 @@
-"""Landmarks spread along a graph, and the graph of their touching cells."""
+"""Coarsen a graph by contracting the cells around some of its points."""
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -6,19 +6,6 @@ from scipy.sparse import csgraph
 from lsde.arrays import Array, adjacency
 from lsde.graph.edges import Graph
 from lsde.graph.points import Points
-
-
-def farthest_points(graph: Graph, count: int) -> Array:
-    """Farthest-point sampling by path length. Every prefix is well spread too."""
-    paths = adjacency(graph.n, graph.edges, graph.distances)
-    seed = graph.edges[graph.distances.argmin()]
-    chosen = [csgraph.dijkstra(paths, indices=seed, min_only=True).argmax()]
-    distance = csgraph.dijkstra(paths, indices=chosen[0])
-    while len(chosen) < min(count, graph.n):
-        chosen.append(distance.argmax())
-        nearby = csgraph.dijkstra(paths, indices=chosen[-1], limit=distance[chosen[-1]])
-        np.minimum(distance, nearby, out=distance)
-    return np.array(chosen, np.intp)
 
 
 def cells_of(graph: Graph, landmarks: Array) -> tuple[Array, Array]:
@@ -44,4 +31,4 @@ def cell_graph(points: Points, graph: Graph, landmarks: Array) -> Graph:
     # A precomputed graph knows no straight distance between landmarks; the path stands in.
     straight = points.between(*landmarks[edges].T)
     distances = np.where(np.isfinite(straight), straight, routes[order[shortest]])
-    return Graph(count, edges, distances, graph.parts)
+    return Graph(count, edges, distances, graph.parts[landmarks])

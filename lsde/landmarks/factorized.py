@@ -12,7 +12,8 @@ from lsde.fitting.unfolding import Unfolding, unfold
 from lsde.graph.edges import Graph
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
-from lsde.landmarks.cells import cell_graph, farthest_points
+from lsde.landmarks.anchors import Anchors
+from lsde.landmarks.cells import cell_graph
 from lsde.landmarks.interpolation import extend_smoothly
 from lsde.sdp.solvers.factorized import FactorizedSolver
 
@@ -21,12 +22,11 @@ _SUPPORT_PER_LANDMARK = 8
 _SHRINK_C = 10  # so few landmarks cannot meet every length, and stiffer rods would keep the folds
 
 
-def unfold_factorized(
-    points: Points, graph: Graph, rows: Array, settings: Settings
-) -> tuple[Array, Unfolding]:
-    """Returns the supporting points, of which the landmarks are the first, and their unfolding."""
+def unfold_factorized(anchors: Anchors, order: Array, settings: Settings) -> Unfolding:
+    """Unfold the first anchors in ``order``, the very first of which are the landmarks."""
+    points, rows, graph = anchors
     count = min(settings.n_landmarks or _LANDMARKS, graph.n)
-    support = farthest_points(graph, _SUPPORT_PER_LANDMARK * count)
+    support = order[: _SUPPORT_PER_LANDMARK * count]
     skeleton = cell_graph(points, graph, support)
     Q = _reconstruction(points.take(support), skeleton, count)
     rods = replace(settings.rods, shrink_C=min(settings.rods.shrink_C, _SHRINK_C))
@@ -34,7 +34,7 @@ def unfold_factorized(
     unfolding = unfold(
         skeleton, solver, rows[support], points.take(support), replace(settings, rods=rods)
     )
-    return support, replace(unfolding.covering("factorized"), landmarks=count)
+    return replace(unfolding.covering("factorized"), landmarks=count)
 
 
 def _reconstruction(points: Points, graph: Graph, count: int) -> Array:

@@ -1,51 +1,77 @@
-"""Take the twists out of a flat sheet.
+"""Lay a sheet or a solid flat, by turning its tangent planes until they agree.
 
-Maximum variance bends the loose flaps of a sheet out of its plane, and projecting them back crushes
-them. Flattening smooths the coordinates until they are affine in every neighbourhood, then restores
-the lengths.
+Maximum variance creases a sheet wherever that lets a flap point farther away, and a projection then
+crushes the flap. Tangent planes know nothing of variance, so they give a map without creases.
 """
 
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array
+from lsde.arrays import Array, slices
 from lsde.graph.edges import Graph
-from lsde.graph.neighbors import NEIGHBORS
+from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
-from lsde.sdp.laplacian import symmetric_factor
+from lsde.graph.tangents import plane_coordinates
+from lsde.sdp.laplacian import laplacian, symmetric_factor
 
-_SPARE = 2  # extra coordinates, as a long strip can be smoother bent than flat
-
-
-def flatten(
-    points: Points, coordinates: Array, edges: Array, lengths: Array, dimension: int
-) -> Array:
-    smooth = symmetric_factor(_bending_energy(points, edges, lengths, dimension))
-    modes = coordinates[:, : dimension + _SPARE]
-    for _ in range(8):
-        modes = smooth.solve(modes - modes.mean(axis=0))
-        modes = np.linalg.qr(modes - modes.mean(axis=0))[0]
-    # The squared lengths are linear in the metric on these modes.
-    offsets, size = modes[edges[:, 0]] - modes[edges[:, 1]], modes.shape[1]
-    design = (offsets[:, :, None] * offsets[:, None, :]).reshape(len(edges), -1)
-    values, axes = np.linalg.eigh(np.linalg.lstsq(design, lengths)[0].reshape(size, size))
-    return (modes @ axes * np.sqrt(values.clip(0)))[:, ::-1][:, :dimension]
+_SMOOTHINGS = 4
 
 
-def _bending_energy(
-    points: Points, edges: Array, lengths: Array, dimension: int
-) -> sparse.csc_array:
-    """The sum over neighbourhoods of what an affine function of their tangent plane cannot fit."""
-    n = len(points)
-    indices, distances = Graph(n, edges, np.sqrt(lengths)).nearest(NEIGHBORS)
-    missing = np.isinf(distances)
-    indices, distances = (
-        np.where(missing, np.arange(n)[:, None], indices),
-        np.where(missing, 0, distances),
+def flatten(points: Points, graph: Graph, near: Neighbors, dimension: int) -> Array:
+    """Coordinates of this dimension. Each part of the graph is in a frame of its own."""
+    n, own = graph.n, np.arange(graph.n)[:, None]
+    present = np.column_stack([np.ones(n, bool), np.isfinite(near.distances)])
+    members = np.where(present, np.hstack([own, near.indices]), own)
+    distances = np.where(present, np.pad(near.distances, ((0, 0), (1, 0))), 0)
+    local = plane_coordinates(points.gram(points.rows, members, distances), present, dimension)
+    roots = np.unique(graph.parts, return_index=True)[1]
+    turns = _agreeing_turns(graph.inner_edges, np.where(present, members, -1 - own), local, roots)
+    offsets = (local @ turns)[:, 1:][present[:, 1:]]
+    pairs = near.pairs()[0]
+    loads = np.zeros((n, dimension))
+    np.add.at(loads, pairs[:, 1], offsets)
+    np.subtract.at(loads, pairs[:, 0], offsets)
+    pins = sparse.csc_array((np.ones(len(roots)), (roots, roots)), shape=(n, n))
+    return symmetric_factor(laplacian(n, pairs, np.ones(len(pairs))) + pins).solve(loads)
+
+
+def _agreeing_turns(edges: Array, members: Array, local: Array, roots: Array) -> Array:
+    """An orthogonal map for each plane, under which neighbouring planes coincide where they meet.
+
+    The turns that the edges ask for are averaged over all paths from a root, which is one solve
+    with the graph's connection Laplacian.
+    """
+    n, _, d = local.shape
+    found = [_turn_between(edges[b], members, local) for b in slices(len(edges), 8192)]
+    asked, weights = (np.concatenate(part) for part in zip(*found))
+    rows, columns = np.broadcast_arrays(
+        edges[:, 0, None, None] * d + np.arange(d)[:, None],
+        edges[:, 1, None, None] * d + np.arange(d),
     )
-    centring = np.eye(NEIGHBORS) - 1 / NEIGHBORS
-    gram = centring @ points.gram(points.rows, indices, distances) @ centring
-    tangents = centring @ np.linalg.eigh(gram)[1][:, :, -dimension:]
-    rows, columns = np.broadcast_arrays(indices[:, :, None], indices[:, None, :])
-    entries = (centring - tangents @ tangents.mT).ravel(), (rows.ravel(), columns.ravel())
-    return sparse.csc_array(entries, shape=(n, n)) + 1e-9 * sparse.eye_array(n, format="csc")
+    entries = (asked * weights[:, None, None]).ravel(), (rows.ravel(), columns.ravel())
+    links = sparse.csc_array(entries, shape=(n * d, n * d))
+    degrees = np.bincount(edges.ravel(), np.repeat(weights, 2), n) * (1 + 1e-9) + 1e-12
+    system = symmetric_factor(sparse.diags_array(degrees.repeat(d), format="csc") - links - links.T)
+    turns = np.zeros((n, d, d))
+    turns[roots] = np.eye(d)
+    for _ in range(_SMOOTHINGS):
+        turns = _nearest_orthogonal(system.solve(turns.reshape(n * d, d)).reshape(n, d, d))[0]
+    return turns
+
+
+def _turn_between(edges: Array, members: Array, local: Array) -> tuple[Array, Array]:
+    """What takes the first end's plane to the second's, and how well their overlap fixes that."""
+    i, j = edges.T
+    same = (members[i][:, :, None] == members[j][:, None, :]).astype(float)
+    shared = same.sum(axis=2, keepdims=True)
+    centre = (shared * local[i]).sum(axis=1, keepdims=True) / shared.sum(
+        axis=1, keepdims=True
+    ).clip(1)
+    turn, strengths = _nearest_orthogonal((local[i] - centre).mT @ same @ local[j])
+    size = (local[i] ** 2 + local[j] ** 2).sum(axis=(1, 2)).clip(1e-300)
+    return turn, (strengths[:, -1] / size) ** 2 + 1e-8
+
+
+def _nearest_orthogonal(matrices: Array) -> tuple[Array, Array]:
+    left, strengths, right = np.linalg.svd(matrices)
+    return left @ right, strengths

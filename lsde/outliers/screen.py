@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array, Rows
+from lsde.arrays import Array, Rows, slices
 from lsde.graph.components import label_components
 from lsde.graph.neighbors import NEIGHBORS, Neighbors, Search
 from lsde.graph.points import Points
@@ -50,7 +50,10 @@ class Screen:
 
     def score(self, points: Points, queries: Rows) -> Array:
         """Above 1 for an outlier. ``points`` are those the screen was calibrated on."""
-        return self.judge(measure_block((points, self.dimension), queries))
+        blocks = (queries[block] for block in slices(queries.shape[0], 2048))
+        return np.concatenate(
+            [self.judge(measure_block((points, self.dimension), b)) for b in blocks]
+        )
 
     def judge(self, residuals: Residuals) -> Array:
         off_plane = residuals.height / residuals.typical(self.heights)

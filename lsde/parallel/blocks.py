@@ -1,44 +1,43 @@
 """Work through the rows of an input block by block, whether it is in memory or a Dask array."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from lsde.arrays import Array, Rows, slices, split_indices, stack
-from lsde.parallel.workers import Workers, is_dask_array, opaque, run_task
+from lsde.arrays import Array, Rows, offsets, row_width, slices, split_indices, stack
+from lsde.inputs import check_block, is_dask_array
+from lsde.parallel.workers import Workers, opaque, run_task
 
-LARGEST = 1e75  # squared distances are squared again
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS, _BLOCK_ENTRIES = 16_384, 4_000_000  # of a block in memory
 
-
-def check_values(rows: Rows) -> Rows:
-    values = rows.data if sparse.issparse(rows) else rows
-    size = max(float(values.max(initial=0)), -float(values.min(initial=0)))
-    if np.isnan(size):
-        raise ValueError("Input X contains NaN. Drop those rows or impute the missing values.")
-    if np.isinf(size):
-        raise ValueError("Input X contains infinity. Drop those rows or clip the values.")
-    if size > LARGEST:
-        raise ValueError(f"Input X holds {size:.1e}, past the limit of {LARGEST:g}. Rescale it.")
-    return rows
+BlockFunction = Callable[[Any, Rows], Array]
 
 
-def map_rows(
-    function: Callable[[Any, Rows], Array], shared: Any, X: Rows, workers: Workers, label: str
-) -> Array:
-    """``function(shared, block)`` over all blocks, joined."""
+def _blocks(X: Rows) -> tuple[list[Any], list[int]]:
+    """The blocks that hold any rows, and their sizes."""
     if is_dask_array(X):
-        blocks = [block for block, size in zip(X.to_delayed().ravel(), X.chunks[0]) if size]
-        return np.concatenate(workers.map(_checked, (function, shared), blocks, label))
-    blocks = [X[block] for block in slices(X.shape[0], _BLOCK_ROWS)]
-    return np.concatenate(workers.map(function, shared, blocks, label))
+        found = [pair for pair in zip(X.to_delayed().ravel(), X.chunks[0]) if pair[1]]
+        return [block for block, _ in found], [size for _, size in found]
+    parts = slices(X.shape[0], min(_BLOCK_ROWS, _BLOCK_ENTRIES // row_width(X)))
+    return [X[part] for part in parts], [part.stop - part.start for part in parts]
 
 
-def map_rows_lazily(
-    function: Callable[[Any, Rows], Array], shared: Any, X: Any, shape: tuple[int, ...]
-) -> Any:
+def _with_details(X: Rows, blocks: list[Any], details: list[Any]) -> list[Any]:
+    if not is_dask_array(X):
+        return list(zip(blocks, details))
+    import dask
+
+    return [dask.delayed((block, opaque(detail))) for block, detail in zip(blocks, details)]
+
+
+def map_rows(function: BlockFunction, shared: Any, X: Rows, workers: Workers, label: str) -> Array:
+    """``function(shared, block)`` over all blocks, joined."""
+    return np.concatenate(workers.map(_checked, (function, shared), _blocks(X)[0], label))
+
+
+def map_rows_lazily(function: BlockFunction, shared: Any, X: Any, shape: tuple[int, ...]) -> Any:
     """The same as a lazy Dask array, whose rows each have this shape."""
     return X.map_blocks(
         _lazy_block,
@@ -49,28 +48,64 @@ def map_rows_lazily(
     )
 
 
+def map_frame_lazily(function: BlockFunction, shared: Any, frame: Any, names: Array) -> Any:
+    """The same from one Dask data frame to another, which has its index and these columns."""
+    meta = frame._meta.iloc[:, :0].assign(**dict.fromkeys(names, np.nan))
+    task = opaque((function, shared, (len(names),)))
+    return frame.map_partitions(_lazy_partition, task, list(names), meta=meta)
+
+
+def summarise_rows(
+    function: Callable[[Any, Rows, Array], Any],
+    merge: Callable[[Any, Any], Any],
+    shared: Any,
+    X: Rows,
+    counted: Array | None,
+    workers: Workers,
+    label: str,
+) -> Any:
+    """Merge ``function(shared, block, row numbers)`` over the rows that the mask ``counted`` keeps.
+
+    ``merge`` must be exact in any order, so that chunks cannot change the result.
+    """
+    blocks, sizes = _blocks(X)
+    bounds = offsets(np.array(sizes)).tolist()
+    masks = [None if counted is None else counted[a:b] for a, b in pairwise(bounds)]
+    items = _with_details(X, blocks, list(zip(bounds, masks)))
+    return workers.reduce(_summarise, merge, (function, shared), items, label)
+
+
 def take_rows(X: Rows, indices: Array, workers: Workers) -> Rows:
     """The rows at these ascending indices, in memory."""
     if not is_dask_array(X):
         return X if len(indices) == X.shape[0] else X[indices]
-    import dask
-
-    parts = zip(X.to_delayed().ravel(), split_indices(indices, X.chunks[0]))
-    picks = [dask.delayed((block, rows)) for block, rows in parts if len(rows)]
+    blocks, sizes = _blocks(X)
+    wanted = [pair for pair in zip(blocks, split_indices(indices, sizes)) if len(pair[1])]
+    picks = _with_details(X, *map(list, zip(*wanted)))
     return stack(workers.map(_pick, None, picks, "Sampling"))
 
 
 def _pick(_: None, task: tuple[Rows, Array]) -> Rows:
     block, rows = task
-    return check_values(block)[rows]
+    return check_block(block)[rows]
 
 
-def _checked(task: tuple[Callable[[Any, Rows], Array], Any], block: Rows) -> Array:
+def _summarise(task: tuple[Callable[..., Any], Any], item: tuple[Rows, tuple[int, Any]]) -> Any:
+    (function, shared), (block, (start, mask)) = task, item
+    block, numbers = check_block(block), start + np.arange(block.shape[0])
+    return function(shared, *((block, numbers) if mask is None else (block[mask], numbers[mask])))
+
+
+def _checked(task: tuple[BlockFunction, Any], block: Rows) -> Array:
     function, shared = task
-    return function(shared, check_values(block))
+    return function(shared, check_block(block))
 
 
-def _lazy_block(
-    block: Rows, task: tuple[Callable[[Any, Rows], Array], Any, tuple[int, ...]]
-) -> Array:
+def _lazy_block(block: Rows, task: tuple[BlockFunction, Any, tuple[int, ...]]) -> Array:
     return run_task(_checked, task[:2], block) if block.shape[0] else np.empty((0, *task[2]))
+
+
+def _lazy_partition(
+    part: Any, task: tuple[BlockFunction, Any, tuple[int, ...]], names: list[str]
+) -> Any:
+    return type(part)(_lazy_block(part, task), index=part.index, columns=names)

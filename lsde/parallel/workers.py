@@ -1,10 +1,11 @@
-"""Run independent tasks through Dask: on the active client, or else on local threads."""
+"""Run independent tasks through Dask: on the user's scheduler, or else on local threads."""
 
-import pickle
 import sys
 import uuid
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 from joblib import effective_n_jobs
@@ -12,23 +13,9 @@ from joblib import effective_n_jobs
 from lsde.parallel.progress import progress
 from lsde.parallel.threads import serial_blas
 
-_SCATTER_ABOVE = 4e6  # bytes; a client warns of graphs that carry much more
+_PIECE_BYTES = 4_000_000  # a client warns of graphs that carry much more
 
-
-def is_dask_array(X: Any) -> bool:
-    module = sys.modules.get("dask.array")
-    return module is not None and isinstance(X, module.Array)
-
-
-def active_client() -> Any:
-    """The default ``distributed.Client``, unless this is already one of its tasks."""
-    module = sys.modules.get("distributed")
-    if module is None or hasattr(module.worker.thread_state, "execution_state"):
-        return None
-    try:
-        return module.default_client()
-    except ValueError:
-        return None
+Merge = Callable[[Any, Any], Any]
 
 
 def opaque(value: Any) -> Any:
@@ -44,6 +31,22 @@ def run_task(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
 
 
+def _users_scheduler() -> Callable[..., Any] | None:
+    """What Dask itself would use, if the user has configured a scheduler or has a client."""
+    dask, distributed = sys.modules.get("dask"), sys.modules.get("distributed")
+    if dask is None or (distributed is None and not dask.config.get("scheduler", None)):
+        return None
+    # A task that waits for others while it holds a worker's thread can deadlock the cluster.
+    # ``worker_client`` gives that thread up first.
+    if (
+        distributed is not None
+        and hasattr(distributed.worker.thread_state, "execution_state")
+        and getattr(distributed.threadpoolexecutor.thread_state, "proceed", True)
+    ):
+        return None
+    return dask.base.get_scheduler()
+
+
 @dataclass(frozen=True)
 class Workers:
     n_jobs: int | None = None
@@ -53,75 +56,120 @@ class Workers:
         self, function: Callable[..., Any], shared: Any, items: Sequence[Any], label: str
     ) -> list[Any]:
         """``function(shared, item)`` for each item, in order. Items may be Dask delayed objects."""
-        client, threads = active_client(), effective_n_jobs(self.n_jobs)
+        return self._run(function, None, shared, items, label)
+
+    def reduce(
+        self,
+        function: Callable[..., Any],
+        merge: Merge,
+        shared: Any,
+        items: Sequence[Any],
+        label: str,
+    ) -> Any:
+        """The same results merged two at a time, where they are, so that only one comes back."""
+        return self._run(function, merge, shared, items, label)[0]
+
+    def _run(
+        self,
+        function: Callable[..., Any],
+        merge: Merge | None,
+        shared: Any,
+        items: Sequence[Any],
+        label: str,
+    ) -> list[Any]:
+        scheduler, threads = _users_scheduler(), effective_n_jobs(self.n_jobs)
         lazy = any(hasattr(item, "__dask_graph__") for item in items)
-        with progress(label, len(items), self.verbose) as advance:
-            if lazy or (len(items) > 1 and (client is not None or threads > 1)):
-                if client is None:
-                    return _on_threads(_tasks(function, shared, items, lazy), threads, advance)
-                return _on_cluster(client, function, shared, items, lazy, advance)
-            results = []
+        if lazy or (len(items) > 1 and (scheduler is not None or threads > 1)):
+            client = getattr(scheduler, "__self__", None)
+            send = partial(_send, client) if hasattr(client, "gather") else opaque
+            tasks = _tasks(function, send(shared), items if lazy else [*map(send, items)])
+            wanted = tasks if merge is None else [_merged(merge, tasks)]
+            if hasattr(client, "gather"):
+                with progress(label, len(wanted), self.verbose) as advance:
+                    return _on_cluster(client, wanted, advance)
+            with progress(label, len(tasks), self.verbose) as advance:
+                return _locally(wanted, {task.key for task in tasks}, scheduler, threads, advance)
+        results = []
+        with progress(label, len(items), self.verbose) as advance, serial_blas():
             for item in items:
-                results.append(run_task(function, shared, item))
+                results.append(function(shared, item))
+                if merge is not None and len(results) == 2:
+                    results = [merge(*results)]
                 advance()
-            return results
+        return results
 
 
-def _tasks(
-    function: Callable[..., Any], shared: Any, items: Sequence[Any], lazy: bool
-) -> list[Any]:
+def _tasks(function: Callable[..., Any], shared: Any, items: Sequence[Any]) -> list[Any]:
     import dask
 
-    shared, name = opaque(shared), f"lsde_{function.__name__.lstrip('_')}-{uuid.uuid4().hex}"
+    name = f"lsde_{function.__name__.lstrip('_')}-{uuid.uuid4().hex}"
     return [
-        dask.delayed(run_task)(
-            function, shared, item if lazy else opaque(item), dask_key_name=(name, number)
-        )
+        dask.delayed(run_task)(function, shared, item, dask_key_name=(name, number))
         for number, item in enumerate(items)
     ]
 
 
-def _on_threads(tasks: list[Any], threads: int, advance: Callable[[], None]) -> list[Any]:
+def _merged(merge: Merge, tasks: list[Any]) -> Any:
     import dask
 
-    keys = {task.key for task in tasks}
+    while len(tasks) > 1:
+        tasks = [dask.delayed(reduce)(merge, tasks[at : at + 8]) for at in range(0, len(tasks), 8)]
+    return tasks[0]
+
+
+def _locally(
+    tasks: list[Any],
+    keys: set[Any],
+    scheduler: Callable[..., Any] | None,
+    threads: int,
+    advance: Callable[[], None],
+) -> list[Any]:
+    import dask.threaded
 
     def finished(key: Any, *details: Any) -> None:
         if key in keys:
             advance()
 
-    callbacks = [(None, None, None, finished, None)]
-    with serial_blas():  # threadpoolctl may ignore a limit that a task's own thread asks for
-        results = dask.compute(
-            *tasks, scheduler="threads", num_workers=threads, callbacks=callbacks
-        )
-    return list(results)
+    # Dask would keep its pool, and a forked child would inherit that without its threads.
+    with ThreadPoolExecutor(threads) as pool, serial_blas():
+        options: dict[str, Any] = {
+            "callbacks": [(None, None, None, finished, None)],
+            "chunksize": 1,
+        }
+        if scheduler in (None, dask.threaded.get):
+            scheduler, options["pool"] = dask.threaded.get, pool
+        return list(dask.compute(*tasks, scheduler=scheduler, **options))
 
 
-def _on_cluster(
-    client: Any,
-    function: Callable[..., Any],
-    shared: Any,
-    items: Sequence[Any],
-    lazy: bool,
-    advance: Callable[[], None],
-) -> list[Any]:
-    """Submit in waves, so that no graph carries much data."""
+def _on_cluster(client: Any, tasks: list[Any], advance: Callable[[], None]) -> list[Any]:
     from distributed import as_completed
 
-    size = len(pickle.dumps(shared))
-    if size > _SCATTER_ABOVE:
-        # Every worker gets a copy, so losing one loses nothing.
-        [shared] = client.scatter([shared], broadcast=True, hash=False)
-    wave = len(items) if lazy else max(1, int(_SCATTER_ABOVE / len(pickle.dumps(items[0]))))
-    tasks, futures = _tasks(function, shared, items, lazy), []
+    futures = client.compute(tasks)
     try:
-        for start in range(0, len(tasks), wave):
-            futures += client.compute(tasks[start : start + wave])
-        for future in as_completed(futures):
+        for future in as_completed(futures, loop=client.loop):
             if future.status == "error":
                 future.result()
             advance()
         return client.gather(futures)
     finally:
         client.cancel(futures)
+
+
+def _send(client: Any, value: Any) -> Any:
+    """A future for a value, built from small tasks that carry its bytes.
+
+    Unlike scattered data, that needs no live worker and is rebuilt if a worker is lost.
+    """
+    import cloudpickle
+
+    content = cloudpickle.dumps(value)
+    pieces = [content[at : at + _PIECE_BYTES] for at in range(0, len(content), _PIECE_BYTES)]
+    if len(pieces) > 1:
+        pieces = [client.submit(bytes, piece, pure=False) for piece in pieces]
+    return client.submit(_unpack, *pieces, pure=False)
+
+
+def _unpack(*pieces: bytes) -> Any:
+    import cloudpickle
+
+    return cloudpickle.loads(b"".join(pieces))

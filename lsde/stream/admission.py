@@ -77,7 +77,7 @@ class RecentRows:
             return fitting
         uncovered = np.flatnonzero(fitted.distance(self.rows) > radius)
         suspects = uncovered[fitted.score(self.rows[uncovered]) > 1]
-        company = settings.search.neighbors(window.take(suspects), _SUPPORT).reach()
+        company = settings.exact_search.neighbors(window.take(suspects), _SUPPORT).reach()
         if len(suspects) <= _SUPPORT or (company <= 1.5 * usual).sum() < _SUPPORT:
             return fitting
         inlier = prepare_sample(window, settings).groups >= 0

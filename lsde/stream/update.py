@@ -8,20 +8,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lsde.arrays import Array, Rows, split_indices, stack
+from lsde.exact import map_exactly
 from lsde.extension import Extension
 from lsde.fitting.alignment import align, principal_axes
 from lsde.fitting.neighborhoods import neighborhood_graph
 from lsde.fitting.result import FittedMap
-from lsde.fitting.sample import Sample, prepare_sample
+from lsde.fitting.sample import Sample, draw_sample, prepare_sample
 from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import unfold
 from lsde.graph.components import label_components
 from lsde.graph.duplicates import COINCIDENT
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Points
-from lsde.graph.thinning import thin
-from lsde.landmarks.anchors import FEWEST_ANCHORS, draw_sample
-from lsde.landmarks.skeleton import EXACT_UP_TO, unfold_sample
+from lsde.graph.points import Metric, Points
+from lsde.landmarks.anchors import FEWEST_ANCHORS, Anchors
+from lsde.landmarks.fit import fit_landmarks
+from lsde.landmarks.levels import EXACT_UP_TO, exact_up_to, map_by_levels
+from lsde.landmarks.spreading import thin
+from lsde.landmarks.witness import Testimony, anchor_graph
 from lsde.stream.admission import RecentRows
 from lsde.stream.growth import grow
 
@@ -48,7 +51,7 @@ class Stream:
 
 def begin(points: Points, keep_history: bool, settings: Settings) -> Stream:
     n, first = len(points), prepare_sample(points, settings)
-    kept, radius = thin(first.points, settings.search, _quota(n, settings), known=first.neighbors)
+    kept, radius = thin(first.points, _quota(n, settings))
     sample = first
     if len(kept) < len(first.points):
         sample = prepare_sample(first.points.take(kept), settings, first.rows[kept])
@@ -77,13 +80,11 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
     stream = replace(stream, seen=seen, radius=radius, drift=0.0, history=history, recent=recent)
     if not len(novel):
         return stream
-    spaced = thin(
-        replace(fitted.extension.points, rows=rows[novel]), settings.search, radius=radius
-    )[0]
+    spaced = thin(replace(fitted.extension.points, rows=rows[novel]), radius=radius)[0]
     return _add_anchors(stream, rows[novel[spaced]], numbers[novel[spaced]], settings)
 
 
-def solve_kept_rows(stream: Stream, settings: Settings) -> Stream:
+def solve_kept_rows(stream: Stream, metric: Metric, settings: Settings) -> Stream:
     """Solve exactly if that fits the budget, and by landmarks otherwise."""
     points, numbers = stream.map.extension.points, stream.map.rows
     if stream.history:
@@ -95,7 +96,9 @@ def solve_kept_rows(stream: Stream, settings: Settings) -> Stream:
         if solver.effort <= _EXACT_EFFORT:
             unfolding = unfold(graph, solver, sample.rows, sample.points, settings)
             fitted = FittedMap.of_solved(sample, unfolding, settings)
-    fitted = fitted or unfold_sample(sample, settings, thinned=not stream.history)
+    if fitted is None and stream.history:
+        fitted = fit_landmarks(stack(list(stream.history)), metric, settings).map
+    fitted = fitted or _solve_anchors(sample, settings)
     if len(numbers) < stream.seen:
         fitted = fitted.on_landmarks()
     solved = replace(stream, pieces=_count_pieces(sample.neighbors), torn=False)
@@ -107,12 +110,12 @@ def _add_anchors(stream: Stream, rows: Rows, numbers: Array, settings: Settings)
     points, numbers = fitted.extension.points.extend(rows), np.append(fitted.rows, numbers)
     kept = np.arange(len(points))
     if len(points) > _OVERFLOW * quota:
-        kept, spacing = thin(points, settings.search, quota)
+        kept, spacing = thin(points, quota)
         points, numbers = points.take(kept), numbers[kept]
         stream = replace(stream, radius=max(stream.radius, spacing))
     old = kept[kept < len(fitted.rows)]
     added = stream.added + len(kept) - len(old)
-    neighbors = settings.search.neighbors(points, NEIGHBORS)
+    neighbors = settings.exact_search.neighbors(points, NEIGHBORS)
     pieces, growth = _count_pieces(neighbors), None
     stale = added > len(points) * (_STALE if len(points) > EXACT_UP_TO else _STALE_SMALL)
     if not stale and pieces == stream.pieces and len(old) > 2 * NEIGHBORS:
@@ -170,7 +173,13 @@ def _quota(seen: int, settings: Settings) -> int:
 
 
 def _solve_anchors(sample: Sample, settings: Settings) -> FittedMap:
-    return unfold_sample(sample, settings, thinned=True).on_landmarks()
+    points = sample.points
+    if len(points) <= exact_up_to(settings):
+        return map_exactly(sample, settings).on_landmarks()
+    none = np.zeros((0, 2), np.intp)
+    nothing = Testimony(none, none, none, np.zeros(len(points), int), np.zeros(len(points), int))
+    graph = anchor_graph(points, nothing, settings.n_neighbors, settings.exact_search)
+    return map_by_levels(Anchors(points, sample.rows, graph), sample.screen, settings)
 
 
 def _count_pieces(neighbors: Neighbors) -> int:

@@ -1,0 +1,73 @@
+"""Awkward shapes with known flat coordinates. Each returns rows and those coordinates."""
+
+import numpy as np
+
+START = 1.5 * np.pi  # the spiral's first radius; its layers lie 2 pi apart
+
+
+def wind(flat, start=START):
+    """Roll the first column into a spiral, by arc length."""
+    angle = np.linspace(start, np.sqrt(start**2 + 2 * flat[:, 0].max()) + 1, 200_000)
+    arc = (angle * np.hypot(1, angle) + np.arcsinh(angle)) / 2
+    t = np.interp(flat[:, 0], arc - arc[0], angle)
+    return np.column_stack([t * np.cos(t), t * np.sin(t), flat[:, 1:]]), flat
+
+
+def scatter(n, size, seed, keep=lambda flat, rng: np.ones(len(flat), bool)):
+    rng, flat = np.random.default_rng(seed), np.zeros((0, len(size)))
+    while len(flat) < n:
+        more = rng.random((n, len(size))) * size
+        flat = np.vstack([flat, more[keep(more, rng)]])
+    return flat[:n]
+
+
+def roll(n, length=89, height=21, seed=0, noise=0.0):
+    X, flat = wind(scatter(n, (length, height), seed))
+    return X + np.random.default_rng([seed, 1]).normal(0, noise, X.shape), flat
+
+
+def uneven_roll(n, seed=0):
+    """The outer half is 100 times sparser."""
+    return wind(
+        scatter(n, (89, 21), seed, lambda f, rng: (f[:, 0] < 44.5) | (rng.random(len(f)) < 0.01))
+    )
+
+
+def grid(side):
+    flat = np.indices((side, side)).reshape(2, -1).T * 1.0
+    return flat, flat
+
+
+def grid_roll(along=120, across=40):
+    axes = np.meshgrid(np.linspace(0, 89, along), np.linspace(0, 21, across), indexing="ij")
+    return wind(np.reshape(axes, (2, -1)).T)
+
+
+def spiral(n=5000):
+    t = np.linspace(START, 8 * np.pi, n)
+    arc = (t * np.hypot(1, t) + np.arcsinh(t)) / 2
+    return np.column_stack([t * np.cos(t), t * np.sin(t)]), arc[:, None]
+
+
+def ell(n, seed=0):
+    return wind(scatter(n, (70, 60), seed, lambda f, _: (f[:, 0] < 18) | (f[:, 1] < 18)))
+
+
+def comb(n, seed=0):
+    return wind(scatter(n, (88, 45), seed, lambda f, _: (f[:, 0] % 20 < 8) | (f[:, 1] < 10)))
+
+
+def ten_holes(n, seed=0):
+    return wind(scatter(n, (90, 36), seed, lambda f, _: np.hypot(*(f % 18 - 9).T) > 5))
+
+
+def solid(n, seed=0):
+    """A block 60 x 20 x 12, rolled up in four columns."""
+    return wind(scatter(n, (60, 20, 12), seed))
+
+
+def three_rolls(n=3000, seed=0):
+    """Rows of the three in turn, 60 apart."""
+    rolls = [roll(n, seed=3 * seed + i) for i in range(3)]
+    X = np.vstack([X + np.array([60 * i, 0, 0]) for i, (X, _) in enumerate(rolls)])
+    return X, np.vstack([flat for _, flat in rolls])

@@ -1,0 +1,85 @@
+"""Choose evenly spread, central points among some that are in memory."""
+
+import numpy as np
+
+from lsde.arrays import Array, offsets
+from lsde.graph.points import Points
+
+_EVEN = 0.6  # in one round, no offer is taken that is nearer than this share of the farthest
+_COPY = 0.15  # of the usual spacing of the chosen points; spreading ends when only these are left
+_JURY = 12  # members of a cell that stand for its mean
+
+
+def nearest_of(
+    points: Points, chosen: Array, which: Array | slice = slice(None)
+) -> tuple[Array, Array]:
+    """For each point, the place in ``chosen`` of its nearest, and the distance to it."""
+    cell, depth = points.take(chosen).nearest(points.rows[which], 1)
+    return cell[:, 0], depth[:, 0]
+
+
+def spread(
+    points: Points, chosen: Array, candidates: Array, count: int, radius: float = 0.0
+) -> Array:
+    """Add candidates until there are ``count``, or all are within ``radius`` of one.
+
+    In each round, every cell offers its farthest.
+    """
+    cell, depth = nearest_of(points, chosen, candidates)
+    spacings = list[float]()
+    while len(chosen) < count and depth.max(initial=0) > max(
+        radius, _COPY * np.median(spacings[-100:] or 0)
+    ):
+        deep = np.flatnonzero(depth > max(radius, _EVEN * depth.max()))
+        deep = deep[np.argsort(-depth[deep], kind="stable")]
+        offers = deep[np.sort(np.unique(cell[deep], return_index=True)[1])]
+        offers = offers[_apart(points.take(candidates[offers]), depth[offers])][
+            : count - len(chosen)
+        ]
+        spacings += depth[offers].tolist()
+        nearest, distance = nearest_of(points, candidates[offers], candidates)
+        cell, depth = (
+            np.where(distance < depth, len(chosen) + nearest, cell),
+            np.minimum(distance, depth),
+        )
+        chosen = np.append(chosen, candidates[offers])
+    return chosen
+
+
+def thin(points: Points, count: int | None = None, radius: float = 0.0) -> tuple[Array, float]:
+    """The same from scratch. Returns the points kept, and how far the others lie from them."""
+    everyone = np.arange(len(points))
+    if radius == 0 and len(points) <= (count or 0):
+        return everyone, 0.0
+    kept = np.sort(spread(points, everyone[:1], everyone, count or len(points), radius))
+    return kept, float(nearest_of(points, kept)[1].max())
+
+
+def _apart(offers: Points, depths: Array) -> Array:
+    """Neighbouring cells offer the same corner, so keep only the first, and deepest, of those."""
+    near, distances = offers.nearest(offers.rows, min(8, len(offers)))
+    earlier = near < np.arange(len(offers))[:, None]
+    return (earlier & (distances < 0.8 * depths[:, None])).sum(axis=1) == 0
+
+
+def recentre(points: Points, chosen: Array) -> Array:
+    """Move each chosen point to the middle of its cell. The farthest rows are the noisiest."""
+    cell, depth = nearest_of(points, chosen)
+    sizes = np.bincount(cell, minlength=len(chosen))
+    members = np.lexsort((depth, cell))
+    movable = members[sizes[cell[members]] > 2]
+    if not len(movable):
+        return chosen
+    # Evenly spaced ranks pick a jury that does not depend on the order of the rows.
+    size = sizes[cell[movable], None]
+    seats = np.arange(_JURY)
+    ranks = seats * np.maximum(size, _JURY) // _JURY
+    seated = ranks < size
+    jury = members[offsets(sizes)[cell[movable], None] + np.where(seated, ranks, 0)]
+    squared = np.zeros(jury.shape)
+    squared[seated] = points.between(np.repeat(movable, seated.sum(axis=1)), jury[seated]) ** 2
+    movable = movable[np.lexsort((squared.sum(axis=1), cell[movable]))]
+    cells, firsts = np.unique(cell[movable], return_index=True)
+    moved = chosen.copy()
+    moved[cells] = movable[firsts]
+    return moved

@@ -1,0 +1,78 @@
+"""The graph among the anchors, as the rows bear it out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsde.arrays import Array
+from lsde.graph.components import label_components
+from lsde.graph.edges import Graph, connected_graph, within_hops
+from lsde.graph.neighbors import NEIGHBORS, Neighbors, Search
+from lsde.graph.points import Points
+from lsde.landmarks.census import Census
+
+_OFF_THE_DATA = 0.15  # of an edge's length; a chord over 70 degrees of a bend sags as much
+_AROUND = 8  # evenly spread points on a sheet have up to this many next to them
+_SEAM = 1.5
+_WEAK = 0.05  # share of a cell's rows that must witness a sure edge
+
+
+class Testimony(NamedTuple):
+    """What the rows say of pairs of anchors."""
+
+    sure: Array  # several rows lie between them
+    doubtful: Array  # some row lies near both; that is believed if a short path agrees
+    hollow: Array  # no row is near their middle, so they span a fold or cut a bend
+    population: Array  # of each anchor's cell
+    contacts: Array  # the other cells that each one touches
+
+
+def weigh_testimony(anchors: Points, census: Census) -> Testimony:
+    n, population = len(anchors), census.population
+    pairs, offered = (
+        np.column_stack(np.divmod(keys, n)) for keys in (census.pairs, census.offered)
+    )
+    squared = anchors.between(*pairs.T) ** 2
+    to_middle = census.approach / 2 - squared / 4  # squared, by Apollonius's theorem
+    spacing = np.where(population >= census.closest.shape[1], census.closest[:, -1], np.inf)
+    filled = to_middle <= np.maximum(_OFF_THE_DATA**2 * squared, spacing[pairs].sum(axis=1) ** 2)
+    strong = census.witnesses >= np.maximum(2, _WEAK * np.sqrt(population[pairs].prod(axis=1)))
+    doubtful = np.vstack([pairs[~(strong & filled)], offered])
+    contacts = np.bincount(pairs.ravel(), minlength=n)
+    return Testimony(
+        pairs[strong & filled], doubtful, pairs[strong & ~filled], population, contacts
+    )
+
+
+def anchor_graph(anchors: Points, testimony: Testimony, k: int | None, search: Search) -> Graph:
+    """The witnessed edges, completed where cells hold too few rows to witness them all."""
+    n, (sure, doubtful, _, population, contacts) = len(anchors), testimony
+    neighbors = search.neighbors(anchors, max(NEIGHBORS, k or 0))
+    reached = neighbors.first(k) if k else _within_a_few_rows(neighbors, population)
+    pairs = np.vstack([sure, reached.pairs()[0]])
+    if k is None:
+        around = neighbors.first(_AROUND).pairs()[0]
+        # Strings that run side by side, as scan lines and trajectories do, sample a surface.
+        strings = np.median(np.maximum(contacts, np.isfinite(reached.distances).sum(axis=1))) <= 3
+        pairs = np.vstack([pairs, around if strings else _seams(neighbors, pairs)])
+        doubtful = np.vstack([doubtful, around])
+    if len(doubtful):
+        pairs = np.vstack([pairs, doubtful[within_hops(n, pairs, 3)[tuple(doubtful.T)]]])
+    return connected_graph(anchors, pairs)
+
+
+def _within_a_few_rows(neighbors: Neighbors, population: Array) -> Neighbors:
+    """Each anchor reaches out until it has passed as many rows as a row has neighbours."""
+    held = np.column_stack([population, 1 + population[neighbors.indices[:, :-1]]])
+    passed = held.cumsum(axis=1)[:, : neighbors.indices.shape[1]]
+    # On few points, wide neighbourhoods reach across layers.
+    return neighbors.without(passed >= min(8, 5 + len(population) // 700))
+
+
+def _seams(neighbors: Neighbors, pairs: Array) -> Array:
+    """Neighbours in separate parts, where those are about closest."""
+    labels, (near, distances) = label_components(len(neighbors.indices), pairs), neighbors.pairs()
+    across = labels[near[:, 0]] != labels[near[:, 1]]
+    near, distances, closest = near[across], distances[across], np.full(len(labels), np.inf)
+    np.minimum.at(closest, labels[near[:, 0]], distances)
+    return near[distances <= _SEAM * closest[labels[near[:, 0]]]]
