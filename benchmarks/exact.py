@@ -1,90 +1,89 @@
-"""The exact solver beside CSDP and cvxpy + SCS."""
+"""The exact solver beside CSDP."""
 
 import cProfile
 import os
 import subprocess
 import sys
 import tempfile
-import warnings
 
 import csdp
 import numpy as np
 from common import digits, header, isolated, load, main, peak_megabytes, row, target, timed
+from sklearn.datasets import load_digits
 
 from lsde import SDE, datasets
 from lsde.metrics import procrustes_error
 
-SCS_SECONDS = 20
 
-
-def run_lsde(X):
-    """The median of three whole fits, after compiled code is loaded."""
-    SDE(solver="patch").fit(datasets.make_s_curve(100, random_state=0)[0])
-    runs = [timed(SDE(n_neighbors=4).fit, X) for _ in range(3)]
+def run_lsde(X, tol=1e-4, repeats=5):
+    """The median of some whole fits, after compiled code is loaded."""
+    for solver in ("patch", "lowrank"):
+        SDE(solver=solver, tol=0.1).fit(datasets.make_s_curve(100, random_state=0)[0])
+    runs = [timed(SDE(n_neighbors=4, tol=tol).fit, X) for _ in range(repeats)]
     model = runs[0][1]
     figures = {"seconds": np.median([run[0] for run in runs]), "megabytes": peak_megabytes()}
     figures |= {"trace": model.certificate_.trace, "gap": model.certificate_.gap}
     return figures, model.edges_, model.solver_
 
 
-def run_scs(n, edges, lengths):
-    """The plain n x n formulation, stopped at a time limit."""
-    import cvxpy as cp
-
-    K, (i, j), unit = cp.Variable((n, n), PSD=True), edges.T, lengths.mean()
-    rods = cp.diag(K)[i] + cp.diag(K)[j] - 2 * K[i, j] == lengths / unit
-    problem = cp.Problem(cp.Maximize(cp.trace(K) / n), [rods, cp.sum(K) == 0])
-    limits = {"eps_abs": 1e-4, "eps_rel": 1e-4, "max_iters": 10**6, "time_limit_secs": SCS_SECONDS}
-    with warnings.catch_warnings(action="ignore"):
-        seconds = timed(lambda: problem.solve(cp.SCS, **limits))[0]
-    info = problem.solver_stats.extra_stats["info"]
-    figures = {"seconds": seconds, "megabytes": peak_megabytes(), "trace": problem.value * n * unit}
-    return figures | {"gap": info["gap"] / abs(info["pobj"]), "info": info}
-
-
 def peers(folder):
-    """Whole fit with k = 4 against the peers on the same edges"""
-    another = datasets.make_swiss_roll(800, n_noise_features=20, random_state=1)[0]
+    """Whole fit with k = 4 against CSDP on the same edges"""
     work = [
-        ("swiss_roll800", load(folder, "swiss_roll800")["X"], 50),
-        ("another draw", another, 50),
-        ("teapots100", load(folder, "teapots100")["X"], 0),
-        ("isomap_faces32", load(folder, "isomap_faces32")["X"], 8),
-        ("700 twos and threes", digits(folder, (2, 3), 700)[0], 2),
-        ("953 twos and threes", digits(folder, (2, 3), 953)[0], 1),
+        ("swiss_roll800", load(folder, "swiss_roll800")["X"], 1e-4, 100),
+        ("teapots100", load(folder, "teapots100")["X"], 1e-4, 0),
+        ("isomap_faces32", load(folder, "isomap_faces32")["X"], 1e-4, 15),
+        ("953 twos and threes", digits(folder, (2, 3), 953)[0], 1e-4, 10),
+        ("The same, tol = 1e-3", digits(folder, (2, 3), 953)[0], 1e-3, 20),
+        ("953 fours and nines", digits(folder, (4, 9), 953)[0], 1e-4, 10),
+        ("953 zeros and sevens", digits(folder, (0, 7), 953)[0], 1e-4, 10),
     ]
-    header("Data", "Solver", "Seconds", "Peak MB", "Gap", "Trace / n")
+    header(
+        "Data", "Solver", "Seconds", "CSDP's", "Times faster", "Gap", "CSDP's", "Peak MB", "CSDP's"
+    )
     checks = []
-    for name, X, factor in work:
-        ours, edges, solver = isolated(run_lsde, X)
+    for name, X, tol, factor in work:
+        ours, edges, solver = isolated(run_lsde, X, tol)
         lengths = ((X[edges[:, 0]].astype(float) - X[edges[:, 1]]) ** 2).sum(axis=1)
-        theirs = csdp.solve(len(X), edges, lengths)
-        scs = isolated(run_scs, len(X), edges, lengths)
-        for label, run in ((f"lsde ({solver})", ours), ("CSDP", theirs), ("SCS", scs)):
-            row(
-                name,
-                label,
-                run["seconds"],
-                run["megabytes"],
-                f"{run['gap']:.0e}",
-                f"{run['trace'] / len(X):.5g}",
-            )
-        checks.append(
-            (name, theirs["seconds"] / ours["seconds"], ours["trace"] / theirs["trace"], factor)
+        theirs = csdp.solve(len(X), edges, lengths, tol)
+        speedup, gaps = (
+            theirs["seconds"] / ours["seconds"],
+            (f"{r['gap']:.0e}" for r in (ours, theirs)),
         )
-    for name, speedup, ratio, factor in checks:
+        row(
+            name,
+            solver,
+            ours["seconds"],
+            theirs["seconds"],
+            speedup,
+            *gaps,
+            ours["megabytes"],
+            theirs["megabytes"],
+        )
+        checks.append((name, speedup, abs(ours["trace"] / theirs["trace"] - 1) / tol, factor))
+    for name, speedup, difference, factor in checks:
         if factor:
             target(f"{name}, times faster than CSDP", speedup, low=factor)
-        target(f"{name}, difference in trace", abs(ratio - 1), high=1e-3)
+        target(f"{name}, difference in trace over tol", difference, high=10)
 
 
 def large(folder):
     """Thousands of points, k = 4"""
-    for name in ("cmu_mocap86", "mammoth10k"):
-        run = isolated(run_lsde, load(folder, name)["X"])[0]
-        print(f"{name}: {run['seconds']:.2f} s")
-        target(f"{name}, gap", run["gap"], high=1e-3)
-        target(f"{name}, peak MB", run["megabytes"], high=2000)
+    work = {name: load(folder, name)["X"] for name in ("cmu_mocap86", "mammoth10k", "frey_faces")}
+    header("Data", "Solver", "Seconds", "Peak MB", "Gap")
+    for name, X in (work | {"load_digits": load_digits().data}).items():
+        run, _, solver = isolated(run_lsde, X, 1e-4, 1)
+        row(name, solver, run["seconds"], run["megabytes"], f"{run['gap']:.0e}")
+
+
+def usps(folder):
+    """All 9,298 digits, k = 4"""
+    header("tol", "Seconds", "Peak MB", "Gap")
+    runs = {tol: isolated(run_lsde, load(folder, "usps")["X"], tol, 1)[0] for tol in (1e-2, 1e-4)}
+    for tol, run in runs.items():
+        row(f"{tol:.0e}", run["seconds"], run["megabytes"], f"{run['gap']:.0e}")
+    target("gap", runs[1e-2]["gap"], high=1e-2)
+    target("seconds", runs[1e-2]["seconds"], high=300)
+    target("peak MB", runs[1e-2]["megabytes"], high=3000)
 
 
 def sheets(folder):
@@ -128,6 +127,8 @@ def startup(folder):
 
 def rates(folder):
     """Each solver's main kernel against this machine's matrix multiplication"""
+    from lsde.sdp.solvers.lowrank.lagrangian import Lagrangian
+    from lsde.sdp.solvers.lowrank.solver import STEPS
     from lsde.sdp.solvers.patch.cone import PatchCone
     from lsde.sdp.solvers.patch.tree import build_tree, factor_flops
     from lsde.sdp.solvers.schur import SchurComplement
@@ -136,35 +137,34 @@ def rates(folder):
         A = np.ones((3000, 3000), dtype)
         return 2 * 3000**3 / min(timed(np.matmul, A, A)[0] for _ in range(3))
 
-    def seconds_per_call(method, X):
-        model, profile = SDE(n_neighbors=4).fit(X), cProfile.Profile()
+    def seconds_per_call(method, X, solver):
+        model, profile = SDE(n_neighbors=4, solver=solver).fit(X), cProfile.Profile()
         profile.runcall(model.fit, X)
         [entry] = (entry for entry in profile.getstats() if entry.code is method.__code__)
-        return entry.totaltime / entry.callcount, model.edges_
+        return entry.totaltime / entry.callcount, model
 
     double, single = peak(np.float64), peak(np.float32)
     print(f"matrix multiplication: {double / 1e9:.0f} GFlop/s, {single / 1e9:.0f} in single\n")
     header("Kernel", "Data", "GFlop/s", "Share")
     for name in ("swiss_roll800", "isomap_faces32"):
         X = load(folder, name)["X"]
-        seconds, edges = seconds_per_call(PatchCone.factor, X)
-        tree = build_tree(len(X), edges, np.inf)
+        seconds, model = seconds_per_call(PatchCone.factor, X, "patch")
+        tree = build_tree(len(X), model.edges_, np.inf)
         rate = factor_flops(tree.members, tree.separator).sum() / seconds
         row("patch: assemble and factor", name, rate / 1e9, f"{rate / double:.0%}")
-    seconds, edges = seconds_per_call(SchurComplement.factor, digits(folder, (2, 3), 700)[0])
-    rate = len(edges) ** 3 / 3 / seconds
-    row("dense: assemble and factor", "700 digits", rate / 1e9, f"{rate / single:.0%} of single")
-    X = datasets.make_swiss_roll(400, n_noise_features=20, random_state=0)[0]
-    edges = SDE(n_neighbors=4).fit(X).edges_
-    info = run_scs(400, edges, ((X[edges[:, 0]] - X[edges[:, 1]]) ** 2).sum(axis=1))["info"]
-    rate = 13 / 3 * 400**3 * info["iter"] / (info["cone_time"] / 1000)
-    row(
-        "SCS: project onto the cone, at 13 n^3 / 3",
-        "400-point roll",
-        rate / 1e9,
-        f"{rate / double:.0%}",
+    seconds, model = seconds_per_call(
+        SchurComplement.factor, digits(folder, (2, 3), 700)[0], "dense"
     )
+    rate = len(model.edges_) ** 3 / 3 / seconds
+    row("dense: assemble and factor", "700 digits", rate / 1e9, f"{rate / single:.0%} of single")
+    seconds, model = seconds_per_call(Lagrangian.iterate, digits(folder, (2, 3), 953)[0], "lowrank")
+    # Each edge and column costs 6 flops in the gradient and 6 in the line search, from 6 loads.
+    entries = (
+        STEPS * len(model.edges_) * np.linalg.matrix_rank(model.kernel(), rtol=1e-12) / seconds
+    )
+    share = f"{12 * entries / single:.0%} of single; {24 * entries / 1e9:.0f} GB/s from cache"
+    row("low rank: descent", "953 digits", 12 * entries / 1e9, share)
 
 
 if __name__ == "__main__":
-    main(__doc__, peers, large, sheets, startup, rates)
+    main(__doc__, peers, large, usps, sheets, startup, rates)

@@ -7,6 +7,8 @@ from common import header, main, row, timed
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel, datasets
 from lsde.sdp.choice import choose_solver
+from lsde.sdp.problem import Rods
+from lsde.sdp.solvers.base import Stopping
 
 
 def streamed(X):
@@ -41,7 +43,8 @@ def growth(folder):
             predicted = ""
             if isinstance(model, SDE):
                 points, edges = np.unique(model.edges_, return_inverse=True)
-                predicted = f"{choose_solver(len(points), edges, model.solver_).operations:.1e}"
+                solver = choose_solver(len(points), edges, model.solver_, Rods(), Stopping(1e-4))
+                predicted = f"{solver.operations:.1e}"
             row(name, f"{n:,}", seconds, peak / 1e6, predicted)
 
 

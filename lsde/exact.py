@@ -11,6 +11,7 @@ from lsde.fitting.result import FitResult, FittedMap
 from lsde.fitting.sample import Sample, gather_points, prepare_sample
 from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import unfold
+from lsde.graph.edges import clique_pairs, connected_graph
 from lsde.graph.points import Metric, Points
 
 _PROBE_ROWS = 6000
@@ -54,8 +55,18 @@ def _refuse_early(X: Rows, metric: Metric, settings: Settings) -> None:
         refuse_wide_cliques(n, settings)
     if n > 3 * _PROBE_ROWS and metric != "precomputed":
         probe = prepare_sample(gather_points(X, np.arange(_PROBE_ROWS), metric, settings), settings)
-        try:
-            neighborhood_graph(probe, settings)[1].check_limits(settings.stop)
-        except ProblemTooLargeError as error:
-            message = f"Even the first {_PROBE_ROWS:,} of the {n:,} rows are too many. {error}"
-            raise ProblemTooLargeError(message) from None
+        graph = connected_graph(
+            probe.points, clique_pairs(probe.neighbors.first(settings.n_neighbors or 4))
+        )
+        solver, growth = settings.solver_for(graph), (n / _PROBE_ROWS) ** 2
+        # On a wide graph, the dense factor of the proof grows with the square of the points.
+        operations = solver.operations * solver.iterations
+        if not solver.allowed or (
+            solver.wide
+            and (8.0 * n**2 > limits.MEMORY_BYTES or operations * growth > limits.OPERATIONS)
+        ):
+            raise ProblemTooLargeError(
+                f"Judged by the first {_PROBE_ROWS:,} rows, an exact solve on all {n:,} is "
+                f"predicted to need over {8e-9 * n**2:,.1f} GB of memory or "
+                f"{operations * growth:.1e} operations, which is past lsde.limits. Use LandmarkSDE."
+            )

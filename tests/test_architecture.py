@@ -7,7 +7,7 @@ import lsde
 
 PACKAGE = Path(lsde.__file__).parent
 LAYERS = [
-    {"arrays", "compiler", "exceptions", "limits"},
+    {"arrays", "compiler", "simd", "exceptions", "limits"},
     {"inputs", "weights"},
     {"parallel", "io", "base_kernels"},
     {"sdp"},

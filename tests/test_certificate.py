@@ -24,7 +24,7 @@ def fit_and_check(model, X):
     return model.certificate_
 
 
-@pytest.mark.parametrize("solver", ["patch", "dense"])
+@pytest.mark.parametrize("solver", ["patch", "dense", "lowrank"])
 @pytest.mark.parametrize("mode", MODES)
 @given(
     seed=st.integers(0, 10**6),
@@ -34,7 +34,7 @@ def fit_and_check(model, X):
     C=st.sampled_from([20, 1e3, 1e6, 1e12, np.inf]),
     loss=st.sampled_from(["squared", "absolute"]),
     constraints=st.sampled_from(["equality", "inequality"]),
-    max_iter=st.sampled_from([3, 8, None]),
+    max_iter=st.sampled_from([3, 8, 150]),
 )
 def test_small_problems(mode, solver, seed, n, columns, k, **parameters):
     fit_and_check(MODES[mode](n_neighbors=k, solver=solver, **parameters), cloud(n, columns, seed))

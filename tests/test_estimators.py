@@ -136,11 +136,11 @@ def test_bad_parameters_are_named(make, name, value):
 
 def test_large_problems_are_refused_with_a_prediction_and_a_remedy():
     with pytest.raises(ProblemTooLargeError, match=r"predicted.*GB.*LandmarkSDE"):
-        SDE(n_neighbors=5).fit(np.random.default_rng(0).normal(size=(6000, 50)))
+        SDE(n_neighbors=5, solver="dense").fit(np.random.default_rng(0).normal(size=(6000, 50)))
     with pytest.raises(ProblemTooLargeError, match="LandmarkSDE"):
         SDE().fit(np.broadcast_to(1.0, (10**7, 3)))
-    with pytest.raises(ProblemTooLargeError, match=r"first 6,000 of the 20,000.*LandmarkSDE"):
-        SDE().fit(np.random.default_rng(0).normal(size=(20_000, 50)))
+    with pytest.raises(ProblemTooLargeError, match=r"first 6,000 rows.*40,000.*LandmarkSDE"):
+        SDE().fit(np.random.default_rng(0).normal(size=(40_000, 50)))
     with pytest.raises(ProblemTooLargeError, match="Lower n_neighbors"):
         SDE(n_neighbors=5000).fit(roll(10_000))
     with pytest.raises(ProblemTooLargeError, match="scs"):
@@ -240,3 +240,24 @@ def test_writing_into_an_attribute_changes_nothing(make):
     for array in arrays:
         array[...] = 0
     assert pickle.dumps(model) == before
+
+
+def test_a_damaged_or_stale_cache_is_compiled_again(tmp_path):
+    shutil.copytree(
+        Path(lsde.__file__).parent, tmp_path / "lsde", ignore=lambda *_: ["__pycache__"]
+    )
+    code = (
+        "import numpy, scipy.sparse as s; from lsde.sdp import substitution as m;"
+        "z = m.substitute(s.csr_array([[0.0, 2], [0, 0]]), numpy.ones(2), False);"
+        "print(z[0], sum(m._substitute.stats.cache_hits.values()))"
+    )
+
+    def result_and_hits():
+        return run_python("-c", code, cwd=tmp_path).split()
+
+    assert [result_and_hits(), result_and_hits()] == [["3.0", "0"], ["3.0", "1"]]
+    (tmp_path / "lsde" / "simd.py").write_text("# code that a pass may hold has changed")
+    assert result_and_hits() == ["3.0", "0"]
+    [index] = tmp_path.rglob("*.nbi")
+    index.write_bytes(b"")
+    assert result_and_hits() == ["3.0", "0"]

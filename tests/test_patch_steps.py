@@ -37,6 +37,9 @@ class Plain:
         # One matrix from all the x to the entries of all the Gram matrices.
         self.to_grams = block_diag(*(self._gram_map(size) for size in patches["size"]))
         self.orders = patches["size"] - 1
+        self.entries = np.concatenate(
+            [p["matrix"] + np.arange((p["size"] - 1) ** 2) for p in patches]
+        )
 
     @staticmethod
     def _gram_map(size):
@@ -90,11 +93,11 @@ def test_directions_and_steps_are_newtons(parts):
         layout.edge_pairs,
     )
     cone.start(3.0, 7.0)
-    for G, Z in zip(plain.blocks(cone._G), plain.blocks(cone._Z)):
+    for G, Z in zip(plain.blocks(cone._G[plain.entries]), plain.blocks(cone._Z[plain.entries])):
         np.testing.assert_allclose(G @ Z, 7 * np.eye(len(G)), atol=1e-12)
     for _ in range(3):
         theta, weights, residual = rng.uniform(0.1, 2, (3, len(edges)))
-        G, Z = plain.blocks(plain.to_grams @ cone.snapshot()), plain.blocks(cone._Z.copy())
+        G, Z = plain.blocks(plain.to_grams @ cone.snapshot()), plain.blocks(cone._Z[plain.entries])
         inverses = [np.linalg.inv(g) for g in G]
         H = plain.to_grams.T @ block_diag(*map(np.kron, Z, inverses)) @ plain.to_grams
         H[on_edges, on_edges] += 1 / theta
@@ -110,7 +113,9 @@ def test_directions_and_steps_are_newtons(parts):
             dG = plain.blocks(plain.to_grams @ dx)
             dZ = [aim - z - z @ dg @ inverse for aim, z, dg, inverse in zip(aims, Z, dG, inverses)]
             dZ = [(dz + dz.T) / 2 for dz in dZ]
-            np.testing.assert_allclose(cone._dZ, np.concatenate(dZ, axis=None), atol=1e-7)
+            np.testing.assert_allclose(
+                cone._dZ[plain.entries], np.concatenate(dZ, axis=None), atol=1e-7
+            )
             for found, now, change in (primal, G, dG), (dual, Z, dZ):
                 longest = 1 / max(-eigh(d, m)[0][0] for m, d in zip(now, change))
                 assert 0.79 * min(longest, 1.125) < found < longest
@@ -148,7 +153,8 @@ def test_compiled_code_stays_in_bounds(tmp_path):
         "X = lsde.datasets.make_s_curve(900, random_state=0)[0]\n"
         "with threadpoolctl.threadpool_limits(2):\n"
         "  for n, k in (2, 1), (9, 8), (40, 1), (60, 9), (400, 4):\n"
-        "    lsde.SDE(1, n_neighbors=k, solver='patch').fit(X[:n]).kernel()\n"
+        "    for solver in 'patch', 'lowrank':\n"
+        "      lsde.SDE(1, n_neighbors=k, solver=solver, max_iter=4).fit(X[:n]).kernel()\n"
         "from lsde.sdp.solvers.patch import passes, layout\n"
         "patches = numpy.zeros(1, layout.PATCH); patches['size'] = 3\n"
         "try: passes.grams(patches, numpy.ones(2), numpy.ones(4))\n"

@@ -23,11 +23,11 @@ def test_known_optima(real, name, constraints, optimum):
     assert model.certificate_.trace / len(X) == pytest.approx(optimum, rel=1e-3)
 
 
-def test_digits_go_to_the_dense_solver(real):
+def test_digits_go_to_the_low_rank_solver(real):
     usps = real("usps")
-    model = SDE(n_neighbors=4, tol=5e-4).fit(usps["X"][np.isin(usps["y"], [2, 3])][:953])
-    assert model.solver_ == "dense"
-    assert model.certificate_.trace / 953 == pytest.approx(475.9, rel=1e-3)
+    model = SDE(n_neighbors=4).fit(usps["X"][np.isin(usps["y"], [2, 3])][:953])
+    assert model.solver_ == "lowrank"
+    assert model.certificate_.trace / 953 == pytest.approx(475.95, rel=1e-4)
 
 
 @pytest.mark.parametrize("name", ["cmu_mocap86", "mammoth10k"])

@@ -23,7 +23,7 @@ from lsde import SDE, datasets
 from lsde.sdp.laplacian import connectivity, proven_connectivity
 from lsde.sdp.solvers import interior_point, schur
 
-SOLVERS = "patch", "dense", "scs"
+SOLVERS = "patch", "dense", "lowrank", "scs"
 CUBE = [(i, j) for i, j in combinations(range(16), 2) if (i ^ j).bit_count() == 1]
 KNOWN = {
     "pair": (2, [(0, 1)], 1 / 2),
@@ -111,7 +111,7 @@ def test_a_short_solve_warns_and_says_so(solver, max_iter):
     assert_certificate_is_true(model, roll(100))
 
 
-@pytest.mark.parametrize("solver", ["patch", "dense"])
+@pytest.mark.parametrize("solver", ["patch", "dense", "lowrank"])
 def test_an_unreachable_tolerance_returns_the_best_point(solver):
     with pytest.warns(ConvergenceWarning, match="stalled.*Double precision.*raise tol"):
         model = SDE(n_neighbors=4, solver=solver, tol=1e-15).fit(cloud(40))
@@ -155,7 +155,7 @@ def test_the_eigenvalue_proof_never_overstates(seed, scale):
 
 def test_the_spectrum_finds_repeated_eigenvalues():
     edges = [(i, i ^ (1 << bit)) for i in range(256) for bit in range(8)]
-    model = SDE(metric="precomputed").fit(unit_graph(256, edges))
+    model = SDE(metric="precomputed", solver="dense").fit(unit_graph(256, edges))
     np.testing.assert_allclose(model.eigenvalues_[:8], 64, rtol=1e-3)
     assert model.eigenvalues_[8] < 0.01
     assert model.intrinsic_dimension_ == 8

@@ -20,7 +20,8 @@ class SDE(LazyOutput, Embedder):
 
     and the embedding is kernel PCA of K (Weinberger, Sha and Saul, 2004). An iteration costs about
     c^5 / 4 operations for each point eliminated from a patch of c points, or m^3 / 3 for m edges if
-    that is less. Memory grows as c^3 a point, or m^2.
+    that is less. Memory grows as c^3 a point, or m^2. On a wide graph the low-rank solver takes
+    m r operations a step at rank r, and n^2 memory for its proof.
 
     Parameters
     ----------
@@ -40,12 +41,13 @@ class SDE(LazyOutput, Embedder):
     metric : str or callable, default="euclidean"
         A scikit-learn metric, or "precomputed" for unsquared distances. The stored entries of a
         sparse matrix of distances are exactly the edges.
-    solver : {"auto", "patch", "dense", "scs"}, default="auto"
-        "auto" chooses between the first two by predicted cost.
+    solver : {"auto", "patch", "dense", "lowrank", "scs"}, default="auto"
+        "auto" takes the cheapest of the first three by predicted cost, and another if it falls
+        short.
     tol : float, default=1e-4
         The relative duality gap to prove.
     max_iter : int or None, default=None
-        None allows 150 interior-point iterations, or 50,000 of SCS.
+        None allows 150 interior-point iterations, 3,000 low-rank ones, or 50,000 of SCS.
     neighbor_search : {"auto", "exact", "approximate"}, default="auto"
         "approximate" uses pynndescent, for Euclidean and cosine metrics, in ``fit`` only.
     n_jobs : int or None, default=None

@@ -31,7 +31,7 @@ def settings_from(p: Parameters) -> Settings:
         n_neighbors=count(p, "n_neighbors", 1, "auto"),
         rods=Rods(C, choice(p, "loss", "squared", "absolute"), C if equality else 0.0),
         robust=choice(p, "robust", False, True),
-        solver=choice(p, "solver", "auto", "patch", "dense", "scs"),
+        solver=choice(p, "solver", "auto", "patch", "dense", "lowrank", "scs"),
         stop=Stopping(positive(p, "tol"), count(p, "max_iter", 1, None)),
         neighbor_search=choice(p, "neighbor_search", "auto", "exact", "approximate"),
         seed=_seed(p["random_state"]),

@@ -8,10 +8,9 @@ from lsde.fitting.sample import Sample
 from lsde.fitting.settings import Settings
 from lsde.graph.cracks import stitches, without_shortcuts
 from lsde.graph.edges import Graph, clique_pairs, connected_graph
-from lsde.sdp.choice import choose_solver
 from lsde.sdp.solvers.base import Solver
 
-_EFFORT = 1e10  # per iteration: what n_neighbors="auto" will spend
+_EFFORT = 2.5e11  # what n_neighbors="auto" will spend
 _FEWEST, _MOST = 4, 8
 
 
@@ -22,7 +21,7 @@ def neighborhood_graph(
     if not points.complete:
         graph = connected_graph(points, points.known_pairs())
     elif k is None:
-        graph, solver = _automatic_graph(sample, budget)
+        graph, solver = _automatic_graph(sample, settings, budget)
         if settings.solver == "auto":
             return graph, solver
     else:
@@ -30,7 +29,7 @@ def neighborhood_graph(
         if 1 < n <= k:
             warn(f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}.")
         graph = connected_graph(points, clique_pairs(sample.neighbors.first(k)))
-    return graph, choose_solver(n, graph.edges, settings.solver if n > 1 else "dense", budget)
+    return graph, settings.solver_for(graph, budget)
 
 
 def refuse_wide_cliques(n: int, settings: Settings) -> None:
@@ -54,11 +53,11 @@ def _allowance(n: int, k: int, bare_effort: float) -> float:
     return generous if k == 5 else max(generous, 8 * bare_effort)
 
 
-def _automatic_graph(sample: Sample, budget: float) -> tuple[Graph, Solver]:
+def _automatic_graph(sample: Sample, settings: Settings, budget: float) -> tuple[Graph, Solver]:
     """The firmest graph that is affordable, without shortcuts and with its cracks stitched."""
     points, neighbors, n = sample.points, sample.neighbors, len(sample.points)
     bare = connected_graph(points, clique_pairs(neighbors.first(_FEWEST)))
-    fallback = choose_solver(n, bare.edges, "auto", budget)
+    fallback = settings.solver_for(bare, budget, "auto")
     if fallback.effort > 20 * _EFFORT:
         return bare, fallback
     # On few points, wide neighbourhoods lock the curvature in.
@@ -68,6 +67,6 @@ def _automatic_graph(sample: Sample, budget: float) -> tuple[Graph, Solver]:
         pairs = clique_pairs(safe.first(k))
         graph = connected_graph(points, np.vstack([pairs, stitches(points, neighbors, pairs)]))
         allowed = _allowance(n, k, fallback.effort)
-        if (chosen := choose_solver(n, graph.edges, "auto", allowed)).effort <= allowed:
+        if (chosen := settings.solver_for(graph, allowed, "auto")).effort <= allowed:
             return graph, chosen
     return bare, fallback

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from lsde import limits
+from lsde.graph.edges import Graph
 from lsde.graph.neighbors import Search
 from lsde.parallel.workers import Workers
+from lsde.sdp.choice import choose_solver
 from lsde.sdp.problem import Rods
-from lsde.sdp.solvers.base import Stopping
+from lsde.sdp.solvers.base import Solver, Stopping
 
 SPECTRUM_SIZE = 10  # eigenvalues reported, at the least
 
@@ -36,6 +40,11 @@ class Settings:
     @property
     def exact_search(self) -> Search:
         return Search("exact", self.seed, self.workers)
+
+    def solver_for(self, graph: Graph, budget: float = np.inf, name: str | None = None) -> Solver:
+        return choose_solver(
+            graph.n, graph.edges, name or self.solver, self.rods, self.stop, budget
+        )
 
     @property
     def anchor_cap(self) -> int:

@@ -22,6 +22,8 @@ from lsde.sdp.solvers.base import Solver
 from lsde.spectrum import intrinsic_dimension, principal_coordinates
 
 SOFTENED_C = 1e4
+_EFFORT_A_MINUTE = 3e12  # on two cores
+_LONG_EFFORT = 1.5 * _EFFORT_A_MINUTE
 _FINEST_TOL = 1e-9  # rounding in the edge weights keeps most proofs from going further
 
 
@@ -74,7 +76,13 @@ def unfold(
 ) -> Unfolding:
     if graph.n == 1:
         return _single_point(rows, settings)
-    solver.check_limits(settings.stop)
+    solver.check_limits()
+    if solver.effort > _LONG_EFFORT and solver.name != "scs":
+        warn(
+            f"The exact solve on {graph.n:,} points may take about "
+            f"{solver.effort / _EFFORT_A_MINUTE:.0f} minutes. Raise tol or use LandmarkSDE to wait "
+            "less; verbose=True shows progress."
+        )
     if graph.parts.any():
         warn(
             f"The neighbour graph has {len(np.unique(graph.parts))} separate parts. They were "
@@ -83,9 +91,9 @@ def unfold(
             DisconnectedGraphWarning,
         )
     rods = settings.rods if points.euclidean else _rods_for_any_lengths(graph, settings.rods)
-    problem = Problem.from_graph(graph.n, graph.edges, graph.distances**2, rods)
+    problem = Problem.from_graph(graph.n, graph.edges, graph.distances**2, rods, solver.wide)
     with progress("Solving", None, settings.workers.verbose) as advance:
-        solution = solver.solve(problem, settings.stop, lambda state: advance(gap=state.gap))
+        solution = solver.solve(problem, lambda state: advance(gap=state.gap))
     if solution.certificate.status != Status.OPTIMAL:
         warn(_shortfall(solution, settings), ConvergenceWarning)
     connectivity = problem.softness[0] / problem.scale[0] ** 2 * problem.scale.mean()

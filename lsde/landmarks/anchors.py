@@ -8,17 +8,16 @@ from lsde.arrays import Array, Rows
 from lsde.exceptions import warn
 from lsde.fitting.sample import Sample, gather_points
 from lsde.fitting.settings import Settings
-from lsde.graph.edges import Graph
+from lsde.graph.edges import Graph, within_hops
 from lsde.graph.points import Metric, Points
 from lsde.landmarks.census import take_census
 from lsde.landmarks.spreading import nearest_of, recentre, spread
-from lsde.landmarks.witness import anchor_graph, weigh_testimony
+from lsde.landmarks.witness import anchor_graph, unresolved_cells, weigh_testimony
 
 FEWEST_ANCHORS = 1000  # unless there are fewer rows
 _FIRST_ANCHORS = 2500  # at most; more are added only where they are needed
 _ROWS_PER_ANCHOR = 2
 _BY_CHANCE = 0.005  # share of the cells that may look unresolved when none is
-_GROWTH = 2  # new anchors for each unresolved cell
 _MOST_PASSES = 10
 
 
@@ -47,17 +46,20 @@ def choose_anchors(
         anchors = pool.take(chosen)
         census = take_census(X, counted, anchors, cover, settings.workers)
         testimony = weigh_testimony(anchors, census)
-        hollow = testimony.hollow
         # A few far rows are strays, unless they are all that the cell has.
         deep = np.flatnonzero(census.uncovered >= census.population.clip(1, 3))
-        cells = np.union1d(hollow, deep)
-        count = min(len(chosen) + _GROWTH * len(cells), settings.anchor_cap)
+        cells = np.union1d(unresolved_cells(testimony), deep)
         if len(cells) <= _BY_CHANCE * len(chosen):
             break
+        # A fold that shows in one cell is as near to those around it.
+        around = np.flatnonzero(within_hops(len(chosen), testimony.doubtful, 2)[cells].sum(axis=0))
+        count = min(len(chosen) + len(cells) + len(around), settings.anchor_cap)
         if count == len(chosen) or passes == _MOST_PASSES:
-            _warn_if_folded(len(hollow) / max(1, len(census.pairs)), len(chosen), settings)
+            _warn_if_folded(
+                len(testimony.hollow) / max(1, len(census.pairs)), len(chosen), settings
+            )
             break
-        drawn, before = census.rows_drawn(cells), rows[chosen]
+        drawn, before = census.rows_drawn(around), rows[chosen]
         rows = np.union1d(rows, drawn)
         pool = gather_points(X, rows, metric, settings)
         chosen = spread(

@@ -30,7 +30,7 @@ def unfold_factorized(anchors: Anchors, order: Array, settings: Settings) -> Unf
     skeleton = cell_graph(points, graph, support)
     Q = _reconstruction(points.take(support), skeleton, count)
     rods = replace(settings.rods, shrink_C=min(settings.rods.shrink_C, _SHRINK_C))
-    solver = FactorizedSolver(Q)
+    solver = FactorizedSolver(Q, settings.stop)
     unfolding = unfold(
         skeleton, solver, rows[support], points.take(support), replace(settings, rods=rods)
     )

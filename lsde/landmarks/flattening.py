@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from lsde.arrays import Array, slices
+from lsde.graph.components import label_components
 from lsde.graph.edges import Graph
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
@@ -24,10 +25,11 @@ def flatten(points: Points, graph: Graph, near: Neighbors, dimension: int) -> Ar
     members = np.where(present, np.hstack([own, near.indices]), own)
     distances = np.where(present, np.pad(near.distances, ((0, 0), (1, 0))), 0)
     local = plane_coordinates(points.gram(points.rows, members, distances), present, dimension)
-    roots = np.unique(graph.parts, return_index=True)[1]
+    # Nearest neighbours may fall into more pieces than the graph does, and each needs a pin.
+    pairs = near.pairs()[0]
+    roots = np.unique(label_components(n, pairs), return_index=True)[1]
     turns = _agreeing_turns(graph.inner_edges, np.where(present, members, -1 - own), local, roots)
     offsets = (local @ turns)[:, 1:][present[:, 1:]]
-    pairs = near.pairs()[0]
     loads = np.zeros((n, dimension))
     np.add.at(loads, pairs[:, 1], offsets)
     np.subtract.at(loads, pairs[:, 0], offsets)

@@ -17,12 +17,11 @@ from lsde.landmarks.cells import cell_graph, cells_of
 from lsde.landmarks.interpolation import interpolate
 from lsde.landmarks.refinement import refine
 from lsde.outliers.screen import Screen
-from lsde.sdp.choice import choose_solver
 from lsde.spectrum import intrinsic_dimension
 
 EXACT_UP_TO = 500  # points; with no more than this, landmarks save nothing
 _LANDMARKS = 125, 1000  # the fewest and the most that n_landmarks="auto" starts from
-_EFFORT = 3e9  # per iteration: what n_landmarks="auto" will spend
+_EFFORT = 6e10  # what n_landmarks="auto" will spend
 _FACTOR = 4  # points of one level for each of the next coarser
 
 
@@ -54,12 +53,12 @@ def _unfold_landmarks(anchors: Anchors, order: Array, settings: Settings) -> Unf
     while True:
         skeleton = cell_graph(points, graph, order[:count])
         budget = np.inf if settings.n_landmarks else _EFFORT
-        solver = choose_solver(skeleton.n, skeleton.edges, "auto", budget)
+        solver = settings.solver_for(skeleton, budget, "auto")
         if solver.effort <= budget:
             break
         count = int(0.8 * count)
     if settings.solver != "auto":
-        solver = choose_solver(skeleton.n, skeleton.edges, settings.solver)
+        solver = settings.solver_for(skeleton)
     if not points.complete:  # path lengths stand in for distances, and fit no configuration
         settings = replace(settings, rods=settings.rods.at_most(SOFTENED_C))
     landmarks = order[:count]

@@ -12,7 +12,6 @@ from lsde.fitting.settings import Settings
 from lsde.graph.edges import connected_graph
 from lsde.graph.points import Metric
 from lsde.landmarks.cells import cell_graph
-from lsde.sdp.choice import choose_solver
 
 _PROBES = 625, 2500, 10_000  # landmarks
 
@@ -31,10 +30,8 @@ def refuse_too_many_landmarks(X: Rows, metric: Metric, settings: Settings) -> No
     graph = connected_graph(sample.points, sample.neighbors.first(8).pairs()[0])
     order, costs = farthest_points(graph, _PROBES[-1]), []
     for count in _PROBES:
-        solver = choose_solver(
-            count, cell_graph(sample.points, graph, order[:count]).edges, settings.solver
-        )
-        costs.append([solver.bytes, solver.operations * solver.expected_iterations(settings.stop)])
+        solver = settings.solver_for(cell_graph(sample.points, graph, order[:count]))
+        costs.append([solver.bytes, solver.operations * solver.iterations])
     steps = np.log(_PROBES) - np.log(asked)
     memory, operations = np.exp(np.polynomial.polynomial.polyfit(steps, np.log(costs), 2)[0])
     if memory > limits.MEMORY_BYTES or operations > limits.OPERATIONS:

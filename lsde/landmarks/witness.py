@@ -13,6 +13,8 @@ from lsde.landmarks.census import Census
 
 _OFF_THE_DATA = 0.15  # of an edge's length; a chord over 70 degrees of a bend sags as much
 _AROUND = 8  # evenly spread points on a sheet have up to this many next to them
+_POPULOUS = 10
+_STRING = 3  # contacts; a cell of a sheet has more
 _SEAM = 1.5
 _WEAK = 0.05  # share of a cell's rows that must witness a sure edge
 
@@ -21,6 +23,7 @@ class Testimony(NamedTuple):
     """What the rows say of pairs of anchors."""
 
     sure: Array  # several rows lie between them
+    likely: Array  # one or two do; that is believed of anchors that are next to each other
     doubtful: Array  # some row lies near both; that is believed if a short path agrees
     hollow: Array  # no row is near their middle, so they span a fold or cut a bend
     population: Array  # of each anchor's cell
@@ -35,38 +38,66 @@ def weigh_testimony(anchors: Points, census: Census) -> Testimony:
     squared = anchors.between(*pairs.T) ** 2
     to_middle = census.approach / 2 - squared / 4  # squared, by Apollonius's theorem
     spacing = np.where(population >= census.closest.shape[1], census.closest[:, -1], np.inf)
-    filled = to_middle <= np.maximum(_OFF_THE_DATA**2 * squared, spacing[pairs].sum(axis=1) ** 2)
-    strong = census.witnesses >= np.maximum(2, _WEAK * np.sqrt(population[pairs].prod(axis=1)))
-    doubtful = np.vstack([pairs[~(strong & filled)], offered])
-    contacts = np.bincount(pairs.ravel(), minlength=n)
-    return Testimony(
-        pairs[strong & filled], doubtful, pairs[strong & ~filled], population, contacts
+    # Trusting an edge goes by the finer spacing of its ends, and condemning it by both.
+    filled, plausible = (
+        to_middle <= np.maximum(_OFF_THE_DATA**2 * squared, allowed**2)
+        for allowed in (2 * spacing[pairs].min(axis=1), spacing[pairs].sum(axis=1))
     )
+    strong = census.witnesses >= np.maximum(2, _WEAK * np.sqrt(population[pairs].prod(axis=1)))
+    sure, likely, hollow = (
+        pairs[strong & filled],
+        pairs[~strong & filled],
+        pairs[strong & ~plausible],
+    )
+    contacts = np.bincount(pairs.ravel(), minlength=n)
+    return Testimony(sure, likely, np.vstack([pairs, offered]), hollow, population, contacts)
+
+
+def unresolved_cells(testimony: Testimony) -> Array:
+    """The ends of hollow edges, and of doubtful ones that no short path explains.
+
+    The second kind comes well before any false edge does, so it leaves a margin.
+    """
+    sure, likely, doubtful, hollow, population, contacts = testimony
+    # Few rows leave cracks, and strings may run side by side; neither is a fold.
+    pairs = doubtful[((population >= _POPULOUS) & (contacts > _STRING))[doubtful].all(axis=1)]
+    if len(pairs):
+        pairs = pairs[~within_hops(len(population), np.vstack([sure, likely]), 3)[tuple(pairs.T)]]
+    return np.union1d(hollow, pairs)
 
 
 def anchor_graph(anchors: Points, testimony: Testimony, k: int | None, search: Search) -> Graph:
     """The witnessed edges, completed where cells hold too few rows to witness them all."""
-    n, (sure, doubtful, _, population, contacts) = len(anchors), testimony
+    n, (sure, likely, doubtful, _, population, contacts) = len(anchors), testimony
     neighbors = search.neighbors(anchors, max(NEIGHBORS, k or 0))
     reached = neighbors.first(k) if k else _within_a_few_rows(neighbors, population)
-    pairs = np.vstack([sure, reached.pairs()[0]])
+    likely = likely[
+        (neighbors.first(_AROUND).indices[likely] == likely[:, ::-1, None]).any(axis=(1, 2))
+    ]
+    pairs = np.vstack([sure, likely, reached.pairs()[0]])
     if k is None:
         around = neighbors.first(_AROUND).pairs()[0]
         # Strings that run side by side, as scan lines and trajectories do, sample a surface.
-        strings = np.median(np.maximum(contacts, np.isfinite(reached.distances).sum(axis=1))) <= 3
+        strings = (
+            np.median(np.maximum(contacts, np.isfinite(reached.distances).sum(axis=1))) <= _STRING
+        )
         pairs = np.vstack([pairs, around if strings else _seams(neighbors, pairs)])
         doubtful = np.vstack([doubtful, around])
-    if len(doubtful):
+    for _ in range(
+        2 if len(doubtful) else 0
+    ):  # the second time, cracks close further from their tips
         pairs = np.vstack([pairs, doubtful[within_hops(n, pairs, 3)[tuple(doubtful.T)]]])
     return connected_graph(anchors, pairs)
 
 
 def _within_a_few_rows(neighbors: Neighbors, population: Array) -> Neighbors:
-    """Each anchor reaches out until it has passed as many rows as a row has neighbours."""
-    held = np.column_stack([population, 1 + population[neighbors.indices[:, :-1]]])
-    passed = held.cumsum(axis=1)[:, : neighbors.indices.shape[1]]
+    """Each anchor reaches out until it has passed as many rows as a row has neighbours.
+
+    Only about half of a cell's rows lie on the near side of its anchor.
+    """
+    passed = population[:, None] / 2 + (1 + population[neighbors.indices] / 2).cumsum(axis=1)
     # On few points, wide neighbourhoods reach across layers.
-    return neighbors.without(passed >= min(8, 5 + len(population) // 700))
+    return neighbors.without(passed > min(8, 5 + len(population) // 700))
 
 
 def _seams(neighbors: Neighbors, pairs: Array) -> Array:

@@ -82,7 +82,7 @@ def certify(
     """
     width = float(np.clip(tol / 200, *_PROOF_WIDTHS))
     measure = least_eigenvalue or partial(
-        proven_connectivity, problem.n, problem.edges, width=width
+        proven_connectivity, problem.n, problem.edges, width=width, wide=problem.wide
     )
     weights, bound = _prove_bound(problem, weights, measure, width)
     if _rounding_matters(problem, primal, tol):

@@ -1,52 +1,97 @@
-"""Choose a solver by its predicted cost."""
+"""Choose a solver by its predicted cost, and fall back on another if it falls short."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from lsde import limits
 from lsde.arrays import Array
 from lsde.sdp.certificate import Status
-from lsde.sdp.problem import Problem
-from lsde.sdp.solution import Callback, Solution
+from lsde.sdp.problem import Problem, Rods
+from lsde.sdp.solution import Callback, Iteration, Solution
 from lsde.sdp.solvers.base import Solver, Stopping, too_large
 from lsde.sdp.solvers.dense import DenseSolver
+from lsde.sdp.solvers.lowrank.solver import LowRankSolver
 
-_COMPILE_ABOVE = 7e8  # below this the dense solver is done before compiled code would have loaded
+_COMPILE_ABOVE = 7e9  # below this effort the dense solver is done before compiled code would load
+_OVERDUE = 3
 
 
-def choose_solver(n: int, edges: Array, name: str, budget: float = np.inf) -> Solver:
-    """The solver named, or the cheapest. The search for a patch tree gives up at ``budget``."""
+def choose_solver(
+    n: int, edges: Array, name: str, rods: Rods, stop: Stopping, budget: float = np.inf
+) -> Solver:
+    """The solver named, or the cheapest. No patch tree is sought beyond the effort ``budget``."""
     if name == "scs":
         from lsde.sdp.solvers.scs import SCSSolver
 
-        return SCSSolver(n)
-    if name == "dense":
-        return DenseSolver(n, edges)
+        return SCSSolver(n, stop)
+    if name == "dense" or n == 1:
+        return DenseSolver(n, edges, stop)
+    if name == "lowrank":
+        return LowRankSolver(n, edges, rods, stop)
     if name == "patch":
-        if (patch := _patch_solver(n, edges, np.inf)) is None:
+        if (patch := _patch_solver(n, edges, stop, np.inf)) is None:
             raise too_large("patch", n, "more operations than allowed")
         return patch
-    dense = _DenseThenPatch(n, edges)
-    if dense.operations < _COMPILE_ABOVE:
-        return dense
-    dense_fits = dense.bytes <= limits.MEMORY_BYTES
-    patch = _patch_solver(n, edges, min(budget, dense.effort) if dense_fits else budget)
-    return dense if patch is None or (dense_fits and patch.bytes > limits.MEMORY_BYTES) else patch
+    return _cheapest(n, edges, rods, stop, budget)
 
 
-def _patch_solver(n: int, edges: Array, budget: float) -> Solver | None:
+def _cheapest(n: int, edges: Array, rods: Rods, stop: Stopping, budget: float) -> Solver:
+    dense = DenseSolver(n, edges, stop)
+    best: Solver = dense
+    if dense.effort > _COMPILE_ABOVE:
+        best = min(dense, LowRankSolver(n, edges, rods, stop), key=_cost)
+        patch = _patch_solver(n, edges, stop, min(budget, best.effort if best.allowed else np.inf))
+        if patch is not None and _cost(patch) < _cost(best):
+            return patch
+    if best is dense:
+        # One Gram matrix for all points loses digits that the patches' own frames keep.
+        return _OrElse(
+            dense, lambda: _patch_solver(n, edges, stop, 10 * max(dense.effort, _COMPILE_ABOVE))
+        )
+
+    def interior_point() -> Solver:
+        return _patch_solver(n, edges, stop, dense.effort if dense.allowed else np.inf) or dense
+
+    return _OrElse(best, interior_point)
+
+
+def _cost(solver: Solver) -> tuple[bool, float]:
+    return not solver.allowed, solver.effort
+
+
+def _patch_solver(n: int, edges: Array, stop: Stopping, budget: float) -> Solver | None:
     from lsde.sdp.solvers.patch.solver import PatchSolver
 
-    return PatchSolver.within(n, edges, budget)
+    return PatchSolver.within(n, edges, stop, budget)
 
 
-class _DenseThenPatch(DenseSolver):
-    """One Gram matrix for all points loses digits that the patches' own frames keep."""
+class _OrElse(Solver):
+    """One solver, and a second that is planned only if the first is slow or falls short."""
 
-    def solve(self, problem: Problem, stop: Stopping, callback: Callback) -> Solution:
-        solution = super().solve(problem, stop, callback)
-        if solution.certificate.status != Status.STALLED:
+    def __init__(self, first: Solver, plan_second: Callable[[], Solver | None]) -> None:
+        vars(self).update({name: getattr(first, name) for name in Solver.__annotations__})
+        self._first, self._plan_second = first, plan_second
+
+    def solve(self, problem: Problem, callback: Callback) -> Solution:
+        second: Solver | None = None
+        spent = 0
+
+        def watch(state: Iteration) -> bool | None:
+            """Well past its forecast, the first may spend as much again as the second would."""
+            nonlocal second, spent
+            spent += 1
+            if spent == _OVERDUE * self.iterations:
+                second = self._plan_second()
+            overrun = (spent / self.iterations - _OVERDUE) * self.effort
+            return callback(state) or (
+                second is not None and second.allowed and overrun > second.effort
+            )
+
+        solution = self._first.solve(problem, watch)
+        status = solution.certificate.status
+        if status == Status.OPTIMAL or (status == Status.MAX_ITER and spent == self.stop.max_iter):
             return solution
-        patch = _patch_solver(self.n, problem.edges, 10 * max(self.effort, _COMPILE_ABOVE))
-        if patch is None or patch.bytes > limits.MEMORY_BYTES:
+        second = second or self._plan_second()
+        if second is None or not second.allowed:
             return solution
-        return min(solution, patch.solve(problem, stop, callback), key=Solution.rank)
+        return min(solution, second.solve(problem, callback), key=Solution.rank)

@@ -1,14 +1,18 @@
 """Weighted graph Laplacians and their second eigenvalue."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.sparse.linalg import LinearOperator, SuperLU, eigsh, splu
 
 from lsde.arrays import Array
 
 _DENSE_BELOW = 120
+
+Solve = Callable[[Array], Array]
 
 
 def laplacian(n: int, edges: Array, weights: Array, shift: float = 0.0) -> sparse.csc_array:
@@ -25,21 +29,46 @@ def symmetric_factor(matrix: sparse.csc_array) -> SuperLU:
     return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
 
 
-def connectivity(n: int, edges: Array, weights: Array) -> float:
-    """The second eigenvalue of L(w) for positive weights on a connected graph."""
-    matrix = laplacian(n, edges, weights)
+def dense_factor(n: int, edges: Array, weights: Array, shift: float) -> Solve | None:
+    """Solve with L(w) - shift I away from the constant vector, or None if that is not definite."""
+    matrix, entries = np.full((n, n), (1 + shift) / n), laplacian(n, edges, weights, shift).tocoo()
+    matrix[entries.coords] += entries.data
+    root, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+    return None if failed else lambda loads: lapack.dpotrs(root, loads, lower=True)[0]
+
+
+def _sparse_factor(n: int, edges: Array, weights: Array, shift: float) -> Solve | None:
+    """The same for a positive shift, by inertia: only the constant vector may be negative."""
+    try:
+        factor = symmetric_factor(laplacian(n, edges, weights, shift))
+    except RuntimeError:  # a zero pivot proves nothing
+        return None
+    symmetric = np.array_equal(factor.perm_r, factor.perm_c)
+    return factor.solve if symmetric and np.count_nonzero(factor.U.diagonal() <= 0) == 1 else None
+
+
+def connectivity(n: int, edges: Array, weights: Array, wide: bool = False) -> float:
+    """The second eigenvalue of L(w) for positive weights on a connected graph.
+
+    The sparse factor of a ``wide`` graph would fill in, so it gets a dense one.
+    """
+    grounded = laplacian(n, edges, weights)[:-1, :-1]
     if n < _DENSE_BELOW:
-        grounded_inverse = np.linalg.inv(matrix.toarray()[:-1, :-1])
+        grounded_inverse = np.linalg.inv(grounded.toarray())
         return 1 / np.linalg.eigvalsh(_pseudoinverse(grounded_inverse.dot)(np.eye(n)))[-1]
-    inverse = _pseudoinverse(symmetric_factor(matrix[:-1, :-1]).solve)
-    operator = LinearOperator((n, n), inverse, dtype=float)
+    if wide:
+        root = cho_factor(grounded.toarray("F"), lower=True, overwrite_a=True, check_finite=False)
+    solve = (
+        partial(cho_solve, root, check_finite=False) if wide else symmetric_factor(grounded).solve
+    )
+    operator = LinearOperator((n, n), _pseudoinverse(solve), dtype=float)
     start = np.random.default_rng(0).normal(size=n)
     # The operator is definite and its top eigenvalue well posed, so only patience is needed.
     options = {"v0": start, "ncv": 8, "tol": 1e-7, "maxiter": 10**6}
     return 1 / eigsh(operator, 1, return_eigenvectors=False, **options)[0]
 
 
-def _pseudoinverse(solve_grounded: Callable[[Array], Array]) -> Callable[[Array], Array]:
+def _pseudoinverse(solve_grounded: Solve) -> Solve:
     def apply(loads: Array) -> Array:
         potentials = np.zeros_like(loads)
         potentials[:-1] = solve_grounded((loads - loads.mean(axis=0))[:-1])
@@ -48,17 +77,22 @@ def _pseudoinverse(solve_grounded: Callable[[Array], Array]) -> Callable[[Array]
     return apply
 
 
-def proven_connectivity(n: int, edges: Array, weights: Array, width: float) -> float:
+def proven_connectivity(
+    n: int, edges: Array, weights: Array, width: float, wide: bool = False
+) -> float:
     """A lower bound on lambda_2(L(w)), within ``width`` times itself, or 0 if it is not positive.
 
     The weights may be signed, so an eigenvalue iteration alone could miss a negative eigenvalue.
-    The proof is by inertia; inverse iteration only proposes the next shift to try.
+    The proof is a factorisation; inverse iteration only proposes the next shift to try.
     """
     if not np.isfinite(weights).all():
         return 0.0
-    high = np.inf
+    high, factor_below = (
+        np.inf,
+        partial(dense_factor if wide else _sparse_factor, n, edges, weights),
+    )
     for low in (1 - width / 2, 1 - 1e-4, 0.99, 0.5, 1e-2, 1e-4, 1e-6):
-        if (factor := _factor_below(n, edges, weights, low)) is not None:
+        if (solve := factor_below(low)) is not None:
             break
         high = low
     else:
@@ -66,25 +100,15 @@ def proven_connectivity(n: int, edges: Array, weights: Array, width: float) -> f
     probes = np.random.default_rng(0).normal(size=(n, min(3, n - 1)))
     for attempt in range(100):
         for _ in range(3):
-            probes = factor.solve(probes)
+            probes = solve(probes)
             probes = np.linalg.qr(probes - probes.mean(axis=0))[0]
         quotients = weights @ (probes[edges[:, 0]] - probes[edges[:, 1]]) ** 2
         high = min(high, quotients.min())
         if high - low <= width * low:
             break
         shift = (low + high) / 2 if attempt % 2 else high * (1 - width / 2)
-        if (closer := _factor_below(n, edges, weights, shift)) is None:
+        if (closer := factor_below(shift)) is None:
             high = shift
         else:
-            low, factor = shift, closer
+            low, solve = shift, closer
     return float(low)
-
-
-def _factor_below(n: int, edges: Array, weights: Array, shift: float) -> SuperLU | None:
-    """Factor L(w) - shift I if the constant vector's is its only negative eigenvalue."""
-    try:
-        factor = symmetric_factor(laplacian(n, edges, weights, shift))
-    except RuntimeError:  # a zero pivot proves nothing
-        return None
-    symmetric = np.array_equal(factor.perm_r, factor.perm_c)
-    return factor if symmetric and np.count_nonzero(factor.U.diagonal() <= 0) == 1 else None

@@ -48,14 +48,17 @@ class Problem:
     rods: Rods
     scale: Array  # h: the local squared length
     softness: Array  # C / s: the compliance of each rod at C = 1
+    wide: bool  # whether a sparse factorisation of its Laplacian would fill in
 
     @classmethod
-    def from_graph(cls, n: int, edges: Array, squared_lengths: Array, rods: Rods) -> "Problem":
+    def from_graph(
+        cls, n: int, edges: Array, squared_lengths: Array, rods: Rods, wide: bool
+    ) -> "Problem":
         unit = float(squared_lengths.mean())
         lengths = squared_lengths / unit
         scale = local_scale(edges, lengths)
-        softness = connectivity(n, edges, lengths / scale**2) * scale**2
-        problem = cls(n, edges, lengths, unit, rods, scale, softness)
+        softness = connectivity(n, edges, lengths / scale**2, wide) * scale**2
+        problem = cls(n, edges, lengths, unit, rods, scale, softness, wide)
         if rods.capped and problem.cap_connectivity <= 1:
             enough = 1.02 * rods.C / problem.cap_connectivity
             raise ValueError(
@@ -77,14 +80,14 @@ class Problem:
 
     @cached_property
     def cap_connectivity(self) -> float:
-        return connectivity(self.n, self.edges, self.cap)
+        return connectivity(self.n, self.edges, self.cap, self.wide)
 
     @property
     def strong_weights(self) -> tuple[Array, float]:
         """Positive weights within their limits, and their lambda_2, which is above 1."""
         if self.rods.capped:
             return self.cap, self.cap_connectivity
-        return 2 * self.lengths / self.softness, 2.0
+        return 10 * self.lengths / self.softness, 10.0
 
     @cached_property
     def weight_limits(self) -> tuple[Array, Array]:
@@ -96,9 +99,10 @@ class Problem:
         )
         return -lower, upper
 
-    def _stiffness(self, sign: Array) -> Array:
+    def _stiffness(self, sign: Array, rigid: float = np.inf) -> Array:
         """C where the sign is that of stretching, and shrink_C elsewhere."""
-        return np.where(sign < 0, self.rods.shrink_C, self.rods.C)
+        shrink, stretch = (rigid if np.inf == C else C for C in (self.rods.shrink_C, self.rods.C))
+        return np.where(sign < 0, shrink, stretch)
 
     def violation(self, x: Array) -> Array:
         excess = x - self.lengths
@@ -106,6 +110,8 @@ class Problem:
 
     def infeasibility(self, x: Array) -> float:
         """The largest error in a direction in which the rods are rigid."""
+        if not self.rods.rigid:
+            return 0.0
         excess = x - self.lengths
         return float(np.abs(excess[np.isinf(self._stiffness(excess))]).max(initial=0))
 
@@ -113,9 +119,7 @@ class Problem:
         """The cost of the squared lengths x. Rigid rods are judged by ``infeasibility`` instead."""
         excess = x - self.lengths
         cost = self.scale * np.abs(excess) if self.rods.loss == "absolute" else excess**2 / 2
-        return float(
-            (np.nan_to_num(self._stiffness(excess), posinf=0) * cost / self.softness).sum()
-        )
+        return float((self._stiffness(excess, rigid=0.0) * cost / self.softness).sum())
 
     def bound(self, weights: Array) -> float:
         """The dual objective: above every objective value once lambda_2(L(w)) >= 1."""

@@ -20,7 +20,7 @@ class Iteration(NamedTuple):
     infeasibility: float
 
 
-Callback = Callable[[Iteration], None]
+Callback = Callable[[Iteration], bool | None]  # True asks the solver to stop
 
 
 @dataclass(frozen=True)

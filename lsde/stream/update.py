@@ -32,7 +32,7 @@ _ROWS_PER_ANCHOR = 4
 _OVERFLOW = 1.2  # anchors are thinned back to their quota once they pass it by this factor
 _STALE_SMALL, _STALE = 0.1, 0.35  # share of new anchors that calls for a whole solve
 _STALE_TORN = 0.05  # the same after a tear, if a tear also caused the last one
-_EXACT_EFFORT = 1e11  # per iteration: what refine() will spend on an exact solve
+_EXACT_EFFORT = 2.5e12  # what refine() will spend on an exact solve
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,9 @@ def _solve_anchors(sample: Sample, settings: Settings) -> FittedMap:
     if len(points) <= exact_up_to(settings):
         return map_exactly(sample, settings).on_landmarks()
     none = np.zeros((0, 2), np.intp)
-    nothing = Testimony(none, none, none, np.zeros(len(points), int), np.zeros(len(points), int))
+    nothing = Testimony(
+        none, none, none, none, np.zeros(len(points), int), np.zeros(len(points), int)
+    )
     graph = anchor_graph(points, nothing, settings.n_neighbors, settings.exact_search)
     return map_by_levels(Anchors(points, sample.rows, graph), sample.screen, settings)
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
 
 from lsde import limits
 from lsde.exceptions import ProblemTooLargeError
@@ -21,34 +20,34 @@ class Stopping:
 class Solver(ABC):
     """A solver made for one graph. It knows what it will cost before it allocates anything."""
 
-    name: ClassVar[str]
-    speed: ClassVar[float] = 1.0  # its rate of operations, relative to the patch solver's
+    name: str
     n: int
+    stop: Stopping
     operations: float  # in one iteration
     bytes: float
+    iterations: int = 25  # expected; interior-point methods take about this many on any problem
+    speed: float = 1.0  # its rate of operations, relative to the patch solver's
+    wide: bool = False  # as in ``Problem``
 
     @abstractmethod
-    def solve(self, problem: Problem, stop: Stopping, callback: Callback) -> Solution:
-        """The best point found, with its certificate. ``callback`` hears of each iteration."""
-
-    def expected_iterations(self, stop: Stopping) -> int:
-        """Interior-point methods take about this many, whatever the problem."""
-        return 25
+    def solve(self, problem: Problem, callback: Callback) -> Solution:
+        """The best point found, with its certificate."""
 
     @property
     def effort(self) -> float:
-        """Operations in one iteration, weighted so that equal efforts take about equally long."""
-        return self.operations / self.speed
+        """All its operations, weighted so that equal efforts take about equally long."""
+        return self.operations * self.iterations / self.speed
 
-    def check_limits(self, stop: Stopping) -> None:
-        operations = self.operations * self.expected_iterations(stop)
-        if self.bytes <= limits.MEMORY_BYTES and operations <= limits.OPERATIONS:
-            return
-        raise too_large(
-            self.name,
-            self.n,
-            f"{self.bytes / 1e9:,.1f} GB of memory and {operations:.1e} operations",
-        )
+    @property
+    def allowed(self) -> bool:
+        operations = self.operations * self.iterations
+        return self.bytes <= limits.MEMORY_BYTES and operations <= limits.OPERATIONS
+
+    def check_limits(self) -> None:
+        if not self.allowed:
+            memory, operations = self.bytes / 1e9, self.operations * self.iterations
+            prediction = f"{memory:,.1f} GB of memory and {operations:.1e} operations"
+            raise too_large(self.name, self.n, prediction)
 
 
 def too_large(solver: str, n: int, prediction: str) -> ProblemTooLargeError:

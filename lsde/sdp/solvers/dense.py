@@ -29,19 +29,20 @@ _THREADS_ABOVE = 2e9  # operations
 
 class DenseSolver(Solver):
     name = "dense"
+    wide = True
     speed = 2.5  # one large factorisation runs at a higher rate than many small fronts
 
-    def __init__(self, n: int, edges: Array) -> None:
-        m = len(edges)
+    def __init__(self, n: int, edges: Array, stop: Stopping) -> None:
+        m, self.stop = len(edges), stop
         # Assembly is counted as the flops that take as long.
         self.n, self.operations = n, m**3 / 3 + 100.0 * m**2 + 20.0 * n**3
         self.bytes = 8.0 * (m**2 + 4 * m * n + 12 * n**2)
 
-    def solve(self, problem: Problem, stop: Stopping, callback: Callback) -> Solution:
+    def solve(self, problem: Problem, callback: Callback) -> Solution:
         threads = available_threads() if self.operations > _THREADS_ABOVE else 1
         with ThreadPoolExecutor(threads) as pool, serial_blas() if threads == 1 else nullcontext():
             cone = DenseCone(problem.n, problem.edges, pool, threads)
-            return interior_point.solve(problem, cone, stop, callback)
+            return interior_point.solve(problem, cone, self.stop, callback)
 
 
 class DenseCone:

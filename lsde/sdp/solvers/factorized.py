@@ -10,14 +10,15 @@ from lsde.arrays import Array, edge_lengths
 from lsde.sdp.kernel import Primal
 from lsde.sdp.laplacian import laplacian
 from lsde.sdp.problem import Problem
+from lsde.sdp.solvers.base import Stopping
 from lsde.sdp.solvers.scs import Allowance, Formulation, Model, TighteningSolver
 
 
 class FactorizedSolver(TighteningSolver):
-    def __init__(self, Q: Array) -> None:
-        self._Q, (self.n, size) = Q, Q.shape
+    def __init__(self, Q: Array, stop: Stopping) -> None:
+        self._Q, (n, size) = Q, Q.shape
         # Each point has about three rods, and each rod a dense row over the entries of L.
-        self.operations, self.bytes = 12.0 * self.n * size**2, 300.0 * self.n * size**2
+        super().__init__(n, stop, 12.0 * n * size**2, 300.0 * n * size**2)
 
     def formulate(self, problem: Problem) -> Formulation:
         return _Reduced(self._Q, problem)

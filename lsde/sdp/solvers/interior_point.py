@@ -36,7 +36,7 @@ def solve(problem: Problem, cone: Cone, stop: Stopping, callback: Callback) -> S
             shortfall = Status.STALLED
             break
         history.append(_progress(problem, cone, duals, infeasibility))
-        callback(history[-1])
+        stopped = callback(history[-1])
         point = _Point(max(history[-1][1:]), iteration, cone.snapshot(), duals.weights)
         if point.merit <= tol:
             primal = cone.complete(point.snapshot)
@@ -45,6 +45,8 @@ def solve(problem: Problem, cone: Cone, stop: Stopping, callback: Callback) -> S
                 return Solution.from_proof(problem, proof, history, iteration, cone.name)
         if point.merit < best.merit or best.merit > 0.1:
             best = point
+        if stopped:
+            break
         if iteration - best.iteration >= _PATIENCE:
             shortfall = Status.STALLED
             break

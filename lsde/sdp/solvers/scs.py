@@ -51,17 +51,23 @@ class TighteningSolver(Solver):
     @abstractmethod
     def formulate(self, problem: Problem) -> Formulation: ...
 
-    def expected_iterations(self, stop: Stopping) -> int:
-        return stop.max_iter or _MAX_ITER
+    def __init__(self, n: int, stop: Stopping, operations: float, memory: float) -> None:
+        self.n, self.stop, self.operations, self.bytes = n, stop, operations, memory
+        self.iterations = stop.max_iter or _MAX_ITER
 
-    def solve(self, problem: Problem, stop: Stopping, callback: Callback) -> Solution:
-        formulation, allowance = self.formulate(problem), Allowance(self.expected_iterations(stop))
+    def solve(self, problem: Problem, callback: Callback) -> Solution:
+        formulation, allowance, stop = (
+            self.formulate(problem),
+            Allowance(self.iterations),
+            self.stop,
+        )
         history, best, measure = [], None, formulation.least_eigenvalue
         for accuracy in stop.tol * 0.1 ** np.arange(9):
             primal, weights = formulation.attempt(accuracy, allowance)
             found = certify(problem, primal, weights, stop.tol, Status.STALLED, measure).certificate
             history.append(Iteration(primal.trace, abs(found.gap), found.max_violation))
-            callback(history[-1])
+            if callback(history[-1]):
+                allowance.iterations = allowance.spent
             solved = found.status == Status.OPTIMAL
             if primal.trace > 0 and (best is None or solved or history[-1].gap <= best[0]):
                 best = history[-1].gap, primal, weights
@@ -77,8 +83,8 @@ class TighteningSolver(Solver):
 
 
 class SCSSolver(TighteningSolver):
-    def __init__(self, n: int) -> None:
-        self.n, self.operations, self.bytes = n, 10.0 * n**3, 1500.0 * n**2
+    def __init__(self, n: int, stop: Stopping) -> None:
+        super().__init__(n, stop, 10.0 * n**3, 1500.0 * n**2)
 
     def formulate(self, problem: Problem) -> Formulation:
         return _WholeKernel(problem)

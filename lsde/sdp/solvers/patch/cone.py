@@ -24,7 +24,7 @@ class PatchCone:
         self._links = layout.up, layout.lift_weight, layout.lift_target
         size, pairs = self._patches["size"], self._patches["pairs"]
         self.order = int((size - 1).sum())
-        matrices = np.zeros((6, ((size - 1) ** 2).sum()))
+        matrices = np.zeros((6, ((size - 1) ** 2 + passes.SPILL).sum()))
         self._G, self._G_inverse, self._Z, self._dG, self._dZ, self._aim = matrices
         self._fronts = np.zeros(self._schedule.storage)
         scratch = passes.scratch_size(size.max())
@@ -59,15 +59,15 @@ class PatchCone:
         return self._x[self._layout.edge_pairs]
 
     def complementarity(self, primal: float = 0.0, dual: float = 0.0) -> float:
+        G, Z, dG, dZ = self._G, self._Z, self._dG, self._dZ
         if primal == dual == 0:
-            return float(self._G @ self._Z)
-        return float((self._G + primal * self._dG) @ (self._Z + dual * self._dZ))
+            return float(G @ Z)
+        return float(G @ Z + primal * (dG @ Z) + dual * (G @ dZ) + primal * dual * (dG @ dZ))
 
     def factor(self, theta: Array) -> None:
         self._theta, springs = theta, np.zeros_like(self._x)
         springs[self._layout.edge_pairs] = 1 / theta
-        indices = self._layout.first, self._layout.second, *self._links
-        arguments = *indices, self._G, self._G_inverse, self._Z, springs, self._fronts
+        arguments = *self._links, self._G, self._G_inverse, self._Z, springs, self._fronts
         for jitter in JITTERS:
             attempt = passes.factor, *arguments, jitter
             if all(self._lanes(*attempt)) and self._crown(*attempt):
@@ -80,14 +80,16 @@ class PatchCone:
         dx[edges] -= weights + residual / self._theta
         steps = self._dG, self._dZ, self._aim
         up = passes.sweep_up, *self._links, self._G_inverse, *steps, self._fronts, dx, float(mu)
-        down = passes.sweep_down, *self._links, self._fronts, dx
-        variables = self._G, self._G_inverse, self._Z
-        finish = passes.finish_direction, *variables, dx, *steps, float(mu > 0), STEP_GRID
+        down = *self._links, self._fronts, dx
+        finish = self._G, self._G_inverse, self._Z, dx, *steps, float(mu > 0), STEP_GRID
+
+        def down_and_finish(*lane: Array) -> tuple[float, float]:
+            passes.sweep_down(*lane, *down)
+            return passes.finish_direction(*lane, *finish)
+
         self._lanes(*up)
         self._crown(*up)
-        self._crown(*down)
-        self._lanes(*down)
-        primal, dual = np.min([self._crown(*finish), *self._lanes(*finish)], axis=0)
+        primal, dual = np.min([self._crown(down_and_finish), *self._lanes(down_and_finish)], axis=0)
         return (residual + dx[edges]) / self._theta, primal, dual
 
     def advance(self, primal: float, dual: float) -> None:

@@ -30,6 +30,7 @@ from functools import lru_cache
 import numpy as np
 
 from lsde.arrays import Array, offsets, spans
+from lsde.sdp.solvers.patch.passes import SPILL
 from lsde.sdp.solvers.patch.schedule import Schedule, schedule
 from lsde.sdp.solvers.patch.tree import Tree, pair_count
 
@@ -63,8 +64,6 @@ class Layout:
     row_points: (
         Array  # for each point of the problem: where it is a member, in the arrays per point
     )
-    first: Array  # per pair: a
-    second: Array  # per pair: b
     up: Array  # per shared pair: its number among the parent's pairs
     variance: Array  # per pair: m_a m_b / M, its coefficient in the trace
     simplex: Array  # per pair: its squared length when K = I
@@ -117,7 +116,7 @@ def lay_out(tree: Tree, edges: Array, lanes: int) -> Layout:
     heavy_mass = masses[patches["point"] + heaviest][patch]
     target = np.where(to_separator, second - tree.members[patch], tree.separator[patch])
 
-    # An edge belongs to the patch that eliminates its earlier end, where it is an own pair.
+    # An edge belongs to the patch that eliminates its earlier end.
     rank = tree.elimination.rank
     ends = np.sort(rank[edges], axis=1).T
     holder = tree.owner[ends[0]]
@@ -128,8 +127,6 @@ def lay_out(tree: Tree, edges: Array, lanes: int) -> Layout:
         masses=masses,
         above=above,
         row_points=lists.find(tree.owner[rank], rank),
-        first=first.astype(np.uint32),
-        second=second.astype(np.uint32),
         up=up.astype(np.uint32),
         variance=variance,
         simplex=1 / masses[a].clip(1) + 1 / masses[b].clip(1),
@@ -143,7 +140,8 @@ def _patch_records(tree: Tree, plan: Schedule) -> Array:
     patches, size = np.zeros(len(tree.top), PATCH), tree.members + tree.separator
     patches["size"], patches["members"], patches["pairs"] = size, tree.members, pair_count(size)
     patches["own"] = patches["pairs"] - pair_count(tree.separator + 1)
-    for name, extent in ("point", size), ("pair", patches["pairs"]), ("matrix", (size - 1) ** 2):
+    extents = {"point": size, "pair": patches["pairs"], "matrix": (size - 1) ** 2 + SPILL}
+    for name, extent in extents.items():
         patches[name] = offsets(extent)[:-1]
     patches["panel"], patches["update"], patches["parent"] = plan.panels, plan.updates, tree.parent
     patches["first_child"], patches["next_sibling"] = plan.first_child, plan.next_sibling

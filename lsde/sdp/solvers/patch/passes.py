@@ -2,11 +2,10 @@
 
 A patch's Gram matrix G is taken about its last point, and Z is its dual. A front is the upper
 triangle of the patch's Newton matrix, row by row: own rows in the panel, shared rows in the update.
-BLAS reads the same memory as a lower triangle. The steps share this file because numba's cache
-notices changes only in a pass's own file.
+BLAS reads the same memory as a lower triangle.
 
-Small factorisations and all substitutions are plain loops. OpenBLAS takes a global lock in those
-routines, and with many small calls the threads would spend their time passing it back and forth.
+Factorisations and substitutions are our own loops. At these sizes OpenBLAS spends longer packing
+its operands and passing a global lock between the threads than it does on arithmetic.
 """
 
 from typing import Any
@@ -14,29 +13,22 @@ from typing import Any
 import numpy as np
 
 from lsde.arrays import Array
-from lsde.compiler import (
-    LOWER,
-    PLAIN,
-    RIGHT,
-    TRANSPOSED,
-    compiled,
-    gemm,
-    potrf,
-    step,
-    syrk,
-    trsm,
-)
+from lsde.compiler import LOWER, PLAIN, compiled, step, syrk
+from lsde.simd import load, splat, spread, store, total
 
-# ``_assemble`` rounds each row's length up to a multiple of this, so that its loop is all vector
-# instructions. A row therefore spills fewer than SPILL entries into what follows it. That is either
-# the next row, which is written later, or the spare room that ``schedule`` leaves after each block.
-SPILL = 16
+uint = np.uint64  # an index of this type is not tested for being negative
+
+# The passes work on whole vectors, so they run past the end of a row by fewer entries than this.
+# Each matrix, and each row of a front, is followed by that much room. What lands there, or left of
+# a front's diagonal, is never used.
+SPILL = 8
+_BLAS_ABOVE = 20_000  # own times shared pairs, at which syrk repays its packing and its lock
 
 
 def scratch_size(size: int) -> int:
     """What ``factor`` needs for a patch of this size; the other passes need less."""
     pairs = size * (size - 1) // 2
-    return pairs + 2 * size**2 + 4 * size * (pairs + SPILL)
+    return (size + 3) * (pairs + 2 * SPILL) + 2 * size**2
 
 
 @step
@@ -48,61 +40,75 @@ def _gram(size: int, x: Array, G: Array) -> None:
     q = 0
     for a in range(r):
         for b in range(a + 1, r):
-            G[a * r + b] = G[b * r + a] = 0.5 * (G[a * size] + G[b * size] - x[q])
+            value = 0.5 * (G[uint(a * size)] + G[uint(b * size)] - x[uint(q)])
+            G[uint(a * r + b)] = G[uint(b * r + a)] = value
             q += 1
         q += 1
 
 
 @step
-def _pad(size: int, M: Array, padded: Array) -> None:
+def _pad(size: int, scale: float, M: Array, padded: Array) -> None:
     """Symmetrise M and border it so that its rows sum to zero: the adjoint of taking a Gram."""
-    r, total = size - 1, 0.0
+    r, corner = size - 1, 0.0
     for a in range(r):
         row_sum = 0.0
         for b in range(r):
-            padded[a * size + b] = value = 0.5 * (M[a * r + b] + M[b * r + a])
+            padded[uint(a * size + b)] = value = (
+                scale / 2 * (M[uint(a * r + b)] + M[uint(b * r + a)])
+            )
             row_sum += value
         padded[a * size + r] = padded[r * size + a] = -row_sum
-        total += row_sum
-    padded[size * size - 1] = total
+        corner += row_sum
+    padded[size * size - 1] = corner
 
 
 @step
-def _multiply(r: int, A: Array, B: Array, product: Array) -> None:
-    gemm(PLAIN, PLAIN, r, r, r, 1.0, B, r, A, r, 0.0, product, r)
+def _multiply(
+    r: int, A: Array, across: int, down: int, B: Array, stride: int, product: Array
+) -> None:
+    """A_ak is at a * down + k * across, and B's rows lie ``stride`` apart. Rows spill in order."""
+    for a in range(r):
+        for b in range(0, r, 2 * SPILL):
+            left = right = splat(B, 0)
+            second = b + SPILL if b + SPILL < r else b  # two sums keep the processor busier
+            for k in range(r):
+                entry = spread(A, a * down + k * across)
+                left = left + entry * load(B, k * stride + b)
+                right = right + entry * load(B, k * stride + second)
+            store(product, a * r + second, right)
+            store(product, a * r + b, left)
 
 
 @step
-def _cholesky(r: int, M: Array) -> bool:
-    """Overwrite the lower triangle with its factor, with reciprocals on the diagonal."""
+def _cholesky(r: int, width: int, M: Array) -> bool:
+    """Overwrite the upper triangle with its factor U, and any columns past r with U'^-1 times them.
+
+    The rows of M lie ``width + SPILL`` apart.
+    """
+    stride = width + SPILL
     for i in range(r):
-        row = M[i * r :]
-        for j in range(i + 1):
-            earlier, value = M[j * r :], row[j]
-            for t in range(j):
-                value -= row[t] * earlier[t]
-            row[j] = value * earlier[j] if j < i else value
-        if not row[i] > 0:
+        for u in range(i - i % SPILL, width, SPILL):
+            entries = load(M, i * stride + u)
+            for at in range(0, i * stride, stride):
+                entries = entries - spread(M, at + i) * load(M, at + u)
+            store(M, i * stride + u, entries)
+        if not M[i * stride + i] > 0:
             return False
-        row[i] = 1 / np.sqrt(row[i])
+        scale = splat(M, 1 / np.sqrt(M[i * stride + i]))
+        for u in range(i - i % SPILL, width, SPILL):
+            store(M, i * stride + u, scale * load(M, i * stride + u))
     return True
 
 
 @step
 def _invert(r: int, G: Array, inverse: Array, work: Array) -> bool:
-    root, solved = work, work[r * r :]
-    for t in range(r * r):
-        root[t], solved[t] = G[t], 0.0
-    if not _cholesky(r, root):
+    stride = 2 * r + SPILL
+    for a in range(r):
+        for b in range(r):
+            work[uint(a * stride + b)], work[uint(a * stride + r + b)] = G[uint(a * r + b)], a == b
+    if not _cholesky(r, 2 * r, work):
         return False
-    for j in range(r):
-        column = solved[j * r :]
-        for i in range(j, r):
-            row, value = root[i * r :], 1.0 if i == j else 0.0
-            for t in range(i):
-                value -= row[t] * column[t]
-            column[i] = value * row[i]
-    gemm(TRANSPOSED, PLAIN, r, r, r, 1.0, solved, r, solved, r, 0.0, inverse, r)
+    _multiply(r, work[r:], stride, 1, work[r:], stride, inverse)
     return True
 
 
@@ -112,9 +118,11 @@ def _reach(r: int, M: Array, dM: Array, grid: Array, at: int, work: Array) -> in
     low, high, trial = at - 1, len(grid) - 1, at
     while high - low > 1:
         length = grid[trial]
-        for t in range(r * r):
-            work[t] = M[t] + length * dM[t]
-        if _cholesky(r, work):
+        for a in range(r):
+            for b in range(0, r, SPILL):
+                entries = load(M, a * r + b) + splat(M, length) * load(dM, a * r + b)
+                store(work, a * (r + SPILL) + b, entries)
+        if _cholesky(r, r, work):
             high = trial
         else:
             low = trial
@@ -123,29 +131,26 @@ def _reach(r: int, M: Array, dM: Array, grid: Array, at: int, work: Array) -> in
 
 
 @step
-def _assemble(
-    patch: Any, first: Array, second: Array, A: Array, B: Array, rows: Array, F: Array, work: Array
-) -> None:
-    """The HKM Hessian in the pairs, from the padded Z and inverse of G.
+def _assemble(size: int, A: Array, B: Array, rows: Array, F: Array) -> None:
+    """The HKM Hessian in the pairs, from A = Z / 4 and B = G^-1, both padded.
 
-    With A and B those two, the entry for the pairs (a, b) and (c, d) is
-    (A_ac B_bd + A_ad B_bc + A_bc B_ad + A_bd B_ac) / 4. The front has (q, u) at F[rows[q] + u].
-    Gathering each point's entries against all pairs first makes every row one vector operation.
+    The entry for the pairs (a, b) and (c, d) is A_ac B_bd + A_ad B_bc + A_bc B_ad + A_bd B_ac.
+    Entry (q, u) of the front is F[rows[q] + u], and the pairs that begin with c are adjacent.
     """
-    size, pairs = patch.size, patch.pairs
-    stride = pairs + SPILL
-    for a in range(size):
-        table, Aa, Ba = work[4 * a * stride :], A[a * size :], B[a * size :]
-        for q in range(pairs):
-            table[q], table[stride + q] = 0.25 * Aa[first[q]], 0.25 * Aa[second[q]]
-            table[2 * stride + q], table[3 * stride + q] = Ba[first[q]], Ba[second[q]]
-    for q in range(pairs):  # pair (a, b) against each later pair (c, d)
-        row = F[rows[q] + q :]
-        Aac, Abc = work[4 * stride * first[q] + q :], work[4 * stride * second[q] + q :]
-        Aad, Bac, Bad = Aac[stride:], Aac[2 * stride :], Aac[3 * stride :]
-        Abd, Bbc, Bbd = Abc[stride:], Abc[2 * stride :], Abc[3 * stride :]
-        for t in range((pairs - q + SPILL - 1) & -SPILL):
-            row[t] = Aac[t] * Bbd[t] + Aad[t] * Bbc[t] + Abc[t] * Bad[t] + Abd[t] * Bac[t]
+    q = 0
+    for a in range(size - 1):
+        for b in range(a + 1, size):
+            at, ra, rb = rows[q] + q, a * size, b * size
+            for c in range(a, size - 1):
+                Aac, Abc = spread(A, ra + c), spread(A, rb + c)
+                Bac, Bbc = spread(B, ra + c), spread(B, rb + c)
+                first = b if c == a else c + 1
+                for d in range(first, size, SPILL):
+                    entries = Aac * load(B, rb + d) + load(A, ra + d) * Bbc
+                    entries = entries + Abc * load(B, ra + d) + load(A, rb + d) * Bac
+                    store(F, at + d - first, entries)
+                at += size - first
+            q += 1
 
 
 @step
@@ -153,14 +158,13 @@ def _absorb(child: Any, up: Array, rows: Array, F: Array) -> None:
     """Add a child's Schur complement. Only its centroid's pairs can arrive out of order."""
     shared, separator = child.pairs - child.own, child.size - child.members
     for i in range(shared):
-        source, places = F[child.update + i * shared + i :], up[i:]
-        row = F[rows[up[i]] :]
+        source, row = uint(child.update + i * (shared + SPILL)), rows[up[i]]
         if i < separator:
-            for t in range(shared - i):
-                F[rows[min(up[i], places[t])] + max(up[i], places[t])] += source[t]
+            for t in range(uint(i), uint(shared)):
+                F[uint(rows[min(up[i], up[t])] + max(up[i], up[t]))] += F[source + t]
         else:
-            for t in range(shared - i):
-                row[places[t]] += source[t]
+            for t in range(uint(i), uint(shared)):
+                F[uint(row + up[t])] += F[source + t]
 
 
 @step
@@ -171,31 +175,87 @@ def _lift_front(patch: Any, weight: Array, target: Array, rows: Array, F: Array,
     share of R'HR. One more row holds their sum, for the pairs that add to every s.
     """
     pairs, own, separator = patch.pairs, patch.own, patch.size - patch.members
-    every, column = T[separator * pairs :], T[(separator + 1) * pairs :]
-    for q in range(pairs):
+    stride, lifted = pairs + SPILL, own + separator
+    every, column = T[separator * stride :], T[(separator + 1) * stride :]
+    for q in range(stride):
         every[q] = 0.0
     for s in range(separator):
-        h = own + s
-        for q in range(pairs):
-            T[s * pairs + q] = value = F[rows[min(q, h)] + max(q, h)]
-            every[q] += value
+        row, h = T[s * stride :], own + s
+        for q in range(uint(h)):
+            row[q] = F[uint(rows[q] + h)]
+        for q in range(h, pairs, SPILL):
+            store(row, q, load(F, rows[h] + q))
+        for q in range(0, pairs, SPILL):
+            store(every, q, load(every, q) + load(row, q))
     for s in range(separator + 1):
-        row, total = T[s * pairs :], 0.0
-        for t in range(separator):
-            column[t] = row[own + t]
-            total += column[t]
-        column[separator] = total
-        for q in range(own + separator):
+        row, whole = T[s * stride :], 0.0
+        for t in range(uint(separator)):
+            column[t] = row[uint(own) + t]
+            whole += column[t]
+        column[separator] = whole
+        for q in range(uint(lifted)):
             row[q] += 0.5 * weight[q] * column[target[q]]
-    for q in range(own + separator):
-        for s in range(separator + 1):
-            column[s] = T[s * pairs + q]
-        row, source, scale = F[rows[q] + q :], T[target[q] * pairs + q :], weight[q]
-        for t in range(pairs - q):
-            row[t] += scale * source[t]
-        weights, targets = weight[q:], target[q:]
-        for t in range(own + separator - q):
-            row[t] += weights[t] * column[targets[t]]
+    for q in range(lifted):
+        at, source, scale = rows[q], target[q] * stride, spread(weight, q)
+        for u in range(q, pairs, SPILL):
+            store(F, at + u, load(F, at + u) + scale * load(T, source + u))
+        for u in range(uint(q), uint(lifted)):
+            F[uint(at) + u] += weight[u] * T[uint(target[u] * stride + q)]
+
+
+@step
+def _subtract_products(patch: Any, first: int, last: int, done: int, rows: Array, F: Array) -> None:
+    """From up to four rows, ``first`` to ``last``, take U'U over the first ``done`` rows U."""
+    stride = patch.pairs + SPILL
+    for u in range(first, patch.pairs, SPILL):
+        s0 = s1 = s2 = s3 = splat(F, 0)
+        for at in range(patch.panel, patch.panel + done * stride, stride):
+            entries = load(F, at + u)
+            s0, s1 = s0 + spread(F, at + first) * entries, s1 + spread(F, at + first + 1) * entries
+            s2 = s2 + spread(F, at + first + 2) * entries
+            s3 = s3 + spread(F, at + first + 3) * entries
+        for q, products in enumerate((s0, s1, s2, s3)):
+            if first + q < last:
+                store(F, rows[first + q] + u, load(F, rows[first + q] + u) - products)
+
+
+@step
+def _eliminate(patch: Any, rows: Array, F: Array) -> bool:
+    """Cholesky's method on the own rows, four at a time, and then their share of the others."""
+    pairs, own = patch.pairs, patch.own
+    for first in range(0, own, 4):
+        last = min(first + 4, own)
+        _subtract_products(patch, first, last, first, rows, F)
+        for q in range(first, last):
+            pivot = F[rows[q] + q]
+            for k in range(first, q):
+                pivot -= F[rows[k] + q] ** 2
+            if not pivot > 0:
+                return False
+            scale = splat(F, 1 / np.sqrt(pivot))
+            for u in range(q, pairs, SPILL):
+                entries = load(F, rows[q] + u)
+                for k in range(first, q):
+                    entries = entries - spread(F, rows[k] + q) * load(F, rows[k] + u)
+                store(F, rows[q] + u, entries * scale)
+    if own * (pairs - own) > _BLAS_ABOVE:
+        below, stride = F[patch.panel + own :], pairs + SPILL
+        syrk(
+            LOWER,
+            PLAIN,
+            pairs - own,
+            own,
+            -1.0,
+            below,
+            stride,
+            1.0,
+            F[patch.update :],
+            stride - own,
+        )
+    else:
+        for first in range(own, pairs, 4):
+            _subtract_products(patch, first, min(first + 4, pairs), own, rows, F)
+    return True
 
 
 @compiled
@@ -203,8 +263,6 @@ def factor(
     order: Array,
     work: Array,
     patches: Array,
-    first: Array,
-    second: Array,
     up: Array,
     lift_weight: Array,
     lift_target: Array,
@@ -223,13 +281,13 @@ def factor(
         if not _invert(size - 1, G[patch.matrix :], inverse, work):
             return False
         rows, A = work[:pairs].view(np.int64), work[pairs:]
-        B, rest = A[size * size :], A[2 * size * size :]
+        B = A[size * size :]
         for q in range(pairs):
-            in_update = patch.update + (q - own) * shared - own
-            rows[q] = patch.panel + q * pairs if q < own else in_update
-        _pad(size, Z[patch.matrix :], A)
-        _pad(size, inverse, B)
-        _assemble(patch, first[at:], second[at:], A, B, rows, F, rest)
+            in_update = patch.update + (q - own) * (shared + SPILL) - own
+            rows[q] = patch.panel + q * (pairs + SPILL) if q < own else in_update
+        _pad(size, 0.25, Z[patch.matrix :], A)
+        _pad(size, 1.0, inverse, B)
+        _assemble(size, A, B, rows, F)
         for q in range(pairs):
             F[rows[q] + q] += springs[at + q]
         c = patch.first_child
@@ -240,12 +298,8 @@ def factor(
             _lift_front(patch, lift_weight[at:], lift_target[at:], rows, F, A)
         for q in range(own):
             F[rows[q] + q] *= 1 + jitter
-        panel, below = F[patch.panel :], F[patch.panel + own :]
-        if potrf(LOWER, own, panel, pairs):
+        if not _eliminate(patch, rows, F):
             return False
-        if own and shared:
-            trsm(RIGHT, LOWER, TRANSPOSED, PLAIN, shared, own, 1.0, panel, pairs, below, pairs)
-            syrk(LOWER, PLAIN, shared, own, -1.0, below, pairs, 1.0, F[patch.update :], shared)
     return True
 
 
@@ -271,36 +325,46 @@ def sweep_up(
         size, pairs, own, at = patch.size, patch.pairs, patch.own, patch.matrix
         r, separator, g = size - 1, size - patch.members, dx[patch.pair :]
         if mu > 0:
-            gemm(PLAIN, PLAIN, r, r, r, -1.0, dG[at:], r, dZ[at:], r, 0.0, work, r)
+            _multiply(r, dZ[at:], 1, r, dG[at:], r, work)
+            for t in range(r * r):
+                work[t] = -work[t]
             for a in range(r):
                 work[a * size] += mu
-            _multiply(r, work, G_inverse[at:], aim[at:])
-            _pad(size, aim[at:], work)
+            _multiply(r, work, 1, r, G_inverse[at:], r, aim[at:])
+            _pad(size, 1.0, aim[at:], work)
             q = 0
             for a in range(r):
                 for b in range(a + 1, size):
-                    g[q] -= work[a * size + b]
+                    g[uint(q)] -= work[uint(a * size + b)]
                     q += 1
         c = patch.first_child
         while c >= 0:
             child = patches[c]
-            for q in range(child.pair + child.own, child.pair + child.pairs):
+            for q in range(uint(child.pair + child.own), uint(child.pair + child.pairs)):
                 g[up[q]] += dx[q]
             c = child.next_sibling
-        total = 0.0
+        loads, whole = work[separator + 1 :], 0.0  # a copy, as dx has no room to spill into
         for s in range(separator):
             work[s] = g[own + s]
-            total += work[s]
-        work[separator] = total
+            whole += work[s]
+        work[separator] = whole
         weight, target = lift_weight[patch.pair :], lift_target[patch.pair :]
-        for q in range(own + separator):
-            g[q] += weight[q] * work[target[q]]
-        for q in range(own):
-            diagonal = patch.panel + q * pairs + q
-            g[q] = value = g[q] / F[diagonal]
-            column, later = F[diagonal + 1 :], g[q + 1 :]
-            for t in range(pairs - q - 1):
-                later[t] -= value * column[t]
+        for q in range(uint(pairs)):
+            loads[q] = g[q] + (weight[q] * work[target[q]] if q < own + separator else 0.0)
+        for first in range(0, own, SPILL):
+            last, stride = min(first + SPILL, own), pairs + SPILL
+            for q in range(first, last):
+                row = patch.panel + q * stride
+                loads[q] /= F[row + q]
+                for u in range(uint(q + 1), uint(last)):
+                    loads[u] -= loads[q] * F[uint(row) + u]
+            for u in range(last, pairs, SPILL):
+                entries = load(loads, u)
+                for q in range(first, last):
+                    entries = entries - spread(loads, q) * load(F, patch.panel + q * stride + u)
+                store(loads, u, entries)
+        for q in range(uint(pairs)):
+            g[q] = loads[q]
 
 
 @compiled
@@ -320,22 +384,25 @@ def sweep_down(
         pairs, own, separator = patch.pairs, patch.own, patch.size - patch.members
         g = dx[patch.pair :]
         for q in range(own - 1, -1, -1):
-            diagonal = patch.panel + q * pairs + q
-            column, later, value = F[diagonal + 1 :], g[q + 1 :], g[q]
-            for t in range(pairs - q - 1):
-                value -= later[t] * column[t]
-            g[q] = value / F[diagonal]
+            row, u, products = patch.panel + q * (pairs + SPILL), pairs, splat(F, 0)
+            while u - SPILL > q + SPILL:  # the nearest entries were only just stored
+                u -= SPILL
+                products = products + load(g, u) * load(F, row + u)
+            value = g[q] - total(products)
+            for t in range(u - 1, q, -1):
+                value -= g[uint(t)] * F[uint(row + t)]
+            g[q] = value / F[row + q]
         for s in range(separator + 1):
             work[s] = 0.0
         weight, target = lift_weight[patch.pair :], lift_target[patch.pair :]
-        for q in range(own + separator):
+        for q in range(uint(own + separator)):
             work[target[q]] += weight[q] * g[q]
         for s in range(separator):
             g[own + s] += work[s] + work[separator]
         c = patch.first_child
         while c >= 0:
             child = patches[c]
-            for q in range(child.pair + child.own, child.pair + child.pairs):
+            for q in range(uint(child.pair + child.own), uint(child.pair + child.pairs)):
                 dx[q] = g[up[q]]
             c = child.next_sibling
 
@@ -365,15 +432,17 @@ def finish_direction(
     primal, dual = np.int64(0), np.int64(0)
     for p in order:
         r, at = patches[p].size - 1, patches[p].matrix
-        change, goal, now, product = dZ[at:], aim[at:], Z[at:], work[r * r :]
+        change, goal, now, product = dZ[at:], aim[at:], Z[at:], work[r * r + SPILL :]
         _gram(r + 1, dx[patches[p].pair :], dG[at:])
-        _multiply(r, now, dG[at:], work)
-        _multiply(r, work, G_inverse[at:], product)
+        _multiply(r, now, 1, r, dG[at:], r, work)
+        _multiply(r, work, 1, r, G_inverse[at:], r, product)
         for t in range(r * r):
             product[t] = aiming * goal[t] - now[t] - product[t]
         for a in range(r):
             for b in range(r):
-                change[a * r + b] = 0.5 * (product[a * r + b] + product[b * r + a])
+                change[uint(a * r + b)] = 0.5 * (
+                    product[uint(a * r + b)] + product[uint(b * r + a)]
+                )
         primal = _reach(r, G[at:], dG[at:], grid, primal, work)
         dual = _reach(r, now, change, grid, dual, work)
     return grid[primal], grid[dual]

@@ -37,9 +37,9 @@ def schedule(tree: Tree, threads: int) -> Schedule:
     lanes = [_postorder(children, roots) for roots in forests]
 
     shared, pairs = pair_count(tree.separator + 1), pair_count(tree.members + tree.separator)
-    panels = offsets((pairs - shared) * pairs + SPILL)
+    panels = offsets((pairs - shared) * (pairs + SPILL))
     updates, end = np.zeros(count, int), int(panels[-1])
-    extents = (shared**2 + SPILL).tolist()
+    extents = (shared * (shared + SPILL)).tolist()
     for patches in (*lanes, crown):
         updates[patches], end = _place_updates(patches, children, extents, end)
     return Schedule(

@@ -18,18 +18,18 @@ from lsde.sdp.solvers.patch.tree import Tree, build_tree
 class PatchSolver(Solver):
     name = "patch"
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree, self.n = tree, len(tree.owner)
+    def __init__(self, tree: Tree, stop: Stopping) -> None:
+        self.tree, self.n, self.stop = tree, len(tree.owner), stop
         self.operations, self.bytes = tree.operations, tree.bytes
 
     @classmethod
-    def within(cls, n: int, edges: Array, budget: float) -> Self | None:
-        """None if an iteration would cost more than ``budget``, or than the limits allow."""
-        tree = build_tree(n, edges, min(budget, limits.OPERATIONS / 25))
-        return None if tree is None else cls(tree)
+    def within(cls, n: int, edges: Array, stop: Stopping, budget: float) -> Self | None:
+        """None if its effort would be more than ``budget``, or than the limits allow."""
+        tree = build_tree(n, edges, min(budget, limits.OPERATIONS) / cls.iterations)
+        return None if tree is None else cls(tree, stop)
 
-    def solve(self, problem: Problem, stop: Stopping, callback: Callback) -> Solution:
+    def solve(self, problem: Problem, callback: Callback) -> Solution:
         threads = available_threads()
         with ThreadPoolExecutor(threads) as pool, serial_blas():
             cone = PatchCone(lay_out(self.tree, problem.edges, threads), pool)
-            return interior_point.solve(problem, cone, stop, callback)
+            return interior_point.solve(problem, cone, self.stop, callback)

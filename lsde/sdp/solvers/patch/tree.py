@@ -51,7 +51,7 @@ def factor_flops(members: int, separator: int) -> float:
 def _cost(members: int, separator: int) -> float:
     """Flops, plus calls, small products and assembly counted as the flops that take as long."""
     size = members + separator
-    return factor_flops(members, separator) + 3e5 + 100 * size**3 + 12 * size**4
+    return factor_flops(members, separator) + 1e5 + 100 * size**3 + 12 * size**4
 
 
 def build_tree(n: int, edges: Array, budget: float) -> Tree | None:

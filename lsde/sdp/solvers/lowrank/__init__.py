@@ -1,0 +1,1 @@
+"""The low-rank solver: K = Y Y', by an augmented Lagrangian."""

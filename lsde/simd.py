@@ -1,0 +1,131 @@
+"""Explicit vectors for compiled code. LLVM does not vectorise loops over a few dozen columns well.
+
+A vector holds 64 bytes of its array's type, on any processor, and has +, - and *.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+_FLAGS = ("contract",)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.lanes = dtype, 512 // dtype.bitwidth
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.lanes))
+
+
+def _entry(context: Any, builder: Any, signature: Any, arguments: Any, count: int) -> Any:
+    """The address of ``count`` entries. ``NUMBA_BOUNDSCHECK=1`` checks that they exist."""
+    array, at = context.make_array(signature.args[0])(context, builder, arguments[0]), arguments[1]
+    for end in (at, builder.add(at, at.type(count - 1))) if context.enable_boundscheck else ():
+        cgutils.do_boundscheck(context, builder, end, array.nitems)
+    return builder.gep(array.data, [at])
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = Vector(signature.args[0].dtype)
+    entry = _entry(context, builder, signature, arguments, kind.lanes)
+    return builder.bitcast(entry, context.get_value_type(kind).as_pointer())
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+    return builder.shuffle_vector(vector, vector, mask)
+
+
+def _repeat(context: Any, builder: Any, signature: Any, value: Any) -> Any:
+    empty = ir.Constant(context.get_value_type(signature.return_type), None)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return _shuffle(builder, first, [0] * signature.return_type.lanes)
+
+
+@intrinsic
+def lanes(_: Any, like: Any) -> Any:
+    """How many entries of this array a vector holds: 16 in single precision, 8 in double."""
+
+    def generate(context: Any, *call: Any) -> Any:
+        return context.get_constant(types.intp, Vector(like.dtype).lanes)
+
+    return types.intp(like), generate
+
+
+@intrinsic
+def load(_: Any, array: Any, at: Any) -> Any:
+    """The entries of a contiguous array from this flat position on."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.load(_address(context, builder, *call), align=4)
+
+    return Vector(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@intrinsic
+def splat(_: Any, like: Any, value: Any) -> Any:
+    """A vector of the same type as the array ``like``, with this value in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _repeat(context, builder, signature, arguments[1])
+
+    return Vector(like.dtype)(like, like.dtype), generate
+
+
+@intrinsic
+def spread(_: Any, array: Any, at: Any) -> Any:
+    """The entry at this flat position, in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = builder.load(_entry(context, builder, signature, arguments, 1))
+        return _repeat(context, builder, signature, value)
+
+    return Vector(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, always in the same order."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, width = arguments[0], vector.lanes
+        while (width := width // 2) > 0:
+            halves = (_shuffle(builder, value, [*range(at, at + width)]) for at in (0, width))
+            value = builder.fadd(*halves)
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return vector.dtype(vector), generate
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments, flags=_FLAGS)
+
+        return left(left, right), generate
+
+    @overload(symbol, inline="always")
+    def for_vectors(left, right):  # type: ignore[no-untyped-def]  # numba compares signatures
+        return (lambda left, right: apply(left, right)) if isinstance(left, Vector) else None
+
+
+for _symbol, _instruction in (operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul"):
+    _define(_symbol, _instruction)
