@@ -9,6 +9,19 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import load_digits
+
+REAL_SETS = [
+    "uw_wifi",
+    "isomap_faces32",
+    "oil_flow",
+    "coil20",
+    "load_digits",
+    "frey_faces",
+    "cmu_mocap86",
+    "usps",
+    "mammoth10k",
+]
 
 warnings.filterwarnings("ignore", "The neighbour graph has")
 warnings.filterwarnings("ignore", module="umap|isomap|__main__", category=FutureWarning)
@@ -27,7 +40,16 @@ def main(description, *parts):
 
 
 def load(folder, name):
+    if name == "load_digits":
+        return dict(zip("Xy", load_digits(return_X_y=True)))
     return np.load(folder / f"{name}.npz")
+
+
+def real_sets(folder, most=np.inf):
+    """Each set of at most so many rows: its name, its rows and the components it is shown in."""
+    for name in REAL_SETS:
+        if len(X := load(folder, name)["X"].astype(float)) <= most:
+            yield name, X, 3 if name == "isomap_faces32" else 2
 
 
 def digits(folder, pair, count):

@@ -6,13 +6,15 @@ from scipy import sparse
 from lsde import limits
 from lsde.arrays import Rows
 from lsde.exceptions import ProblemTooLargeError
-from lsde.fitting.neighborhoods import neighborhood_graph, refuse_wide_cliques
+from lsde.fitting.neighborhoods import plan_exact_solve, refuse_wide_cliques
+from lsde.fitting.plan import Plan
 from lsde.fitting.result import FitResult, FittedMap
 from lsde.fitting.sample import Sample, gather_points, prepare_sample
 from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import unfold
 from lsde.graph.edges import clique_pairs, connected_graph
 from lsde.graph.points import Metric, Points
+from lsde.polish.choice import polish_solved
 
 _PROBE_ROWS = 6000
 
@@ -27,10 +29,12 @@ def fit_exact(X: Rows, metric: Metric, settings: Settings) -> FitResult:
     return FitResult(fitted, embedding, sample.scores, expansion)
 
 
-def map_exactly(sample: Sample, settings: Settings) -> FittedMap:
-    graph, solver = neighborhood_graph(sample, settings)
-    unfolding = unfold(graph, solver, sample.rows, sample.points, settings)
-    return FittedMap.of_solved(sample, unfolding, settings)
+def map_exactly(sample: Sample, settings: Settings, plan: Plan | None = None) -> FittedMap:
+    plan = plan or plan_exact_solve(sample, settings)
+    fitted = FittedMap.of_solved(sample, unfold(plan, sample.rows, sample.points), settings)
+    return (
+        polish_solved(fitted, plan.graph, sample.neighbors, settings) if settings.polish else fitted
+    )
 
 
 def _expansion(points: Points, sample: Sample, fitted: FittedMap) -> sparse.csr_array:

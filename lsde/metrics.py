@@ -1,16 +1,20 @@
 """Measures of how good an embedding is."""
 
+from numbers import Integral
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import procrustes
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import check_array, check_consistent_length, check_scalar
 
 from lsde.arrays import Array, edge_lengths, length_error
 from lsde.graph.edges import unique_edges
-from lsde.graph.neighbors import Search
-from lsde.graph.points import points_from_rows
+from lsde.graph.neighbors import Neighbors, Search
+from lsde.graph.points import Metric, Points
+from lsde.graph.sources import points_from_input
+from lsde.quality import NEAREST, recall, row_distortion, scaled_lengths
 
-__all__ = ["edge_distortion", "procrustes_error"]
+__all__ = ["edge_distortion", "local_distortion", "neighbor_recall", "procrustes_error"]
 
 
 def procrustes_error(truth: ArrayLike, embedding: ArrayLike) -> float:
@@ -33,14 +37,16 @@ def edge_distortion(
     *,
     n_neighbors: int = 10,
     rescale: bool = False,
+    metric: Metric = "euclidean",
 ) -> float:
     """The RMS error in the lengths of edges, relative to their RMS length in X.
 
     ``edges`` holds pairs of row numbers and defaults to each row with its ``n_neighbors`` nearest.
     ``rescale`` first gives the embedding its best scale, for methods that do not keep units.
+    X holds rows, or distances with ``metric="precomputed"``.
     """
-    check_consistent_length(X, embedding)
-    points = points_from_rows(check_array(X, accept_sparse="csr"), "euclidean")
+    points = points_from_input(X, metric)
+    check_consistent_length(points.rows, embedding)
     if edges is None:
         edges = unique_edges(len(points), Search().neighbors(points, n_neighbors).pairs()[0])
     pairs = check_array(edges, dtype=np.intp)
@@ -48,6 +54,37 @@ def edge_distortion(
     if rescale and found.any():
         found *= (found @ true) / (found @ found)
     return length_error(true, found)
+
+
+def neighbor_recall(
+    X: ArrayLike, Y: ArrayLike, *, n_neighbors: int = NEAREST, metric: Metric = "euclidean"
+) -> float:
+    """The share of each row's nearest neighbours in X that are among its nearest in the map Y.
+
+    1 is perfect. Where distances in X tie, any row that is just as near counts.
+    """
+    points, near, coordinates = _neighborhoods(X, Y, n_neighbors, metric)
+    return recall(points, near, coordinates, np.arange(len(points)))
+
+
+def local_distortion(
+    X: ArrayLike, Y: ArrayLike, *, n_neighbors: int = NEAREST, metric: Metric = "euclidean"
+) -> Array:
+    """For each row, the RMS error in its distances to its nearest neighbours, over their RMS.
+
+    The map Y first gets the one scale that suits all rows best. 0 is perfect.
+    """
+    points, near, coordinates = _neighborhoods(X, Y, n_neighbors, metric)
+    return row_distortion(*scaled_lengths(near, coordinates, np.arange(len(points))))
+
+
+def _neighborhoods(
+    X: ArrayLike, Y: ArrayLike, n_neighbors: int, metric: Metric
+) -> tuple[Points, Neighbors, Array]:
+    points, coordinates = points_from_input(X, metric), _columns(Y)
+    check_consistent_length(points.rows, coordinates)
+    check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
+    return points, Search("exact").neighbors(points, n_neighbors), coordinates
 
 
 def _columns(values: ArrayLike) -> Array:

@@ -1,24 +1,39 @@
-"""Pictures of embeddings, spectra, rods and convergence. Needs the ``plot`` extra.
+"""Pictures of maps, their faults, solves and studies. Needs the ``plot`` extra.
 
 Each function draws on ``ax``, or on a new figure if that is None, and returns the Axes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import SymLogNorm
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
+from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_consistent_length
 
 from lsde.arrays import Array
+from lsde.graph.neighbors import exact_neighbors
+from lsde.graph.sources import points_from_input
+from lsde.metrics import local_distortion
+from lsde.quality import NEAREST
 
-__all__ = ["convergence", "embedding", "graph", "spectra", "thumbnails"]
+__all__ = [
+    "breakdown",
+    "convergence",
+    "distances",
+    "distortion",
+    "embedding",
+    "graph",
+    "spectra",
+    "thumbnails",
+]
 
 
 def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatter: Any) -> Axes:
@@ -27,7 +42,9 @@ def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatte
     Text labels get a legend. Other keywords go to ``Axes.scatter``.
     """
     points, ax = _plane(model), _map_axes(ax)
-    style: dict[str, Any] = {"s": np.clip(20_000 / len(points), 0.5, 25), "lw": 0} | scatter
+    style: dict[str, Any] = {"s": np.clip(20_000 / len(points), 0.5, 25), "linewidth": 0}
+    style |= normalize_kwargs(scatter, PathCollection)
+    color = style.pop("c", color)
     if np.ndim(color):
         check_consistent_length(points, color)
         color = np.asarray(color)
@@ -37,6 +54,41 @@ def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatte
         ax.legend()
     else:
         ax.scatter(points[:, 0], points[:, 1], c=color, **style)
+    return ax
+
+
+def distortion(model: Any, X: ArrayLike, *, ax: Axes | None = None, **scatter: Any) -> Axes:
+    """The map, with each row coloured by ``metrics.local_distortion``. X holds the mapped rows."""
+    coordinates = _coordinates(model)
+    values = local_distortion(X, coordinates, metric=_metric(model))
+    ax = embedding(
+        coordinates, values, ax=ax, **{"cmap": "viridis", "vmin": 0, "vmax": 1} | scatter
+    )
+    ax.figure.colorbar(ax.collections[-1], ax=ax, label="distortion", extend="max")
+    return ax
+
+
+def distances(model: Any, X: ArrayLike, *, count: int = 5000, ax: Axes | None = None) -> Axes:
+    """Distances on the map against those in X, for about ``count`` near and as many random pairs.
+
+    Unfolding moves far pairs apart, so only the neighbours belong on the diagonal.
+    """
+    coordinates, points = _coordinates(model), points_from_input(X, _metric(model))
+    check_consistent_length(coordinates, points.rows)
+    rng, n = np.random.default_rng(0), len(points)
+    some = rng.permutation(n)[: count // NEAREST + 1]
+    near = exact_neighbors(points, some, min(NEAREST, n - 1)).pairs()[0]
+    groups = {
+        "any two rows": rng.integers(n, size=(2, count)),
+        "neighbours": np.array([some[near[:, 0]], near[:, 1]]),
+    }
+    ax = ax or plt.subplots(layout="constrained")[1]
+    for label, (i, j) in groups.items():
+        mapped = np.linalg.norm(coordinates[i] - coordinates[j], axis=1)
+        ax.scatter(points.between(i, j), mapped, s=4, linewidth=0, alpha=0.5, label=label)
+    ax.axline((0, 0), slope=1, color="0.4", linestyle=":")
+    ax.set(xlabel="distance in the data", ylabel="distance on the map")
+    ax.legend(markerscale=3)
     return ax
 
 
@@ -124,6 +176,42 @@ def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def breakdown(
+    records: Iterable[Mapping[str, Any]],
+    figure: str | None = None,
+    *,
+    kind: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One figure of ``study.sweep`` against the share of outliers: its median and range over seeds.
+
+    Each estimator that has the figure gets a curve for each kind, or for ``kind`` alone. The
+    default figure is "error" where true coordinates were given, and otherwise "f1".
+    """
+    records = records.to_dict("records") if hasattr(records, "to_dict") else records
+    runs = [run for run in records if kind in (None, run["kind"])]
+    figure = figure or ("error" if any(np.isfinite(run["error"]) for run in runs) else "f1")
+    curves: dict[tuple[str, str], dict[float, list[float]]] = {}
+    for run in runs:
+        if isinstance(run.get(figure), float) and np.isfinite(run[figure]):
+            curve = curves.setdefault((run["estimator"], run["kind"]), {})
+            curve.setdefault(run["share"], []).append(run[figure])
+    if not curves:
+        raise ValueError(
+            f"No record has a figure {figure!r} for kind={kind!r}. See help(lsde.study.sweep)."
+        )
+    ax, several = ax or plt.subplots(layout="constrained")[1], len({key[1] for key in curves}) > 1
+    for key, curve in curves.items():
+        shares = sorted(curve)
+        low, median, high = np.transpose([np.quantile(curve[s], [0, 0.5, 1]) for s in shares])
+        [line] = ax.plot(shares, median, "o-", label=", ".join(key[: 1 + several]))
+        ax.fill_between(shares, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="share of outliers", ylabel=figure, title="" if several else key[1])
+    ax.legend()
+    return ax
+
+
 def _map_axes(ax: Axes | None) -> Axes:
     ax = ax or plt.subplots(layout="constrained")[1]
     ax.set_aspect("equal", adjustable="datalim")
@@ -134,9 +222,16 @@ def _embedder(model: Any) -> Any:
     return getattr(model, "embedder_", model)
 
 
+def _metric(model: Any) -> Any:
+    return model.metric if hasattr(_embedder(model), "certificate_") else "euclidean"
+
+
+def _coordinates(model: Any) -> Array:
+    return check_array(_embedder(model).embedding_ if isinstance(model, BaseEstimator) else model)
+
+
 def _plane(model: Any) -> Array:
-    points = check_array(_embedder(model).embedding_ if isinstance(model, BaseEstimator) else model)
-    return np.pad(points, ((0, 0), (0, 1)))[:, :2]
+    return np.pad(_coordinates(model), ((0, 0), (0, 1)))[:, :2]
 
 
 def _shares(kernel: Any) -> Array:

@@ -1,23 +1,78 @@
 """How well a map keeps each point's neighbours, and their distances."""
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from lsde.arrays import Array, length_error, squared_norms
-from lsde.graph.neighbors import Neighbors, exact_neighbors
-from lsde.graph.points import EuclideanPoints
+from lsde.graph.neighbors import TIE, Neighbors, exact_neighbors
+from lsde.graph.points import EuclideanPoints, Points
+from lsde.spectrum import leading_eigenpairs
 
 NEAREST = 10  # neighbours that the measures look at
+GOOD_ENOUGH = 0.15  # a loss that leaves too little to gain from trying another map
+_JUDGED = 2000  # points whose neighbourhoods stand for all
 
 
-def recall(near: Neighbors, coordinates: Array, which: Array) -> float:
+class Fidelity(NamedTuple):
+    recall: float
+    distortion: float
+
+    @property
+    def loss(self) -> float:
+        """One figure to choose between maps by. 1% more neighbours is worth 0.02 of distortion."""
+        return self.distortion - 2 * float(np.log(max(self.recall, 1e-3)))
+
+
+@dataclass(frozen=True)
+class Quality:
+    recall: float
+    distortion: float
+    pca_recall: float
+    pca_distortion: float
+
+
+def fidelity(points: Points, near: Neighbors, coordinates: Array) -> Fidelity:
+    """``near`` holds the neighbours of all the points."""
+    which = near.spread_sample(5 * _JUDGED)
+    return _fidelity(points, near.take(which).first(NEAREST), coordinates, which)
+
+
+def measure_quality(points: Points, coordinates: Array, near: Neighbors | None = None) -> Quality:
+    """``near`` saves a search, if the neighbours of all the points are known."""
+    n, width = coordinates.shape
+    which = np.sort(np.random.default_rng(0).permutation(n)[:_JUDGED])
+    if n == 1:
+        return Quality(1.0, 0.0, 1.0, 0.0)
+    k = min(NEAREST, n - 1)
+    near = exact_neighbors(points, which, k) if near is None else near.take(which).first(k)
+    own, linear = _fidelity(points, near, coordinates, which), (np.nan, np.nan)
+    if points.complete:
+        return Quality(*own, *_fidelity(points, near, _pca(points, which, width), which))
+    return Quality(*own, *linear)
+
+
+def _fidelity(points: Points, near: Neighbors, coordinates: Array, which: Array) -> Fidelity:
+    lengths = scaled_lengths(near, coordinates, which)
+    return Fidelity(recall(points, near, coordinates, which), length_error(*lengths))
+
+
+def recall(points: Points, near: Neighbors, coordinates: Array, which: Array) -> float:
     """The share of these points' neighbours that are also their nearest on the map."""
     near = near.first(len(coordinates) - 1)
     present = np.isfinite(near.distances)
     if not present.any():
         return 1.0
     mapped = exact_neighbors(EuclideanPoints(coordinates), which, present.shape[1]).indices
-    mapped = np.where(present, mapped, -1)  # as many as the point has in the data
-    kept = (near.indices[:, :, None] == mapped[:, None, :]).any(axis=2)
+    listed = np.where(present, near.indices, -1)
+    kept = (mapped[:, :, None] == listed[:, None, :]).any(axis=2)
+    # On a grid or among copies, a point that is just as near counts as well.
+    tied = (near.distances[:, 1:] <= near.distances[:, :-1] * (1 + TIE)).any(axis=1)
+    i, column = np.nonzero(~kept & present & np.reshape(tied, (-1, 1)))
+    kept[i, column] = points.between(which[i], mapped[i, column]) <= near.reach()[i] * (1 + TIE)
     return float(kept[present].mean())
 
 
@@ -29,8 +84,25 @@ def scaled_lengths(near: Neighbors, coordinates: Array, which: Array) -> tuple[A
     return true, found * (found * true).sum() / ((found**2).sum() or 1)
 
 
-def imperfection(near: Neighbors, coordinates: Array) -> float:
-    """One figure to choose between maps by: the neighbours lost, plus the distortion."""
-    near, which = near.first(NEAREST), np.arange(len(coordinates))
-    lengths = scaled_lengths(near, coordinates, which)
-    return 1 - recall(near, coordinates, which) + length_error(*lengths)
+def row_distortion(true: Array, found: Array) -> Array:
+    """Each row's error relative to its own lengths, or for a row among copies to the usual ones."""
+    sizes = squared_norms(true)
+    return np.sqrt(squared_norms(found - true) / np.where(sizes > 0, sizes, sizes.mean() or 1))
+
+
+def _pca(points: Points, some: Array, width: int) -> Array:
+    """All the points on the principal axes of some. Distances alone give classical scaling."""
+    rows = points.vectors()
+    if rows is None:
+        squared = points.between(*np.meshgrid(some, np.arange(len(points)))) ** 2
+        products = squared - squared[some].mean(axis=0)
+        products -= products.mean(axis=1, keepdims=True)
+        values, vectors = np.linalg.eigh(-products[some])
+        return -products @ vectors[:, -width:] / np.sqrt(values[-width:].clip(1e-12 * values[-1]))
+    chosen, mean = rows[some], rows[some].mean(axis=0)
+    centred: LinearOperator = aslinearoperator(chosen if sparse.issparse(rows) else chosen - mean)
+    if sparse.issparse(rows):
+        centred -= aslinearoperator(np.ones((len(some), 1))) @ aslinearoperator(mean[None])
+    if not (centred.T @ np.arange(len(some))).any():
+        return np.zeros((len(points), 1))
+    return rows @ leading_eigenpairs(centred.T, width, 1e-3)[1]

@@ -15,7 +15,7 @@ _NEGLIGIBLE = 1e-12  # eigenvalues below this share of the largest are rounding
 
 
 def principal_coordinates(
-    solution: Solution, count: int, rows: Array | None = None
+    solution: Solution, count: int, rows: Array | None = None, accuracy: float = 1e-10
 ) -> tuple[Array, Array]:
     """The ``count`` leading eigenvalues and coordinates, padded with zeros past the rank.
 
@@ -27,15 +27,15 @@ def principal_coordinates(
             chosen = np.zeros((root.shape[0], len(rows)))
             chosen[rows] = np.eye(len(rows)) - 1 / len(rows)
             root = aslinearoperator(chosen.T) @ root
-        values, vectors = _leading_eigenpairs(root, count)
+        values, vectors = leading_eigenpairs(root, count, accuracy)
     values = np.where(values > _NEGLIGIBLE * values[0], values * solution.unit, 0)
     missing = count - len(values)
     coordinates = np.pad(vectors * np.sqrt(values), ((0, 0), (0, missing)))
     return np.pad(values, (0, missing)), fix_signs(coordinates)
 
 
-def _leading_eigenpairs(root: LinearOperator, count: int) -> tuple[Array, Array]:
-    """Block Lanczos, which unlike the single-vector form finds repeated eigenvalues."""
+def leading_eigenpairs(root: LinearOperator, count: int, accuracy: float) -> tuple[Array, Array]:
+    """Of root root'. Block Lanczos finds repeated eigenvalues, unlike the single-vector form."""
     n, width = root.shape[0], count + 4
     if n <= 10 * width:
         values, vectors = np.linalg.eigh(root @ (root.T @ np.eye(n)))
@@ -52,7 +52,7 @@ def _leading_eigenpairs(root: LinearOperator, count: int) -> tuple[Array, Array]
             values, rotation = values[::-1][:count], rotation[:, ::-1][:, :width]
             vectors = basis @ rotation[:, :count]
             error = np.linalg.norm(images @ rotation[:, :count] - vectors * values) / values[0]
-            if error <= 1e-10:
+            if error <= accuracy:
                 return values, vectors
         block = basis @ rotation
     warn(

@@ -13,11 +13,12 @@ LAYERS = [
     {"sdp"},
     {"graph", "spectrum"},
     {"extension", "quality", "outliers"},
-    {"fitting", "metrics", "datasets", "plot"},
+    {"fitting", "metrics", "datasets"},
+    {"polish"},
     {"exact"},
     {"landmarks"},
     {"stream"},
-    {"estimators", "study"},
+    {"estimators", "study", "plot"},
     {"__init__"},
 ]
 LEVEL = {name: level for level, layer in enumerate(LAYERS) for name in layer}

@@ -34,7 +34,7 @@ from lsde.graph import neighbors
 from lsde.graph.components import bridges
 from lsde.graph.neighbors import Search
 from lsde.graph.points import points_from_rows
-from lsde.landmarks.spreading import thin
+from lsde.graph.spreading import thin
 from lsde.metrics import procrustes_error
 
 BLOBS = np.vstack([cloud(15, 3), cloud(15, 3, seed=1) + 100])

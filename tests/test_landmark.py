@@ -10,8 +10,8 @@ from scipy.spatial.distance import pdist
 from support import MODES, assert_certificate_is_true, cloud, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, datasets
-from lsde.landmarks.pinned import Region, solve_pinned
 from lsde.metrics import edge_distortion, procrustes_error
+from lsde.polish.pinned import Region, solve_pinned
 from lsde.sdp.problem import Rods
 
 

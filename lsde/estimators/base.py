@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.utils import Bunch, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,6 +26,7 @@ from lsde.inputs import check_block, check_rows, for_several_passes, is_dask_arr
 from lsde.io import models
 from lsde.parallel.blocks import map_frame_lazily, map_rows, map_rows_lazily
 from lsde.parallel.workers import Workers
+from lsde.quality import Quality
 from lsde.sdp.certificate import Certificate
 from lsde.spectrum import intrinsic_dimension
 
@@ -110,6 +112,17 @@ class Embedder(Model):
     @property
     def embedding_(self) -> Array:
         return self._fitted.embedding.copy()
+
+    @property
+    def quality_(self) -> Bunch:
+        return Bunch(**asdict(self._quality()))
+
+    def _quality(self) -> Quality:
+        return self._fitted.quality or self._map.quality()
+
+    @property
+    def n_neighbors_(self) -> int | None:
+        return self._map.unfolding.n_neighbors
 
     @property
     def eigenvalues_(self) -> Array:

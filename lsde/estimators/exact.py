@@ -96,6 +96,7 @@ class SDE(LazyOutput, Embedder):
         C: float = 1e6,
         loss: str = "squared",
         constraints: str = "equality",
+        polish: bool = False,
         robust: bool = False,
         metric: Metric = "euclidean",
         solver: str = "auto",

@@ -19,6 +19,7 @@ from lsde.graph.points import Metric
 from lsde.inputs import check_rows, for_several_passes
 from lsde.parallel.blocks import map_rows, take_rows
 from lsde.parallel.workers import Workers
+from lsde.quality import Quality
 from lsde.stream import update
 
 _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
@@ -81,6 +82,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         C: float = 1e6,
         loss: str = "squared",
         constraints: str = "equality",
+        polish: bool = True,
         robust: bool = False,
         metric: Metric = "euclidean",
         solver: str = "auto",
@@ -148,6 +150,9 @@ class IncrementalSDE(LazyOutput, Embedder):
         fitted, workers = self._map, Workers(self.n_jobs)
         blocks = self._fitted.history or [fitted.extension.points.rows[np.argsort(fitted.rows)]]
         return np.concatenate([map_rows(function, fitted, rows, workers, "") for rows in blocks])
+
+    def _quality(self) -> Quality:
+        return self._map.quality()
 
     def _outlier_scores(self) -> Array:
         scores = self._per_kept_row(FittedMap.score)

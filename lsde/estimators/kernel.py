@@ -97,7 +97,7 @@ class SDEKernel(Model):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn K from the rows of X. Labels are not used."""
         self._check_mixing()
-        embedder = SDE() if self.n_landmarks is None else LandmarkSDE()
+        embedder = SDE() if self.n_landmarks is None else LandmarkSDE(polish=False)
         embedder.set_params(**{k: v for k, v in self.get_params().items() if k in vars(embedder)})
         with self._all_or_nothing():
             rows = self._in_memory(X, reset=True)

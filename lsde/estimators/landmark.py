@@ -69,6 +69,7 @@ class LandmarkSDE(LazyOutput, Embedder):
         C: float = 1e6,
         loss: str = "squared",
         constraints: str = "equality",
+        polish: bool = True,
         robust: bool = False,
         metric: Metric = "euclidean",
         solver: str = "auto",

@@ -36,6 +36,7 @@ def settings_from(p: Parameters) -> Settings:
         neighbor_search=choice(p, "neighbor_search", "auto", "exact", "approximate"),
         seed=_seed(p["random_state"]),
         workers=Workers(p["n_jobs"], bool(p["verbose"])),
+        polish=choice(p, "polish", False, True) and bool(p.get("refine_patches", True)),
         **_landmark_settings(p),
     )
 

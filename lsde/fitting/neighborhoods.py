@@ -1,35 +1,44 @@
-"""The graph of neighbourhoods that an exact solve unfolds, and the solver that suits it."""
-
-import numpy as np
+"""The graph of neighbourhoods that an exact solve unfolds."""
 
 from lsde import limits
 from lsde.exceptions import ProblemTooLargeError, warn
+from lsde.fitting.candidates import NARROW, Candidates, rigid
+from lsde.fitting.plan import Plan
 from lsde.fitting.sample import Sample
 from lsde.fitting.settings import Settings
-from lsde.graph.cracks import stitches, without_shortcuts
-from lsde.graph.edges import Graph, clique_pairs, connected_graph
-from lsde.sdp.solvers.base import Solver
-
-_EFFORT = 2.5e11  # what n_neighbors="auto" will spend
-_FEWEST, _MOST = 4, 8
+from lsde.fitting.trials import Judge, affordable, better_left_flat, with_best_slack
+from lsde.graph.edges import clique_pairs, connected_graph
+from lsde.graph.flat import flat_coordinates
 
 
-def neighborhood_graph(
-    sample: Sample, settings: Settings, budget: float = np.inf
-) -> tuple[Graph, Solver]:
+def plan_exact_solve(sample: Sample, settings: Settings) -> Plan:
     points, n, k = sample.points, len(sample.points), settings.n_neighbors
     if not points.complete:
-        graph = connected_graph(points, points.known_pairs())
-    elif k is None:
-        graph, solver = _automatic_graph(sample, settings, budget)
-        if settings.solver == "auto":
-            return graph, solver
-    else:
-        refuse_wide_cliques(n, settings)
-        if 1 < n <= k:
-            warn(f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}.")
-        graph = connected_graph(points, clique_pairs(sample.neighbors.first(k)))
-    return graph, settings.solver_for(graph, budget)
+        plan = Plan.of(connected_graph(points, points.known_pairs()), None, points, settings)
+        softened = plan.rods != settings.rods and affordable(plan)
+        return (with_best_slack(plan) if softened else plan).as_asked()
+    if k is None and n > NARROW + 1:
+        return _best_measured(sample, settings).as_asked()
+    refuse_wide_cliques(n, settings)
+    if k is not None and 1 < n <= k:
+        warn(f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}.")
+    k = min(k or NARROW, n - 1)
+    graph = connected_graph(points, clique_pairs(sample.neighbors.first(k)))
+    return Plan.of(graph, k, points, settings).as_asked()
+
+
+def _best_measured(sample: Sample, settings: Settings) -> Plan:
+    points, candidates = sample.points, Candidates(sample.points, sample.neighbors, settings)
+    judge = Judge(candidates.distinct, candidates.near, candidates.leaders)
+    limit = limits.TRIAL_OPERATIONS
+    plan, loss = judge.best(Plan.of(*found, points, settings, limit) for found in candidates)
+    if plan is not None and plan.graph.parts.any():
+        plan, loss = judge.tie_parts(plan, points, loss)
+    flat = flat_coordinates(points, settings.n_components or 2)
+    in_parts = plan is None or bool(plan.graph.parts.any())
+    if flat is not None and better_left_flat(judge.loss(flat[0]), loss, in_parts):
+        return Plan.of(*rigid(points, flat[1]), points, settings)
+    return plan or Plan.of(*candidates.bare(), points, settings)
 
 
 def refuse_wide_cliques(n: int, settings: Settings) -> None:
@@ -43,30 +52,3 @@ def refuse_wide_cliques(n: int, settings: Settings) -> None:
             f"operations and {memory / 1e9:,.1f} GB, which is past lsde.limits. Lower n_neighbors "
             "or use LandmarkSDE."
         )
-
-
-def _allowance(n: int, k: int, bare_effort: float) -> float:
-    """A sixth neighbour gains little. A fifth is worth more, and stitches most of all."""
-    if k > 5:
-        return _EFFORT
-    generous = _EFFORT * float(np.clip(n / 400, 1, 5))
-    return generous if k == 5 else max(generous, 8 * bare_effort)
-
-
-def _automatic_graph(sample: Sample, settings: Settings, budget: float) -> tuple[Graph, Solver]:
-    """The firmest graph that is affordable, without shortcuts and with its cracks stitched."""
-    points, neighbors, n = sample.points, sample.neighbors, len(sample.points)
-    bare = connected_graph(points, clique_pairs(neighbors.first(_FEWEST)))
-    fallback = settings.solver_for(bare, budget, "auto")
-    if fallback.effort > 20 * _EFFORT:
-        return bare, fallback
-    # On few points, wide neighbourhoods lock the curvature in.
-    most = min(_MOST, 5 + n // 1000) if fallback.effort < _EFFORT else _FEWEST
-    safe = without_shortcuts(points, neighbors.first(most), bare.edges)
-    for k in range(most, _FEWEST - 1, -1):
-        pairs = clique_pairs(safe.first(k))
-        graph = connected_graph(points, np.vstack([pairs, stitches(points, neighbors, pairs)]))
-        allowed = _allowance(n, k, fallback.effort)
-        if (chosen := settings.solver_for(graph, allowed, "auto")).effort <= allowed:
-            return graph, chosen
-    return bare, fallback

@@ -12,6 +12,7 @@ from lsde.fitting.sample import Sample
 from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import Unfolding
 from lsde.outliers.screen import Screen
+from lsde.quality import Quality, measure_quality
 
 _BLOCK_ROWS = 2048
 _BLOCK_ENTRIES = 4_000_000
@@ -51,6 +52,13 @@ class FittedMap:
         """The same map, for when its points are only some of the rows."""
         return replace(self, unfolding=self.unfolding.covering("landmarks"))
 
+    @property
+    def shown(self) -> Array:
+        return self.extension.coordinates[:, : self.width]
+
+    def quality(self) -> Quality:
+        return measure_quality(self.extension.points, self.shown)
+
     def _in_blocks(self, function: Callable[[Rows], Array], rows: Rows) -> Array:
         width = row_width(self.extension.points.rows)
         blocks = slices(rows.shape[0], min(_BLOCK_ROWS, _BLOCK_ENTRIES // width))
@@ -69,9 +77,7 @@ class FittedMap:
         return self._in_blocks(lambda block: screen.score(self.extension.points, block), rows)
 
     def invert(self, coordinates: Array) -> Array:
-        return Extension(self.extension.points, self.extension.coordinates[:, : self.width]).invert(
-            coordinates
-        )
+        return Extension(self.extension.points, self.shown).invert(coordinates)
 
 
 @dataclass(frozen=True)
@@ -81,3 +87,4 @@ class FitResult:
     scores: Array | None
     expansion: sparse.csr_array | None = None  # each input row in terms of the solve's points
     distortion: float | None = None  # of the sample's neighbour graph
+    quality: Quality | None = None  # if it was measured on more points than the map holds

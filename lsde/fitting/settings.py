@@ -28,6 +28,7 @@ class Settings:
     neighbor_search: str
     seed: int
     workers: Workers
+    polish: bool
     n_landmarks: int | None = None
     method: str = "skeleton"
     refine_patches: bool = True

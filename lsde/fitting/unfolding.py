@@ -9,19 +9,15 @@ from lsde import limits
 from lsde.arrays import Array
 from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, warn
 from lsde.fitting.alignment import lay_parts_on
+from lsde.fitting.plan import SOFTENED_C, Plan
 from lsde.fitting.settings import Settings
-from lsde.graph.edges import Graph, is_realisable
 from lsde.graph.flat import flat_coordinates
 from lsde.graph.points import Points
-from lsde.parallel.progress import progress
 from lsde.sdp.certificate import Certificate, Status
 from lsde.sdp.kernel import FactoredKernel
-from lsde.sdp.problem import Problem, Rods
 from lsde.sdp.solution import Solution
-from lsde.sdp.solvers.base import Solver
 from lsde.spectrum import intrinsic_dimension, principal_coordinates
 
-SOFTENED_C = 1e4
 _EFFORT_A_MINUTE = 3e12  # on two cores
 _LONG_EFFORT = 1.5 * _EFFORT_A_MINUTE
 _FINEST_TOL = 1e-9  # rounding in the edge weights keeps most proofs from going further
@@ -35,6 +31,7 @@ class Unfolding:
     eigenvalues: Array
     coordinates: Array
     connectivity: float  # lambda_2(L(d / h^2)) times the mean h: what sets the rods' stiffness
+    n_neighbors: int | None
     landmarks: int | None = None  # if only the first points are landmarks, how many
 
     @property
@@ -47,10 +44,6 @@ class Unfolding:
 
     def width(self, settings: Settings) -> int:
         return settings.n_components or max(1, intrinsic_dimension(self.ratios))
-
-    def rods(self, settings: Settings) -> Rods:
-        """The rods as solved with, which may be softer than those asked for."""
-        return settings.rods.at_most(self.solution.certificate.C)
 
     def parts_face_on(self, parts: Array) -> Array:
         """The coordinates, with each separate part turned so that its widest axes lead.
@@ -71,35 +64,48 @@ class Unfolding:
         return replace(self, solution=replace(self.solution, certificate=certificate))
 
 
-def unfold(
-    graph: Graph, solver: Solver, rows: Array, points: Points, settings: Settings
-) -> Unfolding:
+def unfold(plan: Plan, rows: Array, points: Points) -> Unfolding:
+    graph, settings = plan.graph, plan.settings
     if graph.n == 1:
         return _single_point(rows, settings)
-    solver.check_limits()
+    plan.solver.check_limits()
+    _announce(plan)
+    problem, solution = plan.problem, plan.solution
+    if solution.certificate.status != Status.OPTIMAL:
+        warn(_shortfall(solution, points, settings), ConvergenceWarning)
+    connectivity = problem.softness[0] / problem.scale[0] ** 2 * problem.scale.mean()
+    values, coordinates = principal_coordinates(solution, settings.rank)
+    coordinates[:, _flat_rank(points, coordinates) :] = 0
+    k = plan.k or int(np.median(np.bincount(graph.edges.ravel())))
+    return Unfolding(rows, graph.edges, solution, values, coordinates, float(connectivity), k)
+
+
+def _announce(plan: Plan) -> None:
+    graph, solver = plan.graph, plan.solver
     if solver.effort > _LONG_EFFORT and solver.name != "scs":
         warn(
             f"The exact solve on {graph.n:,} points may take about "
             f"{solver.effort / _EFFORT_A_MINUTE:.0f} minutes. Raise tol or use LandmarkSDE to wait "
             "less; verbose=True shows progress."
         )
-    if graph.parts.any():
+    if parts := len(np.unique(graph.parts)) - 1:
+        joined = (
+            "joined at their closest points, so how they lie relative to each other means little"
+        )
+        if len(graph.edges) - len(graph.inner().edges) > parts:
+            joined = "tied to each other by long rods, which may keep them from unfolding"
         warn(
-            f"The neighbour graph has {len(np.unique(graph.parts))} separate parts. They were "
-            "joined at their closest points, so how they lie relative to each other means little. "
-            "Raise n_neighbors to connect them.",
+            f"The neighbour graph has {parts + 1} separate parts. They were {joined}. Raise "
+            "n_neighbors if they belong together, or embed them separately.",
             DisconnectedGraphWarning,
         )
-    rods = settings.rods if points.euclidean else _rods_for_any_lengths(graph, settings.rods)
-    problem = Problem.from_graph(graph.n, graph.edges, graph.distances**2, rods, solver.wide)
-    with progress("Solving", None, settings.workers.verbose) as advance:
-        solution = solver.solve(problem, lambda state: advance(gap=state.gap))
-    if solution.certificate.status != Status.OPTIMAL:
-        warn(_shortfall(solution, settings), ConvergenceWarning)
-    connectivity = problem.softness[0] / problem.scale[0] ** 2 * problem.scale.mean()
-    values, coordinates = principal_coordinates(solution, settings.rank)
-    coordinates[:, _flat_rank(points, coordinates) :] = 0
-    return Unfolding(rows, graph.edges, solution, values, coordinates, float(connectivity))
+    if plan.rods.C < plan.settings.rods.C:
+        warn(
+            f"The distances are not Euclidean: no points have them all. The rods were given slack, "
+            f"C={plan.rods.C:g}. Set C to {SOFTENED_C:g} or less, or use constraints='inequality', "
+            "to choose for yourself.",
+            NonEuclideanWarning,
+        )
 
 
 def _flat_rank(points: Points, coordinates: Array) -> int:
@@ -110,7 +116,7 @@ def _flat_rank(points: Points, coordinates: Array) -> int:
     variances = coordinates.var(axis=0)
     if variances[-1] > 1e-4 * variances.sum():
         return len(variances)
-    flat = flat_coordinates(points, len(variances))
+    flat = (flat_coordinates(points, len(variances)) or [None])[0]
     if flat is not None and variances[flat.shape[1] :].sum() < 1e-3 * variances.sum():
         rank = flat.shape[1]
         # Unfolding gains variance, so a map with no more than the data's has kept its shape.
@@ -119,19 +125,7 @@ def _flat_rank(points: Points, coordinates: Array) -> int:
     return len(variances)
 
 
-def _rods_for_any_lengths(graph: Graph, rods: Rods) -> Rods:
-    if rods.C <= SOFTENED_C or not rods.shrink_C or is_realisable(graph):
-        return rods
-    warn(
-        f"The distances are not Euclidean: no points have them all. The rods were given slack, "
-        f"C={SOFTENED_C:g}. Set C to that or less, or use constraints='inequality', to choose "
-        "for yourself.",
-        NonEuclideanWarning,
-    )
-    return rods.at_most(SOFTENED_C)
-
-
-def _shortfall(solution: Solution, settings: Settings) -> str:
+def _shortfall(solution: Solution, points: Points, settings: Settings) -> str:
     certificate, tol = solution.certificate, settings.stop.tol
     remedy = "Raise max_iter or tol"
     if certificate.status == Status.MAX_ITER and solution.solver == "scs":
@@ -140,9 +134,9 @@ def _shortfall(solution: Solution, settings: Settings) -> str:
         remedy = f"Double precision seldom proves less than {_FINEST_TOL:g}, so raise tol"
     elif certificate.status == Status.STALLED:
         remedy = (
-            "Lower C or raise tol; if some rows lie very far from the rest, embed them separately "
-            "or use robust=True"
+            "Lower C or raise tol; if some rows lie very far from the rest, embed them separately"
         )
+        remedy += " or use robust=True" * (points.complete and not settings.robust)
     return (
         f"The {solution.solver} solver stopped ({certificate.status}) after {solution.n_iter} "
         f"iterations, with gap {certificate.gap:.1e} and violation "
@@ -155,4 +149,4 @@ def _single_point(rows: Array, settings: Settings) -> Unfolding:
     kernel, nothing = FactoredKernel(np.zeros((1, 1))), np.zeros(0)
     solution = Solution(kernel, 1.0, nothing, nothing, certificate, 1, np.zeros((1, 3)), "dense")
     origin = np.zeros((1, settings.rank))
-    return Unfolding(rows, np.zeros((0, 2), np.intp), solution, origin[0], origin, 1.0)
+    return Unfolding(rows, np.zeros((0, 2), np.intp), solution, origin[0], origin, 1.0, 0)

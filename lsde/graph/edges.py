@@ -22,16 +22,18 @@ class Graph(NamedTuple):
     distances: Array
     parts: Array
 
-    @property
-    def inner_edges(self) -> Array:
-        return self.edges[self.parts[self.edges[:, 0]] == self.parts[self.edges[:, 1]]]
+    def inner(self) -> "Graph":
+        """Without the rods between parts."""
+        within = self.parts[self.edges[:, 0]] == self.parts[self.edges[:, 1]]
+        return self._replace(edges=self.edges[within], distances=self.distances[within])
 
-    def two_step_pairs(self, points: Points) -> tuple[Array, Array]:
-        """The pairs within two steps in one part whose distances are known, and those distances."""
-        reached = within_hops(self.n, self.inner_edges, 2)
+    def two_steps(self, points: Points) -> "Graph":
+        """The graph of pairs within two steps in one part, where their distances are known."""
+        reached = within_hops(self.n, self.inner().edges, 2)
         pairs = unique_edges(self.n, np.column_stack(reached.nonzero()))
         distances = points.between(*pairs.T)
-        return pairs[np.isfinite(distances)], distances[np.isfinite(distances)]
+        known = np.isfinite(distances)
+        return self._replace(edges=pairs[known], distances=distances[known])
 
     def as_points(self) -> DistanceGraph:
         return DistanceGraph(adjacency(self.n, self.edges, self.distances), np.arange(self.n))
@@ -71,6 +73,11 @@ def connected_graph(points: Points, pairs: Array) -> Graph:
     joins = bridges(points, pairs)
     edges = unique_edges(n, np.vstack([pairs, joins]))
     return Graph(n, edges, points.between(*edges.T), label_components(n, pairs))
+
+
+def with_pairs(graph: Graph, points: Points, pairs: Array) -> Graph:
+    edges = unique_edges(graph.n, np.vstack([graph.edges, pairs]))
+    return graph._replace(edges=edges, distances=points.between(*edges.T))
 
 
 def is_realisable(graph: Graph) -> bool:

@@ -8,8 +8,10 @@ from lsde.graph.points import Points
 _ROUNDING = 1e-10  # of the largest squared distance
 
 
-def flat_coordinates(points: Points, most: int) -> Array | None:
-    """Coordinates in as few columns as hold every point, or None if ``most`` are too few.
+def flat_coordinates(points: Points, most: int) -> tuple[Array, list[int]] | None:
+    """Coordinates in as few columns as hold every point, and the points that span them.
+
+    None if ``most`` columns are too few.
 
     This is a pivoted Cholesky factorisation: each new axis goes through the point that stands
     farthest off those before, so no point is overlooked.
@@ -22,7 +24,7 @@ def flat_coordinates(points: Points, most: int) -> Array | None:
     if not points.complete:
         return None
     norms, coordinates = squared_distances(0), np.zeros((len(points), 0))
-    left = norms.copy()
+    left, corners = norms.copy(), [0]
     while np.abs(left).max() > _ROUNDING * norms.max():
         pivot = int(left.argmax())
         if coordinates.shape[1] == most or left[pivot] < -left.min():
@@ -30,4 +32,5 @@ def flat_coordinates(points: Points, most: int) -> Array | None:
         products = (norms + norms[pivot] - squared_distances(pivot)) / 2
         axis = (products - coordinates @ coordinates[pivot]) / np.sqrt(left[pivot])
         coordinates, left = np.column_stack([coordinates, axis]), left - axis**2
-    return coordinates
+        corners.append(pivot)
+    return coordinates, corners

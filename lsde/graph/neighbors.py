@@ -12,7 +12,7 @@ from lsde.parallel.workers import Workers
 APPROXIMATE_ABOVE = 1.5e12  # rows^2 x (columns + 50) at which pynndescent repays its compilation
 NEIGHBORS = 12  # enough to fit a plane or an affine combination
 _BLOCK_ROWS = 1024
-_TIE = 1e-9  # relative difference below which two distances count as equal
+TIE = 1e-9  # relative difference below which two distances count as equal
 
 
 class Neighbors(NamedTuple):
@@ -83,7 +83,7 @@ def exact_neighbors(points: Points, which: Array, k: int, spare: int = 2) -> Nei
     width = min(len(points), k + 1 + spare)
     found = Neighbors(*points.nearest(points.rows[which], width))
     indices, distances = found.without(found.indices == which[:, None])
-    rises = distances[:, 1:] > distances[:, :-1] * (1 + _TIE)
+    rises = distances[:, 1:] > distances[:, :-1] * (1 + TIE)
     level = np.pad(rises.cumsum(axis=1), ((0, 0), (1, 0)))
     order = np.lexsort((indices, level), axis=1)[:, :k]
     best = Neighbors(*(np.take_along_axis(a, order, 1) for a in (indices, distances)))

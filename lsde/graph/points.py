@@ -41,6 +41,9 @@ class Points(ABC):
     def extend(self, rows: Rows) -> Self:
         return replace(self, rows=stack([self.rows, rows]))
 
+    def join(self, other: Self) -> Self:
+        return self.extend(other.rows)
+
     def adapt(self, rows: Rows) -> Rows:
         """Bring input rows into the form of ``self.rows``."""
         rows = sparse.csr_array(rows) if sparse.issparse(self.rows) else dense(rows)
@@ -49,6 +52,10 @@ class Points(ABC):
     @abstractmethod
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
         """Indices and distances of the k <= n nearest points, nearest first."""
+
+    def vectors(self) -> Rows | None:
+        """The points as rows of numbers, if they have any."""
+        return self.rows if self.has_coordinates else None
 
     def known_pairs(self) -> Array:
         return np.column_stack(np.triu_indices(len(self), 1))

@@ -23,6 +23,9 @@ class DistanceTable(Points):
     def take(self, indices: Array) -> Self:
         return replace(self, rows=self.rows[indices], columns=self.columns[indices])
 
+    def join(self, other: Self) -> Self:
+        return replace(self.extend(other.rows), columns=np.append(self.columns, other.columns))
+
     def adapt(self, rows: Rows) -> Rows:
         if sparse.issparse(rows):
             raise ValueError("The model was fitted on dense distances, so give it dense ones.")

@@ -8,6 +8,7 @@ from lsde.arrays import Array, Rows, dense, slices, squared_norms
 
 BLOCK_ENTRIES = 2_000_000  # of a query-by-point table
 _SELECTION_COST = 50  # picking the least entries costs this many multiply-adds an entry
+_ROUNDING = 8e-6  # of the squared norms, with a wide margin
 _FOLD = 12
 _TREE_COLUMNS = 64
 _TREE_DIMENSION = 6  # principal axes that must hold ...
@@ -50,6 +51,9 @@ class EuclideanIndex:
                 return
         self._rows = rows - self._centre
         self._half_norms = squared_norms(self._rows) / 2
+        self._unit = np.sqrt(np.median(self._half_norms)) or 1.0
+        self._single = self._in_single_precision(self._rows)
+        self._single_half_norms = squared_norms(self._single) / 2
 
     def _rotate(self, rows: Array) -> Array:
         # The widest axes go first, so that a distance to a far point is abandoned early.
@@ -60,8 +64,27 @@ class EuclideanIndex:
             return self._tree.query(self._rotate(queries), k)[1].reshape(-1, k)
         if self._centre is not None:
             queries = queries - self._centre
-        found = np.empty((queries.shape[0], k), np.intp)
-        for block in slices(len(found), max(64, BLOCK_ENTRIES // len(self._half_norms))):
-            table = dense(queries[block] @ self._rows.T)
-            found[block] = least(np.subtract(self._half_norms, table, out=table), k)
+        blocks = slices(queries.shape[0], max(64, BLOCK_ENTRIES // len(self._half_norms)))
+        quick = self._centre is not None and k < len(self._half_norms)
+        search = self._quickly if quick else self._surely
+        return np.vstack([np.empty((0, k), np.intp), *(search(queries[b], k) for b in blocks)])
+
+    def _surely(self, queries: Rows, k: int) -> Array:
+        table = dense(queries @ self._rows.T)
+        return least(np.subtract(self._half_norms, table, out=table), k)
+
+    def _in_single_precision(self, rows: Array) -> Array:
+        return (rows / self._unit).clip(-1e15, 1e15).astype(np.float32)
+
+    def _quickly(self, queries: Array, k: int) -> Array:
+        """In single precision, and again in double where the last point is too close to call."""
+        single = self._in_single_precision(queries)
+        table = single @ self._single.T
+        found = least(np.subtract(self._single_half_norms, table, out=table), k + 1)
+        values = np.take_along_axis(table, found, 1)
+        found = np.take_along_axis(found, np.argsort(values, axis=1), 1)[:, :k]
+        last, beyond = np.sort(values, axis=1)[:, -2:].T
+        unsure = beyond - last <= _ROUNDING * (3 * squared_norms(single) + 2 * beyond)
+        if unsure.any():
+            found[unsure] = self._surely(queries[unsure], k)
         return found

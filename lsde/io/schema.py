@@ -16,7 +16,8 @@ VERSION = 2
 
 # Stored name: the class, and its fields as "stored" or "stored=attribute".
 STATES = {
-    "fit": ("fitting.result:FitResult", "map embedding scores expansion distortion"),
+    "fit": ("fitting.result:FitResult", "map embedding scores expansion distortion quality"),
+    "quality": ("quality:Quality", "recall distortion pca_recall pca_distortion"),
     "stream": (
         "stream.update:Stream",
         "map seen radius pieces history recent added torn solves drift",
@@ -29,7 +30,7 @@ STATES = {
     "screen": ("outliers.screen:Screen", "dimension heights gaps"),
     "unfolding": (
         "fitting.unfolding:Unfolding",
-        "rows edges solution eigenvalues coordinates connectivity landmarks",
+        "rows edges solution eigenvalues coordinates connectivity n_neighbors landmarks",
     ),
     "solution": (
         "sdp.solution:Solution",

@@ -65,6 +65,10 @@ def _random_state(fields: Fields) -> Fields:
 
 # The fields to add or replace in each type of record.
 _CHANGES: dict[str, Callable[[Fields], Fields]] = {
+    # 0.1 had no polish, and a model goes on as it was set up.
+    **dict.fromkeys(("SDE", "LandmarkSDE", "IncrementalSDE"), lambda _: {"polish": False}),
+    "fit": lambda _: {"quality": None},
+    "unfolding": lambda _: {"n_neighbors": None},
     "extension": lambda _: {"layered": False},
     "tree_kernel": _tree_kernel,
     "RandomState": _random_state,

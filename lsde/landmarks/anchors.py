@@ -10,8 +10,8 @@ from lsde.fitting.sample import Sample, gather_points
 from lsde.fitting.settings import Settings
 from lsde.graph.edges import Graph, within_hops
 from lsde.graph.points import Metric, Points
+from lsde.graph.spreading import nearest_of, recentre, spread
 from lsde.landmarks.census import take_census
-from lsde.landmarks.spreading import nearest_of, recentre, spread
 from lsde.landmarks.witness import anchor_graph, unresolved_cells, weigh_testimony
 
 FEWEST_ANCHORS = 1000  # unless there are fewer rows

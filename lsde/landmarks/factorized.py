@@ -7,13 +7,14 @@ from scipy import sparse
 
 from lsde.arrays import Array
 from lsde.extension import Extension
+from lsde.fitting.plan import Plan
 from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import Unfolding, unfold
+from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
 from lsde.landmarks.anchors import Anchors
-from lsde.landmarks.cells import cell_graph
 from lsde.landmarks.interpolation import extend_smoothly
 from lsde.sdp.solvers.factorized import FactorizedSolver
 
@@ -30,10 +31,10 @@ def unfold_factorized(anchors: Anchors, order: Array, settings: Settings) -> Unf
     skeleton = cell_graph(points, graph, support)
     Q = _reconstruction(points.take(support), skeleton, count)
     rods = replace(settings.rods, shrink_C=min(settings.rods.shrink_C, _SHRINK_C))
-    solver = FactorizedSolver(Q, settings.stop)
-    unfolding = unfold(
-        skeleton, solver, rows[support], points.take(support), replace(settings, rods=rods)
-    )
+    supporting, settings = points.take(support), replace(settings, rods=rods)
+    plan = Plan.of(skeleton, settings.n_neighbors, supporting, settings, budget=0)
+    plan = replace(plan, solver=FactorizedSolver(Q, settings.stop))
+    unfolding = unfold(plan, rows[support], supporting)
     return replace(unfolding.covering("factorized"), landmarks=count)
 
 

@@ -6,18 +6,23 @@ import numpy as np
 
 from lsde.arrays import Array
 from lsde.extension import Extension
+from lsde.fitting.alignment import align
+from lsde.fitting.candidates import rigid
+from lsde.fitting.plan import SOFTENED_C, Plan
 from lsde.fitting.result import FittedMap, Refinement
-from lsde.fitting.settings import SPECTRUM_SIZE, Settings
-from lsde.fitting.unfolding import SOFTENED_C, Unfolding, unfold
+from lsde.fitting.settings import Settings
+from lsde.fitting.trials import Judge, affordable, better_left_flat
+from lsde.fitting.unfolding import Unfolding, unfold
+from lsde.graph.cells import cell_graph, cells_of
 from lsde.graph.edges import Graph
+from lsde.graph.flat import flat_coordinates
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.landmarks.anchors import Anchors
-from lsde.landmarks.cells import cell_graph, cells_of
 from lsde.landmarks.interpolation import interpolate
-from lsde.landmarks.refinement import refine
 from lsde.outliers.screen import Screen
-from lsde.spectrum import intrinsic_dimension
+from lsde.polish.refinement import refine, worth_refining
+from lsde.quality import NEAREST
 
 EXACT_UP_TO = 500  # points; with no more than this, landmarks save nothing
 _LANDMARKS = 125, 1000  # the fewest and the most that n_landmarks="auto" starts from
@@ -31,7 +36,7 @@ def exact_up_to(settings: Settings) -> int:
 
 
 def map_by_levels(anchors: Anchors, screen: Screen | None, settings: Settings) -> FittedMap:
-    from lsde.landmarks.farthest import farthest_points
+    from lsde.graph.farthest import farthest_points
 
     points, rows, graph = anchors
     order = farthest_points(graph, graph.n)
@@ -43,27 +48,51 @@ def map_by_levels(anchors: Anchors, screen: Screen | None, settings: Settings) -
         unfolding = _unfold_landmarks(anchors, order, settings)
     coordinates, refinement = _carry_down(points, graph, order, unfolding, settings)
     extension, width = Extension(points, coordinates), unfolding.width(settings)
-    return FittedMap(unfolding, extension, rows, screen, width, refinement)
+    fitted = FittedMap(unfolding, extension, rows, screen, width, refinement)
+    if settings.method == "skeleton" and settings.n_neighbors is None:
+        return _flat_if_better(fitted, graph, order[: len(unfolding.rows)], settings)
+    return fitted
+
+
+def _flat_if_better(
+    fitted: FittedMap, graph: Graph, landmarks: Array, settings: Settings
+) -> FittedMap:
+    points = fitted.extension.points
+    if (flat := flat_coordinates(points, settings.n_components or 2)) is None:
+        return fitted
+    judge = Judge(points, graph.two_steps(points).nearest(NEAREST), slice(None))
+    if not better_left_flat(judge.loss(flat[0]), judge.loss(fitted.shown), bool(graph.parts.any())):
+        return fitted
+    landmarks = np.append(flat[1], np.setdiff1d(landmarks, flat[1]))[
+        : max(len(landmarks), len(flat[1]))
+    ]
+    solved = points.take(landmarks)
+    plan = Plan.of(*rigid(solved, list(range(len(flat[1])))), solved, settings).as_asked()
+    unfolding = unfold(plan, fitted.rows[landmarks], solved).covering("landmarks")
+    padded = np.pad(flat[0], ((0, 0), (0, settings.rank - flat[0].shape[1])))
+    extension = Extension(
+        points, align(padded, flat[0].shape[1], landmarks, unfolding.coordinates)[0]
+    )
+    return FittedMap(unfolding, extension, fitted.rows, fitted.screen, unfolding.width(settings))
 
 
 def _unfold_landmarks(anchors: Anchors, order: Array, settings: Settings) -> Unfolding:
     """Solve for the landmarks asked for, or else for as many as a budget allows."""
     points, rows, graph = anchors
     count = settings.n_landmarks or int(np.clip(graph.n // _FACTOR, *_LANDMARKS))
-    while True:
-        skeleton = cell_graph(points, graph, order[:count])
-        budget = np.inf if settings.n_landmarks else _EFFORT
-        solver = settings.solver_for(skeleton, budget, "auto")
-        if solver.effort <= budget:
-            break
-        count = int(0.8 * count)
-    if settings.solver != "auto":
-        solver = settings.solver_for(skeleton)
     if not points.complete:  # path lengths stand in for distances, and fit no configuration
         settings = replace(settings, rods=settings.rods.at_most(SOFTENED_C))
-    landmarks = order[:count]
-    unfolding = unfold(skeleton, solver, rows[landmarks], points.take(landmarks), settings)
-    return unfolding.covering("landmarks")
+    budget = np.inf if settings.n_landmarks else _EFFORT
+    while True:
+        skeleton, landmarks = cell_graph(points, graph, order[:count]), points.take(order[:count])
+        plan = Plan.of(skeleton, settings.n_neighbors, landmarks, settings, budget)
+        if plan.solver.effort <= budget:
+            break
+        count = int(0.8 * count)
+    if skeleton.parts.any() and points.complete and not settings.n_neighbors and affordable(plan):
+        near = skeleton.two_steps(landmarks).nearest(NEAREST)
+        plan = Judge(landmarks, near, slice(None)).tie_parts(plan, landmarks)[0]
+    return unfold(plan.as_asked(), rows[order[:count]], landmarks).covering("landmarks")
 
 
 def _carry_down(
@@ -72,12 +101,12 @@ def _carry_down(
     """Each level is a prefix of ``order``. It is placed from the one above, and then refined."""
     level, refinement = cell_graph(points, graph, order[: len(unfolding.rows)]), None
     coordinates = unfolding.parts_face_on(level.parts)
-    # Forcing the lengths into fewer dimensions than the data has would only add noise.
-    refining = settings.refine_patches and intrinsic_dimension(unfolding.ratios) < SPECTRUM_SIZE
     while True:
-        if refining:
+        if settings.refine_patches and worth_refining(unfolding):
             members = points.take(order[: level.n])
-            coordinates, refinement = refine(members, level, coordinates, unfolding, settings)
+            coordinates, refinement = refine(
+                members, level, level.two_steps(members), coordinates, unfolding, settings
+            )
         if level.n == graph.n:
             return coordinates[np.argsort(order)], refinement
         finer = order[: _FACTOR * level.n] if 2 * _FACTOR * level.n <= graph.n else order

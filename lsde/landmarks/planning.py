@@ -9,9 +9,9 @@ from lsde.arrays import Rows
 from lsde.exceptions import ProblemTooLargeError
 from lsde.fitting.sample import draw_sample, gather_points, prepare_sample
 from lsde.fitting.settings import Settings
+from lsde.graph.cells import cell_graph
 from lsde.graph.edges import connected_graph
 from lsde.graph.points import Metric
-from lsde.landmarks.cells import cell_graph
 
 _PROBES = 625, 2500, 10_000  # landmarks
 
@@ -21,7 +21,7 @@ def refuse_too_many_landmarks(X: Rows, metric: Metric, settings: Settings) -> No
     asked = min(settings.n_landmarks or 0, X.shape[0])
     if asked <= _PROBES[-1]:
         return
-    from lsde.landmarks.farthest import farthest_points
+    from lsde.graph.farthest import farthest_points
 
     plain = replace(settings, n_landmarks=None, robust=False)
     sample = prepare_sample(gather_points(X, draw_sample(X.shape[0], plain), metric, plain), plain)

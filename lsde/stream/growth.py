@@ -12,7 +12,8 @@ from lsde.graph.components import label_components
 from lsde.graph.edges import unique_edges, within_hops
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
-from lsde.landmarks.refinement import distortion, moving_dimensions, solve_regions
+from lsde.polish.refinement import distortion, moving_dimensions, solve_regions
+from lsde.sdp.problem import local_scale
 
 _TORN = 2.5  # a near pair this many times farther apart on the map joins two distant places
 _STRAINED = 0.1  # distortion around the new points, beyond twice the map's own
@@ -49,7 +50,15 @@ def grow(
         coordinates[wave], placed[wave] = weights @ coordinates, True
         live = placed[edges].all(axis=1)
         regions = _independent(affected if placed.all() else new & placed, edges[live])
-        solve_regions(moving, regions, edges[live], lengths[live], fitted.unfolding, settings)
+        solve_regions(
+            moving,
+            regions,
+            edges[live],
+            lengths[live],
+            local_scale(edges[live], lengths[live]),
+            fitted.unfolding,
+            settings,
+        )
     usual = fitted.refinement.after if fitted.refinement else 0.0
     strained = distortion(coordinates, edges, lengths) > _STRAINED + 2 * usual
     return Growth(coordinates, strained or _joins_distant_places(coordinates, neighbors, new))

@@ -11,19 +11,18 @@ from lsde.arrays import Array, Rows, split_indices, stack
 from lsde.exact import map_exactly
 from lsde.extension import Extension
 from lsde.fitting.alignment import align, principal_axes
-from lsde.fitting.neighborhoods import neighborhood_graph
+from lsde.fitting.neighborhoods import plan_exact_solve
 from lsde.fitting.result import FittedMap
 from lsde.fitting.sample import Sample, draw_sample, prepare_sample
 from lsde.fitting.settings import Settings
-from lsde.fitting.unfolding import unfold
 from lsde.graph.components import label_components
 from lsde.graph.duplicates import COINCIDENT
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Metric, Points
+from lsde.graph.spreading import thin
 from lsde.landmarks.anchors import FEWEST_ANCHORS, Anchors
 from lsde.landmarks.fit import fit_landmarks
 from lsde.landmarks.levels import EXACT_UP_TO, exact_up_to, map_by_levels
-from lsde.landmarks.spreading import thin
 from lsde.landmarks.witness import Testimony, anchor_graph
 from lsde.stream.admission import RecentRows
 from lsde.stream.growth import grow
@@ -92,10 +91,9 @@ def solve_kept_rows(stream: Stream, metric: Metric, settings: Settings) -> Strea
         points = replace(points, rows=_recall(stream.history, numbers))
     sample, fitted = prepare_sample(points, settings, numbers), None
     if len(numbers) == stream.seen or not stream.history:
-        graph, solver = neighborhood_graph(sample, settings, _EXACT_EFFORT)
-        if solver.effort <= _EXACT_EFFORT:
-            unfolding = unfold(graph, solver, sample.rows, sample.points, settings)
-            fitted = FittedMap.of_solved(sample, unfolding, settings)
+        plan = plan_exact_solve(sample, settings)
+        if plan.solver.effort <= _EXACT_EFFORT:
+            fitted = map_exactly(sample, settings, plan)
     if fitted is None and stream.history:
         fitted = fit_landmarks(stack(list(stream.history)), metric, settings).map
     fitted = fitted or _solve_anchors(sample, settings)

@@ -28,7 +28,7 @@ def flatten(points: Points, graph: Graph, near: Neighbors, dimension: int) -> Ar
     # Nearest neighbours may fall into more pieces than the graph does, and each needs a pin.
     pairs = near.pairs()[0]
     roots = np.unique(label_components(n, pairs), return_index=True)[1]
-    turns = _agreeing_turns(graph.inner_edges, np.where(present, members, -1 - own), local, roots)
+    turns = _agreeing_turns(graph.inner().edges, np.where(present, members, -1 - own), local, roots)
     offsets = (local @ turns)[:, 1:][present[:, 1:]]
     loads = np.zeros((n, dimension))
     np.add.at(loads, pairs[:, 1], offsets)

@@ -7,6 +7,7 @@ from lsde.graph.points import Points
 
 _EVEN = 0.6  # in one round, no offer is taken that is nearer than this share of the farthest
 _COPY = 0.15  # of the usual spacing of the chosen points; spreading ends when only these are left
+_TO_TELL = 100
 _JURY = 12  # members of a cell that stand for its mean
 
 
@@ -27,9 +28,7 @@ def spread(
     """
     cell, depth = nearest_of(points, chosen, candidates)
     spacings = list[float]()
-    while len(chosen) < count and depth.max(initial=0) > max(
-        radius, _COPY * np.median(spacings[-100:] or 0)
-    ):
+    while len(chosen) < count and depth.max(initial=0) > max(radius, _copy_radius(spacings)):
         deep = np.flatnonzero(depth > max(radius, _EVEN * depth.max()))
         deep = deep[np.argsort(-depth[deep], kind="stable")]
         offers = deep[np.sort(np.unique(cell[deep], return_index=True)[1])]
@@ -44,6 +43,11 @@ def spread(
         )
         chosen = np.append(chosen, candidates[offers])
     return chosen
+
+
+def _copy_radius(spacings: list[float]) -> float:
+    """Fewer tight groups than it takes to tell are clusters, not copies."""
+    return _COPY * float(np.median(spacings[-_TO_TELL:])) if len(spacings) >= _TO_TELL else 0.0
 
 
 def thin(points: Points, count: int | None = None, radius: float = 0.0) -> tuple[Array, float]:

@@ -7,13 +7,14 @@ from lsde.fitting.alignment import lay_parts_on
 from lsde.fitting.result import Refinement
 from lsde.fitting.settings import SPECTRUM_SIZE, Settings
 from lsde.fitting.unfolding import Unfolding
+from lsde.graph.cells import cells_of
+from lsde.graph.components import label_components
 from lsde.graph.edges import Graph
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
 from lsde.graph.tangents import typical_dimension
-from lsde.landmarks.cells import cells_of
-from lsde.landmarks.flattening import flatten
-from lsde.quality import imperfection
+from lsde.polish.flattening import flatten
+from lsde.quality import fidelity
 from lsde.sdp.problem import local_scale
 from lsde.spectrum import intrinsic_dimension
 
@@ -26,23 +27,37 @@ def moving_dimensions(ratios: Array, width: int) -> int:
     return min(max(intrinsic_dimension(ratios), min(width, 2)), SPECTRUM_SIZE)
 
 
+def worth_refining(unfolding: Unfolding) -> bool:
+    """Forcing the lengths into fewer dimensions than the data has would only add noise."""
+    return intrinsic_dimension(unfolding.ratios) < SPECTRUM_SIZE
+
+
 def refine(
-    points: Points, graph: Graph, coordinates: Array, unfolding: Unfolding, settings: Settings
+    points: Points,
+    graph: Graph,
+    rods: Graph,
+    coordinates: Array,
+    unfolding: Unfolding,
+    settings: Settings,
 ) -> tuple[Array, Refinement]:
-    """Restore the lengths of one level, whose first points must be well spread.
+    """Restore the lengths of ``rods``, a graph that must be rigid, along the edges of ``graph``.
 
     Data that is flat enough also gets a flattened map, which is kept if it measures better.
     """
-    width, (edges, distances) = unfolding.width(settings), graph.two_step_pairs(points)
-    near, shown = Graph(graph.n, edges, distances, graph.parts).nearest(NEIGHBORS), max(width, 2)
+    width, (_, edges, distances, _) = unfolding.width(settings), rods
+    near, shown = rods.nearest(NEIGHBORS), max(width, 2)
     start = coordinates[:, : moving_dimensions(unfolding.ratios, width)]
     partitions = _partitions(graph, edges, start.shape[1])
 
     def swept(moving: Array, rest: Array) -> tuple[Array, Refinement]:
         moving, lengths = moving.copy(), distances**2
         for regions in partitions:
-            lengths = _without_noise(distances**2, edge_lengths(moving, edges))
-            solve_regions(moving, regions, edges, lengths, unfolding, settings)
+            if points.complete:
+                lengths = _without_noise(distances**2, edge_lengths(moving, edges))
+            scale = local_scale(edges, lengths)
+            if not points.complete:  # measured ranges: least squares in them, not in their squares
+                scale = np.sqrt(scale * lengths)
+            solve_regions(moving, regions, edges, lengths, scale, unfolding, settings)
         figures = Refinement(*(distortion(both, edges, lengths) for both in (start, moving)))
         return np.hstack([moving, rest]), figures
 
@@ -52,7 +67,9 @@ def refine(
         flat = flatten(points, graph, near, dimension := min(dimension, shown))
         flat = lay_parts_on(flat, graph.parts, coordinates[:, :dimension])
         candidates.append(swept(flat, np.zeros_like(coordinates[:, dimension:])))
-    return min(candidates, key=lambda candidate: imperfection(near, candidate[0][:, :shown]))
+    return min(
+        candidates, key=lambda candidate: fidelity(points, near, candidate[0][:, :shown]).loss
+    )
 
 
 def _without_noise(lengths: Array, mapped: Array) -> Array:
@@ -70,14 +87,21 @@ def _without_noise(lengths: Array, mapped: Array) -> Array:
 
 def _partitions(graph: Graph, edges: Array, dimension: int) -> list[list[Array]]:
     """Different regions for each sweep, so that no rim stays pinned throughout."""
-    count, partitions = min(graph.n, max(4, graph.n // _REGION_POINTS)), []
+    from lsde.graph.farthest import farthest_points
+
+    count, partitions = max(1, graph.n // _REGION_POINTS), []
+    centres = farthest_points(graph, _SWEEPS * count)
+    # The variance would pull a part that has no pin away for ever.
+    spread = np.append(centres, np.arange(graph.n))
+    held = spread[np.unique(label_components(graph.n, edges)[spread], return_index=True)[1]]
     for sweep in range(_SWEEPS):
-        cells = cells_of(graph, np.roll(np.arange(graph.n), -sweep * count)[:count])[0]
+        cells = cells_of(graph, np.roll(centres, -sweep * count)[:count])[0]
         # One end of every edge between regions is pinned, so the regions are independent.
         ends = cells[edges]
         crossing = ends[:, 0] != ends[:, 1]
         cells[edges[crossing, ends[crossing].argmax(axis=1)]] = -1
         cells[np.bincount(edges.ravel(), minlength=graph.n) <= dimension] = -1
+        cells[held] = -1
         partitions.append([np.flatnonzero(cells == cell) for cell in np.unique(cells[cells >= 0])])
     return partitions
 
@@ -91,16 +115,17 @@ def solve_regions(
     regions: list[Array],
     edges: Array,
     lengths: Array,
+    scale: Array,
     unfolding: Unfolding,
     settings: Settings,
 ) -> None:
     """Move the points of each region, in place. No edge may join two regions."""
-    from lsde.landmarks.pinned import cut_region, solve_pinned
+    from lsde.polish.pinned import cut_region, solve_pinned
 
     if not regions:
         return
-    terms = edges, lengths, local_scale(edges, lengths), unfolding.connectivity
+    terms = edges, lengths, scale, unfolding.connectivity
     problems = [cut_region(coordinates, region, *terms) for region in regions]
-    solved = settings.workers.map(solve_pinned, unfolding.rods(settings), problems, "Regions")
+    solved = settings.workers.map(solve_pinned, settings.rods, problems, "Regions")
     for region, placed in zip(regions, solved):
         coordinates[region] = placed

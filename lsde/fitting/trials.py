@@ -1,0 +1,77 @@
+"""Choose between plans by trying each and measuring its map."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lsde import limits
+from lsde.arrays import Array, edge_lengths, length_error
+from lsde.fitting.plan import Plan
+from lsde.graph.components import ties
+from lsde.graph.edges import with_pairs
+from lsde.graph.neighbors import Neighbors
+from lsde.graph.points import Points
+from lsde.quality import GOOD_ENOUGH, fidelity
+
+MARGIN = 0.02  # of the loss; by less than this, a map does not displace one that is preferred
+_FOR_SHAPE = 0.1  # the loss sees only neighbours, so it undervalues parts that keep their shape
+_SLACKS = 1000.0, 100.0, 30.0, 10.0
+
+
+def affordable(plan: Plan) -> bool:
+    return plan.solver.allowed and plan.solver.effort <= limits.TRIAL_OPERATIONS
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Measures maps on some of their points."""
+
+    points: Points
+    near: Neighbors
+    rows: Array | slice
+
+    def loss(self, coordinates: Array) -> float:
+        return fidelity(self.points, self.near, coordinates[self.rows]).loss
+
+    def best(self, plans: Iterable[Plan]) -> tuple[Plan | None, float]:
+        """The plan of least loss, preferring earlier ones, and that loss."""
+        best, least = None, np.inf
+        for plan in filter(affordable, plans):
+            if (loss := self.loss(plan.trial_map())) < least - MARGIN:
+                best, least = plan, loss
+            if least < GOOD_ENOUGH:
+                break
+        return best, least
+
+    def tie_parts(
+        self, plan: Plan, points: Points, loss: float | None = None
+    ) -> tuple[Plan, float]:
+        """Tied parts keep their shapes and places. On single rods they are free to unfold."""
+        graph = with_pairs(plan.graph, points, ties(points, plan.graph.parts))
+        tied = Plan.of(graph, plan.k, points, plan.settings, limits.TRIAL_OPERATIONS)
+        loose, tied_loss = (
+            self.loss(plan.trial_map()) if loss is None else loss,
+            self.best([tied])[1],
+        )
+        return (tied, tied_loss) if tied_loss < loose + _FOR_SHAPE else (plan, loose)
+
+
+def better_left_flat(flat_loss: float, unfolded_loss: float, in_parts: bool) -> bool:
+    """Data that fits the map as it is gets unfolded if it can be, as a spiral does.
+
+    Separate parts are best left where they lie.
+    """
+    return flat_loss < unfolded_loss + (MARGIN if in_parts else -MARGIN)
+
+
+def with_best_slack(plan: Plan) -> Plan:
+    """Stiff rods of inconsistent lengths crumple and shrink a map, so try softer ones."""
+
+    def error(plan: Plan) -> float:
+        mapped = np.sqrt(edge_lengths(plan.trial_map(), plan.graph.edges))
+        return length_error(plan.graph.distances, mapped)
+
+    plans = [plan, *(replace(plan, rods=plan.rods.at_most(C)) for C in _SLACKS)]
+    errors = np.array([error(plan) for plan in plans])
+    return plans[np.argmax(errors <= 1.05 * errors.min())]

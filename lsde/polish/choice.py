@@ -1,0 +1,50 @@
+"""Try each way to polish a map, and keep it only if it measures better."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lsde.arrays import Array
+from lsde.extension import Extension
+from lsde.fitting.alignment import lay_parts_on
+from lsde.fitting.result import FittedMap
+from lsde.fitting.settings import Settings
+from lsde.graph.edges import Graph
+from lsde.graph.neighbors import Neighbors
+from lsde.polish.refinement import refine, worth_refining
+from lsde.quality import GOOD_ENOUGH, NEAREST, fidelity
+
+_GAIN = 0.05  # of the loss; a smaller one is the fitting of noise, which blurs a true map
+
+
+def polish_solved(
+    fitted: FittedMap, graph: Graph, near: Neighbors, settings: Settings
+) -> FittedMap:
+    """Polish a map whose points were all in the solve of ``graph``."""
+    points, unfolding = fitted.extension.points, fitted.unfolding
+    if graph.n <= NEAREST + 1:  # all are each other's neighbours
+        return fitted
+    kernel = unfolding.parts_face_on(graph.parts)
+    if worth_refining(unfolding):
+        coordinates, refinement = refine(points, graph, graph.inner(), kernel, unfolding, settings)
+        refined = replace(fitted, extension=Extension(points, coordinates), refinement=refinement)
+        before, after = (fidelity(points, near, both.shown) for both in (fitted, refined))
+        if after.loss < before.loss and after.recall >= before.recall:
+            fitted = refined
+    return pressed(fitted, kernel, near)
+
+
+def pressed(fitted: FittedMap, kernel: Array, near: Neighbors) -> FittedMap:
+    """The map of ``kernel`` pressed, or ``fitted`` itself if that is about as good."""
+    points = fitted.extension.points
+    before = fidelity(points, near, fitted.shown)
+    if before.loss < GOOD_ENOUGH or len(points) <= NEAREST + 1:
+        return fitted
+    from lsde.polish.pressing import press
+
+    shown = press(kernel[:, : fitted.width], kernel, near)
+    after = fidelity(points, near, shown)
+    if after.loss > before.loss - _GAIN or after.recall < before.recall:
+        return fitted
+    shown = lay_parts_on(shown, np.zeros(len(shown), int), fitted.shown) * fitted.shown.any(axis=0)
+    return replace(fitted, extension=Extension(points, shown))

@@ -1,0 +1,184 @@
+"""The measured choice of graph, the polish, and the measures of quality."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import least_squares
+from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.neighbors import KNeighborsClassifier
+from support import assert_optimal, assert_same_shape, cloud, roll
+from threadpoolctl import threadpool_limits
+
+from lsde import SDE, IncrementalSDE, LandmarkSDE, NonEuclideanWarning, datasets, limits
+from lsde.metrics import local_distortion, neighbor_recall, procrustes_error
+
+DIGITS, LABELS = load_digits(return_X_y=True)
+every_estimator = pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
+
+
+def plain_measures(X, Y):
+    """Recall, distortion, and the distortion of each row."""
+    true, mapped = cdist(X, X), cdist(Y, Y)
+    near, found = (np.argsort(table)[:, 1:11] for table in (true, mapped))
+    d, f = (np.take_along_axis(table, near, 1) for table in (true, mapped))
+    error = f * (f * d).sum() / (f * f).sum() - d
+    recall = np.mean([np.isin(a, b) for a, b in zip(near, found)])
+    rows = np.linalg.norm(error, axis=1) / np.linalg.norm(d, axis=1)
+    return recall, np.linalg.norm(error) / np.linalg.norm(d), rows
+
+
+def test_the_measures_follow_their_definitions():
+    X = cloud(200)
+    recall, _, rows = plain_measures(X, X[:, :2])
+    for data, metric in ((X, "euclidean"), (cdist(X, X), "precomputed")):
+        assert neighbor_recall(data, X[:, :2], metric=metric) == pytest.approx(recall)
+        np.testing.assert_allclose(local_distortion(data, 7 * X[:, :2], metric=metric), rows)
+
+
+def test_ties_and_copies_cost_a_true_map_nothing():
+    X = np.vstack([np.indices((9, 9)).reshape(2, -1).T, np.zeros((15, 2))])
+    assert neighbor_recall(X, X + 1e-6 * cloud(len(X), 2)) == 1
+    assert local_distortion(X, 3 * X).max() < 1e-12
+
+
+@every_estimator
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array, "distances"])
+def test_quality_measures_the_map_and_pca(estimator, form):
+    X = cloud(150)
+    if form == "distances" and estimator is not IncrementalSDE:
+        model = estimator(metric="precomputed", n_neighbors=4).fit(cdist(X, X))
+    else:
+        wide = np.pad(X, ((0, 0), (0, 3000 * (form is sparse.csr_array))))
+        model = estimator(n_neighbors=4).fit(wide if form == "distances" else form(wide))
+    expected = [plain_measures(X, Y)[:2] for Y in (model.embedding_, PCA(2).fit_transform(X))]
+    np.testing.assert_allclose(list(model.quality_.values()), np.ravel(expected), atol=3e-3)
+    assert (model.quality_.recall, model.n_neighbors_) == (model.quality_["recall"], 4)
+
+
+@pytest.mark.parametrize(
+    ("model", "rows"), [(SDE(polish=True), 400), (LandmarkSDE(), 1500), (IncrementalSDE(), 1500)]
+)
+def test_a_polished_map_of_digits_beats_pca_and_keeps_its_contracts(model, rows):
+    X, y, new = DIGITS[:rows], LABELS[:rows], DIGITS[-290:]
+    Y = model.fit_transform(X)
+    assert model.quality_.recall > 1.6 * model.quality_.pca_recall
+    near = np.argsort(cdist(X, X))[:, 1:11]
+    true, mapped = (np.take_along_axis(cdist(A, A), near, 1) for A in (X, Y))
+    assert (true * mapped).sum() / (mapped**2).sum() == pytest.approx(1, abs=0.02)
+    np.testing.assert_allclose(model.transform(X + 1e-9), Y, atol=1e-5)
+    np.testing.assert_allclose(model.inverse_transform(Y[:50]), X[:50], atol=1e-5)
+    assert KNeighborsClassifier().fit(Y, y).score(model.transform(new), LABELS[-290:]) > 0.78
+    assert_optimal(model, X)
+
+
+def test_the_polish_leaves_the_kernel_alone_and_can_be_turned_off():
+    X = DIGITS[:200]
+    plain, polished = SDE().fit(X), SDE(polish=True).fit(X)
+    np.testing.assert_allclose(polished.kernel(), plain.kernel(), atol=1e-6)
+    assert polished.quality_.recall > plain.quality_.recall + 0.05
+    for options in ({"polish": False}, {"refine_patches": False}):
+        np.testing.assert_allclose(
+            LandmarkSDE(**options).fit_transform(X), plain.embedding_, atol=1e-6
+        )
+
+
+def test_the_polish_does_not_depend_on_threads():
+    from lsde.graph.neighbors import Search
+    from lsde.graph.points import EuclideanPoints
+    from lsde.polish.pressing import press
+
+    near, kernel, maps = (
+        Search().neighbors(EuclideanPoints(DIGITS), 10),
+        PCA(9).fit_transform(DIGITS),
+        [],
+    )
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            maps.append(press(kernel[:, :2], kernel, near))
+    np.testing.assert_array_equal(*maps)
+
+
+@pytest.mark.parametrize("n", [250, 350, 500])
+def test_the_polish_does_not_blur_a_sheet(n):
+    X, truth = datasets.make_swiss_roll(n, random_state=n)
+    plain, polished = (SDE(polish=on).fit_transform(X) for on in (False, True))
+    assert procrustes_error(truth, polished) < procrustes_error(truth, plain) + 0.003
+
+
+def test_the_graph_follows_the_data():
+    """A thin roll needs narrow cliques, and a ring of clumps the wide web."""
+    assert SDE().fit(roll(300)).n_neighbors_ <= 5
+    angles = np.linspace(0, 2 * np.pi, 40, endpoint=False).repeat(7)
+    ring = np.column_stack([np.cos(angles), np.sin(angles)])
+    model = SDE().fit(np.pad(ring, ((0, 0), (0, 6))) + 0.012 * cloud(280, 8))
+    assert model.n_neighbors_ == 10
+    assert procrustes_error(ring, model.embedding_) < 0.1
+
+
+def test_the_graph_ignores_the_solver_and_keeps_to_its_limit(monkeypatch):
+    X = cloud(90)
+    np.testing.assert_array_equal(SDE().fit(X).edges_, SDE(solver="lowrank").fit(X).edges_)
+    monkeypatch.setattr(limits, "TRIAL_OPERATIONS", 1.0)
+    np.testing.assert_array_equal(SDE().fit(X).edges_, SDE(n_neighbors=4).fit(X).edges_)
+
+
+@every_estimator
+@pytest.mark.parametrize("copies", [3, 6])
+def test_near_copies_count_as_one_point(estimator, copies):
+    X, truth = datasets.make_s_curve(300, random_state=0)
+    rows = X.repeat(copies, axis=0) + np.random.default_rng(0).normal(0, 1e-3, (300 * copies, 3))
+    assert procrustes_error(truth.repeat(copies, axis=0), estimator().fit_transform(rows)) < 0.025
+
+
+@every_estimator
+def test_flat_data_comes_back_as_itself(estimator):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.uniform(0, 10, 600), rng.integers(5, size=600)])
+    assert_same_shape(estimator().fit_transform(X), X, 0.01)
+
+
+@every_estimator
+def test_half_the_rows_in_one_spot(estimator):
+    X, truth = datasets.make_s_curve(400, random_state=0)
+    rows = np.vstack([X, X[7] + 1e-3 * np.random.default_rng(0).random((400, 3))])
+    model = estimator().fit(rows)
+    assert model.certificate_.status == "optimal"
+    assert procrustes_error(truth, model.embedding_[:400]) < 0.03
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noisy_ranges_give_the_true_size_and_polish_to_least_squares(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.random((150, 2)) * [20, 10]
+    i, j = np.nonzero(np.triu(cdist(truth, truth) < 3.5, 1))
+    ranges = cdist(truth, truth)[i, j] * rng.normal(1, 0.05, len(i))
+    graph = sparse.csr_array((ranges, (i, j)), shape=(150, 150))
+    with pytest.warns(NonEuclideanWarning):
+        plain, polished = (
+            SDE(metric="precomputed", polish=on).fit_transform(graph) for on in (False, True)
+        )
+
+    def residuals(flat):
+        return np.linalg.norm(flat.reshape(-1, 2)[i] - flat.reshape(-1, 2)[j], axis=1) - ranges
+
+    best = least_squares(residuals, truth.ravel(), max_nfev=5).x.reshape(-1, 2)
+    for Y in (plain, polished):
+        assert np.sqrt(Y.var(axis=0).sum() / truth.var(axis=0).sum()) == pytest.approx(1, abs=0.05)
+    assert procrustes_error(truth, polished) < 1.2 * procrustes_error(truth, best)
+
+
+def test_far_clusters_each_get_anchors():
+    X = np.vstack([cloud(400, 3, seed) + 40 * seed for seed in range(3)])
+    assert np.bincount(LandmarkSDE().fit(X).anchor_indices_ // 400).min() > 200
+
+
+def test_the_corridor_closes(real):
+    wifi = real("uw_wifi")
+    assert procrustes_error(wifi["position"], SDE().fit_transform(wifi["X"])) < 0.52
+
+
+@pytest.mark.parametrize(("name", "isomap"), [("oil_flow", 0.5), ("coil20", 0.46)])
+def test_data_in_many_parts_keeps_more_neighbours_than_under_isomap(real, name, isomap):
+    assert LandmarkSDE().fit(real(name)["X"]).quality_.recall > 1.25 * isomap
