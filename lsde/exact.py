@@ -6,6 +6,7 @@ from scipy import sparse
 from lsde import limits
 from lsde.arrays import Rows
 from lsde.exceptions import ProblemTooLargeError
+from lsde.fitting.calibration import calibrate_novelty
 from lsde.fitting.neighborhoods import plan_exact_solve, refuse_wide_cliques
 from lsde.fitting.plan import Plan
 from lsde.fitting.result import FitResult, FittedMap
@@ -14,6 +15,7 @@ from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import unfold
 from lsde.graph.edges import clique_pairs, connected_graph
 from lsde.graph.points import Metric, Points
+from lsde.outliers.verdict import warn_if_many
 from lsde.polish.choice import polish_solved
 
 _PROBE_ROWS = 6000
@@ -23,10 +25,14 @@ def fit_exact(X: Rows, metric: Metric, settings: Settings) -> FitResult:
     _refuse_early(X, metric, settings)
     points = gather_points(X, np.arange(X.shape[0]), metric, settings)
     sample = prepare_sample(points, settings)
+    if sample.scores is not None and settings.contamination is None:
+        warn_if_many(sample.scores)
     fitted = map_exactly(sample, settings)
     expansion = _expansion(points, sample, fitted)
     embedding = expansion @ fitted.extension.coordinates[:, : fitted.width]
-    return FitResult(fitted, embedding, sample.scores, expansion)
+    return FitResult(
+        fitted, embedding, sample.scores, calibrate_novelty(points, sample, settings), expansion
+    )
 
 
 def map_exactly(sample: Sample, settings: Settings, plan: Plan | None = None) -> FittedMap:

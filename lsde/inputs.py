@@ -69,7 +69,7 @@ def for_several_passes(X: Rows) -> Rows:
     return X.rechunk({0: tuple(np.diff(ends))})
 
 
-def check_block(X: Any, estimator: Any = None) -> Rows:
+def check_block(X: Any, estimator: Any = None, missing: bool = False) -> Rows:
     """Rows in memory, in any form, as floats that are safe to measure."""
     if np.ma.is_masked(X):
         X = X.astype(float).filled(np.nan)

@@ -13,7 +13,7 @@ from lsde.graph.points import EuclideanPoints, Points
 from lsde.spectrum import leading_eigenpairs
 
 NEAREST = 10  # neighbours that the measures look at
-GOOD_ENOUGH = 0.15  # a loss that leaves too little to gain from trying another map
+GOOD_ENOUGH = 0.07  # a loss that leaves too little to gain from trying another map
 _JUDGED = 2000  # points whose neighbourhoods stand for all
 
 
@@ -23,8 +23,11 @@ class Fidelity(NamedTuple):
 
     @property
     def loss(self) -> float:
-        """One figure to choose between maps by. 1% more neighbours is worth 0.02 of distortion."""
-        return self.distortion - 2 * float(np.log(max(self.recall, 1e-3)))
+        """One figure to choose between maps by.
+
+        Distortion counts for little, as a few false neighbours inflate it on a true map.
+        """
+        return self.distortion / 5 - float(np.log(max(self.recall, 1e-3)))
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,36 @@
-"""Measure how embedding methods break down as outliers are added."""
+"""Measure how embedders and outlier detectors break down as outliers are added."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.metrics import roc_auc_score
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
-from lsde.arrays import Array
+from lsde.arrays import Array, dense
 from lsde.datasets import make_swiss_roll
-from lsde.metrics import procrustes_error
-from lsde.outliers.contamination import check_contamination, contaminate
+from lsde.exceptions import held_back, warn
+from lsde.inputs import check_block
+from lsde.metrics import neighbor_recall, procrustes_error
+from lsde.outliers.contamination import Kind, check_contamination, contaminate
 from lsde.parallel.workers import Workers
 
 __all__ = ["sweep"]
 
-MakeData = Callable[..., tuple[Array, Array]]
+_FIGURES = (
+    "error clean_error neighbor_recall clean_neighbor_recall inliers_kept outliers_caught "
+    "precision recall f1 auc seconds"
+)
 
 
 def sweep(
     estimators: Mapping[str, Any],
-    make_data: MakeData = make_swiss_roll,
+    make_data: Any = make_swiss_roll,
     *,
-    kinds: Iterable[str] = ("uniform",),
+    kinds: Iterable[Kind] | Mapping[str, Kind] = ("uniform",),
     shares: Iterable[float] = (0.0, 0.01, 0.05, 0.1, 0.2),
     seeds: Iterable[int] = range(3),
     n_jobs: int | None = None,
@@ -35,54 +41,140 @@ def sweep(
     Parameters
     ----------
     estimators : mapping of name to estimator
-        Anything with ``fit_transform``. Each run gets a clone. All see the same data.
-    make_data : callable
-        Called as ``make_data(random_state=seed)``; returns rows and their true coordinates.
-    kinds, shares
-        As in ``lsde.datasets.contaminate``.
+        Embedders, which have ``fit_transform``, and detectors such as ``LocalOutlierFactor`` and
+        ``IsolationForest``. Each run gets a clone. All see the same data.
+    make_data : array-like or callable
+        The clean rows. Or a function, called as ``make_data(random_state=seed)``, that returns them,
+        alone or in a pair with their true coordinates.
+    kinds : iterable, or mapping of name to kind
+        As in ``lsde.datasets.contaminate``: names of built-in kinds, or your own functions.
+    shares, seeds : iterable
 
     Returns
     -------
     list of dict
-        One record a run, ready for ``pandas.DataFrame``: "estimator", "kind", "share", "seed";
-        "error", the Procrustes error on the true inliers; "inliers_kept" and "outliers_caught",
-        from ``inlier_mask_``; "auc", from ``outlier_scores_``; "seconds"; "status", from the
-        certificate; and "failure", the message if the fit raised. Figures that do not apply are
-        NaN.
+        One record a run, ready for ``pandas.DataFrame`` and ``lsde.plot.breakdown``. Figures that do
+        not apply are NaN.
+
+        - "estimator", "kind", "share", "seed", "seconds".
+        - The map of the true inliers: "neighbor_recall", and "error", the Procrustes error against
+          the true coordinates. Without those, "clean_error" is that against the same estimator's
+          map of the clean rows, and "clean_neighbor_recall" is that map's recall.
+        - The verdict: "precision", "recall" (also named "outliers_caught"), "f1", "inliers_kept",
+          and "auc" of the scores.
+        - "status", from the certificate; "warnings", those that lsde would have given; and
+          "failure", the message if the fit raised.
     """
-    runs = list(product([kinds] if isinstance(kinds, str) else kinds, shares, seeds, estimators))
+    named, seeds, workers = _named(kinds), list(seeds), Workers(n_jobs, verbose)
+    runs = list(product(named, shares, seeds, estimators))
     for kind, share, _, _ in runs:
-        check_contamination(kind, share)
-    return Workers(n_jobs, verbose).map(_run, (dict(estimators), make_data), runs, "Sweep")
+        check_contamination(named[kind], share)
+    study = _Study(
+        dict(estimators),
+        make_data if callable(make_data) else check_block(make_data, missing=True),
+        named,
+    )
+    clean = list(product(seeds if callable(make_data) else seeds[:1], estimators))
+    maps = dict(zip(clean, workers.map(_clean_map, study, clean, "Clean fits")))
+    tasks = [(*run, maps[run[2] if callable(make_data) else seeds[0], run[3]]) for run in runs]
+    return workers.map(_run, study, tasks, "Sweep")
 
 
-def _run(
-    shared: tuple[dict[str, Any], MakeData], run: tuple[str, float, int, str]
-) -> dict[str, Any]:
-    (estimators, make_data), (kind, share, seed, name) = shared, run
-    clean, truth = make_data(random_state=seed)
+def _named(kinds: Any) -> dict[str, Kind]:
+    if isinstance(kinds, Mapping):
+        return dict(kinds)
+    named = dict[str, Kind]()
+    for kind in [kinds] if isinstance(kinds, str) or callable(kinds) else kinds:
+        name = kind if isinstance(kind, str) else getattr(kind, "__name__", "custom")
+        named[f"{name} {len(named) + 1}" if name in named else name] = kind
+    return named
+
+
+class _Study(NamedTuple):
+    estimators: dict[str, Any]
+    source: Callable[..., Any] | Array
+    kinds: dict[str, Kind]
+
+    def data(self, seed: int) -> tuple[Array, Array | None]:
+        made = self.source(random_state=seed) if callable(self.source) else self.source
+        rows, truth = made if isinstance(made, tuple) else (made, None)
+        return dense(check_block(rows, missing=True)), None if truth is None else np.asarray(truth)
+
+
+def _clean_map(study: _Study, run: tuple[int, str]) -> Array | None:
+    (X, truth), model = study.data(run[0]), clone(study.estimators[run[1]])
+    if truth is not None or not hasattr(model, "fit_transform"):
+        return None
+    with held_back():
+        try:
+            return np.asarray(model.fit_transform(X))
+        except (ValueError, RuntimeError):  # the runs will record it
+            return None
+
+
+def _run(study: _Study, run: tuple[str, float, int, str, Array | None]) -> dict[str, Any]:
+    kind, share, seed, name, clean_map = run
+    clean, truth = study.data(seed)
     # A separate stream of random numbers, or the outliers would echo the rows they replace.
-    X, inlier = contaminate(clean, kind, share, random_state=np.random.default_rng([seed, 1]))
+    rng = np.random.default_rng([seed, 1])
+    X, inlier = contaminate(clean, study.kinds[kind], share, random_state=rng)
     record: dict[str, Any] = {"estimator": name, "kind": kind, "share": share, "seed": seed}
-    record |= dict.fromkeys(("error", "inliers_kept", "outliers_caught", "auc", "seconds"), np.nan)
-    record |= {"status": None, "failure": None}
-    model, start = clone(estimators[name]), time.perf_counter()
-    try:
-        embedding = model.fit_transform(X)
-    except (ValueError, RuntimeError) as error:  # breaking down is a result
-        return record | {"failure": f"{type(error).__name__}: {error}"}
-    record["seconds"] = time.perf_counter() - start
-    record["error"] = procrustes_error(truth[inlier], embedding[inlier])
-    kept = getattr(model, "inlier_mask_", np.ones(len(X), bool))
-    scores = getattr(model, "outlier_scores_", None)
-    if len(kept) < len(X):  # a stream that keeps no history
-        scores = -model.score_samples(X)
-        kept = scores <= 1
-    record["inliers_kept"] = float(kept[inlier].mean())
-    if not inlier.all():
-        record["outliers_caught"] = float(1 - kept[~inlier].mean())
-        if scores is not None:
-            record["auc"] = float(roc_auc_score(~inlier, scores))
+    record |= dict.fromkeys(_FIGURES.split(), np.nan) | {
+        "status": None,
+        "warnings": (),
+        "failure": None,
+    }
+    model, start = clone(study.estimators[name]), time.perf_counter()
+    with held_back() as caught:
+        try:
+            embedding, kept, scores = _fit(model, X)
+        except (ValueError, RuntimeError) as error:  # breaking down is a result
+            return record | {"failure": f"{type(error).__name__}: {error}"}
+    record |= {
+        "seconds": time.perf_counter() - start,
+        "warnings": tuple(text for text, _ in caught),
+    }
+    for text, category in caught:
+        if category is ConvergenceWarning:
+            warn(text, category)
     if hasattr(model, "certificate_"):
         record["status"] = str(model.certificate_.status)
-    return record
+    if embedding is not None:
+        metric = model.metric if hasattr(model, "certificate_") else "euclidean"
+        record["neighbor_recall"] = neighbor_recall(X[inlier], embedding[inlier], metric=metric)
+        if truth is not None:
+            record["error"] = procrustes_error(truth[inlier[: len(truth)]], embedding[inlier])
+        if clean_map is not None:
+            before = clean_map[inlier[: len(clean)]]
+            record["clean_error"] = procrustes_error(before, embedding[inlier])
+            record["clean_neighbor_recall"] = neighbor_recall(X[inlier], before, metric=metric)
+    return record | _judge_verdict(inlier, kept, scores)
+
+
+def _fit(model: Any, X: Array) -> tuple[Array | None, Array, Array | None]:
+    """The map, the mask of rows kept, and scores that are high for outliers."""
+    if not hasattr(model, "fit_transform"):
+        kept = (
+            model.fit_predict(X) if hasattr(model, "fit_predict") else model.fit(X).predict(X)
+        ) > 0
+        if hasattr(model, "negative_outlier_factor_"):
+            return None, kept, -model.negative_outlier_factor_
+        return None, kept, -model.score_samples(X) if hasattr(model, "score_samples") else None
+    embedding = np.asarray(model.fit_transform(X))
+    kept = getattr(model, "inlier_mask_", np.ones(len(X), bool))
+    if len(kept) < len(X):  # a stream that does not keep every row
+        return embedding, (scores := -model.score_samples(X)) <= 1, scores
+    return embedding, kept, getattr(model, "outlier_scores_", None)
+
+
+def _judge_verdict(inlier: Array, kept: Array, scores: Array | None) -> dict[str, float]:
+    figures = {"inliers_kept": float(kept[inlier].mean())}
+    if not inlier.all():
+        found = precision_recall_fscore_support(
+            ~inlier, ~kept, average="binary", zero_division=np.nan
+        )
+        figures |= dict(zip(("precision", "recall", "f1"), map(float, found[:3])))
+        figures["outliers_caught"] = figures["recall"]
+        if scores is not None:
+            figures["auc"] = float(roc_auc_score(~inlier, scores))
+    return figures

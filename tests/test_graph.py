@@ -224,10 +224,10 @@ def test_faulty_approximate_neighbours_are_repaired(forced, monkeypatch):
 
 def test_thinning_evens_out_the_spacing():
     X = np.random.default_rng(0).random((3000, 2)) ** 3
-    kept, spacing = thin(points_from_rows(X, "euclidean"), 300)
+    kept = thin(points_from_rows(X, "euclidean"), 300)
+    spacing = cdist(X, X[kept]).min(axis=1).max()
     assert len(kept) == 300
     assert pdist(X[kept]).min() > 0.5 * spacing
-    assert cdist(X, X[kept]).min(axis=1).max() < 3 * spacing
 
 
 @pytest.mark.parametrize("make", [SDE, LandmarkSDE, IncrementalSDE])

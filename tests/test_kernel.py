@@ -28,7 +28,7 @@ def test_mixtures_are_kernels_whatever_the_units(base_kernel, mix, n_landmarks):
 
 
 def test_the_formulas():
-    learned, D = SDE().fit(X).kernel(), cdist(X, X, "sqeuclidean")
+    learned, D = SDE(40).fit(X).kernel(), cdist(X, X, "sqeuclidean")
     learned, gaussian = learned / learned.diagonal().mean(), np.exp(-D / D.mean())
     model = SDEKernel()
     np.testing.assert_allclose(model.fit_transform(X), (1 + learned) * gaussian / 2, atol=1e-4)

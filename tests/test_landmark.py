@@ -37,7 +37,7 @@ def test_landmarks_are_spread_and_certified():
 
 def test_small_input_is_solved_exactly():
     np.testing.assert_allclose(
-        LandmarkSDE().fit_transform(roll(200)), SDE().fit_transform(roll(200)), atol=1e-9
+        LandmarkSDE().fit_transform(roll(200)), SDE(polish=True).fit_transform(roll(200)), atol=1e-9
     )
 
 
@@ -148,7 +148,8 @@ def test_the_factorised_method_takes_few_distinct_rows(distinct):
 def test_the_scope_claims_no_row_that_was_left_out():
     X = np.vstack([np.tile(roll(40), (625, 1)), roll(40, seed=1)])
     model = LandmarkSDE().fit(X)
-    assert (model.certificate_.scope == "all") == (len(model.landmark_indices_) == 80)
+    assert model.certificate_.scope == "landmarks"
+    assert len(np.unique(X[model.landmark_indices_], axis=0)) == 80
 
 
 AWKWARD = {

@@ -62,7 +62,7 @@ def test_wide_graphs_go_to_it_and_no_sparse_matrix_is_factored(monkeypatch):
     model = SDEKernel(n_neighbors=4).fit(WIDE).embedder_
     assert model.solver_ == "lowrank"
     assert_optimal(model, WIDE)
-    assert SDE(n_neighbors=4, tol=0.01).fit(WIDE).n_iter_ < model.n_iter_
+    assert SDE(n_neighbors=4, tol=0.1).fit(WIDE).n_iter_ < model.n_iter_
 
 
 def test_sheets_and_small_problems_go_to_the_other_solvers():

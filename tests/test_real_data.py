@@ -5,7 +5,8 @@ import pytest
 from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
 from sklearn.svm import SVC
 
-from lsde import SDE, SDEKernel
+from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel
+from lsde.metrics import procrustes_error
 
 
 @pytest.mark.parametrize(
@@ -56,3 +57,12 @@ def test_the_mixed_kernel_helps_with_few_labels(real):
         for K in (model.fit_transform(X), model.set_params(weight=0).transform(X))
     )
     assert mixed < 0.85 * gaussian
+
+
+@pytest.mark.parametrize("robust", [False, True])
+@pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
+def test_the_teapots_stay_a_circle(real, estimator, robust):
+    teapots = real("teapots100")
+    angle = np.radians(teapots["angle"])
+    embedding = estimator(robust=robust).fit_transform(teapots["X"])
+    assert procrustes_error(np.column_stack([np.cos(angle), np.sin(angle)]), embedding) < 0.06

@@ -9,7 +9,7 @@ from support import assert_same_shape, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, datasets
 from lsde.metrics import procrustes_error
-from lsde.stream import update
+from lsde.stream import settling
 
 
 def sheet(n, ordered=False, **options):
@@ -126,7 +126,7 @@ def test_a_failed_batch_leaves_the_model_as_it_was(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(update, "align", interrupt)
+    monkeypatch.setattr(settling, "align", interrupt)
     for call in (
         model.refine,
         lambda: model.partial_fit(roll(3, 1)),

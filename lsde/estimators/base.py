@@ -21,9 +21,11 @@ from lsde.estimators.parameters import settings_from
 from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
+from lsde.graph.neighbors import NEIGHBORS, Search
 from lsde.graph.points import Metric
 from lsde.inputs import check_block, check_rows, for_several_passes, is_dask_array, is_dask_frame
 from lsde.io import models
+from lsde.outliers.novelty import Novelty
 from lsde.parallel.blocks import map_frame_lazily, map_rows, map_rows_lazily
 from lsde.parallel.workers import Workers
 from lsde.quality import Quality
@@ -222,15 +224,30 @@ class Embedder(Model):
         """
         return self._per_row(FittedMap.distance, X, ())
 
+    def novelty_pvalue(self, X: ArrayLike) -> Array:
+        """For each row, the share of rows like those seen that would look at least as unusual.
+
+        About 2% of ordinary new rows get less than 0.02. No value is below one over the number of
+        rows that it was calibrated on, plus one.
+        """
+        novelty, points = self._fitted.novelty, self._map.extension.points
+        if novelty is None:  # 0.1 kept no calibration
+            novelty = Novelty.leaving_each_out(points, Search().neighbors(points, NEIGHBORS))
+        return self._per_row(Novelty.pvalue, X, (), novelty)
+
     @available_if(lambda self: self.robust)
     def score_samples(self, X: ArrayLike) -> Array:
         """The opposite of each row's outlier score: lower is more abnormal, below -1 an outlier."""
         return -self._per_row(FittedMap.score, X, ())
 
     def _per_row(
-        self, function: Callable[[FittedMap, Rows], Array], X: Any, shape: tuple[int, ...]
+        self,
+        function: Callable[[Any, Rows], Array],
+        X: Any,
+        shape: tuple[int, ...],
+        state: Any = None,
     ) -> Array:
-        fitted, X = self._map, check_rows(self, X, reset=False)
+        fitted, X = state or self._map, check_rows(self, X, reset=False)
         if is_dask_array(X):
             return map_rows_lazily(function, fitted, X, shape)
         return map_rows(function, fitted, X, Workers(self.n_jobs, self.verbose), "Placing")

@@ -98,6 +98,7 @@ class SDE(LazyOutput, Embedder):
         constraints: str = "equality",
         polish: bool = False,
         robust: bool = False,
+        contamination: float | str = "auto",
         metric: Metric = "euclidean",
         solver: str = "auto",
         tol: float = 1e-4,

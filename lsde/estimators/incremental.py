@@ -1,26 +1,31 @@
 """The estimator for streams."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from lsde.arrays import Array, Rows, slices
+from lsde.arrays import Array, Rows, slices, stack
 from lsde.estimators.base import Embedder, LazyOutput
 from lsde.estimators.parameters import choice
+from lsde.exceptions import held_back, warn
 from lsde.fitting.alignment import principal_axes
 from lsde.fitting.result import FittedMap
-from lsde.fitting.sample import SAMPLE_ROWS, gather_points
+from lsde.fitting.sample import SAMPLE_ROWS, draw_sample, gather_points
 from lsde.fitting.settings import Settings
 from lsde.graph.points import Metric
 from lsde.inputs import check_rows, for_several_passes
 from lsde.parallel.blocks import map_rows, take_rows
 from lsde.parallel.workers import Workers
-from lsde.quality import Quality
-from lsde.stream import update
+from lsde.quality import Quality, measure_quality
+from lsde.stream import history, update
+from lsde.stream.refining import solve_kept_rows
 
 _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 
@@ -76,6 +81,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         n_components: int | str = 2,
         *,
         keep_history: bool = True,
+        window: int | None = None,
         n_landmarks: int | str = "auto",
         max_anchors: int = 2000,
         n_neighbors: int | str = "auto",
@@ -84,6 +90,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         constraints: str = "equality",
         polish: bool = True,
         robust: bool = False,
+        contamination: float | str = "auto",
         metric: Metric = "euclidean",
         solver: str = "auto",
         tol: float = 1e-4,
@@ -109,7 +116,7 @@ class IncrementalSDE(LazyOutput, Embedder):
     def refine(self) -> Self:
         """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""
         self._check_unchanged()
-        self._state = update.solve_kept_rows(self._state, self.metric, self._settings_so_far())
+        self._state = solve_kept_rows(self._state, self.metric, self._settings_so_far())
         return self
 
     def _take_in(self, X: ArrayLike, afresh: bool) -> Self:
@@ -121,7 +128,7 @@ class IncrementalSDE(LazyOutput, Embedder):
             )
         if not afresh:
             self._check_unchanged()
-        with self._all_or_nothing():
+        with self._all_or_nothing(), self._warning_once():
             rows = for_several_passes(check_rows(self, X, reset=afresh))
             parts = (np.arange(s.start, s.stop) for s in slices(rows.shape[0], SAMPLE_ROWS))
             if afresh:
@@ -132,6 +139,19 @@ class IncrementalSDE(LazyOutput, Embedder):
                 batch = take_rows(rows, part, settings.workers)
                 self._state = update.absorb(self._state, batch, self._settings_so_far())
         return self
+
+    @contextmanager
+    def _warning_once(self) -> Iterator[None]:
+        """What is true of a stream stays true from batch to batch. Only a failed solve is news again."""
+        with held_back() as warnings:
+            yield
+        for message, category in warnings:
+            gist = re.sub(r"[\d,.%]", "", message)[:30]
+            if category is ConvergenceWarning or gist not in self._state.warned:
+                self._state = replace(
+                    self._state, warned=tuple(sorted({*self._state.warned, gist}))
+                )
+                warn(message, category)
 
     def _settings_so_far(self) -> Settings:
         """With n_components="auto", the first batch has settled the width."""
@@ -152,13 +172,18 @@ class IncrementalSDE(LazyOutput, Embedder):
         return np.concatenate([map_rows(function, fitted, rows, workers, "") for rows in blocks])
 
     def _quality(self) -> Quality:
-        return self._map.quality()
+        fitted, kept = self._map, self._fitted.history
+        if not kept:
+            return fitted.quality()
+        rows = stack(list(kept))[draw_sample(history.length(kept), self._settings())]
+        return measure_quality(replace(fitted.extension.points, rows=rows), fitted.place(rows))
 
     def _outlier_scores(self) -> Array:
         scores = self._per_kept_row(FittedMap.score)
         if not self._fitted.history:
             return scores.clip(max=1)  # only anchors are kept, and those were admitted
-        return self._fitted.recent.overrule(scores, self._per_kept_row(FittedMap.distance))
+        distances = self._per_kept_row(FittedMap.distance)
+        return self._fitted.recent.overrule(scores, distances, self.kept_indices_[0])
 
     @property
     def embedding_(self) -> Array:
@@ -166,7 +191,9 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def eigenvalues_(self) -> Array:
-        return principal_axes(self._map.extension.coordinates)[0]
+        fitted, mapped = self._map, self._fitted.mapped
+        kernel = fitted.extension.coordinates if fitted.unpressed is None else fitted.unpressed
+        return principal_axes(kernel[mapped] if mapped.any() else kernel)[0]
 
     @property
     def explained_variance_ratio_(self) -> Array:
@@ -175,7 +202,8 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def kept_indices_(self) -> Array:
-        return np.arange(self._fitted.seen) if self._fitted.history else self.anchor_indices_
+        seen, kept = self._fitted.seen, history.length(self._fitted.history)
+        return np.arange(seen - kept, seen) if kept else self.anchor_indices_
 
     @property
     def anchor_indices_(self) -> Array:

@@ -83,6 +83,7 @@ class SDEKernel(Model):
         loss: str = "squared",
         constraints: str = "equality",
         robust: bool = False,
+        contamination: float | str = "auto",
         metric: Metric = "euclidean",
         solver: str = "auto",
         tol: float = 1e-4,

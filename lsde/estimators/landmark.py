@@ -71,6 +71,7 @@ class LandmarkSDE(LazyOutput, Embedder):
         constraints: str = "equality",
         polish: bool = True,
         robust: bool = False,
+        contamination: float | str = "auto",
         metric: Metric = "euclidean",
         solver: str = "auto",
         tol: float = 1e-4,

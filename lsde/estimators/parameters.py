@@ -31,6 +31,7 @@ def settings_from(p: Parameters) -> Settings:
         n_neighbors=count(p, "n_neighbors", 1, "auto"),
         rods=Rods(C, choice(p, "loss", "squared", "absolute"), C if equality else 0.0),
         robust=choice(p, "robust", False, True),
+        contamination=_contamination(p["contamination"]),
         solver=choice(p, "solver", "auto", "patch", "dense", "lowrank", "scs"),
         stop=Stopping(positive(p, "tol"), count(p, "max_iter", 1, None)),
         neighbor_search=choice(p, "neighbor_search", "auto", "exact", "approximate"),
@@ -47,6 +48,8 @@ def _landmark_settings(p: Parameters) -> dict[str, Any]:
     if "n_landmarks" in p:
         checked["n_landmarks"] = count(p, "n_landmarks", 2, "auto")
         checked["max_anchors"] = count(p, "max_anchors", 50, "auto")
+    if "window" in p:
+        checked["window"] = count(p, "window", 2, None)
     if "method" in p:
         checked["method"] = choice(p, "method", "skeleton", "factorized")
         checked["refine_patches"] = choice(p, "refine_patches", False, True)
@@ -61,10 +64,20 @@ def _landmark_settings(p: Parameters) -> dict[str, Any]:
     return checked
 
 
+def _contamination(value: Any) -> float | None:
+    if isinstance(value, str) and value == "auto":
+        return None
+    if isinstance(value, Real) and 0 < float(value) <= 0.5:
+        return float(value)
+    raise ValueError(f"contamination must be 'auto' or a share above 0, up to 0.5, not {value!r}.")
+
+
 def _seed(random_state: Any) -> int:
     """None is a fixed seed. A generator is copied, so that not even a failed call advances it."""
     if random_state is None:
         return 0
+    if isinstance(random_state, np.random.Generator):
+        return int(deepcopy(random_state).integers(2**31))
     return int(deepcopy(check_random_state(random_state)).randint(2**31))
 
 

@@ -40,8 +40,12 @@ class Candidates:
             self.distinct = points.take(self.leaders)
             self.near = settings.search.neighbors(self.distinct, NEIGHBORS)
             copies = np.setdiff1d(everyone, self.leaders)
-            leader = nearest_of(points, self.leaders, copies)[0]
-            held = self.leaders[np.column_stack([leader, self.near.indices[leader, :NARROW]])]
+            leader, depth = nearest_of(points, self.leaders, copies)
+            order = np.lexsort((depth, leader))
+            copies, leader = copies[order], leader[order]
+            # A chain keeps the patches small, where a star of hundreds would not.
+            before = np.where(np.diff(leader, prepend=-1), self.leaders[leader], np.roll(copies, 1))
+            held = np.column_stack([before, self.leaders[self.near.indices[leader, :NARROW]]])
             self._copies = np.column_stack([copies.repeat(held.shape[1]), held.ravel()])
 
     def __iter__(self) -> Iterator[Candidate]:

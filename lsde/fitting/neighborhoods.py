@@ -16,15 +16,15 @@ def plan_exact_solve(sample: Sample, settings: Settings) -> Plan:
     if not points.complete:
         plan = Plan.of(connected_graph(points, points.known_pairs()), None, points, settings)
         softened = plan.rods != settings.rods and affordable(plan)
-        return (with_best_slack(plan) if softened else plan).as_asked()
+        return (with_best_slack(plan) if softened else plan).as_asked(points, settings)
     if k is None and n > NARROW + 1:
-        return _best_measured(sample, settings).as_asked()
+        return _best_measured(sample, settings.for_trials).as_asked(points, settings)
     refuse_wide_cliques(n, settings)
     if k is not None and 1 < n <= k:
         warn(f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}.")
     k = min(k or NARROW, n - 1)
     graph = connected_graph(points, clique_pairs(sample.neighbors.first(k)))
-    return Plan.of(graph, k, points, settings).as_asked()
+    return Plan.of(graph, k, points, settings).as_asked(points, settings)
 
 
 def _best_measured(sample: Sample, settings: Settings) -> Plan:

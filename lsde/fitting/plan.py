@@ -17,6 +17,7 @@ from lsde.sdp.solvers.lowrank.solver import LowRankSolver
 from lsde.spectrum import principal_coordinates
 
 SOFTENED_C = 1e4
+_CHEAP = 2e10  # effort
 _SETTLED = 0.005  # relative change in the trace over one iteration
 
 
@@ -38,11 +39,14 @@ class Plan:
             rods = rods if is_realisable(graph) else rods.at_most(SOFTENED_C)
         return cls(graph, k, rods, settings.solver_for(graph, budget, "auto"), settings)
 
-    def as_asked(self) -> "Plan":
-        """With the solver that the user named. Choices are made before, so it cannot sway them."""
-        if self.settings.solver == "auto":
-            return self
-        return replace(self, solver=self.settings.solver_for(self.graph))
+    def as_asked(self, points: Points, settings: Settings) -> "Plan":
+        """The same graph under the user's settings. A finished solve is kept if it still serves."""
+        plan = self
+        if (settings.rods, settings.stop) != (self.settings.rods, self.settings.stop):
+            plan = Plan.of(self.graph, self.k, points, settings)
+        if settings.solver == "auto":
+            return plan
+        return replace(plan, solver=settings.solver_for(self.graph))
 
     @cached_property
     def problem(self) -> Problem:
@@ -57,8 +61,9 @@ class Plan:
             return self.solver.solve(problem, lambda state: advance(gap=state.gap))
 
     def trial_map(self) -> Array:
-        """The shown columns. Interior-point solves are finished, as rough ones save too little."""
-        solution = self._rough_solution() if self.solver.wide else self.solution
+        """The shown columns. Most solves are finished, as stopping them early saves too little."""
+        costly = self.solver.wide and self.solver.effort > _CHEAP
+        solution = self._rough_solution() if costly else self.solution
         return principal_coordinates(solution, self.settings.n_components or 3, None, 1e-4)[1]
 
     def _rough_solution(self) -> Solution:

@@ -11,6 +11,7 @@ from lsde.extension import Extension
 from lsde.fitting.sample import Sample
 from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import Unfolding
+from lsde.outliers.novelty import Novelty
 from lsde.outliers.screen import Screen
 from lsde.quality import Quality, measure_quality
 
@@ -40,6 +41,7 @@ class FittedMap:
     screen: Screen | None
     width: int  # coordinates shown
     refinement: Refinement | None = None
+    unpressed: Array | None = None  # the anchors' coordinates before pressing, if they were pressed
 
     @classmethod
     def of_solved(cls, sample: Sample, unfolding: Unfolding, settings: Settings) -> "FittedMap":
@@ -47,6 +49,19 @@ class FittedMap:
         unfolding = unfolding.covering("inliers" if settings.robust else "all")
         extension = Extension(sample.points, unfolding.coordinates)
         return cls(unfolding, extension, sample.rows, sample.screen, unfolding.width(settings))
+
+    def take(self, kept: Array) -> "FittedMap":
+        """With these anchors alone, in ascending order."""
+        if len(kept) == len(self.rows):
+            return self
+        points, coordinates = self.extension.points.take(kept), self.extension.coordinates[kept]
+        unpressed = None if self.unpressed is None else self.unpressed[kept]
+        return replace(
+            self,
+            extension=Extension(points, coordinates),
+            rows=self.rows[kept],
+            unpressed=unpressed,
+        )
 
     def on_landmarks(self) -> "FittedMap":
         """The same map, for when its points are only some of the rows."""
@@ -71,10 +86,9 @@ class FittedMap:
         return self._in_blocks(lambda block: self.extension.points.nearest(block, 1)[1][:, 0], rows)
 
     def score(self, rows: Rows) -> Array:
-        screen = self.screen
-        if screen is None:
+        if self.screen is None:
             raise ValueError("The model was fitted without robust=True. Fit it again.")
-        return self._in_blocks(lambda block: screen.score(self.extension.points, block), rows)
+        return self.screen.score(rows)
 
     def invert(self, coordinates: Array) -> Array:
         return Extension(self.extension.points, self.shown).invert(coordinates)
@@ -85,6 +99,7 @@ class FitResult:
     map: FittedMap
     embedding: Array
     scores: Array | None
+    novelty: Novelty | None
     expansion: sparse.csr_array | None = None  # each input row in terms of the solve's points
     distortion: float | None = None  # of the sample's neighbour graph
     quality: Quality | None = None  # if it was measured on more points than the map holds

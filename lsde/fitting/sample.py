@@ -11,7 +11,8 @@ from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Metric, Points, points_from_rows
 from lsde.graph.precomputed import points_from_distances
 from lsde.inputs import LARGEST
-from lsde.outliers.screen import Screen, screen_points
+from lsde.outliers.screen import Screen
+from lsde.outliers.verdict import screen_points
 from lsde.parallel.blocks import take_rows
 
 SAMPLE_ROWS = 20_000
@@ -61,9 +62,9 @@ def prepare_sample(points: Points, settings: Settings, numbers: Array | None = N
     rows = rows if numbers is None else numbers[rows]
     if not settings.robust:
         return Sample(points, neighbors, rows, groups, None, None)
-    inliers, neighbors, scores, screen = screen_points(points, neighbors, settings.workers)
+    inliers, neighbors, scores, screen = screen_points(
+        points, neighbors, groups, settings.contamination, settings.workers
+    )
     place = np.full(len(points), -1)
     place[inliers] = np.arange(len(inliers))
-    return Sample(
-        points.take(inliers), neighbors, rows[inliers], place[groups], scores[groups], screen
-    )
+    return Sample(screen.points, neighbors, rows[inliers], place[groups], scores[groups], screen)

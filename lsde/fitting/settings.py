@@ -1,6 +1,6 @@
 """What a user asked for, checked and in the form that the stages take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Settings:
     n_neighbors: int | None
     rods: Rods
     robust: bool
+    contamination: float | None
     solver: str
     stop: Stopping
     neighbor_search: str
@@ -33,6 +34,7 @@ class Settings:
     method: str = "skeleton"
     refine_patches: bool = True
     max_anchors: int | None = None
+    window: int | None = None
 
     @property
     def search(self) -> Search:
@@ -41,6 +43,11 @@ class Settings:
     @property
     def exact_search(self) -> Search:
         return Search("exact", self.seed, self.workers)
+
+    @property
+    def for_trials(self) -> "Settings":
+        """Graphs are tried with the default rods, so that the user's cannot change the graph."""
+        return replace(self, rods=Rods(), stop=Stopping(1e-4))
 
     def solver_for(self, graph: Graph, budget: float = np.inf, name: str | None = None) -> Solver:
         return choose_solver(

@@ -14,8 +14,8 @@ from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.quality import GOOD_ENOUGH, fidelity
 
-MARGIN = 0.02  # of the loss; by less than this, a map does not displace one that is preferred
-_FOR_SHAPE = 0.1  # the loss sees only neighbours, so it undervalues parts that keep their shape
+MARGIN = 0.01  # of the loss; by less than this, a map does not displace one that is preferred
+_FOR_SHAPE = 0.05  # the loss sees only neighbours, so it undervalues parts that keep their shape
 _SLACKS = 1000.0, 100.0, 30.0, 10.0
 
 

@@ -67,7 +67,7 @@ class Unfolding:
 def unfold(plan: Plan, rows: Array, points: Points) -> Unfolding:
     graph, settings = plan.graph, plan.settings
     if graph.n == 1:
-        return _single_point(rows, settings)
+        return single_point(rows, settings)
     plan.solver.check_limits()
     _announce(plan)
     problem, solution = plan.problem, plan.solution
@@ -144,7 +144,7 @@ def _shortfall(solution: Solution, points: Points, settings: Settings) -> str:
     )
 
 
-def _single_point(rows: Array, settings: Settings) -> Unfolding:
+def single_point(rows: Array, settings: Settings) -> Unfolding:
     certificate = Certificate(0.0, 0.0, 0.0, 0.0, 0.0, Status.OPTIMAL, float(settings.rods.C))
     kernel, nothing = FactoredKernel(np.zeros((1, 1))), np.zeros(0)
     solution = Solution(kernel, 1.0, nothing, nothing, certificate, 1, np.zeros((1, 3)), "dense")

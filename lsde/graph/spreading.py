@@ -50,13 +50,11 @@ def _copy_radius(spacings: list[float]) -> float:
     return _COPY * float(np.median(spacings[-_TO_TELL:])) if len(spacings) >= _TO_TELL else 0.0
 
 
-def thin(points: Points, count: int | None = None, radius: float = 0.0) -> tuple[Array, float]:
-    """The same from scratch. Returns the points kept, and how far the others lie from them."""
+def thin(points: Points, count: int, radius: float = 0.0) -> Array:
+    """The same from scratch, starting from the point that lies farthest from the first."""
     everyone = np.arange(len(points))
-    if radius == 0 and len(points) <= (count or 0):
-        return everyone, 0.0
-    kept = np.sort(spread(points, everyone[:1], everyone, count or len(points), radius))
-    return kept, float(nearest_of(points, kept)[1].max())
+    seed = nearest_of(points, everyone[:1])[1].argmax(keepdims=True)
+    return np.sort(spread(points, seed, everyone, min(count, len(points)), radius))
 
 
 def _apart(offers: Points, depths: Array) -> Array:

@@ -19,6 +19,7 @@ from lsde.arrays import Array
 def write(path: str | os.PathLike[str], version: int, tree: Any) -> None:
     """Write beside the target and rename, so the previous file survives any failure."""
     arrays: dict[str, Any] = {}
+    names: dict[int, str] = {}
 
     def set_aside(value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -28,7 +29,8 @@ def write(path: str | os.PathLike[str], version: int, tree: Any) -> None:
                 f"save cannot store a {type(value).__name__}, such as a callable metric or a "
                 "subclass of an estimator. Use pickle or joblib."
             )
-        arrays[name := f"array_{len(arrays)}"] = value
+        # Several parts of a model may hold the same rows.
+        arrays[name := names.setdefault(id(value), f"array_{len(names)}")] = value
         return {"array": name}
 
     manifest = json.dumps(tree, default=set_aside)

@@ -16,18 +16,28 @@ VERSION = 2
 
 # Stored name: the class, and its fields as "stored" or "stored=attribute".
 STATES = {
-    "fit": ("fitting.result:FitResult", "map embedding scores expansion distortion quality"),
+    "fit": (
+        "fitting.result:FitResult",
+        "map embedding scores novelty expansion distortion quality",
+    ),
     "quality": ("quality:Quality", "recall distortion pca_recall pca_distortion"),
     "stream": (
-        "stream.update:Stream",
-        "map seen radius pieces history recent added torn solves drift",
+        "stream.state:Stream",
+        "map memory novelty seen radius history recent settled pending pieces added torn solves "
+        "drift warned",
     ),
-    "recent_rows": ("stream.admission:RecentRows", "rows numbers rejected clearances"),
+    "memory": ("stream.memory:Memory", "census visited nearest distances"),
+    "census": ("landmarks.census:Census", "population closest pairs witnesses approach offered"),
+    "recent_rows": ("stream.recent:RecentRows", "rows numbers rejected clearances"),
+    "novelty": ("outliers.novelty:Novelty", "points spacing ordinary"),
     "mixture": ("estimators.kernel:Mixture", "embedder rows"),
-    "map": ("fitting.result:FittedMap", "unfolding extension rows screen width refinement"),
+    "map": (
+        "fitting.result:FittedMap",
+        "unfolding extension rows screen width refinement unpressed",
+    ),
     "refinement": ("fitting.result:Refinement", "before after"),
     "extension": ("extension:Extension", "points coordinates layered"),
-    "screen": ("outliers.screen:Screen", "dimension heights gaps"),
+    "screen": ("outliers.screen:Screen", "points dimension heights gaps"),
     "unfolding": (
         "fitting.unfolding:Unfolding",
         "rows edges solution eigenvalues coordinates connectivity n_neighbors landmarks",

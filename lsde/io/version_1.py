@@ -55,6 +55,26 @@ def _tree_kernel(fields: Fields) -> Fields:
     return {"regression": schema.encode(schema.decode(fields["regression"]).tocsr())}
 
 
+def _map(fields: Fields) -> Fields:
+    """A screen used the anchors without holding them."""
+    screen, points = fields["screen"], fields["extension"]["fields"]["points"]
+    return {
+        "unpressed": None,
+        "screen": screen and record("screen", screen["fields"] | {"points": points}),
+    }
+
+
+def _stream(fields: Fields) -> Fields:
+    """No row has witnessed an edge, so the graph starts from nearest neighbours, as it did."""
+    n, keys = len(fields["map"]["fields"]["rows"]), np.zeros(0, np.int64)
+    census = {"population": np.zeros(n, np.int64), "closest": np.full((n, 4), np.inf)}
+    census |= {"pairs": keys, "witnesses": keys, "approach": np.zeros(0), "offered": keys}
+    memory: Fields = {"census": record("census", census), "visited": np.full(n, fields["seen"] - 1)}
+    memory |= {"nearest": np.zeros((0, 3), np.intp), "distances": np.zeros((0, 3))}
+    state = {"novelty": None, "settled": np.ones(n, bool), "pending": 0, "warned": []}
+    return {"memory": record("memory", memory), **state}
+
+
 def _random_state(fields: Fields) -> Fields:
     if isinstance(fields["state"], dict):
         return {}
@@ -66,8 +86,13 @@ def _random_state(fields: Fields) -> Fields:
 # The fields to add or replace in each type of record.
 _CHANGES: dict[str, Callable[[Fields], Fields]] = {
     # 0.1 had no polish, and a model goes on as it was set up.
-    **dict.fromkeys(("SDE", "LandmarkSDE", "IncrementalSDE"), lambda _: {"polish": False}),
-    "fit": lambda _: {"quality": None},
+    "SDE": lambda _: {"polish": False, "contamination": "auto"},
+    "LandmarkSDE": lambda _: {"polish": False, "contamination": "auto"},
+    "IncrementalSDE": lambda _: {"polish": False, "contamination": "auto", "window": None},
+    "SDEKernel": lambda _: {"contamination": "auto"},
+    "fit": lambda _: {"quality": None, "novelty": None},
+    "map": _map,
+    "stream": _stream,
     "unfolding": lambda _: {"n_neighbors": None},
     "extension": lambda _: {"layered": False},
     "tree_kernel": _tree_kernel,

@@ -9,10 +9,12 @@ from lsde.exceptions import warn
 from lsde.fitting.sample import Sample, gather_points
 from lsde.fitting.settings import Settings
 from lsde.graph.edges import Graph, within_hops
+from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Metric, Points
 from lsde.graph.spreading import nearest_of, recentre, spread
 from lsde.landmarks.census import take_census
-from lsde.landmarks.witness import anchor_graph, unresolved_cells, weigh_testimony
+from lsde.landmarks.witness import Testimony, anchor_graph, unresolved_cells, weigh_testimony
+from lsde.outliers.screen import CONFIDENT
 
 FEWEST_ANCHORS = 1000  # unless there are fewer rows
 _FIRST_ANCHORS = 2500  # at most; more are added only where they are needed
@@ -28,26 +30,27 @@ class Anchors(NamedTuple):
 
 
 def choose_anchors(
-    X: Rows, metric: Metric, sample: Sample, counted: Array | None, settings: Settings
+    X: Rows, metric: Metric, sample: Sample, scores: Array | None, settings: Settings
 ) -> Anchors:
     """Start among the sample. Each pass over the rows then shows which cells must be split.
 
-    ``counted`` masks the rows that may become anchors and witness edges.
+    With outlier ``scores``, only clear inliers become anchors and witness edges.
     """
+    counted = None if scores is None else scores <= max(CONFIDENT, np.median(scores))
     usable = (
         np.arange(len(sample.rows)) if counted is None else np.flatnonzero(counted[sample.rows])
     )
     pool, rows = sample.points.take(usable), sample.rows[usable]
     seed = np.array([sample.neighbors.reach()[usable].argmin()])
     chosen = spread(pool, seed, np.arange(len(pool)), _first_count(X.shape[0], settings))
-    cover = 2 * nearest_of(pool, chosen)[1].max()
+    cover = max(2 * nearest_of(pool, chosen)[1].max(), np.median(sample.neighbors.reach()) / 1000)
     for passes in range(1, _MOST_PASSES + 1):
         chosen = np.sort(recentre(pool, recentre(pool, chosen)))
         anchors = pool.take(chosen)
-        census = take_census(X, counted, anchors, cover, settings.workers)
+        census, draw = take_census(X, counted, anchors, cover, settings.workers)
         testimony = weigh_testimony(anchors, census)
         # A few far rows are strays, unless they are all that the cell has.
-        deep = np.flatnonzero(census.uncovered >= census.population.clip(1, 3))
+        deep = np.flatnonzero(draw.uncovered >= census.population.clip(1, 3))
         cells = np.union1d(unresolved_cells(testimony), deep)
         if len(cells) <= _BY_CHANCE * len(chosen):
             break
@@ -55,17 +58,17 @@ def choose_anchors(
         around = np.flatnonzero(within_hops(len(chosen), testimony.doubtful, 2)[cells].sum(axis=0))
         count = min(len(chosen) + len(cells) + len(around), settings.anchor_cap)
         if count == len(chosen) or passes == _MOST_PASSES:
-            _warn_if_folded(
-                len(testimony.hollow) / max(1, len(census.pairs)), len(chosen), settings
-            )
+            if testimony.folded:
+                warn_of_folds(testimony, settings)
             break
-        drawn, before = census.rows_drawn(around), rows[chosen]
+        drawn, before = draw.rows(around), rows[chosen]
         rows = np.union1d(rows, drawn)
         pool = gather_points(X, rows, metric, settings)
         chosen = spread(
             pool, np.searchsorted(rows, before), np.searchsorted(rows, np.sort(drawn)), count
         )
-    graph = anchor_graph(anchors, testimony, settings.n_neighbors, settings.exact_search)
+    near = settings.exact_search.neighbors(anchors, max(NEIGHBORS, settings.n_neighbors or 0))
+    graph = anchor_graph(anchors, testimony, settings.n_neighbors, near)
     return Anchors(anchors, rows[chosen], graph)
 
 
@@ -74,10 +77,9 @@ def _first_count(n: int, settings: Settings) -> int:
     return int(min(settings.anchor_cap, max(usual, 4 * (settings.n_landmarks or 0))))
 
 
-def _warn_if_folded(hollow_share: float, count: int, settings: Settings) -> None:
-    if hollow_share <= 2 * _BY_CHANCE:
-        return
-    remedy = "Raise max_anchors or leave it 'auto'"
+def warn_of_folds(testimony: Testimony, settings: Settings) -> None:
+    count, hollow_share = len(testimony.population), testimony.hollow_share
+    remedy = "Raise max_anchors"
     if settings.max_anchors is None:
         remedy = f"Set max_anchors to a number above {count:,}, or embed the data in pieces"
     warn(

@@ -4,81 +4,131 @@ Each row joins its two nearest anchors. No row lies between the layers of a fold
 anchors are close enough no edge crosses it, and wherever there are rows no crack opens.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from lsde.arrays import Array, Rows
+from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.parallel.blocks import summarise_rows
 from lsde.parallel.workers import Workers
 
 SPACING_RANK = 4  # the spacing of the rows at an anchor is the distance to this nearest one
+REMEMBERED = 1 << 50  # the witnesses of an edge that was believed before its cells were merged
 _COPY = 0.2  # a row this near one anchor, relative to the next, shows nothing new
 _COVERED_SLOTS, _UNCOVERED_SLOTS = 24, 8
 _EMPTY = np.iinfo(np.int64).max
 _ROW_BITS = 40
 
 
-class Census(NamedTuple):
+@dataclass(frozen=True)
+class Census:
     """Its size depends on the number of anchors, not of rows."""
 
     population: Array  # per anchor: the rows of its cell, apart from its own near-copies
     closest: Array  # per anchor: the least distances above 0 in its cell
-    drawn: Array  # per anchor: slots for rows drawn from its cell, as lottery tickets
-    pairs: Array  # of anchors, as i * count + j, that are first and second nearest to some row
+    pairs: Array  # keys of two anchors that are first and second nearest to some row
     witnesses: Array  # per pair: how many rows
     approach: Array  # per pair: the least sum of a row's two squared distances
-    offered: Array  # pairs that include some row's third nearest
+    offered: Array  # keys of pairs that include some row's third nearest
+
+    @classmethod
+    def of_rows(cls, count: int, found: Neighbors) -> "Census":
+        """From the three nearest of ``count`` anchors to each row."""
+        near, r = found
+        closest = _least_by_cell(count, near[r[:, 0] > 0, 0], r[r[:, 0] > 0, 0])
+        near, r = found.take(r[:, 0] > _COPY * r[:, 1])
+        tally = _tally(_keys(near[:, :2]), np.ones(len(r), np.int64), r[:, 0] ** 2 + r[:, 1] ** 2)
+        offered = _distinct(np.append(_keys(near[:, ::2]), _keys(near[:, 1:])))
+        return cls(np.bincount(near[:, 0], minlength=count), closest, *tally, offered)
+
+    @classmethod
+    def of_edges(cls, population: Array, edges: Array, distances: Array) -> "Census":
+        """Edges that are believed until later rows show that nothing lies between their ends."""
+        closest, nothing = np.full((len(population), SPACING_RANK), np.inf), np.zeros(0, np.int64)
+        tally = _tally(_keys(edges), np.full(len(edges), REMEMBERED), distances**2)
+        return cls(population, closest, *tally, nothing)
+
+    def __add__(self, other: "Census") -> "Census":
+        """``other`` may know more anchors, at the end."""
+        more = 0, len(other.population) - len(self.population)
+        closest = np.pad(self.closest, (more, (0, 0)), constant_values=np.inf)
+        return Census(
+            np.pad(self.population, more) + other.population,
+            np.sort(np.hstack([closest, other.closest]), axis=1)[:, :SPACING_RANK],
+            *_tally(
+                np.append(self.pairs, other.pairs),
+                np.append(self.witnesses, other.witnesses),
+                np.append(self.approach, other.approach),
+            ),
+            _distinct(np.append(self.offered, other.offered)),
+        )
+
+    def take(self, kept: Array) -> "Census":
+        """Of these anchors alone, which must be in ascending order."""
+        number = np.full(len(self.population), -1)
+        number[kept] = np.arange(len(kept))
+        pairs, offered = _keys(number[pairs_of(self.pairs)]), _keys(number[pairs_of(self.offered)])
+        tally = (figures[pairs >= 0] for figures in (pairs, self.witnesses, self.approach))
+        return Census(self.population[kept], self.closest[kept], *tally, offered[offered >= 0])
+
+
+class Draw(NamedTuple):
+    """For each anchor, slots for rows drawn from its cell, as lottery tickets."""
+
+    tickets: Array
 
     @property
     def uncovered(self) -> Array:
         """For each cell, how many of its rows lie far from every anchor, counted up to a few."""
-        return (self.drawn[:, _COVERED_SLOTS:] < _EMPTY).sum(axis=1)
+        return (self.tickets[:, _COVERED_SLOTS:] < _EMPTY).sum(axis=1)
 
-    def rows_drawn(self, cells: Array) -> Array:
-        tickets = self.drawn[cells]
+    def rows(self, cells: Array) -> Array:
+        tickets = self.tickets[cells]
         return tickets[tickets < _EMPTY] & (1 << _ROW_BITS) - 1
 
 
 def take_census(
     X: Rows, counted: Array | None, anchors: Points, cover: float, workers: Workers
-) -> Census:
+) -> tuple[Census, Draw]:
     """Rows farther than ``cover`` from every anchor are uncovered."""
     return summarise_rows(_count, _merge, (anchors, cover), X, counted, workers, "Witnessing")
 
 
-def _count(shared: tuple[Points, float], block: Rows, numbers: Array) -> Census:
+def three_nearest(anchors: Points, queries: Rows) -> Neighbors:
+    if not queries.shape[0]:
+        return Neighbors(np.zeros((0, 3), np.intp), np.zeros((0, 3)))
+    near, r = anchors.nearest(queries, min(3, len(anchors)))
+    columns = np.arange(3).clip(max=len(anchors) - 1)
+    return Neighbors(near[:, columns], r[:, columns])
+
+
+def _count(shared: tuple[Points, float], block: Rows, numbers: Array) -> tuple[Census, Draw]:
     anchors, cover = shared
-    count, near, r = len(anchors), np.zeros((0, 3), np.intp), np.zeros((0, 3))
-    if len(numbers):
-        found = anchors.nearest(anchors.adapt(block), min(3, count))
-        near, r = (np.pad(a, ((0, 0), (0, 3 - a.shape[1])), "edge") for a in found)
-    cell, depth = near[:, 0], r[:, 0]
+    found = three_nearest(anchors, anchors.adapt(block) if len(numbers) else block)
+    cell, depth = found.indices[:, 0], found.distances[:, 0]
     # A hash of the row's number decides its slot and its luck, so chunks cannot change the draw.
     luck = (numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(_ROW_BITS + 1)
     luck = luck.astype(np.int64)
     slot = np.where(depth > cover, _COVERED_SLOTS + luck % _UNCOVERED_SLOTS, luck % _COVERED_SLOTS)
-    drawn = np.full((count, _COVERED_SLOTS + _UNCOVERED_SLOTS), _EMPTY)
+    drawn = np.full((len(anchors), _COVERED_SLOTS + _UNCOVERED_SLOTS), _EMPTY)
     np.minimum.at(drawn.ravel(), cell * drawn.shape[1] + slot, luck << _ROW_BITS | numbers)
-    closest = _least_by_cell(count, cell[depth > 0], depth[depth > 0])
-    near, r = near[depth > _COPY * r[:, 1]], r[depth > _COPY * r[:, 1]]
-
-    def keys(a: int, b: int) -> Array:
-        return np.minimum(near[:, a], near[:, b]) * count + np.maximum(near[:, a], near[:, b])
-
-    tally = _tally(keys(0, 1), np.ones(len(r), np.int64), r[:, 0] ** 2 + r[:, 1] ** 2)
-    offered = _distinct(np.concatenate([keys(0, 2), keys(1, 2)]))
-    return Census(np.bincount(near[:, 0], minlength=count), closest, drawn, *tally, offered)
+    return Census.of_rows(len(anchors), found), Draw(drawn)
 
 
-def _merge(a: Census, b: Census) -> Census:
-    closest = np.sort(np.hstack([a.closest, b.closest]), axis=1)[:, :SPACING_RANK]
-    tally = _tally(*(np.concatenate(both) for both in zip(a[3:6], b[3:6])))
-    offered = _distinct(np.concatenate([a.offered, b.offered]))
-    return Census(
-        a.population + b.population, closest, np.minimum(a.drawn, b.drawn), *tally, offered
-    )
+def _merge(a: tuple[Census, Draw], b: tuple[Census, Draw]) -> tuple[Census, Draw]:
+    return a[0] + b[0], Draw(np.minimum(a[1].tickets, b[1].tickets))
+
+
+def _keys(pairs: Array) -> Array:
+    """One number for each unordered pair, which is negative if either end is."""
+    return np.minimum(*pairs.T).astype(np.int64) << 32 | np.maximum(*pairs.T)
+
+
+def pairs_of(keys: Array) -> Array:
+    return np.column_stack([keys >> 32, keys & (1 << 32) - 1])
 
 
 def _distinct(keys: Array) -> Array:
@@ -88,7 +138,7 @@ def _distinct(keys: Array) -> Array:
 
 def _tally(keys: Array, counts: Array, values: Array) -> tuple[Array, Array, Array]:
     """Each distinct key, with the sum of its counts and the least of its values."""
-    order = np.argsort(keys)
+    order = np.argsort(keys, kind="stable")  # quick on runs that are already sorted
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     sums, least = np.add.reduceat(counts[order], starts), np.minimum.reduceat(values[order], starts)
     return keys[order[starts]], sums, least

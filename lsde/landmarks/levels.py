@@ -35,7 +35,9 @@ def exact_up_to(settings: Settings) -> int:
     return 1 if settings.method == "factorized" else settings.n_landmarks or EXACT_UP_TO
 
 
-def map_by_levels(anchors: Anchors, screen: Screen | None, settings: Settings) -> FittedMap:
+def map_by_levels(
+    anchors: Anchors, screen: Screen | None, settings: Settings, per_landmark: int = _FACTOR
+) -> FittedMap:
     from lsde.graph.farthest import farthest_points
 
     points, rows, graph = anchors
@@ -45,7 +47,7 @@ def map_by_levels(anchors: Anchors, screen: Screen | None, settings: Settings) -
 
         unfolding = unfold_factorized(anchors, order, settings)
     else:
-        unfolding = _unfold_landmarks(anchors, order, settings)
+        unfolding = _unfold_landmarks(anchors, order, graph.n // per_landmark, settings)
     coordinates, refinement = _carry_down(points, graph, order, unfolding, settings)
     extension, width = Extension(points, coordinates), unfolding.width(settings)
     fitted = FittedMap(unfolding, extension, rows, screen, width, refinement)
@@ -67,7 +69,9 @@ def _flat_if_better(
         : max(len(landmarks), len(flat[1]))
     ]
     solved = points.take(landmarks)
-    plan = Plan.of(*rigid(solved, list(range(len(flat[1])))), solved, settings).as_asked()
+    plan = Plan.of(*rigid(solved, list(range(len(flat[1])))), solved, settings).as_asked(
+        solved, settings
+    )
     unfolding = unfold(plan, fitted.rows[landmarks], solved).covering("landmarks")
     padded = np.pad(flat[0], ((0, 0), (0, settings.rank - flat[0].shape[1])))
     extension = Extension(
@@ -76,23 +80,25 @@ def _flat_if_better(
     return FittedMap(unfolding, extension, fitted.rows, fitted.screen, unfolding.width(settings))
 
 
-def _unfold_landmarks(anchors: Anchors, order: Array, settings: Settings) -> Unfolding:
+def _unfold_landmarks(anchors: Anchors, order: Array, usual: int, settings: Settings) -> Unfolding:
     """Solve for the landmarks asked for, or else for as many as a budget allows."""
     points, rows, graph = anchors
-    count = settings.n_landmarks or int(np.clip(graph.n // _FACTOR, *_LANDMARKS))
+    count = settings.n_landmarks or int(np.clip(usual, *_LANDMARKS))
     if not points.complete:  # path lengths stand in for distances, and fit no configuration
         settings = replace(settings, rods=settings.rods.at_most(SOFTENED_C))
     budget = np.inf if settings.n_landmarks else _EFFORT
     while True:
         skeleton, landmarks = cell_graph(points, graph, order[:count]), points.take(order[:count])
-        plan = Plan.of(skeleton, settings.n_neighbors, landmarks, settings, budget)
+        plan = Plan.of(skeleton, settings.n_neighbors, landmarks, settings.for_trials, budget)
         if plan.solver.effort <= budget:
             break
         count = int(0.8 * count)
     if skeleton.parts.any() and points.complete and not settings.n_neighbors and affordable(plan):
         near = skeleton.two_steps(landmarks).nearest(NEAREST)
         plan = Judge(landmarks, near, slice(None)).tie_parts(plan, landmarks)[0]
-    return unfold(plan.as_asked(), rows[order[:count]], landmarks).covering("landmarks")
+    return unfold(plan.as_asked(landmarks, settings), rows[order[:count]], landmarks).covering(
+        "landmarks"
+    )
 
 
 def _carry_down(

@@ -7,14 +7,15 @@ import numpy as np
 from lsde.arrays import Array
 from lsde.graph.components import label_components
 from lsde.graph.edges import Graph, connected_graph, within_hops
-from lsde.graph.neighbors import NEIGHBORS, Neighbors, Search
+from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
-from lsde.landmarks.census import Census
+from lsde.landmarks.census import REMEMBERED, Census, pairs_of
 
 _OFF_THE_DATA = 0.15  # of an edge's length; a chord over 70 degrees of a bend sags as much
 _AROUND = 8  # evenly spread points on a sheet have up to this many next to them
 _POPULOUS = 10
 _STRING = 3  # contacts; a cell of a sheet has more
+_FOLDED = 0.01  # share of hollow edges that chance does not explain
 _SEAM = 1.5
 _WEAK = 0.05  # share of a cell's rows that must witness a sure edge
 
@@ -29,12 +30,18 @@ class Testimony(NamedTuple):
     population: Array  # of each anchor's cell
     contacts: Array  # the other cells that each one touches
 
+    @property
+    def hollow_share(self) -> float:
+        return 2 * len(self.hollow) / max(1, self.contacts.sum())
+
+    @property
+    def folded(self) -> bool:
+        return self.hollow_share > _FOLDED
+
 
 def weigh_testimony(anchors: Points, census: Census) -> Testimony:
     n, population = len(anchors), census.population
-    pairs, offered = (
-        np.column_stack(np.divmod(keys, n)) for keys in (census.pairs, census.offered)
-    )
+    pairs, offered = pairs_of(census.pairs), pairs_of(census.offered)
     squared = anchors.between(*pairs.T) ** 2
     to_middle = census.approach / 2 - squared / 4  # squared, by Apollonius's theorem
     spacing = np.where(population >= census.closest.shape[1], census.closest[:, -1], np.inf)
@@ -43,12 +50,10 @@ def weigh_testimony(anchors: Points, census: Census) -> Testimony:
         to_middle <= np.maximum(_OFF_THE_DATA**2 * squared, allowed**2)
         for allowed in (2 * spacing[pairs].min(axis=1), spacing[pairs].sum(axis=1))
     )
-    strong = census.witnesses >= np.maximum(2, _WEAK * np.sqrt(population[pairs].prod(axis=1)))
-    sure, likely, hollow = (
-        pairs[strong & filled],
-        pairs[~strong & filled],
-        pairs[strong & ~plausible],
-    )
+    remembered, witnesses = np.divmod(census.witnesses, REMEMBERED)
+    strong = witnesses >= np.maximum(2, _WEAK * np.sqrt(population[pairs].prod(axis=1)))
+    sure = pairs[strong & filled | (remembered > 0) & plausible]
+    likely, hollow = pairs[~strong & filled], pairs[strong & ~plausible]
     contacts = np.bincount(pairs.ravel(), minlength=n)
     return Testimony(sure, likely, np.vstack([pairs, offered]), hollow, population, contacts)
 
@@ -66,10 +71,11 @@ def unresolved_cells(testimony: Testimony) -> Array:
     return np.union1d(hollow, pairs)
 
 
-def anchor_graph(anchors: Points, testimony: Testimony, k: int | None, search: Search) -> Graph:
+def anchor_graph(
+    anchors: Points, testimony: Testimony, k: int | None, neighbors: Neighbors
+) -> Graph:
     """The witnessed edges, completed where cells hold too few rows to witness them all."""
     n, (sure, likely, doubtful, _, population, contacts) = len(anchors), testimony
-    neighbors = search.neighbors(anchors, max(NEIGHBORS, k or 0))
     reached = neighbors.first(k) if k else _within_a_few_rows(neighbors, population)
     likely = likely[
         (neighbors.first(_AROUND).indices[likely] == likely[:, ::-1, None]).any(axis=(1, 2))

@@ -1,7 +1,7 @@
 """Replace some rows of a data set with outliers of a chosen kind."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -15,11 +15,12 @@ from lsde.graph.neighbors import Neighbors, Search
 from lsde.graph.points import EuclideanPoints
 
 Seed: TypeAlias = int | Generator | np.random.RandomState | None
+Kind: TypeAlias = str | Callable[..., tuple[ArrayLike, ArrayLike]]
 _GROUP = 8  # rows in a clump or a bridge
 
 
 def contaminate(
-    X: ArrayLike, kind: str = "uniform", share: float = 0.05, *, random_state: Seed = None
+    X: ArrayLike, kind: Kind = "uniform", share: float = 0.05, *, random_state: Seed = None
 ) -> tuple[Array, Array]:
     """Return a copy of X with a share of its rows replaced, and the mask of untouched rows.
 
@@ -30,11 +31,15 @@ def contaminate(
     - "clumps": tight groups of 8 at random places in the box;
     - "bridges": chains of 8 between rows that are close in space but far apart along the data;
     - "heavy_tailed": the rows themselves, moved by Cauchy noise as wide as a neighbourhood;
-    - "blends": the means of random pairs of rows.
+    - "blends": the means of random pairs of rows;
+    - your own function, called as ``kind(rows, share, random_state=generator)``, which returns what
+      this does. It may also add rows at the end.
     """
     check_contamination(kind, share)
     rows = np.array(dense(check_array(X, accept_sparse=True, ensure_min_samples=2)), np.float64)
     rng = np.random.default_rng(random_state)
+    if callable(kind):
+        return _checked(kind(rows, share, random_state=rng), len(rows))
     chosen = rng.choice(len(rows), round(share * len(rows)), replace=False)
     untouched = np.ones(len(rows), bool)
     if len(chosen):
@@ -42,9 +47,20 @@ def contaminate(
     return rows, untouched
 
 
-def check_contamination(kind: str, share: float) -> None:
-    if kind not in CONTAMINATIONS:
-        raise ValueError(f"kind must be one of {CONTAMINATIONS}, not {kind!r}.")
+def _checked(result: Any, n: int) -> tuple[Array, Array]:
+    if isinstance(result, tuple) and len(result) == 2:
+        rows, untouched = map(np.asarray, result)
+        if untouched.dtype == bool and len(rows) == len(untouched) >= n and not untouched[n:].any():
+            return rows, untouched
+    raise ValueError(
+        "A contamination function must return the rows, in their places and with any new ones last, "
+        "and a boolean mask that is True for each untouched row."
+    )
+
+
+def check_contamination(kind: Kind, share: float) -> None:
+    if kind not in CONTAMINATIONS and not callable(kind):
+        raise ValueError(f"kind must be one of {CONTAMINATIONS} or a function, not {kind!r}.")
     if not 0 <= share < 1:
         raise ValueError(f"share must be at least 0 and below 1, not {share}. 5% is 0.05.")
 

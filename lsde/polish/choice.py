@@ -12,9 +12,10 @@ from lsde.fitting.settings import Settings
 from lsde.graph.edges import Graph
 from lsde.graph.neighbors import Neighbors
 from lsde.polish.refinement import refine, worth_refining
-from lsde.quality import GOOD_ENOUGH, NEAREST, fidelity
+from lsde.quality import NEAREST, fidelity
 
-_GAIN = 0.05  # of the loss; a smaller one is the fitting of noise, which blurs a true map
+_TRUE = 0.93  # the recall of a map that needs no pressing
+_GAIN = 1.04  # in recall; a smaller one is the fitting of noise, which blurs a true map
 
 
 def polish_solved(
@@ -25,26 +26,37 @@ def polish_solved(
     if graph.n <= NEAREST + 1:  # all are each other's neighbours
         return fitted
     kernel = unfolding.parts_face_on(graph.parts)
+    if settings.robust:  # its neighbours lack the edges that the screen cut
+        near = settings.search.neighbors(points, NEAREST)
     if worth_refining(unfolding):
         coordinates, refinement = refine(points, graph, graph.inner(), kernel, unfolding, settings)
         refined = replace(fitted, extension=Extension(points, coordinates), refinement=refinement)
         before, after = (fidelity(points, near, both.shown) for both in (fitted, refined))
         if after.loss < before.loss and after.recall >= before.recall:
             fitted = refined
-    return pressed(fitted, kernel, near)
+    return (
+        pressed(fitted, kernel, near) if worth_pressing(fitted, graph.two_steps(points)) else fitted
+    )
+
+
+def worth_pressing(fitted: FittedMap, two_steps: Graph) -> bool:
+    """Not if the map keeps its graph's neighbours. Other near rows, as of two layers, are rightly far."""
+    return (
+        fidelity(fitted.extension.points, two_steps.nearest(NEAREST), fitted.shown).recall <= _TRUE
+    )
 
 
 def pressed(fitted: FittedMap, kernel: Array, near: Neighbors) -> FittedMap:
     """The map of ``kernel`` pressed, or ``fitted`` itself if that is about as good."""
     points = fitted.extension.points
     before = fidelity(points, near, fitted.shown)
-    if before.loss < GOOD_ENOUGH or len(points) <= NEAREST + 1:
+    if before.recall > _TRUE or len(points) <= NEAREST + 1:
         return fitted
     from lsde.polish.pressing import press
 
     shown = press(kernel[:, : fitted.width], kernel, near)
     after = fidelity(points, near, shown)
-    if after.loss > before.loss - _GAIN or after.recall < before.recall:
+    if after.recall < _GAIN * before.recall or after.loss > before.loss:
         return fitted
     shown = lay_parts_on(shown, np.zeros(len(shown), int), fitted.shown) * fitted.shown.any(axis=0)
-    return replace(fitted, extension=Extension(points, shown))
+    return replace(fitted, extension=Extension(points, shown), unpressed=kernel)

@@ -47,7 +47,7 @@ def refine(
     width, (_, edges, distances, _) = unfolding.width(settings), rods
     near, shown = rods.nearest(NEIGHBORS), max(width, 2)
     start = coordinates[:, : moving_dimensions(unfolding.ratios, width)]
-    partitions = _partitions(graph, edges, start.shape[1])
+    partitions = _partitions(graph, edges, start.shape[1], 4 if points.complete else 1)
 
     def swept(moving: Array, rest: Array) -> tuple[Array, Refinement]:
         moving, lengths = moving.copy(), distances**2
@@ -85,11 +85,11 @@ def _without_noise(lengths: Array, mapped: Array) -> Array:
     return np.maximum(lengths - noise, lengths / 10)
 
 
-def _partitions(graph: Graph, edges: Array, dimension: int) -> list[list[Array]]:
+def _partitions(graph: Graph, edges: Array, dimension: int, fewest: int) -> list[list[Array]]:
     """Different regions for each sweep, so that no rim stays pinned throughout."""
     from lsde.graph.farthest import farthest_points
 
-    count, partitions = max(1, graph.n // _REGION_POINTS), []
+    count, partitions = min(graph.n, max(fewest, graph.n // _REGION_POINTS)), []
     centres = farthest_points(graph, _SWEEPS * count)
     # The variance would pull a part that has no pin away for ever.
     spread = np.append(centres, np.arange(graph.n))

@@ -1,84 +1,92 @@
-"""Tell new ground from noise in a stream."""
+"""Tell new ground from noise in a robust stream."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, stack
-from lsde.fitting.result import FittedMap
+from lsde.arrays import Array, Rows
 from lsde.fitting.sample import Sample, prepare_sample
 from lsde.fitting.settings import Settings
 from lsde.graph.neighbors import exact_neighbors
 from lsde.graph.points import Points
-from lsde.outliers.screen import CONFIDENT
+from lsde.outliers.screen import CONFIDENT, Screen
+from lsde.outliers.verdict import FEW, warn_if_many
+from lsde.stream.recent import RecentRows
+from lsde.stream.state import Stream
 
-_WINDOW_ROWS = 2000
 _SUPPORT = 6  # neighbours that make company
+_TRUSTED_FROM = 500  # anchors; a screen made from fewer admits rows too lightly
 
 
-@dataclass(frozen=True)
-class RecentRows:
-    """A window of the latest rows, outliers included. Unlike the anchors, it shows true density."""
+def open_window(points: Points, settings: Settings) -> tuple[Array, RecentRows, Screen | None]:
+    """Screen the first batch. Returns its inliers first."""
+    sample, numbers = prepare_sample(points, settings), np.arange(len(points))
+    if sample.scores is not None and settings.contamination is None:
+        warn_if_many(sample.scores)
+    recent = _rejecting(RecentRows.open(points.rows), points, numbers, sample, settings)
+    return numbers[sample.groups >= 0], recent, sample.screen
 
-    rows: Rows
-    numbers: Array
-    rejected: Array  # rows that a whole solve threw out for their edges, which scores cannot see
-    clearances: Array  # how far each then lay from the nearest anchor
 
-    @classmethod
-    def open(cls, rows: Rows) -> "RecentRows":
-        return cls(rows, np.arange(rows.shape[0]), np.zeros(0, np.intp), np.zeros(0))
+def admit(
+    stream: Stream, rows: Rows, numbers: Array, scores: Array, settings: Settings
+) -> tuple[Stream, Rows, Array]:
+    """The recent rows that the map may learn from, and their numbers.
 
-    def push(self, rows: Rows, numbers: Array) -> "RecentRows":
-        keep = slice(-max(_WINDOW_ROWS, len(numbers)), None)
-        return replace(
-            self,
-            rows=stack([self.rows, rows])[keep],
-            numbers=np.append(self.numbers, numbers)[keep],
+    Rows on the map's own surface pass, but extend it only if they have company as close as rows
+    usually have, or clutter could lead it away step by step. The others wait until several gather,
+    and are then screened among the recent rows.
+    """
+    assert stream.recent is not None
+    recent, fitted = stream.recent.push(rows, numbers), stream.map
+    stream, batch = replace(stream, recent=recent), np.arange(len(recent.numbers))[-len(numbers) :]
+    if len(recent.numbers) <= FEW:
+        return stream, rows, numbers
+    novel, passing = fitted.distance(rows) > stream.radius, scores <= CONFIDENT
+    if not novel.any():
+        return stream, rows[passing], numbers[passing]
+    window = replace(stream.points, rows=recent.rows)
+    some = np.arange(len(window))[:: len(window) // 100 + 1]
+    usual = np.median(exact_neighbors(window, some, _SUPPORT).reach())
+    lonely = np.zeros(len(numbers), bool)
+    lonely[novel] = exact_neighbors(window, batch[novel], _SUPPORT).reach() > 2 * usual
+    admitted = batch[passing & ~lonely]
+    if _have_gathered(window, batch[novel & (scores > 1)], stream):
+        inliers = np.flatnonzero(prepare_sample(window, settings).groups >= 0)
+        admitted = np.union1d(
+            admitted, inliers[fitted.distance(window.rows[inliers]) > stream.radius]
         )
+    return stream, recent.rows[admitted], recent.numbers[admitted]
 
-    def remember(
-        self, fitted: FittedMap, points: Points, numbers: Array, sample: Sample
-    ) -> "RecentRows":
-        """Note which of these points the screening of ``sample`` rejected."""
-        out = np.flatnonzero(sample.groups < 0)
-        if not len(out):
-            return self
-        out = out[fitted.score(points.rows[out]) <= 1]
-        clearances = fitted.distance(points.rows[out]) if len(out) else np.zeros(0)
-        return replace(
-            self,
-            rejected=np.append(self.rejected, numbers[out])[-_WINDOW_ROWS:],
-            clearances=np.append(self.clearances, clearances)[-_WINDOW_ROWS:],
-        )
 
-    def overrule(self, scores: Array, distances: Array) -> Array:
-        """Of all rows so far, keep the rejected ones outliers until anchors come much closer."""
-        still = self.rejected[distances[self.rejected] > self.clearances / 2]
-        scores[still] = scores[still].clip(1 + 1e-6)
-        return scores
+def _have_gathered(window: Points, suspects: Array, stream: Stream) -> bool:
+    """Whether some of these suspects lie among other rows that the map does not explain."""
+    if not len(suspects):
+        return False
+    near = exact_neighbors(window, suspects, _SUPPORT)
+    company = np.unique(near.indices)
+    unexplained = np.isin(near.indices, company[stream.map.score(window.rows[company]) > 1])
+    return bool((unexplained.sum(axis=1) >= _SUPPORT - 1).sum() >= 2)
 
-    def admit(self, fitted: FittedMap, novel: Array, radius: float, settings: Settings) -> Array:
-        """Which of the window's rows may become anchors, given the places of the novel ones.
 
-        A row needs company as close as the window's rows usually have, or clutter could extend the
-        map step by step. If it lies on the map's own surface, that is enough. The others wait until
-        enough of them gather, and are then screened among the window's rows.
-        """
-        if not len(novel) or len(self.numbers) <= 4 * _SUPPORT:  # a whole solve will screen them
-            return novel
-        window = replace(fitted.extension.points, rows=self.rows)
-        some = np.arange(len(window))[:: len(window) // 100 + 1]
-        usual = np.median(exact_neighbors(window, some, _SUPPORT).reach())
-        novel = novel[exact_neighbors(window, novel, _SUPPORT).reach() <= 2 * usual]
-        scores = fitted.score(self.rows[novel]) if len(novel) else np.zeros(0)
-        fitting = novel[scores <= CONFIDENT]
-        if (scores <= 1).all():
-            return fitting
-        uncovered = np.flatnonzero(fitted.distance(self.rows) > radius)
-        suspects = uncovered[fitted.score(self.rows[uncovered]) > 1]
-        company = settings.exact_search.neighbors(window.take(suspects), _SUPPORT).reach()
-        if len(suspects) <= _SUPPORT or (company <= 1.5 * usual).sum() < _SUPPORT:
-            return fitting
-        inlier = prepare_sample(window, settings).groups >= 0
-        return np.union1d(fitting, uncovered[inlier[uncovered]])
+def screened_again(stream: Stream, settings: Settings) -> Stream:
+    """While the map is young, judge its anchors among themselves each time that they have grown."""
+    count = len(stream.points)
+    young = count - stream.pending < _TRUSTED_FROM and not stream.memory.witnessed
+    if stream.recent is None or not stream.solves or not young:
+        return stream
+    sample = prepare_sample(stream.points, replace(settings, contamination=None))
+    recent = _rejecting(stream.recent, stream.points, stream.map.rows, sample, settings)
+    stream = stream.keeping(np.flatnonzero(sample.groups >= 0))
+    return replace(stream, recent=recent, map=replace(stream.map, screen=sample.screen))
+
+
+def _rejecting(
+    recent: RecentRows, points: Points, numbers: Array, sample: Sample, settings: Settings
+) -> RecentRows:
+    """Note the rows that the screening of ``sample`` rejected, although their scores would pass."""
+    out = np.flatnonzero(sample.groups < 0)
+    if sample.screen is None or settings.contamination is not None or not len(out):
+        return recent
+    if not len(out := out[sample.screen.score(points.rows[out]) <= 1]):
+        return recent
+    return recent.rejecting(numbers[out], sample.points.nearest(points.rows[out], 1)[1][:, 0])

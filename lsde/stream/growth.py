@@ -1,6 +1,6 @@
 """Add anchors to a map by solving only the regions around them."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,78 +9,84 @@ from lsde.extension import Extension
 from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
 from lsde.graph.components import label_components
-from lsde.graph.edges import unique_edges, within_hops
-from lsde.graph.neighbors import Neighbors
+from lsde.graph.edges import Graph
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.polish.refinement import distortion, moving_dimensions, solve_regions
 from lsde.sdp.problem import local_scale
 
-_TORN = 2.5  # a near pair this many times farther apart on the map joins two distant places
+_TORN = 2.5  # an edge this many times longer on the map than its neighbours joins distant places
 _STRAINED = 0.1  # distortion around the new points, beyond twice the map's own
-_TASKS = 4
+_WARM_STAGES = 5
 
 
-class Growth(NamedTuple):
-    coordinates: Array
-    torn: bool  # whether the new points contradict the map
+def grow(fitted: FittedMap, rods: Graph, new: Array, settings: Settings) -> tuple[FittedMap, bool]:
+    """Place the ``new`` anchors in waves outwards from the others, and let their surroundings give.
 
-
-def grow(
-    points: Points, neighbors: Neighbors, old: Array, fitted: FittedMap, settings: Settings
-) -> Growth | None:
-    """Place all points, given principal coordinates ``old`` for the first ones.
-
-    New points are placed in waves outwards from known ground. None if some cannot be reached.
+    ``rods`` joins the anchors within two steps. Also returns whether they contradict the map.
     """
-    n, variances = len(points), old.var(axis=0)
-    coordinates = np.pad(old, ((0, n - len(old)), (0, 0)))
-    moving = coordinates[:, : moving_dimensions(variances / variances.sum(), fitted.width)]
-    new = np.arange(n) >= len(old)
-    affected, edges = _surroundings(neighbors, new)
-    lengths, placed = points.between(*edges.T) ** 2, ~new
-    while not placed.all():
-        support = placed[neighbors.indices[:, :8]].sum(axis=1) * ~placed
-        if not support.any():
-            return None
-        wave = np.flatnonzero(support >= min(3, support.max()))
-        found = neighbors.take(wave).without(~placed[neighbors.indices[wave]])
-        weights = Extension(points, coordinates).weights_over(
-            points.rows[wave], found, 2 * found.reach()
-        )
-        coordinates[wave], placed[wave] = weights @ coordinates, True
-        live = placed[edges].all(axis=1)
-        regions = _independent(affected if placed.all() else new & placed, edges[live])
+    points, near = fitted.extension.points, rods.nearest(NEIGHBORS)
+    if fitted.unpressed is not None:
+        return _grow_pressed(fitted, fitted.unpressed, near, new, settings), False
+    coordinates = fitted.extension.coordinates - fitted.extension.coordinates[~new].mean(axis=0)
+    variances = coordinates[~new].var(axis=0)
+    moving = coordinates[:, : moving_dimensions(variances / (variances.sum() or 1), fitted.width)]
+    affected = new.copy()
+    affected[rods.edges[new[rods.edges].any(axis=1)]] = True
+    touching = affected[rods.edges].any(axis=1)
+    edges, lengths = rods.edges[touching], rods.distances[touching] ** 2
+    scale, placed, last = local_scale(edges, lengths), ~new, np.zeros(len(new), bool)
+
+    def relax(free: Array) -> None:
+        live = placed[edges].all(axis=1) & free[edges].any(axis=1)
+        regions = _pinned_regions(free, edges[live])
         solve_regions(
-            moving,
-            regions,
-            edges[live],
-            lengths[live],
-            local_scale(edges[live], lengths[live]),
-            fitted.unfolding,
-            settings,
+            moving, regions, edges[live], lengths[live], scale[live], fitted.unfolding, settings
         )
+
+    while (wave := _place_wave(points, near, coordinates, placed)).any():
+        placed |= wave
+        if not placed.all():
+            relax(wave | last)
+        last = wave
+    relax(affected & placed)
     usual = fitted.refinement.after if fitted.refinement else 0.0
     strained = distortion(coordinates, edges, lengths) > _STRAINED + 2 * usual
-    return Growth(coordinates, strained or _joins_distant_places(coordinates, neighbors, new))
+    stretched = edge_lengths(coordinates, edges) > _TORN**2 * np.maximum(lengths, scale)
+    grown = replace(fitted, extension=Extension(points, coordinates))
+    return grown, bool(strained or stretched.any() or not placed.all())
 
 
-def _surroundings(neighbors: Neighbors, new: Array) -> tuple[Array, Array]:
-    """The new points with their neighbours, and the pairs within two steps that touch those."""
-    near, affected = neighbors.first(6).pairs()[0], new.copy()
-    affected[near[new[near].any(axis=1)]] = True
-    start, end = within_hops(len(new), near, 2)[affected].nonzero()
-    return affected, unique_edges(len(new), np.column_stack([np.flatnonzero(affected)[start], end]))
+def _grow_pressed(
+    fitted: FittedMap, kernel: Array, near: Neighbors, new: Array, settings: Settings
+) -> FittedMap:
+    from lsde.polish.pressing import STAGES, press
+
+    points, both, placed = fitted.extension.points, np.hstack([kernel, fitted.shown]), ~new
+    while (wave := _place_wave(points, near, both, placed)).any():
+        placed |= wave
+    kernel, shown = np.hsplit(both, [kernel.shape[1]])
+    near = settings.exact_search.neighbors(points, NEIGHBORS)
+    shown = press(shown, kernel, near, STAGES - _WARM_STAGES)
+    return replace(fitted, extension=Extension(points, shown), unpressed=kernel)
 
 
-def _independent(free: Array, edges: Array) -> list[Array]:
-    """Split the free points into a few sets that share no edge, and so can move in parallel."""
-    points = np.intersect1d(np.flatnonzero(free), edges)
-    labels = label_components(len(free), edges[free[edges].all(axis=1)])[points]
-    tasks = np.unique(labels, return_inverse=True)[1] % _TASKS
-    return [points[tasks == task] for task in np.unique(tasks)]
+def _place_wave(points: Points, near: Neighbors, coordinates: Array, placed: Array) -> Array:
+    """Give coordinates to the points that have most placed neighbours, and return their mask."""
+    known = placed[near.indices] & np.isfinite(near.distances)
+    support = known.sum(axis=1) * ~placed
+    wave = (support > 0) & (support >= min(4, support.max()))
+    if wave.any():
+        found = near.take(wave).without(~known[wave])
+        extension = Extension(points, coordinates)
+        coordinates[wave] = (
+            extension.weights_over(points.rows[wave], found, 2 * found.reach()) @ coordinates
+        )
+    return wave
 
 
-def _joins_distant_places(coordinates: Array, neighbors: Neighbors, new: Array) -> bool:
-    near, reach = neighbors.first(6).pairs()[0], neighbors.first(6).reach()
-    near = near[new[near].any(axis=1)]
-    return bool((edge_lengths(coordinates, near) > (_TORN * reach[near].max(axis=1)) ** 2).any())
+def _pinned_regions(free: Array, edges: Array) -> list[Array]:
+    """The free points whose piece of the graph has a pin, as one region."""
+    labels = label_components(len(free), edges)
+    region = np.flatnonzero(free & np.isin(labels, labels[~free]))
+    return [region] if len(region) else []

@@ -1,198 +1,121 @@
-"""A capped set of anchors that grows with the stream and is re-solved at times.
+"""Take in a batch: note where its rows fall, give new ground anchors, and forget old ground."""
 
-States are immutable. Each step returns a new one, so a failed step changes nothing.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, split_indices, stack
-from lsde.exact import map_exactly
+from lsde.arrays import Array, Rows
 from lsde.extension import Extension
-from lsde.fitting.alignment import align, principal_axes
-from lsde.fitting.neighborhoods import plan_exact_solve
 from lsde.fitting.result import FittedMap
-from lsde.fitting.sample import Sample, draw_sample, prepare_sample
 from lsde.fitting.settings import Settings
-from lsde.graph.components import label_components
-from lsde.graph.duplicates import COINCIDENT
+from lsde.fitting.unfolding import single_point
+from lsde.graph.duplicates import merge_duplicates
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Metric, Points
+from lsde.graph.points import Points
 from lsde.graph.spreading import thin
-from lsde.landmarks.anchors import FEWEST_ANCHORS, Anchors
-from lsde.landmarks.fit import fit_landmarks
-from lsde.landmarks.levels import EXACT_UP_TO, exact_up_to, map_by_levels
-from lsde.landmarks.witness import Testimony, anchor_graph
-from lsde.stream.admission import RecentRows
-from lsde.stream.growth import grow
+from lsde.landmarks.census import three_nearest
+from lsde.stream import history
+from lsde.stream.admission import admit, open_window, screened_again
+from lsde.stream.calibration import calibrated_on, note_strangeness, recalibrated
+from lsde.stream.memory import Memory
+from lsde.stream.settling import OVERFLOW, merge_to_cap, settle
+from lsde.stream.state import Stream
 
-_ROWS_PER_ANCHOR = 4
-_OVERFLOW = 1.2  # anchors are thinned back to their quota once they pass it by this factor
-_STALE_SMALL, _STALE = 0.1, 0.35  # share of new anchors that calls for a whole solve
-_STALE_TORN = 0.05  # the same after a tear, if a tear also caused the last one
-_EXACT_EFFORT = 2.5e12  # what refine() will spend on an exact solve
-
-
-@dataclass(frozen=True)
-class Stream:
-    map: FittedMap
-    seen: int
-    radius: float  # a row this close to an anchor is on known ground
-    pieces: int  # components of the anchors' graph
-    history: tuple[Rows, ...]  # all rows in blocks, or none
-    recent: RecentRows | None  # if robust
-    added: int = 0  # anchors since the last whole solve
-    torn: bool = False  # whether a tear caused that solve
-    solves: int = 1
-    drift: float = 0.0
+_KNOWN = 1.25  # known ground reaches this far past the anchors' spacing, or its gaps fill for ever
+_COPY = 0.02  # of the usual spacing: the least radius
+_ROOMY = 0.7  # share of the cap below which new anchors are spaced more finely again
+_PENDING = 0.03  # share of the anchors that may wait for the map to grow, if they only fill gaps
+_MOST_NEW = 3  # times the cap, from one batch
 
 
 def begin(points: Points, keep_history: bool, settings: Settings) -> Stream:
-    n, first = len(points), prepare_sample(points, settings)
-    kept, radius = thin(first.points, _quota(n, settings))
-    sample = first
-    if len(kept) < len(first.points):
-        sample = prepare_sample(first.points.take(kept), settings, first.rows[kept])
-    fitted, recent = _solve_anchors(sample, settings), None
+    admitted, recent, screen = np.arange(len(points)), None, None
     if settings.robust:
-        recent = RecentRows.open(points.rows).remember(fitted, points, np.arange(n), first)
-    history = (points.rows,) if keep_history else ()
-    return Stream(fitted, n, radius, _count_pieces(sample.neighbors), history, recent)
+        admitted, recent, screen = open_window(points, settings)
+    inliers = points.take(admitted)
+    numbers = admitted[_spaced(inliers, 0.0, settings)]
+    nowhere = Extension(points.take(numbers), np.zeros((len(numbers), settings.rank)))
+    blank = FittedMap(single_point(numbers[:1], settings), nowhere, numbers, screen, 1)
+    kept = history.appended((), points.rows, settings.window) if keep_history else ()
+    unsettled = np.zeros(len(numbers), bool)
+    stream = Stream(
+        blank, Memory.of(numbers), None, len(points), 0.0, kept, recent, unsettled, len(numbers)
+    )
+    stream = _learn(
+        stream, inliers.rows, admitted, three_nearest(stream.points, inliers.rows), settings
+    )
+    stream = calibrated_on(stream, inliers, admitted)
+    return replace(stream, radius=_radius(stream, 0, settings))
 
 
 def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
-    """Take in one batch."""
-    fitted, rows = stream.map, stream.map.extension.points.adapt(batch).copy()
-    numbers, seen = stream.seen + np.arange(rows.shape[0]), stream.seen + rows.shape[0]
-    radius, recent = stream.radius, stream.recent
-    if len(fitted.rows) < _quota(seen, settings):  # room to spare, so cover the ground more finely
-        radius *= np.sqrt(stream.seen / seen)
-    if len(fitted.rows) > 1:
-        radius = max(radius, COINCIDENT * np.sqrt(fitted.unfolding.solution.unit))
-    history = _append(stream.history, rows) if stream.history else ()
-    novel = np.flatnonzero(fitted.distance(rows) > radius)
-    if recent is not None:
-        recent = recent.push(rows, numbers)
-        novel = recent.admit(fitted, novel + len(recent.numbers) - len(numbers), radius, settings)
-        rows, numbers = recent.rows, recent.numbers
-    stream = replace(stream, seen=seen, radius=radius, drift=0.0, history=history, recent=recent)
-    if not len(novel):
-        return stream
-    spaced = thin(replace(fitted.extension.points, rows=rows[novel]), radius=radius)[0]
-    return _add_anchors(stream, rows[novel[spaced]], numbers[novel[spaced]], settings)
+    rows = stream.points.adapt(batch).copy()
+    numbers = stream.seen + np.arange(rows.shape[0])
+    stream = replace(
+        stream,
+        seen=stream.seen + len(numbers),
+        radius=_radius(stream, len(numbers), settings),
+        history=history.appended(stream.history, rows, settings.window) if stream.history else (),
+        drift=0.0,
+    )
+    scores = stream.map.score(rows) if settings.robust else None
+    stream = note_strangeness(stream, rows, scores)
+    if scores is not None:
+        stream, rows, numbers = admit(stream, rows, numbers, scores, settings)
+    found = three_nearest(stream.points, rows)
+    if len(novel := np.flatnonzero(found.distances[:, 0] > stream.radius)):
+        candidates = replace(stream.points, rows=rows[novel])
+        novel = novel[_spaced(candidates, stream.radius / _KNOWN, settings)]
+        stream = stream.with_anchors(rows[novel], numbers[novel])
+        found = _with_new_anchors(found, stream, len(novel), rows)
+    return _learn(stream, rows, numbers, found, settings)
 
 
-def solve_kept_rows(stream: Stream, metric: Metric, settings: Settings) -> Stream:
-    """Solve exactly if that fits the budget, and by landmarks otherwise."""
-    points, numbers = stream.map.extension.points, stream.map.rows
-    if stream.history:
-        numbers = draw_sample(stream.seen, settings)
-        points = replace(points, rows=_recall(stream.history, numbers))
-    sample, fitted = prepare_sample(points, settings, numbers), None
-    if len(numbers) == stream.seen or not stream.history:
-        plan = plan_exact_solve(sample, settings)
-        if plan.solver.effort <= _EXACT_EFFORT:
-            fitted = map_exactly(sample, settings, plan)
-    if fitted is None and stream.history:
-        fitted = fit_landmarks(stack(list(stream.history)), metric, settings).map
-    fitted = fitted or _solve_anchors(sample, settings)
-    if len(numbers) < stream.seen:
-        fitted = fitted.on_landmarks()
-    solved = replace(stream, pieces=_count_pieces(sample.neighbors), torn=False)
-    return _after_solve(solved, fitted, points, numbers, sample)
-
-
-def _add_anchors(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Stream:
-    fitted, quota = stream.map, _quota(stream.seen, settings)
-    points, numbers = fitted.extension.points.extend(rows), np.append(fitted.rows, numbers)
-    kept = np.arange(len(points))
-    if len(points) > _OVERFLOW * quota:
-        kept, spacing = thin(points, quota)
-        points, numbers = points.take(kept), numbers[kept]
-        stream = replace(stream, radius=max(stream.radius, spacing))
-    old = kept[kept < len(fitted.rows)]
-    added = stream.added + len(kept) - len(old)
-    neighbors = settings.exact_search.neighbors(points, NEIGHBORS)
-    pieces, growth = _count_pieces(neighbors), None
-    stale = added > len(points) * (_STALE if len(points) > EXACT_UP_TO else _STALE_SMALL)
-    if not stale and pieces == stream.pieces and len(old) > 2 * NEIGHBORS:
-        growth = grow(
-            points,
-            neighbors,
-            principal_axes(fitted.extension.coordinates[old])[1],
-            fitted,
-            settings,
-        )
-    # Data that no map fits would otherwise be solved again for every batch.
-    tolerant = stream.torn and added < _STALE_TORN * len(points)
-    if growth is not None and (tolerant or not growth.torn):
-        return _reframe(
-            replace(stream, added=added),
-            _grown(fitted, Extension(points, growth.coordinates), numbers),
-        )
-    sample = prepare_sample(points, settings, numbers)
-    solved = replace(stream, pieces=pieces, torn=growth is not None)
-    return _after_solve(solved, _solve_anchors(sample, settings), points, numbers, sample)
-
-
-def _grown(fitted: FittedMap, extension: Extension, numbers: Array) -> FittedMap:
-    screen = fitted.screen
-    if screen is not None:  # a new anchor takes the tolerances of the nearest old one
-        screen = screen.take(fitted.extension.points.nearest(extension.points.rows, 1)[0][:, 0])
-    return replace(fitted, extension=extension, rows=numbers, screen=screen)
-
-
-def _after_solve(
-    stream: Stream, fitted: FittedMap, points: Points, numbers: Array, sample: Sample
+def _learn(
+    stream: Stream, rows: Rows, numbers: Array, found: Neighbors, settings: Settings
 ) -> Stream:
-    recent = (
-        None if stream.recent is None else stream.recent.remember(fitted, points, numbers, sample)
-    )
-    return _reframe(replace(stream, added=0, solves=stream.solves + 1, recent=recent), fitted)
+    """``found`` gives the rows' nearest anchors, the new ones included."""
+    count = len(stream.points)
+    # New anchors that are each other's nearest are new ground, not the filling of a gap.
+    due = (found.indices >= count - stream.pending).all(axis=1).any()
+    stream = _forget(replace(stream, memory=stream.memory.with_rows(found, numbers)), settings)
+    if overflows := len(stream.points) > (OVERFLOW if stream.solves else 1) * settings.anchor_cap:
+        stream, spacing = merge_to_cap(stream, settings)
+        memory = stream.memory.with_rows(three_nearest(stream.points, rows), numbers)
+        stream = replace(stream, memory=memory, radius=max(stream.radius, _KNOWN * spacing))
+    if overflows or due or stream.pending > _PENDING * len(stream.points):
+        return recalibrated(settle(screened_again(stream, settings), settings), settings)
+    return stream if len(stream.points) == count else recalibrated(stream, settings)
 
 
-def _reframe(stream: Stream, fitted: FittedMap) -> Stream:
-    """Update the kernel PCA, and align the new map with the stream's present one."""
-    _, common, earlier = np.intersect1d(fitted.rows, stream.map.rows, return_indices=True)
-    before = stream.map.extension.coordinates[earlier, : stream.map.width]
-    coordinates, drift = align(
-        principal_axes(fitted.extension.coordinates)[1], fitted.width, common, before
-    )
-    extension = Extension(fitted.extension.points, coordinates)
-    return replace(stream, map=replace(fitted, extension=extension), drift=drift)
+def _forget(stream: Stream, settings: Settings) -> Stream:
+    if settings.window is None:
+        return stream
+    visited = stream.memory.visited
+    kept = np.flatnonzero(visited >= min(stream.seen - settings.window, visited.max()))
+    return stream if len(kept) == len(visited) else stream.keeping(kept)
 
 
-def _quota(seen: int, settings: Settings) -> int:
-    return min(
-        settings.anchor_cap,
-        max(FEWEST_ANCHORS, seen // _ROWS_PER_ANCHOR, 4 * (settings.n_landmarks or 0)),
-    )
+def _spaced(points: Points, radius: float, settings: Settings) -> Array:
+    """Which of these points become anchors."""
+    distinct = np.arange(len(points))
+    if radius == 0:
+        points, _, distinct, _ = merge_duplicates(points, NEIGHBORS, settings.search)
+    return distinct[thin(points, _MOST_NEW * settings.anchor_cap, radius)]
 
 
-def _solve_anchors(sample: Sample, settings: Settings) -> FittedMap:
-    points = sample.points
-    if len(points) <= exact_up_to(settings):
-        return map_exactly(sample, settings).on_landmarks()
-    none = np.zeros((0, 2), np.intp)
-    nothing = Testimony(
-        none, none, none, none, np.zeros(len(points), int), np.zeros(len(points), int)
-    )
-    graph = anchor_graph(points, nothing, settings.n_neighbors, settings.exact_search)
-    return map_by_levels(Anchors(points, sample.rows, graph), sample.screen, settings)
+def _with_new_anchors(found: Neighbors, stream: Stream, count: int, rows: Rows) -> Neighbors:
+    first = len(stream.points) - count
+    if first < 3:
+        return three_nearest(stream.points, rows)
+    near, r = stream.points.take(np.arange(first, first + count)).nearest(rows, min(3, count))
+    both = Neighbors(np.hstack([found.indices, near + first]), np.hstack([found.distances, r]))
+    return both.without(np.isinf(both.distances)).first(3)
 
 
-def _count_pieces(neighbors: Neighbors) -> int:
-    return int(label_components(len(neighbors.indices), neighbors.first(8).pairs()[0]).max()) + 1
-
-
-def _append(history: tuple[Rows, ...], rows: Rows) -> tuple[Rows, ...]:
-    """Merge small blocks like a binary counter, so that single rows do not pile up as objects."""
-    while history and history[-1].shape[0] <= min(rows.shape[0], 4096):
-        history, rows = history[:-1], stack([history[-1], rows])
-    return (*history, rows)
-
-
-def _recall(history: tuple[Rows, ...], numbers: Array) -> Rows:
-    wanted = split_indices(numbers, [block.shape[0] for block in history])
-    return stack([block[rows] for block, rows in zip(history, wanted)])
+def _radius(stream: Stream, arriving: int, settings: Settings) -> float:
+    count, radius = len(stream.points), stream.radius
+    if count < _ROOMY * settings.anchor_cap:  # as much finer as would fill the cap on a sheet
+        radius *= (count / settings.anchor_cap) ** (min(1, arriving / count) / 2)
+    usual = 0.0 if stream.novelty is None else float(np.median(stream.novelty.spacing))
+    return max(radius, _COPY * usual)

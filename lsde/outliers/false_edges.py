@@ -1,0 +1,62 @@
+"""Find the edges that leave the surface: those that rise steeply from the plane at either end."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsde.arrays import Array
+from lsde.graph.neighbors import NEIGHBORS, Neighbors, Search
+from lsde.graph.points import Points
+from lsde.graph.tangents import STEEP, step_from_plane
+from lsde.outliers.residuals import closeness, measure_rows
+from lsde.outliers.screen import Screen
+from lsde.parallel.workers import Workers
+
+
+class Edges(NamedTuple):
+    neighbors: Neighbors
+    leaves: Array  # whether each edge rises steeply from the plane at its own end
+    disowned: Array  # and at its far end
+    screen: Screen
+
+    @property
+    def true(self) -> Neighbors:
+        return self.neighbors.without(self.leaves | self.disowned)
+
+
+def _steep(screen: Screen, start: Array, heights: Array, slopes: Array) -> Array:
+    return (heights > 1.5 * screen.heights[start]) & (slopes > STEEP)
+
+
+def inspect_edges(points: Points, dimension: int, workers: Workers) -> Edges:
+    residuals = measure_rows(points, points.rows, dimension, workers)
+    screen = Screen.from_residuals(points, residuals, dimension)
+    own = np.arange(len(points))[:, None]
+    leaves = _steep(screen, own, residuals.heights, residuals.slopes)
+    reverse = residuals.indices[residuals.indices] == own[:, :, None]
+    disowned = (reverse & leaves[residuals.indices]).any(axis=2)
+    i, column = np.nonzero(~reverse.any(axis=2) & np.isfinite(residuals.distances))
+    far = residuals.indices[i, column]
+    # An edge that is shorter than the height it would need cannot be steep.
+    long = residuals.distances[i, column] > 1.5 * screen.heights[far]
+    if long.any():
+        pairs = np.column_stack([far, i])[long]
+        step = step_from_plane(points, residuals.neighbors, residuals.weights, dimension, pairs)
+        disowned[i[long], column[long]] = _steep(screen, pairs[:, 0], *step)
+    return Edges(residuals.neighbors, leaves, disowned, screen)
+
+
+def true_neighbors(edges: Edges, k: int, workers: Workers) -> Neighbors:
+    """The k nearest without false edges, even beyond those that the planes were fitted to."""
+    near, screen = edges.true, edges.screen
+    if k <= NEIGHBORS:
+        return near
+    wide = Search(workers=workers).neighbors(screen.points, k)
+    far = Neighbors(wide.indices[:, NEIGHBORS:], wide.distances[:, NEIGHBORS:])
+    pairs, weights = far.pairs()[0], closeness(edges.neighbors)
+    if not len(pairs):
+        return near
+    step = step_from_plane(screen.points, edges.neighbors, weights, screen.dimension, pairs)
+    leaves = _steep(screen, pairs[:, 0], *step).reshape(far.indices.shape)
+    both = Neighbors(*map(np.hstack, zip(near, far.without(leaves))))
+    return both.without(np.isinf(both.distances))

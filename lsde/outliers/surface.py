@@ -1,0 +1,72 @@
+"""The strict half of screening: grow a surface outwards from its flattest points.
+
+Clutter and chains support each other, but never lie on that surface. Neither do rough or sparse
+parts of real data, so whatever is left out is only a suspect.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsde.arrays import Array
+from lsde.graph.components import label_components
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.points import Points
+from lsde.graph.tangents import fit_planes, local_dimension
+from lsde.outliers.false_edges import Edges, inspect_edges
+from lsde.outliers.residuals import Residuals, closeness, measure_rows
+from lsde.outliers.screen import Screen
+from lsde.parallel.workers import Workers
+
+_CROWDED = 0.65  # share of the points that may be seeds, being the densest of their surroundings
+_FLATTEST = 0.7  # share of those that are
+_PASSES = 3
+_DISOWNED = 0.2  # share of a point's neighbours whose planes it may leave
+_SCRAP = 0.02  # share of the points below which a separate piece is suspect
+
+
+class Surface(NamedTuple):
+    members: Array
+    edges: Edges  # among the members
+    residuals: Residuals  # of all points
+    scores: Array
+
+
+def seeds_and_dimension(points: Points, neighbors: Neighbors) -> tuple[Array, int]:
+    """Points that are surely inliers, and the dimension of their neighbourhoods."""
+    near, reach = neighbors.first(NEIGHBORS), neighbors.first(6).reach()
+    sparseness = reach / np.quantile(reach[near.indices], 0.25, axis=1)
+    crowded = np.argsort(sparseness)[: int(_CROWDED * len(points))]
+    near = near.take(crowded)
+    gram = points.gram(points.rows[crowded], *near)
+    # Evenly spaced ranks pick a sample that does not depend on the order of the rows.
+    some = np.arange(len(crowded))[:: len(points) // 400 + 1]
+    dimension = local_dimension(gram[some], closeness(near.take(some)))
+    plane = fit_planes(gram, np.ones(near.indices.shape), dimension)
+    roughness = (np.median(plane.heights, axis=1) + plane.height) / near.distances.mean(axis=1)
+    count = max(NEIGHBORS + 1, int(_FLATTEST * len(crowded)))
+    return np.sort(crowded[np.argsort(roughness, kind="stable")[:count]]), dimension
+
+
+def grow_surface(points: Points, seeds: Array, dimension: int, workers: Workers) -> Surface:
+    members = _pruned(points, seeds, dimension, workers)
+    for _ in range(_PASSES):
+        trusted = points.take(members)
+        residuals = measure_rows(trusted, points.queries_for(members), dimension, workers)
+        scores = Screen.from_residuals(trusted, residuals.take(members), dimension).judge(residuals)
+        passed = np.flatnonzero(scores <= max(1, np.median(scores)))
+        members = _pruned(points, passed, dimension, workers)
+    return Surface(
+        members, inspect_edges(points.take(members), dimension, workers), residuals, scores
+    )
+
+
+def _pruned(points: Points, members: Array, dimension: int, workers: Workers) -> Array:
+    """Without those whom their neighbours' planes disown, and the scraps that this cuts off."""
+    edges = inspect_edges(points.take(members), dimension, workers)
+    votes = closeness(edges.neighbors)
+    owned = (votes * edges.disowned).sum(axis=1) <= _DISOWNED * votes.sum(axis=1)
+    pairs = edges.true.pairs()[0]
+    labels = label_components(len(members), pairs[owned[pairs].all(axis=1)])
+    kept = np.bincount(labels)[labels] > max(NEIGHBORS, _SCRAP * len(members))
+    return members[kept] if kept.any() else members

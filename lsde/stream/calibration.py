@@ -1,0 +1,62 @@
+"""Keep a stream's outlier screen and novelty test in step with its anchors."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lsde.arrays import Array, Rows
+from lsde.fitting.calibration import GROSS
+from lsde.fitting.settings import Settings
+from lsde.graph.neighbors import NEIGHBORS
+from lsde.graph.points import Points
+from lsde.outliers.novelty import Novelty
+from lsde.outliers.screen import Screen
+from lsde.outliers.verdict import FEW, threshold
+from lsde.stream.state import Stream
+
+_POOL, _SMALLEST_POOL = 2000, 200  # rows that novelty is calibrated on
+_EACH_BATCH = 100  # of them, at least
+
+
+def note_strangeness(stream: Stream, rows: Rows, scores: Array | None) -> Stream:
+    """Measure some of a batch before it is learned. The pool stands for the last third of the rows."""
+    usable = np.arange(rows.shape[0]) if scores is None else np.flatnonzero(scores < GROSS)
+    if stream.novelty is None or not len(usable):
+        return stream
+    count = min(len(usable), _POOL, max(_EACH_BATCH, 3 * _POOL * len(usable) // stream.seen))
+    found = stream.novelty.strangeness(rows[usable[np.arange(count) * len(usable) // count]])
+    ordinary = np.append(stream.novelty.ordinary, found)[
+        -max(count, min(_POOL, max(_SMALLEST_POOL, stream.seen // 3))) :
+    ]
+    return replace(stream, novelty=replace(stream.novelty, ordinary=ordinary))
+
+
+def calibrated_on(stream: Stream, rows: Points, numbers: Array) -> Stream:
+    """Start the pool from rows that were all learned at once. Each anchor is measured without itself."""
+    assert stream.novelty is not None
+    some = np.sort(np.random.default_rng(0).permutation(len(numbers))[:_POOL])
+    ordinary, anchors = stream.novelty.strangeness(rows.rows[some]), stream.map.rows[stream.mapped]
+    _, here, there = np.intersect1d(numbers[some], anchors, return_indices=True)
+    ordinary[here] = stream.novelty.ordinary[there]
+    return replace(stream, novelty=replace(stream.novelty, ordinary=ordinary))
+
+
+def recalibrated(stream: Stream, settings: Settings) -> Stream:
+    """Measure from the present anchors, strays apart."""
+    points, mapped, screen = stream.points, stream.mapped, stream.map.screen
+    if not mapped.any():
+        return stream
+    points = points if mapped.all() else points.take(np.flatnonzero(mapped))
+    fresh = stream.novelty is None
+    novelty = Novelty.leaving_each_out(
+        points, settings.exact_search.neighbors(points, NEIGHBORS if fresh else 2)
+    )
+    if stream.novelty is not None:
+        novelty = replace(novelty, ordinary=stream.novelty.ordinary)
+    if screen is not None and stream.recent is not None and len(points) > FEW:
+        screen = Screen.calibrate(points, screen.dimension, settings.workers)
+        if settings.contamination is not None:
+            screen = screen.scaled(
+                threshold(screen.score(stream.recent.rows), settings.contamination)
+            )
+    return replace(stream, novelty=novelty, map=replace(stream.map, screen=screen))

@@ -1,0 +1,76 @@
+"""What a stream remembers of its rows: which cells they filled and joined, and when."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from lsde.arrays import Array
+from lsde.graph.cells import cell_graph, cells_of
+from lsde.graph.edges import Graph
+from lsde.graph.neighbors import Neighbors
+from lsde.graph.points import Points
+from lsde.landmarks.census import Census
+
+_UNREAD = 4000  # rows that wait to be counted together, which is far cheaper than batch by batch
+_STRAYS = 3  # anchors in a group that may count as strays
+
+
+@dataclass(frozen=True)
+class Memory:
+    census: Census
+    visited: Array  # per anchor: the number of the last row in its cell
+    nearest: Array  # per row not yet in the census: its three nearest anchors
+    distances: Array
+
+    @classmethod
+    def of(cls, visited: Array, census: Census | None = None) -> "Memory":
+        none = Neighbors(np.zeros((0, 3), np.intp), np.zeros((0, 3)))
+        return cls(census or Census.of_rows(len(visited), none), visited, *none)
+
+    @property
+    def witnessed(self) -> bool:
+        """Whether the anchors stand for many other rows, rather than being nearly all there are."""
+        return 10 * (self.census.population.sum() + len(self.nearest)) > len(self.visited)
+
+    def with_anchors(self, numbers: Array) -> "Memory":
+        return replace(self, visited=np.append(self.visited, numbers))
+
+    def with_rows(self, found: Neighbors, numbers: Array) -> "Memory":
+        visited = self.visited.copy()
+        np.maximum.at(visited, found.indices[:, 0], numbers)
+        unread = map(np.vstack, zip((self.nearest, self.distances), found))
+        memory = Memory(self.census, visited, *unread)
+        return memory.counted() if len(memory.nearest) >= _UNREAD else memory
+
+    def counted(self) -> "Memory":
+        unread = Census.of_rows(len(self.visited), Neighbors(self.nearest, self.distances))
+        return Memory.of(self.visited, self.census + unread)
+
+    def take(self, kept: Array) -> "Memory":
+        return Memory.of(self.visited[kept], self.counted().census.take(kept))
+
+    def merged(self, points: Points, graph: Graph, count: int) -> tuple[Array, "Memory", float]:
+        """Contract cells along edges, which cannot make a shortcut, until ``count`` are left.
+
+        Returns the anchors that remain, their memory, and how far the others lie from them.
+        """
+        from lsde.graph.farthest import farthest_points
+
+        kept = np.sort(farthest_points(graph, count))
+        (cells, depth), coarse = cells_of(graph, kept), cell_graph(points, graph, kept).inner()
+        population = np.bincount(cells, self.counted().census.population + 1).astype(np.int64) - 1
+        visited = np.zeros(len(kept), np.int64)
+        np.maximum.at(visited, cells, self.visited)
+        census = Census.of_edges(population, coarse.edges, coarse.distances)
+        return kept, Memory.of(visited, census), float(depth.max())
+
+
+def without_strays(near: Neighbors, population: Array) -> Array:
+    """The anchors that some others have for a neighbour, or that stand for several rows."""
+    n, (start, end) = len(population), near.pairs()[0].T
+    links = sparse.csr_array((np.ones(len(start)), (start, end)), shape=(n, n))
+    groups = csgraph.connected_components(links, connection="strong")[1]
+    rows = np.bincount(groups, population + 1)[groups]
+    return np.flatnonzero(rows > min(_STRAYS, rows.max() - 1))
