@@ -44,8 +44,8 @@ def sweep(
         Embedders, which have ``fit_transform``, and detectors such as ``LocalOutlierFactor`` and
         ``IsolationForest``. Each run gets a clone. All see the same data.
     make_data : array-like or callable
-        The clean rows. Or a function, called as ``make_data(random_state=seed)``, that returns them,
-        alone or in a pair with their true coordinates.
+        The clean rows. Or a function, called as ``make_data(random_state=seed)``, that returns
+        them, alone or in a pair with their true coordinates.
     kinds : iterable, or mapping of name to kind
         As in ``lsde.datasets.contaminate``: names of built-in kinds, or your own functions.
     shares, seeds : iterable
@@ -53,8 +53,8 @@ def sweep(
     Returns
     -------
     list of dict
-        One record a run, ready for ``pandas.DataFrame`` and ``lsde.plot.breakdown``. Figures that do
-        not apply are NaN.
+        One record a run, ready for ``pandas.DataFrame`` and ``lsde.plot.breakdown``. Figures that
+        do not apply are NaN.
 
         - "estimator", "kind", "share", "seed", "seconds".
         - The map of the true inliers: "neighbor_recall", and "error", the Procrustes error against

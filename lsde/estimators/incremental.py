@@ -142,7 +142,7 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @contextmanager
     def _warning_once(self) -> Iterator[None]:
-        """What is true of a stream stays true from batch to batch. Only a failed solve is news again."""
+        """What is true of a stream stays true, so only a failed solve is news a second time."""
         with held_back() as warnings:
             yield
         for message, category in warnings:

@@ -34,6 +34,7 @@ class Settings:
     method: str = "skeleton"
     refine_patches: bool = True
     max_anchors: int | None = None
+    compiling: bool = False  # whether the mode needs compiled code whatever the solver
     window: int | None = None
 
     @property
@@ -51,7 +52,7 @@ class Settings:
 
     def solver_for(self, graph: Graph, budget: float = np.inf, name: str | None = None) -> Solver:
         return choose_solver(
-            graph.n, graph.edges, name or self.solver, self.rods, self.stop, budget
+            graph.n, graph.edges, name or self.solver, self.rods, self.stop, budget, self.compiling
         )
 
     @property

@@ -1,17 +1,19 @@
 """Connected components, and the rods that join them."""
 
 import numpy as np
+from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array, adjacency, offsets
+from lsde.arrays import Array, offsets
 from lsde.graph.points import Points
 
 _TIED_PARTS, _TIES = 2, 4
 
 
 def label_components(n: int, edges: Array) -> Array:
-    return csgraph.connected_components(adjacency(n, edges, np.ones(len(edges))))[1]
+    one_way = sparse.csr_array((np.ones(len(edges)), tuple(edges.T.astype(np.int32))), shape=(n, n))
+    return csgraph.connected_components(one_way, directed=False)[1]
 
 
 def bridges(points: Points, edges: Array) -> Array:

@@ -68,11 +68,21 @@ def within_hops(n: int, edges: Array, hops: int) -> sparse.csr_array:
     return sparse.linalg.matrix_power(step, hops).tocsr()
 
 
+def within_three_hops(n: int, edges: Array, pairs: Array) -> Array:
+    """Which of these pairs are at most three edges apart."""
+    step = within_hops(n, edges, 1)
+    near = step[tuple(pairs.T)] if len(pairs) else np.zeros(0, bool)
+    start, end = pairs[~near].T
+    near[~near] = ((step[start] @ step) * step[end]).sum(axis=1) > 0
+    return near
+
+
 def connected_graph(points: Points, pairs: Array) -> Graph:
     n = len(points)
-    joins = bridges(points, pairs)
-    edges = unique_edges(n, np.vstack([pairs, joins]))
-    return Graph(n, edges, points.between(*edges.T), label_components(n, pairs))
+    parts = label_components(n, edges := unique_edges(n, pairs))
+    if parts.any():
+        edges = unique_edges(n, np.vstack([edges, bridges(points, edges)]))
+    return Graph(n, edges, points.between(*edges.T), parts)
 
 
 def with_pairs(graph: Graph, points: Points, pairs: Array) -> Graph:

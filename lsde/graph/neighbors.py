@@ -85,7 +85,7 @@ def exact_neighbors(points: Points, which: Array, k: int, spare: int = 2) -> Nei
     indices, distances = found.without(found.indices == which[:, None])
     rises = distances[:, 1:] > distances[:, :-1] * (1 + TIE)
     level = np.pad(rises.cumsum(axis=1), ((0, 0), (1, 0)))
-    order = np.lexsort((indices, level), axis=1)[:, :k]
+    order = np.argsort(level * len(points) + indices, axis=1, kind="stable")[:, :k]
     best = Neighbors(*(np.take_along_axis(a, order, 1) for a in (indices, distances)))
     if width < len(points) and spare < 128:
         unsure = (level[:, k - 1] == level[:, -2]) & np.isfinite(distances[:, k - 1])

@@ -72,7 +72,7 @@ class DistanceGraph(Points):
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
         counts = np.diff(queries.indptr)
         owners = np.repeat(np.arange(len(counts)), counts)
-        order = np.lexsort((queries.indices, queries.data, owners))
+        order = np.argsort(owners + 1j * queries.data, kind="stable")  # by row, then by distance
         chosen = order[spans(queries.indptr[:-1], counts.clip(max=k))]
         stored = np.arange(k) < counts[:, None]
         indices, distances = np.zeros(stored.shape, np.intp), np.full(stored.shape, np.inf)

@@ -53,7 +53,7 @@ def _copy_radius(spacings: list[float]) -> float:
 def thin(points: Points, count: int, radius: float = 0.0) -> Array:
     """The same from scratch, starting from the point that lies farthest from the first."""
     everyone = np.arange(len(points))
-    seed = nearest_of(points, everyone[:1])[1].argmax(keepdims=True)
+    seed = np.array([nearest_of(points, everyone[:1])[1].argmax()])
     return np.sort(spread(points, seed, everyone, min(count, len(points)), radius))
 
 

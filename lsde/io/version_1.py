@@ -71,7 +71,7 @@ def _stream(fields: Fields) -> Fields:
     census |= {"pairs": keys, "witnesses": keys, "approach": np.zeros(0), "offered": keys}
     memory: Fields = {"census": record("census", census), "visited": np.full(n, fields["seen"] - 1)}
     memory |= {"nearest": np.zeros((0, 3), np.intp), "distances": np.zeros((0, 3))}
-    state = {"novelty": None, "settled": np.ones(n, bool), "pending": 0, "warned": []}
+    state: Fields = {"novelty": None, "settled": np.ones(n, bool), "pending": 0, "warned": []}
     return {"memory": record("memory", memory), **state}
 
 

@@ -71,7 +71,8 @@ class Census:
         number = np.full(len(self.population), -1)
         number[kept] = np.arange(len(kept))
         pairs, offered = _keys(number[pairs_of(self.pairs)]), _keys(number[pairs_of(self.offered)])
-        tally = (figures[pairs >= 0] for figures in (pairs, self.witnesses, self.approach))
+        both = pairs >= 0
+        tally = pairs[both], self.witnesses[both], self.approach[both]
         return Census(self.population[kept], self.closest[kept], *tally, offered[offered >= 0])
 
 

@@ -15,7 +15,7 @@ from lsde.fitting.settings import Settings
 from lsde.graph.edges import Graph, connected_graph, unique_edges
 from lsde.graph.points import Metric
 from lsde.landmarks.anchors import Anchors, choose_anchors
-from lsde.landmarks.levels import exact_up_to, map_by_levels
+from lsde.landmarks.levels import exact_up_to, map_by_levels, unfold_skeleton
 from lsde.landmarks.planning import refuse_too_many_landmarks
 from lsde.outliers.screen import Screen
 from lsde.outliers.verdict import warn_if_many
@@ -37,8 +37,8 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> FitResult:
         fitted = map_exactly(sample, settings)
     else:
         anchors = _all_of(sample) if whole else choose_anchors(X, metric, sample, scores, settings)
-        fitted = map_by_levels(anchors, sample.screen, settings)
-        fitted = _polished(fitted, anchors.graph, sample, settings)
+        fitted = map_by_levels(anchors, unfold_skeleton(anchors, settings), settings)
+        fitted = replace(_polished(fitted, anchors.graph, sample, settings), screen=sample.screen)
     if whole or np.array_equal(fitted.rows, np.arange(X.shape[0])):
         embedding = fitted.shown[sample.groups] if whole else fitted.shown
     else:

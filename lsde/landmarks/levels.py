@@ -1,6 +1,7 @@
 """Coarsen the anchors' graph to landmarks, unfold those, and carry the answer back down."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,6 @@ from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.landmarks.anchors import Anchors
 from lsde.landmarks.interpolation import interpolate
-from lsde.outliers.screen import Screen
 from lsde.polish.refinement import refine, worth_refining
 from lsde.quality import NEAREST
 
@@ -35,24 +35,39 @@ def exact_up_to(settings: Settings) -> int:
     return 1 if settings.method == "factorized" else settings.n_landmarks or EXACT_UP_TO
 
 
-def map_by_levels(
-    anchors: Anchors, screen: Screen | None, settings: Settings, per_landmark: int = _FACTOR
-) -> FittedMap:
+class Skeleton(NamedTuple):
+    unfolding: Unfolding
+    order: Array  # of all anchors, well spread; the solved ones come first
+
+    @property
+    def solved(self) -> Array:
+        return self.order[: len(self.unfolding.rows)]
+
+
+def unfold_skeleton(anchors: Anchors, settings: Settings, usual: int | None = None) -> Skeleton:
+    """``usual`` is the number of landmarks to start from, if the user has named none."""
     from lsde.graph.farthest import farthest_points
 
-    points, rows, graph = anchors
-    order = farthest_points(graph, graph.n)
+    order = farthest_points(anchors.graph, anchors.graph.n)
     if settings.method == "factorized":
         from lsde.landmarks.factorized import unfold_factorized
 
-        unfolding = unfold_factorized(anchors, order, settings)
-    else:
-        unfolding = _unfold_landmarks(anchors, order, graph.n // per_landmark, settings)
-    coordinates, refinement = _carry_down(points, graph, order, unfolding, settings)
+        return Skeleton(unfold_factorized(anchors, order, settings), order)
+    return Skeleton(
+        _unfold_landmarks(anchors, order, usual or len(order) // _FACTOR, settings), order
+    )
+
+
+def map_by_levels(
+    anchors: Anchors, skeleton: Skeleton, settings: Settings, quick: bool = False
+) -> FittedMap:
+    """``quick`` tries a flattened map only among the landmarks, not at every level."""
+    (points, rows, graph), unfolding = anchors, skeleton.unfolding
+    coordinates, refinement = _carry_down(points, graph, skeleton, settings, quick)
     extension, width = Extension(points, coordinates), unfolding.width(settings)
-    fitted = FittedMap(unfolding, extension, rows, screen, width, refinement)
+    fitted = FittedMap(unfolding, extension, rows, None, width, refinement)
     if settings.method == "skeleton" and settings.n_neighbors is None:
-        return _flat_if_better(fitted, graph, order[: len(unfolding.rows)], settings)
+        return _flat_if_better(fitted, graph, skeleton.solved, settings)
     return fitted
 
 
@@ -83,7 +98,10 @@ def _flat_if_better(
 def _unfold_landmarks(anchors: Anchors, order: Array, usual: int, settings: Settings) -> Unfolding:
     """Solve for the landmarks asked for, or else for as many as a budget allows."""
     points, rows, graph = anchors
-    count = settings.n_landmarks or int(np.clip(usual, *_LANDMARKS))
+    count, settings = (
+        settings.n_landmarks or int(np.clip(usual, *_LANDMARKS)),
+        replace(settings, compiling=True),
+    )
     if not points.complete:  # path lengths stand in for distances, and fit no configuration
         settings = replace(settings, rods=settings.rods.at_most(SOFTENED_C))
     budget = np.inf if settings.n_landmarks else _EFFORT
@@ -102,16 +120,17 @@ def _unfold_landmarks(anchors: Anchors, order: Array, usual: int, settings: Sett
 
 
 def _carry_down(
-    points: Points, graph: Graph, order: Array, unfolding: Unfolding, settings: Settings
+    points: Points, graph: Graph, skeleton: Skeleton, settings: Settings, quick: bool
 ) -> tuple[Array, Refinement | None]:
-    """Each level is a prefix of ``order``. It is placed from the one above, and then refined."""
-    level, refinement = cell_graph(points, graph, order[: len(unfolding.rows)]), None
-    coordinates = unfolding.parts_face_on(level.parts)
+    """Each level is a prefix of the order. It is placed from the one above, and then refined."""
+    (unfolding, order), level = skeleton, cell_graph(points, graph, skeleton.solved)
+    coordinates, refinement = unfolding.parts_face_on(level.parts), None
     while True:
         if settings.refine_patches and worth_refining(unfolding):
             members = points.take(order[: level.n])
+            rods, flattening = level.two_steps(members), not quick or refinement is None
             coordinates, refinement = refine(
-                members, level, level.two_steps(members), coordinates, unfolding, settings
+                members, level, rods, coordinates, unfolding, settings, flattening
             )
         if level.n == graph.n:
             return coordinates[np.argsort(order)], refinement

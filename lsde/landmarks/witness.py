@@ -6,7 +6,7 @@ import numpy as np
 
 from lsde.arrays import Array
 from lsde.graph.components import label_components
-from lsde.graph.edges import Graph, connected_graph, within_hops
+from lsde.graph.edges import Graph, connected_graph, unique_edges, within_three_hops
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.landmarks.census import REMEMBERED, Census, pairs_of
@@ -66,9 +66,8 @@ def unresolved_cells(testimony: Testimony) -> Array:
     sure, likely, doubtful, hollow, population, contacts = testimony
     # Few rows leave cracks, and strings may run side by side; neither is a fold.
     pairs = doubtful[((population >= _POPULOUS) & (contacts > _STRING))[doubtful].all(axis=1)]
-    if len(pairs):
-        pairs = pairs[~within_hops(len(population), np.vstack([sure, likely]), 3)[tuple(pairs.T)]]
-    return np.union1d(hollow, pairs)
+    explained = within_three_hops(len(population), np.vstack([sure, likely]), pairs)
+    return np.union1d(hollow, pairs[~explained])
 
 
 def anchor_graph(
@@ -89,10 +88,10 @@ def anchor_graph(
         )
         pairs = np.vstack([pairs, around if strings else _seams(neighbors, pairs)])
         doubtful = np.vstack([doubtful, around])
-    for _ in range(
-        2 if len(doubtful) else 0
-    ):  # the second time, cracks close further from their tips
-        pairs = np.vstack([pairs, doubtful[within_hops(n, pairs, 3)[tuple(doubtful.T)]]])
+    pairs, doubtful = unique_edges(n, pairs), unique_edges(n, doubtful)
+    for _ in range(2):  # the second time, cracks close further from their tips
+        believed = within_three_hops(n, pairs, doubtful)
+        pairs, doubtful = np.vstack([pairs, doubtful[believed]]), doubtful[~believed]
     return connected_graph(anchors, pairs)
 
 

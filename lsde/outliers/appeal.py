@@ -18,10 +18,10 @@ _DETOUR = 3
 
 
 def in_good_company(points: Points, own: Residuals, surface: Surface) -> Array:
-    """Which suspects lie among others that are as smooth or as dense as the surface, or far from it.
+    """Which suspects lie among others as smooth or as dense as the surface, or apart from it.
 
-    ``own`` measures each point against all the others. Clutter is rough and sparse, and mingles with
-    the surface.
+    ``own`` measures each point against all the others. Clutter is rough and sparse, and mingles
+    with the surface.
     """
     n, members = len(points), surface.members
     suspect = ~np.isin(np.arange(n), members)

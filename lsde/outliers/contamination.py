@@ -53,8 +53,8 @@ def _checked(result: Any, n: int) -> tuple[Array, Array]:
         if untouched.dtype == bool and len(rows) == len(untouched) >= n and not untouched[n:].any():
             return rows, untouched
     raise ValueError(
-        "A contamination function must return the rows, in their places and with any new ones last, "
-        "and a boolean mask that is True for each untouched row."
+        "A contamination function must return the rows, in their places and with any new ones "
+        "last, and a boolean mask that is True for each untouched row."
     )
 
 

@@ -40,7 +40,7 @@ def polish_solved(
 
 
 def worth_pressing(fitted: FittedMap, two_steps: Graph) -> bool:
-    """Not if the map keeps its graph's neighbours. Other near rows, as of two layers, are rightly far."""
+    """Not if the map keeps its graph's neighbours. Near rows of two layers are rightly far."""
     return (
         fidelity(fitted.extension.points, two_steps.nearest(NEAREST), fitted.shown).recall <= _TRUE
     )

@@ -155,7 +155,7 @@ def _descend(
             for search in range(2):
                 for e in range(found.shape[2]):
                     j, target = found[i, search, e], targets[i, search, e]
-                    mapped = _distance(now, i, j)
+                    mapped = _distance(now, i, j) if target else np.inf
                     if mapped < min(target, horizons[i, search]):
                         # It fades out where the search ended, so the force is continuous.
                         fade = push[search] * (1 - mapped / horizons[i, search])

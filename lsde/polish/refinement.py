@@ -19,6 +19,7 @@ from lsde.sdp.problem import local_scale
 from lsde.spectrum import intrinsic_dimension
 
 _REGION_POINTS = 500
+_WHOLE = 3000  # points that are one region, which also mends errors as wide as the map
 _SWEEPS = 3
 
 
@@ -39,40 +40,42 @@ def refine(
     coordinates: Array,
     unfolding: Unfolding,
     settings: Settings,
+    flattening: bool = True,
 ) -> tuple[Array, Refinement]:
     """Restore the lengths of ``rods``, a graph that must be rigid, along the edges of ``graph``.
 
     Data that is flat enough also gets a flattened map, which is kept if it measures better.
     """
     width, (_, edges, distances, _) = unfolding.width(settings), rods
-    near, shown = rods.nearest(NEIGHBORS), max(width, 2)
-    start = coordinates[:, : moving_dimensions(unfolding.ratios, width)]
-    partitions = _partitions(graph, edges, start.shape[1], 4 if points.complete else 1)
+    start, shown = coordinates[:, : moving_dimensions(unfolding.ratios, width)], max(width, 2)
+    partitions = _partitions(graph, edges, start.shape[1])
 
     def swept(moving: Array, rest: Array) -> tuple[Array, Refinement]:
-        moving, lengths = moving.copy(), distances**2
+        before, moving, lengths = moving, moving.copy(), distances**2
         for regions in partitions:
             if points.complete:
-                lengths = _without_noise(distances**2, edge_lengths(moving, edges))
+                lengths = without_noise(distances**2, edge_lengths(moving, edges))
             scale = local_scale(edges, lengths)
             if not points.complete:  # measured ranges: least squares in them, not in their squares
                 scale = np.sqrt(scale * lengths)
             solve_regions(moving, regions, edges, lengths, scale, unfolding, settings)
+        moving = lay_parts_on(moving, 0 * graph.parts, before)  # one pin leaves it free to turn
         figures = Refinement(*(distortion(both, edges, lengths) for both in (start, moving)))
         return np.hstack([moving, rest]), figures
 
-    candidates = [swept(start, coordinates[:, start.shape[1] :])]
-    dimension = typical_dimension(points, near) if points.complete else 0
-    if 2 <= dimension <= shown + 1:
-        flat = flatten(points, graph, near, dimension := min(dimension, shown))
-        flat = lay_parts_on(flat, graph.parts, coordinates[:, :dimension])
-        candidates.append(swept(flat, np.zeros_like(coordinates[:, dimension:])))
-    return min(
-        candidates, key=lambda candidate: fidelity(points, near, candidate[0][:, :shown]).loss
-    )
+    kept = swept(start, coordinates[:, start.shape[1] :])
+    if not flattening or not points.complete:
+        return kept
+    dimension = typical_dimension(points, near := rods.nearest(NEIGHBORS))
+    if not 2 <= dimension <= shown + 1:
+        return kept
+    flat = flatten(points, graph, near, dimension := min(dimension, shown))
+    flat = lay_parts_on(flat, graph.parts, coordinates[:, :dimension])
+    candidates = kept, swept(flat, np.zeros_like(coordinates[:, dimension:]))
+    return min(candidates, key=lambda found: fidelity(points, near, found[0][:, :shown]).loss)
 
 
-def _without_noise(lengths: Array, mapped: Array) -> Array:
+def without_noise(lengths: Array, mapped: Array) -> Array:
     """Noise off the surface adds the same amount to every squared length.
 
     So it is the intercept of a line through the true lengths against the mapped ones.
@@ -85,11 +88,11 @@ def _without_noise(lengths: Array, mapped: Array) -> Array:
     return np.maximum(lengths - noise, lengths / 10)
 
 
-def _partitions(graph: Graph, edges: Array, dimension: int, fewest: int) -> list[list[Array]]:
+def _partitions(graph: Graph, edges: Array, dimension: int) -> list[list[Array]]:
     """Different regions for each sweep, so that no rim stays pinned throughout."""
     from lsde.graph.farthest import farthest_points
 
-    count, partitions = min(graph.n, max(fewest, graph.n // _REGION_POINTS)), []
+    count, partitions = 1 if graph.n <= _WHOLE else graph.n // _REGION_POINTS, []
     centres = farthest_points(graph, _SWEEPS * count)
     # The variance would pull a part that has no pin away for ever.
     spread = np.append(centres, np.arange(graph.n))

@@ -17,9 +17,18 @@ _OVERDUE = 3
 
 
 def choose_solver(
-    n: int, edges: Array, name: str, rods: Rods, stop: Stopping, budget: float = np.inf
+    n: int,
+    edges: Array,
+    name: str,
+    rods: Rods,
+    stop: Stopping,
+    budget: float = np.inf,
+    compiling: bool = False,
 ) -> Solver:
-    """The solver named, or the cheapest. No patch tree is sought beyond the effort ``budget``."""
+    """The solver named, or the cheapest. No patch tree is sought beyond the effort ``budget``.
+
+    ``compiling`` says that the caller loads compiled code anyway.
+    """
     if name == "scs":
         from lsde.sdp.solvers.scs import SCSSolver
 
@@ -32,13 +41,15 @@ def choose_solver(
         if (patch := _patch_solver(n, edges, stop, np.inf)) is None:
             raise too_large("patch", n, "more operations than allowed")
         return patch
-    return _cheapest(n, edges, rods, stop, budget)
+    return _cheapest(n, edges, rods, stop, budget, _COMPILE_ABOVE / (10 if compiling else 1))
 
 
-def _cheapest(n: int, edges: Array, rods: Rods, stop: Stopping, budget: float) -> Solver:
+def _cheapest(
+    n: int, edges: Array, rods: Rods, stop: Stopping, budget: float, least: float
+) -> Solver:
     dense = DenseSolver(n, edges, stop)
     best: Solver = dense
-    if dense.effort > _COMPILE_ABOVE:
+    if dense.effort > least:
         best = min(dense, LowRankSolver(n, edges, rods, stop), key=_cost)
         patch = _patch_solver(n, edges, stop, min(budget, best.effort if best.allowed else np.inf))
         if patch is not None and _cost(patch) < _cost(best):

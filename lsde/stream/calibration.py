@@ -19,7 +19,7 @@ _EACH_BATCH = 100  # of them, at least
 
 
 def note_strangeness(stream: Stream, rows: Rows, scores: Array | None) -> Stream:
-    """Measure some of a batch before it is learned. The pool stands for the last third of the rows."""
+    """Measure some of a batch before it is learned. The pool covers the last third of the rows."""
     usable = np.arange(rows.shape[0]) if scores is None else np.flatnonzero(scores < GROSS)
     if stream.novelty is None or not len(usable):
         return stream
@@ -32,7 +32,7 @@ def note_strangeness(stream: Stream, rows: Rows, scores: Array | None) -> Stream
 
 
 def calibrated_on(stream: Stream, rows: Points, numbers: Array) -> Stream:
-    """Start the pool from rows that were all learned at once. Each anchor is measured without itself."""
+    """Start the pool from rows that were learned at once. An anchor is measured without itself."""
     assert stream.novelty is not None
     some = np.sort(np.random.default_rng(0).permutation(len(numbers))[:_POOL])
     ordinary, anchors = stream.novelty.strangeness(rows.rows[some]), stream.map.rows[stream.mapped]

@@ -12,7 +12,7 @@ from lsde.graph.components import label_components
 from lsde.graph.edges import Graph
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
-from lsde.polish.refinement import distortion, moving_dimensions, solve_regions
+from lsde.polish.refinement import distortion, moving_dimensions, solve_regions, without_noise
 from lsde.sdp.problem import local_scale
 
 _TORN = 2.5  # an edge this many times longer on the map than its neighbours joins distant places
@@ -49,6 +49,7 @@ def grow(fitted: FittedMap, rods: Graph, new: Array, settings: Settings) -> tupl
         if not placed.all():
             relax(wave | last)
         last = wave
+    lengths = without_noise(lengths, edge_lengths(moving, edges))
     relax(affected & placed)
     usual = fitted.refinement.after if fitted.refinement else 0.0
     strained = distortion(coordinates, edges, lengths) > _STRAINED + 2 * usual

@@ -1,4 +1,4 @@
-"""The latest rows of a robust stream, outliers included. Unlike the anchors, they show true density."""
+"""A robust stream's latest rows, outliers included. Unlike anchors, they show true density."""
 
 from dataclasses import dataclass, replace
 
@@ -36,7 +36,7 @@ class RecentRows:
         return replace(self, rejected=rejected[-_ROWS:], clearances=clearances[-_ROWS:])
 
     def overrule(self, scores: Array, distances: Array, first: int) -> Array:
-        """Keep the rejected rows outliers until anchors come much closer. Row ``first`` comes first."""
+        """Rejected rows stay outliers until anchors come much closer. Rows start at ``first``."""
         rows, clearances = (
             self.rejected[self.rejected >= first] - first,
             self.clearances[self.rejected >= first],

@@ -1,4 +1,4 @@
-"""Bring a stream's map up to date with its anchors: merge them at the cap, grow it or solve again."""
+"""Bring a stream's map up to date: merge anchors at the cap, grow the map or solve again."""
 
 from dataclasses import replace
 
@@ -17,12 +17,14 @@ from lsde.graph.edges import Graph
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.landmarks.anchors import Anchors, warn_of_folds
-from lsde.landmarks.levels import EXACT_UP_TO, exact_up_to, map_by_levels
+from lsde.landmarks.levels import EXACT_UP_TO, exact_up_to, map_by_levels, unfold_skeleton
 from lsde.landmarks.witness import anchor_graph, weigh_testimony
+from lsde.metrics import procrustes_error
 from lsde.outliers.false_edges import inspect_edges, true_neighbors
 from lsde.outliers.screen import Screen
 from lsde.outliers.verdict import FEW
 from lsde.polish.choice import pressed, worth_pressing
+from lsde.polish.refinement import refine
 from lsde.quality import NEAREST, fidelity
 from lsde.stream.growth import grow
 from lsde.stream.memory import without_strays
@@ -31,7 +33,8 @@ from lsde.stream.state import Stream
 OVERFLOW = 1.2  # anchors are merged back to their cap once they pass it by this factor
 _STALE_SMALL, _STALE = 0.1, 0.35  # share of new anchors that calls for a whole solve
 _STALE_TORN = 0.05  # the same after a tear, if a tear also caused the last one
-_ANCHORS_PER_LANDMARK = 12  # fewer landmarks than a batch fit takes keep the pauses short
+_LANDMARKS = 250  # fewer than a batch fit takes, which keeps the pauses short
+_AGREED = 0.03  # Procrustes error up to which a solve confirms the grown map
 
 
 def linked_graph(stream: Stream, settings: Settings) -> tuple[Array, Graph]:
@@ -84,7 +87,9 @@ def settle(stream: Stream, settings: Settings) -> Stream:
     if grown is not None and not stale and (tolerated or not (torn or pieces != stream.pieces)):
         return replace(with_map(stream, grown, linked), added=added, pieces=pieces)
     with held_back() as warnings:
-        solved = solve_anchors(old, graph, rods, stream.memory.witnessed, settings)
+        solved = solve_anchors(
+            old, graph, rods, stream.memory.witnessed, settings, None if torn else grown
+        )
     if grown is not None and _is_worse(solved, grown, rods.nearest(NEAREST), settings):
         solved, warnings = grown, []
     for warning in warnings:
@@ -96,15 +101,35 @@ def settle(stream: Stream, settings: Settings) -> Stream:
 
 
 def solve_anchors(
-    old: FittedMap, graph: Graph, rods: Graph, witnessed: bool, settings: Settings
+    old: FittedMap,
+    graph: Graph,
+    rods: Graph,
+    witnessed: bool,
+    settings: Settings,
+    grown: FittedMap | None = None,
 ) -> FittedMap:
+    """A whole solve. If it confirms the ``grown`` map, that is only refined."""
     points = old.extension.points
     if not witnessed and len(points) <= exact_up_to(settings):
         sample = prepare_sample(points, replace(settings, robust=False), old.rows)
         if len(sample.points) == len(points):
             near = _without_false_edges(points, sample.neighbors, old.screen, False, settings)
             return map_exactly(sample._replace(neighbors=near), settings).on_landmarks()
-    fitted = map_by_levels(Anchors(points, old.rows, graph), None, settings, _ANCHORS_PER_LANDMARK)
+    anchors = Anchors(points, old.rows, graph)
+    unfolding, _ = skeleton = unfold_skeleton(anchors, settings, _LANDMARKS)
+    if grown is not None and grown.unpressed is None:
+        coordinates = grown.extension.coordinates
+        if procrustes_error(unfolding.coordinates, coordinates[skeleton.solved]) < _AGREED:
+            coordinates, refinement = refine(
+                points, graph, rods, coordinates, unfolding, settings, flattening=False
+            )
+            return replace(
+                grown,
+                unfolding=unfolding,
+                extension=Extension(points, coordinates),
+                refinement=refinement,
+            )
+    fitted = map_by_levels(anchors, skeleton, settings, quick=True)
     if not settings.polish or not worth_pressing(fitted, rods):
         return fitted
     near = settings.exact_search.neighbors(points, NEAREST)

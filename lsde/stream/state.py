@@ -9,8 +9,8 @@ from lsde.extension import Extension
 from lsde.fitting.result import FittedMap
 from lsde.graph.points import Points
 from lsde.outliers.novelty import Novelty
-from lsde.stream.admission import RecentRows
 from lsde.stream.memory import Memory
+from lsde.stream.recent import RecentRows
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from lsde.stream.state import Stream
 _KNOWN = 1.25  # known ground reaches this far past the anchors' spacing, or its gaps fill for ever
 _COPY = 0.02  # of the usual spacing: the least radius
 _ROOMY = 0.7  # share of the cap below which new anchors are spaced more finely again
-_PENDING = 0.03  # share of the anchors that may wait for the map to grow, if they only fill gaps
+_PENDING, _AROUND = 0.05, 7  # a share of the anchors, and a number
 _MOST_NEW = 3  # times the cap, from one batch
 
 
@@ -76,16 +76,26 @@ def _learn(
 ) -> Stream:
     """``found`` gives the rows' nearest anchors, the new ones included."""
     count = len(stream.points)
-    # New anchors that are each other's nearest are new ground, not the filling of a gap.
-    due = (found.indices >= count - stream.pending).all(axis=1).any()
     stream = _forget(replace(stream, memory=stream.memory.with_rows(found, numbers)), settings)
     if overflows := len(stream.points) > (OVERFLOW if stream.solves else 1) * settings.anchor_cap:
         stream, spacing = merge_to_cap(stream, settings)
         memory = stream.memory.with_rows(three_nearest(stream.points, rows), numbers)
         stream = replace(stream, memory=memory, radius=max(stream.radius, _KNOWN * spacing))
-    if overflows or due or stream.pending > _PENDING * len(stream.points):
+    if overflows or _must_grow(stream, numbers):
         return recalibrated(settle(screened_again(stream, settings), settings), settings)
     return stream if len(stream.points) == count else recalibrated(stream, settings)
+
+
+def _must_grow(stream: Stream, numbers: Array) -> bool:
+    """Anchors may wait while they are few, and have older ones around them to be placed from."""
+    count, first = len(stream.points), len(stream.points) - stream.pending
+    if stream.pending > _PENDING * count:
+        return True
+    latest = first + np.flatnonzero(np.isin(stream.map.rows[first:], numbers))
+    if not len(latest):
+        return False
+    near = stream.points.nearest(stream.points.rows[latest], min(_AROUND, count))[0]
+    return bool((near >= first).all(axis=1).any())
 
 
 def _forget(stream: Stream, settings: Settings) -> Stream:
