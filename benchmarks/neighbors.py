@@ -7,7 +7,7 @@ import numpy as np
 from common import header, isolated, main, row, timed
 
 from lsde.graph.neighbors import Search
-from lsde.graph.points import points_from_rows
+from lsde.graph.sources import points_from_rows
 
 
 def curved(n, columns):

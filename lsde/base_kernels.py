@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from sklearn.impute import KNNImputer
 from sklearn.utils.extmath import row_norms
 
 from lsde.arrays import Array, Rows, dense
@@ -9,6 +10,10 @@ from lsde.arrays import Array, Rows, dense
 
 def base_kernel(rows: Rows, training: Rows, kind: str, gamma: float | None, degree: int) -> Array:
     """The kernel between rows and training rows, with a mean diagonal of 1 on the latter."""
+    if not sparse.issparse(training) and np.isnan(training.sum() + rows.sum()):
+        # Kernels of distances over the shared columns would not be positive semidefinite.
+        imputer = KNNImputer(keep_empty_features=True).fit(training)
+        rows, training = imputer.transform(dense(rows)), imputer.transform(training)
     products, norms, training_norms = _centred_products(rows, training)
     variance = training_norms.mean() or 1.0
     gamma = gamma or 1 / (2 * variance)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows, dense, slices
+from lsde.arrays import Array, Rows, slices
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import EuclideanPoints, Points, gram_from_distances
 
@@ -69,6 +69,4 @@ class Extension:
             )
         reverse = Extension(EuclideanPoints(self.coordinates), self.coordinates, layered=False)
         blocks = slices(len(coordinates), _BLOCK_ROWS)
-        return np.vstack(
-            [dense(reverse.weights(coordinates[b]) @ self.points.rows) for b in blocks]
-        )
+        return np.vstack([self.points.blend(reverse.weights(coordinates[b])) for b in blocks])

@@ -1,13 +1,15 @@
 """Measures of how good an embedding is."""
 
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import procrustes
 from sklearn.utils import check_array, check_consistent_length, check_scalar
 
-from lsde.arrays import Array, edge_lengths, length_error
+from lsde.arrays import Array, dense, edge_lengths, length_error
+from lsde.conversion import check_block
 from lsde.graph.edges import unique_edges
 from lsde.graph.neighbors import Neighbors, Search
 from lsde.graph.points import Metric, Points
@@ -37,13 +39,13 @@ def edge_distortion(
     *,
     n_neighbors: int = 10,
     rescale: bool = False,
-    metric: Metric = "euclidean",
+    metric: Metric | None = None,
 ) -> float:
     """The RMS error in the lengths of edges, relative to their RMS length in X.
 
     ``edges`` holds pairs of row numbers and defaults to each row with its ``n_neighbors`` nearest.
     ``rescale`` first gives the embedding its best scale, for methods that do not keep units.
-    X holds rows, or distances with ``metric="precomputed"``.
+    X holds rows, or distances with ``metric="precomputed"``. None is the Euclidean metric.
     """
     points = points_from_input(X, metric)
     check_consistent_length(points.rows, embedding)
@@ -51,13 +53,15 @@ def edge_distortion(
         edges = unique_edges(len(points), Search().neighbors(points, n_neighbors).pairs()[0])
     pairs = check_array(edges, dtype=np.intp)
     true, found = points.between(*pairs.T), np.sqrt(edge_lengths(_columns(embedding), pairs))
+    if np.isinf(true).any():
+        raise ValueError("X stores no distance for some of these edges. Pass only stored pairs.")
     if rescale and found.any():
         found *= (found @ true) / (found @ found)
     return length_error(true, found)
 
 
 def neighbor_recall(
-    X: ArrayLike, Y: ArrayLike, *, n_neighbors: int = NEAREST, metric: Metric = "euclidean"
+    X: ArrayLike, Y: ArrayLike, *, n_neighbors: int = NEAREST, metric: Metric | None = None
 ) -> float:
     """The share of each row's nearest neighbours in X that are among its nearest in the map Y.
 
@@ -68,7 +72,7 @@ def neighbor_recall(
 
 
 def local_distortion(
-    X: ArrayLike, Y: ArrayLike, *, n_neighbors: int = NEAREST, metric: Metric = "euclidean"
+    X: ArrayLike, Y: ArrayLike, *, n_neighbors: int = NEAREST, metric: Metric | None = None
 ) -> Array:
     """For each row, the RMS error in its distances to its nearest neighbours, over their RMS.
 
@@ -79,7 +83,7 @@ def local_distortion(
 
 
 def _neighborhoods(
-    X: ArrayLike, Y: ArrayLike, n_neighbors: int, metric: Metric
+    X: ArrayLike, Y: ArrayLike, n_neighbors: int, metric: Metric | None
 ) -> tuple[Points, Neighbors, Array]:
     points, coordinates = points_from_input(X, metric), _columns(Y)
     check_consistent_length(points.rows, coordinates)
@@ -87,6 +91,6 @@ def _neighborhoods(
     return points, Search("exact").neighbors(points, n_neighbors), coordinates
 
 
-def _columns(values: ArrayLike) -> Array:
-    array = check_array(values, dtype=np.float64, ensure_2d=False)
-    return array.reshape(len(array), -1)
+def _columns(values: Any) -> Array:
+    table = np.ma.column_stack([values]) if np.ndim(values) == 1 else values
+    return dense(check_block(table)).astype(np.float64)

@@ -16,9 +16,10 @@ from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import check_consistent_length
 
 from lsde.arrays import Array
+from lsde.conversion import check_block
 from lsde.graph.neighbors import exact_neighbors
 from lsde.graph.sources import points_from_input
 from lsde.metrics import local_distortion
@@ -227,7 +228,7 @@ def _metric(model: Any) -> Any:
 
 
 def _coordinates(model: Any) -> Array:
-    return check_array(_embedder(model).embedding_ if isinstance(model, BaseEstimator) else model)
+    return check_block(_embedder(model).embedding_ if isinstance(model, BaseEstimator) else model)
 
 
 def _plane(model: Any) -> Array:

@@ -102,6 +102,8 @@ def _pca(points: Points, some: Array, width: int) -> Array:
         products -= products.mean(axis=1, keepdims=True)
         values, vectors = np.linalg.eigh(-products[some])
         return -products @ vectors[:, -width:] / np.sqrt(values[-width:].clip(1e-12 * values[-1]))
+    if not sparse.issparse(rows) and (missing := np.isnan(rows)).any():
+        rows = np.where(missing, np.nansum(rows, axis=0) / (~missing).sum(axis=0).clip(1), rows)
     chosen, mean = rows[some], rows[some].mean(axis=0)
     centred: LinearOperator = aslinearoperator(chosen if sparse.issparse(rows) else chosen - mean)
     if sparse.issparse(rows):

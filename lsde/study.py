@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 from lsde.arrays import Array, dense
+from lsde.conversion import check_block
 from lsde.datasets import make_swiss_roll
 from lsde.exceptions import held_back, warn
-from lsde.inputs import check_block
 from lsde.metrics import neighbor_recall, procrustes_error
 from lsde.outliers.contamination import Kind, check_contamination, contaminate
 from lsde.parallel.workers import Workers
@@ -71,7 +71,7 @@ def sweep(
         check_contamination(named[kind], share)
     study = _Study(
         dict(estimators),
-        make_data if callable(make_data) else check_block(make_data, missing=True),
+        make_data if callable(make_data) else check_block(make_data, "nan_euclidean"),
         named,
     )
     clean = list(product(seeds if callable(make_data) else seeds[:1], estimators))
@@ -98,7 +98,9 @@ class _Study(NamedTuple):
     def data(self, seed: int) -> tuple[Array, Array | None]:
         made = self.source(random_state=seed) if callable(self.source) else self.source
         rows, truth = made if isinstance(made, tuple) else (made, None)
-        return dense(check_block(rows, missing=True)), None if truth is None else np.asarray(truth)
+        return dense(check_block(rows, "nan_euclidean")), None if truth is None else np.asarray(
+            truth
+        )
 
 
 def _clean_map(study: _Study, run: tuple[int, str]) -> Array | None:
@@ -140,7 +142,7 @@ def _run(study: _Study, run: tuple[str, float, int, str, Array | None]) -> dict[
     if hasattr(model, "certificate_"):
         record["status"] = str(model.certificate_.status)
     if embedding is not None:
-        metric = model.metric if hasattr(model, "certificate_") else "euclidean"
+        metric = model.metric if hasattr(model, "certificate_") else _plain_metric(X)
         record["neighbor_recall"] = neighbor_recall(X[inlier], embedding[inlier], metric=metric)
         if truth is not None:
             record["error"] = procrustes_error(truth[inlier[: len(truth)]], embedding[inlier])
@@ -149,6 +151,10 @@ def _run(study: _Study, run: tuple[str, float, int, str, Array | None]) -> dict[
             record["clean_error"] = procrustes_error(before, embedding[inlier])
             record["clean_neighbor_recall"] = neighbor_recall(X[inlier], before, metric=metric)
     return record | _judge_verdict(inlier, kept, scores)
+
+
+def _plain_metric(X: Array) -> str:
+    return "nan_euclidean" if np.isnan(X).any() else "euclidean"
 
 
 def _fit(model: Any, X: Array) -> tuple[Array | None, Array, Array | None]:

@@ -8,7 +8,8 @@ import lsde
 PACKAGE = Path(lsde.__file__).parent
 LAYERS = [
     {"arrays", "compiler", "simd", "exceptions", "limits"},
-    {"inputs", "weights"},
+    {"conversion", "weights"},
+    {"inputs"},
     {"parallel", "io", "base_kernels"},
     {"sdp"},
     {"graph", "spectrum"},

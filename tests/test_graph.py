@@ -33,7 +33,7 @@ from lsde import (
 from lsde.graph import neighbors
 from lsde.graph.components import bridges
 from lsde.graph.neighbors import Search
-from lsde.graph.points import points_from_rows
+from lsde.graph.sources import points_from_rows
 from lsde.graph.spreading import thin
 from lsde.metrics import procrustes_error
 

@@ -17,13 +17,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from lsde import limits
 from lsde.arrays import Array, Rows, dense
+from lsde.conversion import check_block
 from lsde.estimators.parameters import settings_from
 from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
 from lsde.graph.neighbors import NEIGHBORS, Search
 from lsde.graph.points import Metric
-from lsde.inputs import check_block, check_rows, for_several_passes, is_dask_array, is_dask_frame
+from lsde.inputs import check_rows, is_dask_array, is_dask_frame
 from lsde.io import models
 from lsde.outliers.novelty import Novelty
 from lsde.parallel.blocks import map_frame_lazily, map_rows, map_rows_lazily
@@ -56,6 +57,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean" or callable(self.metric)
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
 
@@ -95,7 +97,7 @@ class Embedder(Model):
         return settings_from(self.get_params())
 
     def _check_fit(self, X: ArrayLike) -> tuple[Rows, Metric, Settings]:
-        rows, settings = for_several_passes(check_rows(self, X, reset=True)), self._settings()
+        settings, rows = self._settings(), check_rows(self, X, reset=True)
         if (settings.n_components or 1) >= (n := rows.shape[0]):
             warn(
                 f"n_samples={n} spans at most {n - 1} dimensions, so the other columns of the "
@@ -247,7 +249,7 @@ class Embedder(Model):
         shape: tuple[int, ...],
         state: Any = None,
     ) -> Array:
-        fitted, X = state or self._map, check_rows(self, X, reset=False)
+        fitted, X = state or self._map, check_rows(self, X, reset=False, lazy=True)
         if is_dask_array(X):
             return map_rows_lazily(function, fitted, X, shape)
         return map_rows(function, fitted, X, Workers(self.n_jobs, self.verbose), "Placing")
@@ -278,7 +280,7 @@ class LazyOutput:
         )
         if is_dask_array(X):
             return lazy.to_dask_dataframe(columns=list(names))
-        return map_frame_lazily(FittedMap.place, self._map, X, names)
+        return map_frame_lazily(FittedMap.place, self._map, X, self.metric, names)
 
     def fit_transform(self: Any, X: ArrayLike, y: Any = None) -> Any:
         """Fit, and return the coordinates of X. Those in a Dask data frame stay lazy."""

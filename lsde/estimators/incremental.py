@@ -20,7 +20,7 @@ from lsde.fitting.result import FittedMap
 from lsde.fitting.sample import SAMPLE_ROWS, draw_sample, gather_points
 from lsde.fitting.settings import Settings
 from lsde.graph.points import Metric
-from lsde.inputs import check_rows, for_several_passes
+from lsde.inputs import check_rows
 from lsde.parallel.blocks import map_rows, take_rows
 from lsde.parallel.workers import Workers
 from lsde.quality import Quality, measure_quality
@@ -129,7 +129,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         if not afresh:
             self._check_unchanged()
         with self._all_or_nothing(), self._warning_once():
-            rows = for_several_passes(check_rows(self, X, reset=afresh))
+            rows = check_rows(self, X, reset=afresh)
             parts = (np.arange(s.start, s.stop) for s in slices(rows.shape[0], SAMPLE_ROWS))
             if afresh:
                 points = gather_points(rows, next(parts), self.metric, settings)

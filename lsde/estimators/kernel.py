@@ -14,8 +14,9 @@ from lsde.estimators.exact import SDE
 from lsde.estimators.landmark import LandmarkSDE
 from lsde.estimators.parameters import choice, count, positive
 from lsde.fitting.result import FittedMap
-from lsde.graph.points import Metric, points_from_rows
-from lsde.inputs import check_rows, for_several_passes
+from lsde.graph.points import Metric
+from lsde.graph.sources import own_copy
+from lsde.inputs import check_rows
 from lsde.parallel.blocks import map_rows, take_rows
 from lsde.parallel.workers import Workers
 
@@ -106,13 +107,13 @@ class SDEKernel(Model):
             embedder.set_params(
                 n_components=max(1, min(rank, rows.shape[0] - 1)) if rank else "auto"
             )
-            self._state = Mixture(embedder.fit(rows), points_from_rows(rows, "euclidean").rows)
+            self._state = Mixture(embedder.fit(rows), own_copy(rows, "euclidean"))
         return self
 
     def fit_transform(self, X: ArrayLike, y: Any = None) -> Array:
         """Learn K, and return the mixed kernel among all rows of X."""
         with self._all_or_nothing():
-            n = for_several_passes(check_rows(self, X, reset=True)).shape[0]
+            n = check_rows(self, X, reset=True).shape[0]
             check_kernel_size(n, n, copies=3)
             self.fit(X)
             return self._mix(self._fitted.rows, self.embedder_.embedding_)
@@ -137,7 +138,7 @@ class SDEKernel(Model):
         return self._fitted.rows.shape[0]
 
     def _in_memory(self, X: ArrayLike, reset: bool) -> Rows:
-        rows = for_several_passes(check_rows(self, X, reset))
+        rows = check_rows(self, X, reset)
         return take_rows(rows, np.arange(rows.shape[0]), Workers(self.n_jobs))
 
     def _check_mixing(self) -> None:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lsde.arrays import Array, Rows
+from lsde.conversion import LARGEST
 from lsde.fitting.settings import Settings
 from lsde.graph.duplicates import merge_duplicates
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Metric, Points, points_from_rows
+from lsde.graph.points import Metric, Points
 from lsde.graph.precomputed import points_from_distances
-from lsde.inputs import LARGEST
+from lsde.graph.sources import points_from_rows
 from lsde.outliers.screen import Screen
 from lsde.outliers.verdict import screen_points
 from lsde.parallel.blocks import take_rows
@@ -40,7 +41,8 @@ def gather_points(X: Rows, indices: Array, metric: Metric, settings: Settings) -
     """These rows of X as a point set in memory."""
     n, workers = X.shape[0], settings.workers
     rows = take_rows(X, np.arange(n) if metric == "precomputed" else indices, workers)
-    if 0 < max(float(rows.max()), -float(rows.min())) < 1 / LARGEST:
+    size = max(float(rows.max()), -float(rows.min()))
+    if 0 < size < 1 / LARGEST and metric not in ("cosine", "correlation"):
         raise ValueError(
             f"Every value in X is below {1 / LARGEST:g}, too small to square. Rescale it."
         )

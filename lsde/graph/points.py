@@ -7,16 +7,12 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import normalize
 
 from lsde.arrays import Array, Rows, dense, row_width, slices, squared_norms, stack
-from lsde.graph.search import BLOCK_ENTRIES, EuclideanIndex, least
+from lsde.graph.search import EuclideanIndex, least
 
 Metric: TypeAlias = str | Callable[..., float]
-EUCLIDEAN_METRICS = ("euclidean", "l2", "minkowski", "nan_euclidean", "cosine")
-_SPARSE_METRICS = ("cityblock", "l1", "manhattan")
-_SPARSE_COLUMNS, _SPARSE_ENTRIES = 2000, 4e7  # sparse input past either stays sparse
 
 
 @dataclass(frozen=True)
@@ -57,6 +53,14 @@ class Points(ABC):
         """The points as rows of numbers, if they have any."""
         return self.rows if self.has_coordinates else None
 
+    def blend(self, weights: sparse.csr_array) -> Array:
+        """Affine combinations of the rows. A missing value counts as the others' mean."""
+        if sparse.issparse(self.rows) or not (missing := np.isnan(self.rows)).any():
+            return dense(weights @ self.rows)
+        values, votes = np.nan_to_num(self.rows), abs(weights)
+        with np.errstate(invalid="ignore"):  # NaN if no row nearby has the column
+            return weights @ values + (weights @ missing) * (votes @ values) / (votes @ ~missing)
+
     def known_pairs(self) -> Array:
         return np.column_stack(np.triu_indices(len(self), 1))
 
@@ -85,7 +89,7 @@ def gram_from_distances(distances: Array, apart: Array) -> Array:
     return (vectors * values.clip(0)[:, None, :]) @ vectors.mT * products
 
 
-def _in_order(indices: Array, distances: Array) -> tuple[Array, Array]:
+def in_order(indices: Array, distances: Array) -> tuple[Array, Array]:
     order = np.argsort(distances, axis=1, kind="stable")
     return np.take_along_axis(indices, order, 1), np.take_along_axis(distances, order, 1)
 
@@ -103,20 +107,25 @@ def _lengths(left: Rows, i: Array, right: Rows, j: Array) -> Array:
 
 @dataclass(frozen=True)
 class EuclideanPoints(Points):
-    """Dense or sparse rows. ``spherical`` ones have unit length, which gives the cosine metric."""
+    """Dense or sparse rows. ``spherical`` ones have unit length, which gives the cosine metric.
+
+    If they are also ``centred``, each on its own mean, it gives the correlation metric.
+    """
 
     spherical: bool = False
+    centred: bool = False
     euclidean: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_index", EuclideanIndex(self.rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EuclideanPoints, (self.rows, self.spherical)  # the index is rebuilt, never stored
+        # The index is rebuilt, never stored.
+        return EuclideanPoints, (self.rows, self.spherical, self.centred)
 
     def adapt(self, rows: Rows) -> Rows:
         rows = super().adapt(rows)
-        return normalize(rows) if self.spherical else rows
+        return directions(rows, self.centred) if self.spherical else rows
 
     def search_cost(self) -> float:
         """Multiply-adds to find every point's neighbours exactly."""
@@ -125,7 +134,7 @@ class EuclideanPoints(Points):
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
         indices = vars(self)["_index"].candidates(queries, k)
         each = np.arange(len(indices))[:, None]
-        return _in_order(indices, _lengths(queries, each, self.rows, indices))
+        return in_order(indices, _lengths(queries, each, self.rows, indices))
 
     def between(self, i: Array, j: Array) -> Array:
         return _lengths(self.rows, i, self.rows, j)
@@ -143,61 +152,14 @@ class EuclideanPoints(Points):
         return gram
 
 
-@dataclass(frozen=True)
-class MetricPoints(Points):
-    """Rows under any other metric that scikit-learn knows."""
-
-    metric: Metric
-
-    def _table(self, left: Rows, right: Rows) -> Array:
-        table = pairwise_distances(left, right, metric=self.metric)
-        if not np.isfinite(table).all():
-            raise ValueError(
-                f"metric={self.metric!r} is undefined between some rows, such as constant or "
-                "all-zero ones. Remove them or choose another metric."
-            )
-        return table
-
-    def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
-        blocks = slices(queries.shape[0], BLOCK_ENTRIES // len(self))
-        found = [nearest_in_table(self._table(queries[block], self.rows), k) for block in blocks]
-        indices, distances = map(np.concatenate, zip(*found))
-        return indices, distances
-
-    def between(self, i: Array, j: Array) -> Array:
-        keys, repeats = np.unique(i.astype(np.int64) * len(self) + j, return_inverse=True)
-        distances = np.empty(len(keys))
-        # A table has many entries that are not wanted, which only compiled metrics can afford.
-        for block in slices(len(keys), 16 if callable(self.metric) else 256):
-            (left, a), (right, b) = (
-                np.unique(end, return_inverse=True) for end in np.divmod(keys[block], len(self))
-            )
-            distances[block] = self._table(self.rows[left], self.rows[right])[a, b]
-        return distances[repeats].reshape(i.shape)
-
-
 def nearest_in_table(table: Array, k: int) -> tuple[Array, Array]:
     indices = least(table, k)
-    return _in_order(indices, np.take_along_axis(table, indices, 1))
+    return in_order(indices, np.take_along_axis(table, indices, 1))
 
 
-def points_from_rows(rows: Rows, metric: Metric) -> Points:
-    """Copy rows of coordinates into a point set. Only large sparse input stays sparse."""
-    n, columns = rows.shape
-    large = sparse.issparse(rows) and (columns > _SPARSE_COLUMNS or n * columns > _SPARSE_ENTRIES)
-    if (
-        large
-        and metric not in EUCLIDEAN_METRICS + _SPARSE_METRICS
-        and n * columns > _SPARSE_ENTRIES
-    ):
-        raise ValueError(
-            f"metric={metric!r} needs dense rows, and this sparse input is too large to convert "
-            "unasked. Pass X.toarray(), or use the Euclidean, cosine or Manhattan metric."
-        )
-    if large and metric in EUCLIDEAN_METRICS + _SPARSE_METRICS:
-        rows = sparse.csr_array(rows, dtype=np.float64, copy=True)
-    else:
-        rows = np.array(dense(rows), dtype=np.float64, order="C")
-    if metric not in EUCLIDEAN_METRICS:
-        return MetricPoints(rows, metric)
-    return EuclideanPoints(normalize(rows) if metric == "cosine" else rows, metric == "cosine")
+def directions(rows: Rows, centred: bool) -> Rows:
+    """Rows of unit length, however small they were."""
+    if centred:
+        rows = rows - rows.mean(axis=1, keepdims=True)
+    largest = np.ravel(dense(abs(rows).max(axis=1))).clip(1e-300)
+    return normalize(sparse.diags_array(1 / largest, format="csr") @ rows)

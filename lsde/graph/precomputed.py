@@ -10,7 +10,10 @@ from sklearn.utils.validation import check_non_negative
 from lsde.arrays import Array, Rows, adjacency, spans
 from lsde.graph.points import Points, nearest_in_table
 
-_ROUNDING = 1e-5  # relative to the largest distance
+_UNMEASURED = (
+    "If 0 stands for a pair that was not measured, pass a sparse matrix: scipy.sparse.csr_array(D)."
+)
+_ROUNDING = 1e-3  # relative to the largest distance
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,23 @@ class DistanceTable(Points):
     def adapt(self, rows: Rows) -> Rows:
         if sparse.issparse(rows):
             raise ValueError("The model was fitted on dense distances, so give it dense ones.")
-        return super().adapt(_non_negative(rows))
+        self.check_zeros(rows := super().adapt(_non_negative(rows)))
+        return rows
+
+    def check_zeros(self, queries: Array) -> None:
+        """A row at distance 0 from a point is a copy of it, so their other distances must agree."""
+        zero = queries[:, self.columns] == 0
+        some = np.flatnonzero(zero.any(axis=1))
+        for twin in zero[some].argmax(axis=1), -1 - zero[some, ::-1].argmax(axis=1):
+            theirs = self.rows[twin]
+            # Distances that were rounded to a unit may differ by that unit.
+            unit = theirs.min(initial=np.inf, where=theirs > 0)
+            allowance = max(2 * unit, _ROUNDING * theirs.max(initial=0))
+            if (wrong := np.abs(queries[some] - theirs).max(axis=1) > allowance).any():
+                raise ValueError(
+                    f"A row is at distance 0 from row {self.columns[twin[wrong.argmax()]]}, but "
+                    f"their other distances differ. {_UNMEASURED}"
+                )
 
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
         return nearest_in_table(queries[:, self.columns], k)
@@ -113,14 +132,32 @@ def _symmetric(n: int, i: Array, j: Array, values: Array) -> sparse.csr_array:
     return adjacency(n, np.column_stack([low, high]), values)
 
 
+def looks_like_distances(matrix: Rows) -> bool:
+    n, columns = matrix.shape
+    return bool(
+        n == columns > 4
+        and matrix.min() >= 0
+        and _has_zero_diagonal(matrix)
+        and (sparse.issparse(matrix) or _is_symmetric(matrix))
+    )
+
+
+def _has_zero_diagonal(matrix: Rows) -> bool:
+    """Distances from inner products keep only half their digits, so much rounding is forgiven."""
+    return matrix.diagonal().max() <= 0.1 * matrix.sum() / max(1, matrix.size)
+
+
+def _is_symmetric(table: Array) -> bool:
+    return (table - table.T).max() <= _ROUNDING * table.max()
+
+
 def points_from_distances(matrix: Rows) -> Points:
     n = _non_negative(matrix).shape[0]
     if matrix.shape != (n, n):
         raise ValueError(
             f"metric='precomputed' needs a square matrix of distances, not shape {matrix.shape}."
         )
-    allowance = _ROUNDING * matrix.max()
-    if matrix.diagonal().max() > allowance:
+    if not _has_zero_diagonal(matrix):
         raise ValueError(
             "Precomputed distances must be zero on the diagonal. Convert similarities or kernel "
             "values to distances first."
@@ -128,8 +165,13 @@ def points_from_distances(matrix: Rows) -> Points:
     if sparse.issparse(matrix):
         entries = _all_entries(matrix)
         return DistanceGraph(_symmetric(n, entries.row, entries.col, entries.data), np.arange(n))
+    if not (np.tril(matrix, -1).any() and np.triu(matrix, 1).any()) and not _is_symmetric(matrix):
+        raise ValueError("Only one triangle of the distances is filled in. Pass D + D.T.")
+    if not _is_symmetric(matrix):
+        remedy = _UNMEASURED if ((matrix == 0) != (matrix.T == 0)).any() else "Pass (D + D.T) / 2."
+        raise ValueError(f"Precomputed distances must be symmetric. {remedy}")
     table = (matrix.astype(np.float64, copy=False) + matrix.T) / 2
-    if (matrix - table).max() > allowance:
-        raise ValueError("Precomputed distances must be symmetric. Pass (D + D.T) / 2.")
     np.fill_diagonal(table, 0)
-    return DistanceTable(table, np.arange(n))
+    points = DistanceTable(table, np.arange(n))
+    points.check_zeros(table)
+    return points

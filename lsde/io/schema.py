@@ -52,8 +52,9 @@ STATES = {
     ),
     "factored_kernel": ("sdp.kernel:FactoredKernel", "coordinates"),
     "tree_kernel": ("sdp.kernel:TreeKernel", "regression innovation nodes"),
-    "euclidean_points": ("graph.points:EuclideanPoints", "rows spherical"),
-    "metric_points": ("graph.points:MetricPoints", "rows metric"),
+    "euclidean_points": ("graph.points:EuclideanPoints", "rows spherical centred"),
+    "incomplete_points": ("graph.incomplete:IncompletePoints", "rows"),
+    "metric_points": ("graph.metric:MetricPoints", "rows metric"),
     "distance_table": ("graph.precomputed:DistanceTable", "rows columns"),
     "distance_graph": ("graph.precomputed:DistanceGraph", "rows nodes"),
 }

@@ -94,6 +94,7 @@ _CHANGES: dict[str, Callable[[Fields], Fields]] = {
     "map": _map,
     "stream": _stream,
     "unfolding": lambda _: {"n_neighbors": None},
+    "euclidean_points": lambda _: {"centred": False},
     "extension": lambda _: {"layered": False},
     "tree_kernel": _tree_kernel,
     "RandomState": _random_state,

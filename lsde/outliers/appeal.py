@@ -1,45 +1,69 @@
 """The lenient half of screening: many rows that agree with each other are data."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy import ndimage
 from scipy.sparse import csgraph
 
 from lsde.arrays import Array, adjacency, squared_norms
 from lsde.graph.components import label_components
 from lsde.graph.edges import unique_edges
-from lsde.graph.neighbors import NEIGHBORS, Search
+from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
-from lsde.outliers.residuals import Residuals
+from lsde.outliers.residuals import Residuals, measure_rows
 from lsde.outliers.screen import THIN
 from lsde.outliers.surface import Surface
+from lsde.parallel.workers import Workers
 
-_AS_SMOOTH, _AS_DENSE = 0.99, 0.9  # quantiles of the surface that a suspect's company must match
+_USUAL = 0.9  # the quantile of the surface's thickness and spacing that suspects are held to
+_THICKER = 1.6  # clutter stands at least this much farther off its own planes than the surface does
+_NEAR_MISS = 3  # a strict score
 _CHAIN = 2 * NEIGHBORS  # rows; a larger group is data wherever it leads
 _DETOUR = 3
 
 
-def in_good_company(points: Points, own: Residuals, surface: Surface) -> Array:
-    """Which suspects lie among others as smooth or as dense as the surface, or apart from it.
+def in_sound_groups(points: Points, own: Residuals, surface: Surface, workers: Workers) -> Array:
+    """Which suspects belong to a region of them that is about as smooth as the surface.
 
-    ``own`` measures each point against all the others. Clutter is rough and sparse, and mingles
-    with the surface.
+    ``own`` measures each point against all the others. A region may be a little rougher if it is
+    as dense. Clutter is both rough and sparse.
     """
-    n, members = len(points), surface.members
-    suspect = ~np.isin(np.arange(n), members)
-    company, thickness = suspect[own.indices], _thickness(own)
-    thickness = (thickness + (thickness[own.indices] * company).sum(axis=1)) / (
+    n, suspect, close = len(points), surface.suspects, own.neighbors.first(NEIGHBORS // 2)
+    inside, pairs = suspect & (suspect[own.indices].mean(axis=1) >= 0.5), close.pairs()[0]
+    groups = label_components(n, pairs[inside[pairs].all(axis=1)])
+    if not len(large := np.flatnonzero(np.bincount(groups) > NEIGHBORS)):
+        return np.zeros(n, bool)
+    # Measured among themselves, or a thinly sampled layer would take its planes from the next.
+    alone = points.take(np.flatnonzero(suspect))
+    found = measure_rows(alone, alone.rows, surface.edges.screen.dimension, workers)
+    rough, sparse = (
+        ndimage.median(figure(found), groups[suspect], large) / _usual(figure, surface)
+        for figure in (_thickness, lambda residuals: residuals.neighbors.reach())
+    )
+    sound = np.isin(groups, large[(rough <= 1) | (rough * sparse <= _THICKER)])
+    return suspect & (sound | sound[close.indices].any(axis=1))
+
+
+def near_misses(own: Residuals, surface: Surface) -> Array:
+    """Which suspects lie close to the surface, with the suspects around them, in a smooth place."""
+    company, thickness = surface.suspects[own.indices], _thickness(own)
+    shared = (thickness + (thickness[own.indices] * company).sum(axis=1)) / (
         1 + company.sum(axis=1)
     )
-    good = thickness <= np.quantile(_thickness(surface.residuals)[members], _AS_SMOOTH)
-    if suspect.sum() > NEIGHBORS:
-        reach = Search("exact").neighbors(points.take(np.flatnonzero(suspect)), NEIGHBORS).reach()
-        good[suspect] |= reach <= np.quantile(surface.edges.neighbors.reach(), _AS_DENSE)
-    parts = label_components(n, own.neighbors.pairs()[0])
-    return suspect & (good | ~np.isin(parts, parts[members]))
+    return (
+        surface.suspects & (surface.scores <= _NEAR_MISS) & (shared <= _usual(_thickness, surface))
+    )
+
+
+def _usual(figure: Callable[[Residuals], Array], surface: Surface) -> float:
+    return float(np.quantile(figure(surface.residuals)[surface.members], _USUAL)) or 1e-150
 
 
 def _thickness(residuals: Residuals) -> Array:
+    """Of each neighbourhood, relative to its width. One too thin to do harm counts as that thin."""
     off_plane = squared_norms(residuals.heights) + residuals.height**2
-    return np.sqrt(off_plane / squared_norms(residuals.distances).clip(1e-300))
+    return np.sqrt(off_plane / squared_norms(residuals.distances).clip(1e-300)).clip(THIN / 2)
 
 
 def on_bridges(points: Points, own: Residuals, surface: Surface, doubtful: Array) -> Array:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy.sparse import csgraph
-from sklearn.utils import check_array
 
 from lsde.arrays import Array, adjacency, dense
+from lsde.conversion import check_block
 from lsde.graph.edges import connected_graph
 from lsde.graph.neighbors import Neighbors, Search
 from lsde.graph.points import EuclideanPoints
@@ -36,7 +36,9 @@ def contaminate(
       this does. It may also add rows at the end.
     """
     check_contamination(kind, share)
-    rows = np.array(dense(check_array(X, accept_sparse=True, ensure_min_samples=2)), np.float64)
+    rows = np.array(dense(check_block(X, "nan_euclidean" if callable(kind) else None)), np.float64)
+    if len(rows) < 2:
+        raise ValueError("X has only one row. Give at least two.")
     rng = np.random.default_rng(random_state)
     if callable(kind):
         return _checked(kind(rows, share, random_state=rng), len(rows))

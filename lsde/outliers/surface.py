@@ -31,6 +31,10 @@ class Surface(NamedTuple):
     residuals: Residuals  # of all points
     scores: Array
 
+    @property
+    def suspects(self) -> Array:
+        return ~np.isin(np.arange(len(self.scores)), self.members)
+
 
 def seeds_and_dimension(points: Points, neighbors: Neighbors) -> tuple[Array, int]:
     """Points that are surely inliers, and the dimension of their neighbourhoods."""

@@ -8,7 +8,7 @@ from lsde.arrays import Array
 from lsde.exceptions import warn
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
-from lsde.outliers.appeal import in_good_company, on_bridges
+from lsde.outliers.appeal import in_sound_groups, near_misses, on_bridges
 from lsde.outliers.false_edges import inspect_edges, true_neighbors
 from lsde.outliers.residuals import measure_rows
 from lsde.outliers.screen import Screen
@@ -47,11 +47,13 @@ def screen_points(
 
 
 def _scores(points: Points, seeds: Array, dimension: int, workers: Workers) -> Array:
-    """An outlier is off the surface, and either unusual where it is or in bad company."""
+    """An outlier is off the surface, and either unusual where it is or without an excuse."""
     surface = grow_surface(points, seeds, dimension, workers)
     own = measure_rows(points, points.rows, dimension, workers)
     local = Screen.from_residuals(points, own, dimension).judge(own)
-    acquitted = (local <= 1) & in_good_company(points, own, surface)
+    acquitted = (local <= 1) & (
+        in_sound_groups(points, own, surface, workers) | near_misses(own, surface)
+    )
     acquitted &= ~on_bridges(points, own, surface, acquitted)
     # The strict score overstates how unusual a row is if its whole region was left out.
     blended = np.sqrt(surface.scores * np.maximum(local, 1))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lsde.arrays import Array, Rows, offsets, row_width, slices, split_indices, stack
-from lsde.inputs import check_block, is_dask_array
+from lsde.inputs import checked_part, is_dask_array
 from lsde.parallel.workers import Workers, opaque, run_task
 
 _BLOCK_ROWS, _BLOCK_ENTRIES = 16_384, 4_000_000  # of a block in memory
@@ -34,7 +34,7 @@ def _with_details(X: Rows, blocks: list[Any], details: list[Any]) -> list[Any]:
 
 def map_rows(function: BlockFunction, shared: Any, X: Rows, workers: Workers, label: str) -> Array:
     """``function(shared, block)`` over all blocks, joined."""
-    return np.concatenate(workers.map(_checked, (function, shared), _blocks(X)[0], label))
+    return np.concatenate(workers.map(function, shared, _blocks(X)[0], label))
 
 
 def map_rows_lazily(function: BlockFunction, shared: Any, X: Any, shape: tuple[int, ...]) -> Any:
@@ -48,11 +48,13 @@ def map_rows_lazily(function: BlockFunction, shared: Any, X: Any, shape: tuple[i
     )
 
 
-def map_frame_lazily(function: BlockFunction, shared: Any, frame: Any, names: Array) -> Any:
+def map_frame_lazily(
+    function: BlockFunction, shared: Any, frame: Any, metric: Any, names: Array
+) -> Any:
     """The same from one Dask data frame to another, which has its index and these columns."""
     meta = frame._meta.iloc[:, :0].assign(**dict.fromkeys(names, np.nan))
     task = opaque((function, shared, (len(names),)))
-    return frame.map_partitions(_lazy_partition, task, list(names), meta=meta)
+    return frame.map_partitions(_lazy_partition, task, metric, list(names), meta=meta)
 
 
 def summarise_rows(
@@ -87,25 +89,22 @@ def take_rows(X: Rows, indices: Array, workers: Workers) -> Rows:
 
 def _pick(_: None, task: tuple[Rows, Array]) -> Rows:
     block, rows = task
-    return check_block(block)[rows]
+    return block[rows]
 
 
 def _summarise(task: tuple[Callable[..., Any], Any], item: tuple[Rows, tuple[int, Any]]) -> Any:
     (function, shared), (block, (start, mask)) = task, item
-    block, numbers = check_block(block), start + np.arange(block.shape[0])
+    numbers = start + np.arange(block.shape[0])
     return function(shared, *((block, numbers) if mask is None else (block[mask], numbers[mask])))
 
 
-def _checked(task: tuple[BlockFunction, Any], block: Rows) -> Array:
-    function, shared = task
-    return function(shared, check_block(block))
-
-
 def _lazy_block(block: Rows, task: tuple[BlockFunction, Any, tuple[int, ...]]) -> Array:
-    return run_task(_checked, task[:2], block) if block.shape[0] else np.empty((0, *task[2]))
+    return run_task(*task[:2], block) if block.shape[0] else np.empty((0, *task[2]))
 
 
 def _lazy_partition(
-    part: Any, task: tuple[BlockFunction, Any, tuple[int, ...]], names: list[str]
+    part: Any, task: tuple[BlockFunction, Any, tuple[int, ...]], metric: Any, names: list[str]
 ) -> Any:
-    return type(part)(_lazy_block(part, task), index=part.index, columns=names)
+    return type(part)(
+        _lazy_block(checked_part(part, metric), task), index=part.index, columns=names
+    )

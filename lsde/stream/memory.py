@@ -32,7 +32,7 @@ class Memory:
     @property
     def witnessed(self) -> bool:
         """Whether the anchors stand for many other rows, rather than being nearly all there are."""
-        return 10 * (self.census.population.sum() + len(self.nearest)) > len(self.visited)
+        return 10 * self.counted().census.population.sum() > len(self.visited)
 
     def with_anchors(self, numbers: Array) -> "Memory":
         return replace(self, visited=np.append(self.visited, numbers))

@@ -1,0 +1,96 @@
+"""The one place where values in memory, in any form, become floats that are safe to measure."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from lsde.arrays import Rows, dense
+
+LARGEST = 1e75  # squared distances are squared again
+_FLOATS = [np.float64, np.float32]
+
+
+def check_block(X: Any, metric: Any = "euclidean", first_row: int = 0) -> Rows:
+    """An array or a canonical CSR matrix, whose every row the metric can measure.
+
+    ``first_row`` is the number that errors give to the first row.
+    """
+    if metric == "precomputed" and not sparse.issparse(X) and np.ndim(X) == 1:
+        raise ValueError(
+            "metric='precomputed' needs a matrix of distances. Pass a condensed vector through "
+            "scipy.spatial.distance.squareform, or reshape one row's distances to (1, -1)."
+        )
+    rows = _as_floats(X)
+    values = rows.data if sparse.issparse(rows) else rows
+    if np.isnan(size := max(float(values.max(initial=0)), -float(values.min(initial=0)))):
+        if metric != "nan_euclidean" and not callable(metric):
+            raise ValueError(f"Input X contains NaN or masked values. {_for_missing(metric)}")
+        size = float(np.fmax.reduce(np.abs(values), axis=None, initial=0))
+        _refuse(np.isnan(rows := dense(rows)).all(axis=1), first_row, "has no measured value")
+    if np.isinf(size):
+        remedy = _for_missing(metric) if metric == "precomputed" else "Drop or clip those values."
+        raise ValueError(f"Input X contains infinity. {remedy}")
+    if size > LARGEST:
+        raise ValueError(f"Input X holds {size:.1e}, past the limit of {LARGEST:g}. Rescale it.")
+    if metric in ("cosine", "correlation"):
+        low, high = (np.ravel(dense(ends)) for ends in (rows.min(axis=1), rows.max(axis=1)))
+        blank = (low == high) & ((high == 0) | (metric == "correlation"))
+        fault = "all zero" if metric == "cosine" else "constant"
+        _refuse(blank, first_row, f"is {fault}, so metric={metric!r} is undefined for it")
+    return rows
+
+
+def _for_missing(metric: Any) -> str:
+    if metric == "precomputed":
+        return "Pass a sparse matrix that stores only the distances that were measured."
+    return "Drop those rows, impute the values, or fit with metric='nan_euclidean'."
+
+
+def _refuse(faulty: Any, first_row: int, fault: str) -> None:
+    if faulty.any():
+        more = f", and {faulty.sum() - 1} more like it" * int(faulty.sum() > 1)
+        raise ValueError(f"X's row {first_row + faulty.argmax()} {fault}. Remove that row{more}.")
+
+
+def _as_floats(X: Any) -> Rows:
+    """Every way of writing a missing value becomes NaN."""
+    if type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size:
+        return X
+    if hasattr(X, "iloc") and X.ndim == 2:
+        X = _from_frame(X)
+    elif isinstance(X, list | tuple) and any(map(np.ma.isMaskedArray, X)):
+        X = np.ma.array(X)
+    if getattr(getattr(X, "dtype", None), "kind", "f") in "mM":
+        raise ValueError("X holds dates or durations. Convert them to numbers in a chosen unit.")
+    if np.ma.is_masked(X):
+        X = np.where(X.mask, np.nan, X.data)
+    rows = check_array(X, "csr", dtype=_FLOATS, ensure_all_finite=False)
+    if sparse.issparse(rows) and not rows.has_canonical_format:
+        (rows := rows.copy()).sum_duplicates()
+    return rows
+
+
+def _from_frame(frame: Any) -> Any:
+    kinds = frame.dtypes
+    if timed := [
+        name for name, kind in kinds.items() if kind.kind in "mM" or "period" in str(kind)
+    ]:
+        raise ValueError(
+            f"X's columns {timed} hold dates or durations. Drop them, or convert them to numbers "
+            "in a chosen unit."
+        )
+    if len(kinds) and all(getattr(kind, "fill_value", np.nan) == 0 for kind in kinds):
+        return frame.sparse.to_coo()
+    try:
+        return frame.to_numpy(np.float64, na_value=np.nan) if _is_real(kinds) else frame
+    except (TypeError, ValueError) as error:
+        names = [name for name, kind in kinds.items() if kind.kind not in "biuf"]
+        raise ValueError(
+            f"X's columns {names} are not all numbers. Drop or encode them."
+        ) from error
+
+
+def _is_real(kinds: Any) -> bool:
+    return all(kind.kind != "c" for kind in kinds)
