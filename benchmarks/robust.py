@@ -1,13 +1,17 @@
-"""How much contamination robust=True survives, and what it costs."""
+"""What robust=True flags, survives and costs, and how well novelty is scored."""
+
+import warnings
 
 import numpy as np
-from common import header, load, main, row, target, timed
+from common import header, load, main, real_sets, row, target, timed
+from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import LocalOutlierFactor
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, study
 from lsde.metrics import procrustes_error
 
+MODES, KINDS = (SDE, LandmarkSDE, IncrementalSDE), datasets.CONTAMINATIONS
 SHEETS = datasets.make_swiss_roll, datasets.make_serpentine, datasets.make_s_curve
 
 
@@ -32,7 +36,7 @@ def clutter(folder):
     """2,000 points, k = 5. Unfolded: error at most 0.07, with 97% of the inliers kept"""
     header("Kind", "Share", "Unfolded", "Median error", "Fewest kept")
     results = {share: sweep("uniform", share, 12) for share in (0, 0.05, 0.1, 0.2, 0.3)}
-    for share, needed in ((0, 1), (0.05, 1), (0.1, 5 / 6)):
+    for share, needed in ((0, 1), (0.05, 1), (0.1, 1), (0.2, 1), (0.3, 11 / 12)):
         target(f"{share:.0%} clutter, share of draws unfolded", results[share], low=needed)
 
 
@@ -41,7 +45,99 @@ def kinds(folder):
     header("Kind", "Share", "Unfolded", "Median error", "Fewest kept")
     for kind in ("far", "heavy_tailed", "clumps", "bridges"):
         for share in (0.004, 0.02, 0.05) if kind in ("clumps", "bridges") else (0.05, 0.2):
-            sweep(kind, share, 6)
+            if (unfolded := sweep(kind, share, 6)) < 1:
+                target(f"{kind} at {share:.1%}, share of draws unfolded", unfolded, low=1)
+
+
+def fit_in_mode(estimator, X, width, **parameters):
+    """A stream gets the rows in their order, in ten batches."""
+    model = estimator(width, **parameters)
+    for batch in np.array_split(X, 10) if estimator is IncrementalSDE else [X]:
+        getattr(model, "partial_fit", model.fit)(batch)
+    return model
+
+
+def clean(folder):
+    """Percent of clean rows flagged. SDE is left out above 5,000 rows"""
+    header("Data", *(mode.__name__ for mode in MODES), "LocalOutlierFactor")
+    shares = []
+    for name, X, width in [*real_sets(folder), ("teapots100", load(folder, "teapots100")["X"], 2)]:
+        shares.append(
+            [
+                100 * np.mean(~fit_in_mode(mode, X, width, robust=True).inlier_mask_)
+                if mode is not SDE or len(X) < 5000
+                else np.nan
+                for mode in MODES
+            ]
+        )
+        row(name, *shares[-1], 100 * np.mean(LocalOutlierFactor().fit_predict(X) < 0))
+    target("most on any set", np.nanmax(shares), high=5)
+    target("mean in the worst mode", np.nanmean(shares, axis=0).max(), high=2.5)
+
+
+def dirty(folder):
+    """The real sets, cut to 3,000 rows, with 5% of each kind: means over the sets"""
+    runs = []
+    for _, X, width in real_sets(folder):
+        estimators = {
+            "robust": LandmarkSDE(width, robust=True),
+            "plain": LandmarkSDE(width),
+            "LOF": LocalOutlierFactor(),
+            "forest": IsolationForest(random_state=0),
+        }
+        X = X[np.sort(np.random.default_rng(0).permutation(len(X))[:3000])]
+        runs += study.sweep(estimators, X, kinds=KINDS, shares=[0.05], seeds=[0], n_jobs=-1)
+    header("Kind", "F1", "LOF's", "Isolation forest's", "Recall, robust", "Plain", "Clean rows")
+    columns = [(name, "f1") for name in ("robust", "LOF", "forest")]
+    columns += [("robust", "neighbor_recall"), ("plain", "neighbor_recall")]
+    for kind in [*KINDS, "all"]:
+        chosen = [run for run in runs if kind in (run["kind"], "all")]
+        means = [
+            np.mean([run[figure] for run in chosen if run["estimator"] == name])
+            for name, figure in [*columns, ("plain", "clean_neighbor_recall")]
+        ]
+        row(kind, *means)
+    target("F1", means[0], low=max(means[1:3]))
+    target("recall over the clean fit's", means[3] / means[5], low=0.95)
+    target("recall over the plain fit's", means[3] / means[4], low=1)
+
+
+def calibration(folder):
+    """Percent of a held-out third whose novelty_pvalue is below 0.02"""
+    header("Data", "Rows", *(mode.__name__ for mode in MODES), "LandmarkSDE, robust")
+    shares = []
+    for name, X, width in real_sets(folder):
+        new, X = np.split(X[np.random.default_rng(0).permutation(len(X))], [len(X) // 3])
+        models = [SDE(width, n_neighbors=4) if len(X) < 1500 else None]
+        models = [model and model.fit(X) for model in models]
+        models += [fit_in_mode(mode, X, width) for mode in MODES[1:]]
+        models.append(LandmarkSDE(width, robust=True).fit(X))
+        found = [100 * np.mean(m.novelty_pvalue(new) < 0.02) if m else np.nan for m in models]
+        row(name, len(new), *found)
+        shares += found * (len(new) >= 400)
+    target("least, with 400 rows or more", np.nanmin(shares), low=0.5)
+    target("most", np.nanmax(shares), high=4)
+
+
+def new_class(folder):
+    """AUC for a class that the fit never saw: the mean over five. The motion is cut in fifths"""
+    header("Data", "LandmarkSDE", "IncrementalSDE", "LocalOutlierFactor")
+    means, rng = [], np.random.default_rng(0)
+    for name in ("load_digits", "coil20", "cmu_mocap86"):
+        X = (data := load(folder, name))["X"]
+        y, areas = data.get("y", np.arange(len(X)) * 5 // len(X)), []
+        for label in rng.permutation(np.unique(y))[:5]:
+            test = (y == label) | (rng.random(len(X)) < 0.2)
+            known = rng.permutation(X[~test])
+            scores = [
+                fit_in_mode(mode, known, 2, polish=False).novelty_pvalue(X[test])
+                for mode in MODES[1:]
+            ]
+            scores.append(LocalOutlierFactor(novelty=True).fit(known).score_samples(X[test]))
+            areas.append([roc_auc_score(y[test] != label, score) for score in scores])
+        row(name, *(mean := np.mean(areas, axis=0)))
+        means.append(mean)
+    target("mean AUC", np.mean(means, axis=0)[:2].min(), low=np.mean(means, axis=0)[2])
 
 
 def large(folder):
@@ -63,21 +159,6 @@ def large(folder):
         target("LandmarkSDE, cost over a plain fit", seconds / plain, high=3)
 
 
-def faces(folder):
-    """isomap_faces32 with 5% of its images blended in random pairs, k = 4"""
-    clean = load(folder, "isomap_faces32")["X"]
-    reference = SDE(3, n_neighbors=4).fit_transform(clean)
-    header("Draw", "AUC", "LocalOutlierFactor's", "Error, robust", "Plain")
-    for seed in range(3):
-        X, inlier = datasets.contaminate(clean, "blends", random_state=seed)
-        robust, plain = (SDE(3, n_neighbors=4, robust=on).fit(X) for on in (True, False))
-        scores = robust.outlier_scores_, -LocalOutlierFactor().fit(X).negative_outlier_factor_
-        errors = (
-            procrustes_error(reference[inlier], m.embedding_[inlier]) for m in (robust, plain)
-        )
-        row(seed, *(roc_auc_score(~inlier, score) for score in scores), *errors)
-
-
 def cost(folder):
     """A robust fit with 5% clutter over a plain fit of the clean rows"""
     SDE(solver="patch").fit(sheet(0, 100)[0])
@@ -92,4 +173,5 @@ def cost(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, clutter, kinds, large, faces, cost)
+    warnings.simplefilter("ignore", UserWarning)
+    main(__doc__, clutter, kinds, clean, dirty, calibration, new_class, large, cost)

@@ -33,6 +33,17 @@ def uneven_roll(n, seed=0):
     )
 
 
+def clustered_roll(n, seed=0):
+    """Density rises 30 times around a dozen spots."""
+    spots = scatter(12, (89, 21), [seed, 2])
+
+    def keep(flat, rng):
+        nearest = np.linalg.norm(flat[:, None] - spots, axis=2).min(axis=1)
+        return 30 * rng.random(len(flat)) < 1 + 29 * np.exp(-(nearest**2) / 18)
+
+    return wind(scatter(n, (89, 21), seed, keep))
+
+
 def grid(side):
     flat = np.indices((side, side)).reshape(2, -1).T * 1.0
     return flat, flat

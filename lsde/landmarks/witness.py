@@ -6,9 +6,11 @@ import numpy as np
 
 from lsde.arrays import Array
 from lsde.graph.components import label_components
-from lsde.graph.edges import Graph, connected_graph, unique_edges, within_three_hops
+from lsde.graph.cracks import without_shortcuts
+from lsde.graph.edges import Graph, clique_pairs, connected_graph, unique_edges, within_three_hops
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
+from lsde.graph.tangents import typical_dimension
 from lsde.landmarks.census import REMEMBERED, Census, pairs_of
 
 _OFF_THE_DATA = 0.15  # of an edge's length; a chord over 70 degrees of a bend sags as much
@@ -16,6 +18,8 @@ _AROUND = 8  # evenly spread points on a sheet have up to this many next to them
 _POPULOUS = 10
 _STRING = 3  # contacts; a cell of a sheet has more
 _FOLDED = 0.01  # share of hollow edges that chance does not explain
+_SAFE = 4  # neighbours that seldom lie on another layer
+_THIN = 3  # dimensions; in more, every edge is steep
 _SEAM = 1.5
 _WEAK = 0.05  # share of a cell's rows that must witness a sure edge
 
@@ -24,7 +28,7 @@ class Testimony(NamedTuple):
     """What the rows say of pairs of anchors."""
 
     sure: Array  # several rows lie between them
-    likely: Array  # one or two do; that is believed of anchors that are next to each other
+    likely: Array  # one or two do, or once did; that is believed of anchors next to each other
     doubtful: Array  # some row lies near both; that is believed if a short path agrees
     hollow: Array  # no row is near their middle, so they span a fold or cut a bend
     population: Array  # of each anchor's cell
@@ -52,8 +56,8 @@ def weigh_testimony(anchors: Points, census: Census) -> Testimony:
     )
     remembered, witnesses = np.divmod(census.witnesses, REMEMBERED)
     strong = witnesses >= np.maximum(2, _WEAK * np.sqrt(population[pairs].prod(axis=1)))
-    sure = pairs[strong & filled | (remembered > 0) & plausible]
-    likely, hollow = pairs[~strong & filled], pairs[strong & ~plausible]
+    sure, hollow = pairs[strong & filled], pairs[strong & ~plausible]
+    likely = pairs[~strong & filled | (remembered > 0) & plausible]
     contacts = np.bincount(pairs.ravel(), minlength=n)
     return Testimony(sure, likely, np.vstack([pairs, offered]), hollow, population, contacts)
 
@@ -79,6 +83,10 @@ def anchor_graph(
     likely = likely[
         (neighbors.first(_AROUND).indices[likely] == likely[:, ::-1, None]).any(axis=(1, 2))
     ]
+    guessing = k is None and np.isfinite(reached.distances[:, _SAFE:]).any()
+    if guessing and typical_dimension(anchors, neighbors) <= _THIN:
+        safe = np.vstack([sure, likely, clique_pairs(reached.first(_SAFE))])
+        reached = without_shortcuts(anchors, reached, safe)
     pairs = np.vstack([sure, likely, reached.pairs()[0]])
     if k is None:
         around = neighbors.first(_AROUND).pairs()[0]

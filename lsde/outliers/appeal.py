@@ -19,7 +19,7 @@ from lsde.parallel.workers import Workers
 _USUAL = 0.9  # the quantile of the surface's thickness and spacing that suspects are held to
 _THICKER = 1.6  # clutter stands at least this much farther off its own planes than the surface does
 _NEAR_MISS = 3  # a strict score
-_CHAIN = 2 * NEIGHBORS  # rows; a larger group is data wherever it leads
+_CHAIN = 4 * NEIGHBORS  # rows; a larger group is data wherever it leads
 _DETOUR = 3
 
 
@@ -69,10 +69,11 @@ def _thickness(residuals: Residuals) -> Array:
 def on_bridges(points: Points, own: Residuals, surface: Surface, doubtful: Array) -> Array:
     """Which of the doubtful points form small groups that tie distant places of a thin surface.
 
-    In rough data such groups are common, and are what closes its loops.
+    On curves and in rough data such groups are common, and are what closes its loops.
     """
     n, members, settled = len(points), surface.members, surface.residuals.take(surface.members)
-    if np.median(settled.height / settled.neighbors.reach()) > THIN:
+    thick = np.median(settled.height / settled.neighbors.reach()) > THIN
+    if thick or surface.edges.screen.dimension == 1:
         return np.zeros(n, bool)
     pairs, close = own.neighbors.pairs()[0], own.neighbors.first(NEIGHBORS // 2).pairs()[0]
     groups = label_components(n, pairs[doubtful[pairs].all(axis=1)])

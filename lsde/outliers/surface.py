@@ -20,7 +20,8 @@ from lsde.parallel.workers import Workers
 
 _CROWDED = 0.65  # share of the points that may be seeds, being the densest of their surroundings
 _FLATTEST = 0.7  # share of those that are
-_PASSES = 3
+_MOST_PASSES = 6
+_SETTLED = 0.005  # share of the points that a last pass may add
 _DISOWNED = 0.2  # share of a point's neighbours whose planes it may leave
 _SCRAP = 0.02  # share of the points below which a separate piece is suspect
 
@@ -54,15 +55,16 @@ def seeds_and_dimension(points: Points, neighbors: Neighbors) -> tuple[Array, in
 
 def grow_surface(points: Points, seeds: Array, dimension: int, workers: Workers) -> Surface:
     members = _pruned(points, seeds, dimension, workers)
-    for _ in range(_PASSES):
+    for _ in range(_MOST_PASSES):
         trusted = points.take(members)
         residuals = measure_rows(trusted, points.queries_for(members), dimension, workers)
         scores = Screen.from_residuals(trusted, residuals.take(members), dimension).judge(residuals)
         passed = np.flatnonzero(scores <= max(1, np.median(scores)))
         members = _pruned(points, passed, dimension, workers)
-    return Surface(
-        members, inspect_edges(points.take(members), dimension, workers), residuals, scores
-    )
+        if len(members) - len(trusted) <= _SETTLED * len(points):
+            break
+    edges = inspect_edges(points.take(members), dimension, workers)
+    return Surface(members, edges, residuals, scores)
 
 
 def _pruned(points: Points, members: Array, dimension: int, workers: Workers) -> Array:
