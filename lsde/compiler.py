@@ -1,8 +1,8 @@
 """What the compiled passes need from numba: a caching decorator, and BLAS by name."""
 
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import scipy
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import get_cython_function_address, intrinsic
 
 # The passes never allocate, and leaving out reference counts shortens compilation.
@@ -45,14 +46,28 @@ def _shared_digest() -> str:
     return hashlib.sha256(b"".join(sources)).hexdigest()
 
 
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """The passes have no meaning as plain Python, so ``NUMBA_DISABLE_JIT`` is not for them."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
+@_jit_enabled()
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a pass that Python calls, cached on disk where a folder is writable."""
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher.compile = _jit_enabled()(dispatcher.compile)
     with suppress(RuntimeError):
         dispatcher._cache = _Cache(function)
     return dispatcher
 
 
+@_jit_enabled()
 def step(function: Callable[..., Any]) -> Any:
     """Compile a step that only passes call."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)

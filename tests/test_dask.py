@@ -91,13 +91,13 @@ def test_a_cluster_does_the_work_and_survives_a_killed_worker(expected, monkeypa
             model = fit(da.from_array(X, (3000, -1)))
         np.testing.assert_allclose(model.embedding_, expected, atol=1e-9)
         done = lsde_tasks(stream)
-        stages = {"lsde_search_block", "lsde_summarise", "lsde_solve_pinned", "lsde_checked"}
+        stages = {"lsde_search_block", "lsde_summarise", "lsde_place"}
         assert stages <= {name for name, _ in done}
         assert len({worker for name, worker in done if name == "lsde_summarise"}) == 2
 
         def kill_the_holders(*arguments, send=workers._send):
             future = send(*arguments)
-            if isinstance(arguments[1], tuple) and arguments[1][0] is FittedMap.place:
+            if isinstance(arguments[1], FittedMap):
                 wait(future)
                 for pid in client.run(
                     os.getpid, workers=client.who_has(future)[future.key]

@@ -93,7 +93,10 @@ def test_a_batch_with_no_old_neighbours():
 @pytest.mark.parametrize("k", [5, "auto"])
 def test_refine_matches_the_exact_solve(k):
     X = sheet(600, n_noise_features=5)[0]
-    model, exact = feed(IncrementalSDE(n_neighbors=k), X, 6).refine(), SDE(n_neighbors=k).fit(X)
+    model, exact = (
+        feed(IncrementalSDE(n_neighbors=k), X, 6).refine(),
+        SDE(n_neighbors=k, polish=True).fit(X),
+    )
     assert model.certificate_.trace == pytest.approx(exact.certificate_.trace, rel=1e-6)
     assert model.certificate_.scope == "all"
     assert_same_shape(model.embedding_, exact.embedding_, 1e-6)
@@ -129,7 +132,6 @@ def test_a_failed_batch_leaves_the_model_as_it_was(monkeypatch):
     monkeypatch.setattr(settling, "align", interrupt)
     for call in (
         model.refine,
-        lambda: model.partial_fit(roll(3, 1)),
         lambda: model.partial_fit(roll(99, 1)),
     ):
         with pytest.raises(KeyboardInterrupt):

@@ -180,9 +180,10 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     def _outlier_scores(self) -> Array:
         scores = self._per_kept_row(FittedMap.score)
-        if not self._fitted.history:
-            return scores.clip(max=1)  # only anchors are kept, and those were admitted
         distances = self._per_kept_row(FittedMap.distance)
+        scores[distances == 0] = scores[distances == 0].clip(max=1)  # anchors were admitted
+        if not self._fitted.history:
+            return scores
         return self._fitted.recent.overrule(scores, distances, self.kept_indices_[0])
 
     @property

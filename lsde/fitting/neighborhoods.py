@@ -12,6 +12,7 @@ from lsde.graph.flat import flat_coordinates
 
 
 def plan_exact_solve(sample: Sample, settings: Settings) -> Plan:
+    sample = sample._replace(points=sample.points.completed(sample.neighbors.indices))
     points, n, k = sample.points, len(sample.points), settings.n_neighbors
     if not points.complete:
         plan = Plan.of(connected_graph(points, points.known_pairs()), None, points, settings)

@@ -61,8 +61,8 @@ class Plan:
             return self.solver.solve(problem, lambda state: advance(gap=state.gap))
 
     def trial_map(self) -> Array:
-        """The shown columns. Most solves are finished, as stopping them early saves too little."""
-        costly = self.solver.wide and self.solver.effort > _CHEAP
+        """The shown columns. Interior-point solves are finished: stopping saves too little."""
+        costly = self.solver.name == "lowrank" or (self.solver.wide and self.solver.effort > _CHEAP)
         solution = self._rough_solution() if costly else self.solution
         return principal_coordinates(solution, self.settings.n_components or 3, None, 1e-4)[1]
 

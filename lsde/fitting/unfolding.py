@@ -12,6 +12,7 @@ from lsde.fitting.alignment import lay_parts_on
 from lsde.fitting.plan import SOFTENED_C, Plan
 from lsde.fitting.settings import Settings
 from lsde.graph.flat import flat_coordinates
+from lsde.graph.incomplete import IncompletePoints
 from lsde.graph.points import Points
 from lsde.sdp.certificate import Certificate, Status
 from lsde.sdp.kernel import FactoredKernel
@@ -69,7 +70,7 @@ def unfold(plan: Plan, rows: Array, points: Points) -> Unfolding:
     if graph.n == 1:
         return single_point(rows, settings)
     plan.solver.check_limits()
-    _announce(plan)
+    _announce(plan, points)
     problem, solution = plan.problem, plan.solution
     if solution.certificate.status != Status.OPTIMAL:
         warn(_shortfall(solution, points, settings), ConvergenceWarning)
@@ -80,7 +81,7 @@ def unfold(plan: Plan, rows: Array, points: Points) -> Unfolding:
     return Unfolding(rows, graph.edges, solution, values, coordinates, float(connectivity), k)
 
 
-def _announce(plan: Plan) -> None:
+def _announce(plan: Plan, points: Points) -> None:
     graph, solver = plan.graph, plan.solver
     if solver.effort > _LONG_EFFORT and solver.name != "scs":
         warn(
@@ -99,7 +100,8 @@ def _announce(plan: Plan) -> None:
             "n_neighbors if they belong together, or embed them separately.",
             DisconnectedGraphWarning,
         )
-    if plan.rods.C < plan.settings.rods.C:
+    # With gaps in the rows, that is so by design.
+    if plan.rods.C < plan.settings.rods.C and not isinstance(points, IncompletePoints):
         warn(
             f"The distances are not Euclidean: no points have them all. The rods were given slack, "
             f"C={plan.rods.C:g}. Set C to {SOFTENED_C:g} or less, or use constraints='inequality', "

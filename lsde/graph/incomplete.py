@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lsde.arrays import Array, Rows, slices, squared_norms
-from lsde.graph.points import Points, in_order
+from lsde.graph.imputation import fill_gaps
+from lsde.graph.points import EuclideanPoints, Points, in_order
 from lsde.graph.search import BLOCK_ENTRIES, least
 
 
@@ -37,6 +38,12 @@ class IncompletePoints(Points):
 
     def between(self, i: Array, j: Array) -> Array:
         return _lengths(self.rows, i, self.rows, j)
+
+    def completed(self, neighbors: Array) -> Points:
+        """Each pair is measured on other columns, and stiff rods would buckle under that noise."""
+        rows, missing = self.rows.copy(), np.isnan(self.rows)
+        np.copyto(rows, vars(self)["_centre"], where=missing)
+        return EuclideanPoints(fill_gaps(rows, missing, neighbors))
 
 
 def _lengths(left: Array, i: Array, right: Array, j: Array) -> Array:

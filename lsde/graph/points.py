@@ -61,6 +61,10 @@ class Points(ABC):
         with np.errstate(invalid="ignore"):  # NaN if no row nearby has the column
             return weights @ values + (weights @ missing) * (votes @ values) / (votes @ ~missing)
 
+    def completed(self, neighbors: Array) -> "Points":
+        """The points between which an exact solve ties its rods, given each one's neighbours."""
+        return self
+
     def known_pairs(self) -> Array:
         return np.column_stack(np.triu_indices(len(self), 1))
 
@@ -161,5 +165,6 @@ def directions(rows: Rows, centred: bool) -> Rows:
     """Rows of unit length, however small they were."""
     if centred:
         rows = rows - rows.mean(axis=1, keepdims=True)
-    largest = np.ravel(dense(abs(rows).max(axis=1))).clip(1e-300)
-    return normalize(sparse.diags_array(1 / largest, format="csr") @ rows)
+    # Scaling by a power of two changes no digit.
+    exponents = np.frexp(np.ravel(dense(abs(rows).max(axis=1))).clip(1e-300))[1]
+    return normalize(sparse.diags_array(np.ldexp(1.0, -exponents), format="csr") @ rows)

@@ -166,7 +166,7 @@ def points_from_distances(matrix: Rows) -> Points:
         entries = _all_entries(matrix)
         return DistanceGraph(_symmetric(n, entries.row, entries.col, entries.data), np.arange(n))
     if not (np.tril(matrix, -1).any() and np.triu(matrix, 1).any()) and not _is_symmetric(matrix):
-        raise ValueError("Only one triangle of the distances is filled in. Pass D + D.T.")
+        raise ValueError("The distances must be symmetric, not one triangle. Pass D + D.T.")
     if not _is_symmetric(matrix):
         remedy = _UNMEASURED if ((matrix == 0) != (matrix.T == 0)).any() else "Pass (D + D.T) / 2."
         raise ValueError(f"Precomputed distances must be symmetric. {remedy}")

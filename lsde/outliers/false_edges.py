@@ -8,7 +8,7 @@ from lsde.arrays import Array
 from lsde.graph.neighbors import NEIGHBORS, Neighbors, Search
 from lsde.graph.points import Points
 from lsde.graph.tangents import STEEP, step_from_plane
-from lsde.outliers.residuals import closeness, measure_rows
+from lsde.outliers.residuals import Residuals, closeness, measure_rows
 from lsde.outliers.screen import Screen
 from lsde.parallel.workers import Workers
 
@@ -20,6 +20,12 @@ class Edges(NamedTuple):
     screen: Screen
 
     @property
+    def disowned_share(self) -> Array:
+        """Of each point's neighbours, the near ones counting most."""
+        votes = closeness(self.neighbors)
+        return (votes * self.disowned).sum(axis=1) / votes.sum(axis=1)
+
+    @property
     def true(self) -> Neighbors:
         return self.neighbors.without(self.leaves | self.disowned)
 
@@ -29,7 +35,10 @@ def _steep(screen: Screen, start: Array, heights: Array, slopes: Array) -> Array
 
 
 def inspect_edges(points: Points, dimension: int, workers: Workers) -> Edges:
-    residuals = measure_rows(points, points.rows, dimension, workers)
+    return edges_from(points, measure_rows(points, points.rows, dimension, workers), dimension)
+
+
+def edges_from(points: Points, residuals: Residuals, dimension: int) -> Edges:
     screen = Screen.from_residuals(points, residuals, dimension)
     own = np.arange(len(points))[:, None]
     leaves = _steep(screen, own, residuals.heights, residuals.slopes)

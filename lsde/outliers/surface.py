@@ -70,9 +70,7 @@ def grow_surface(points: Points, seeds: Array, dimension: int, workers: Workers)
 def _pruned(points: Points, members: Array, dimension: int, workers: Workers) -> Array:
     """Without those whom their neighbours' planes disown, and the scraps that this cuts off."""
     edges = inspect_edges(points.take(members), dimension, workers)
-    votes = closeness(edges.neighbors)
-    owned = (votes * edges.disowned).sum(axis=1) <= _DISOWNED * votes.sum(axis=1)
-    pairs = edges.true.pairs()[0]
+    owned, pairs = edges.disowned_share <= _DISOWNED, edges.true.pairs()[0]
     labels = label_components(len(members), pairs[owned[pairs].all(axis=1)])
     kept = np.bincount(labels)[labels] > max(NEIGHBORS, _SCRAP * len(members))
     return members[kept] if kept.any() else members

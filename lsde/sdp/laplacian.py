@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.sparse.linalg import LinearOperator, SuperLU, eigsh, splu
 
 from lsde.arrays import Array
+from lsde.sdp.cholesky import Triangle
 
 _DENSE_BELOW = 120
 
@@ -31,10 +31,8 @@ def symmetric_factor(matrix: sparse.csc_array) -> SuperLU:
 
 def dense_factor(n: int, edges: Array, weights: Array, shift: float) -> Solve | None:
     """Solve with L(w) - shift I away from the constant vector, or None if that is not definite."""
-    matrix, entries = np.full((n, n), (1 + shift) / n), laplacian(n, edges, weights, shift).tocoo()
-    matrix[entries.coords] += entries.data
-    root, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
-    return None if failed else lambda loads: lapack.dpotrs(root, loads, lower=True)[0]
+    matrix = Triangle.of_sparse(laplacian(n, edges, weights, shift), (1 + shift) / n)
+    return matrix.solve if matrix.factor() else None
 
 
 def _sparse_factor(n: int, edges: Array, weights: Array, shift: float) -> Solve | None:
@@ -56,11 +54,8 @@ def connectivity(n: int, edges: Array, weights: Array, wide: bool = False) -> fl
     if n < _DENSE_BELOW:
         grounded_inverse = np.linalg.inv(grounded.toarray())
         return 1 / np.linalg.eigvalsh(_pseudoinverse(grounded_inverse.dot)(np.eye(n)))[-1]
-    if wide:
-        root = cho_factor(grounded.toarray("F"), lower=True, overwrite_a=True, check_finite=False)
-    solve = (
-        partial(cho_solve, root, check_finite=False) if wide else symmetric_factor(grounded).solve
-    )
+    definite = wide and (root := Triangle.of_sparse(grounded)).factor()
+    solve = root.solve if definite else symmetric_factor(grounded).solve
     operator = LinearOperator((n, n), _pseudoinverse(solve), dtype=float)
     start = np.random.default_rng(0).normal(size=n)
     # The operator is definite and its top eigenvalue well posed, so only patience is needed.

@@ -3,9 +3,9 @@
 from concurrent.futures import Executor
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from lsde.arrays import Array, slices
+from lsde.sdp.cholesky import Triangle
 from lsde.sdp.solvers.cone import JITTERS
 
 _SINGLE_ABOVE = 1500  # edges; below this, refinement costs more than single precision saves
@@ -18,17 +18,15 @@ class SchurComplement:
     def __init__(self, edges: Array, pool: Executor, threads: int) -> None:
         self._edges, self._pool, self._threads = edges, pool, threads
         m = len(edges)
-        self._matrix = np.zeros((m, m), np.float32 if m > _SINGLE_ABOVE else np.float64)
+        self._matrix = Triangle(m, np.float32 if m > _SINGLE_ABOVE else np.float64)
 
     def factor(self, X: Array, S_inverse: Array, theta: Array) -> None:
         self._terms = X, S_inverse, theta
-        potrf = get_lapack_funcs("potrf", dtype=self._matrix.dtype)
         for jitter in JITTERS:
             self._assemble(X, S_inverse)
-            np.fill_diagonal(self._matrix, self._matrix.diagonal() * (1 + jitter) + theta)
-            if not potrf(self._matrix.T, lower=True, clean=False, overwrite_a=True)[1]:
-                return
-            if self.widen():
+            for columns, panel in zip(self._matrix.columns, self._matrix.panels):
+                np.fill_diagonal(panel, panel.diagonal() * (1 + jitter) + theta[columns])
+            if self._matrix.factor() or self.widen():
                 return
         raise np.linalg.LinAlgError("the Schur complement is not positive definite")
 
@@ -36,33 +34,33 @@ class SchurComplement:
         """Factor again in double precision, and stay there. False if it already was."""
         if self._matrix.dtype == np.float64:
             return False
-        self._matrix = np.zeros(self._matrix.shape)
+        self._matrix = Triangle(len(self._edges))
         self.factor(*self._terms)
         return True
 
     def solve(self, loads: Array) -> Array:
-        trsv = get_blas_funcs("trsv", dtype=self._matrix.dtype)
-        return trsv(self._matrix.T, trsv(self._matrix.T, loads, lower=True), lower=True, trans=1)
+        return self._matrix.solve(loads)
 
     def _assemble(self, X: Array, S_inverse: Array) -> None:
-        """Fill the upper triangle."""
-        i, j = self._edges.T
         left, right = self._times_incidence(X), self._times_incidence(S_inverse)
 
-        def fill(blocks: list[slice]) -> None:
+        def fill(columns: slice, panel: Array, blocks: list[slice]) -> None:
+            i, j = self._edges[columns.start :].T
             for rows in blocks:
-                a, b, rest = i[rows], j[rows], slice(rows.start, None)
-                first, second = left[a, rest], right[a, rest]
-                first -= left[b, rest]
-                second -= right[b, rest]
-                np.multiply(first, second, out=self._matrix[rows, rest])
+                width = min(rows.stop, panel.shape[1])
+                a, b, part = i[rows], j[rows], slice(columns.start, columns.start + width)
+                first, second = left[a, part], right[a, part]
+                first -= left[b, part]
+                second -= right[b, part]
+                np.multiply(first, second, out=panel[rows, :width])
 
-        blocks = slices(len(i), _BLOCK_ENTRIES // len(i) + 1)
-        shares = [blocks[lane :: self._threads] for lane in range(self._threads)]
-        others = [self._pool.submit(fill, share) for share in shares[1:]]
-        fill(shares[0])
-        for other in others:
-            other.result()
+        for columns, panel in zip(self._matrix.columns, self._matrix.panels):
+            blocks = slices(len(panel), _BLOCK_ENTRIES // panel.shape[1] + 1)
+            shares = [blocks[lane :: self._threads] for lane in range(self._threads)]
+            others = [self._pool.submit(fill, columns, panel, share) for share in shares[1:]]
+            fill(columns, panel, shares[0])
+            for other in others:
+                other.result()
 
     def _times_incidence(self, M: Array) -> Array:
         """M A', subtracted in double precision whatever the precision of the result."""

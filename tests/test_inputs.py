@@ -1,0 +1,270 @@
+"""Values as people hold them: masked, missing, sparse, in frames, and under any metric."""
+
+import timeit
+import warnings
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist, pdist
+from sklearn.metrics.pairwise import nan_euclidean_distances
+from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
+from support import MODES, assert_same_shape, batch_modes, cloud, every_mode, roll
+
+from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel, datasets, plot
+from lsde.graph.sources import points_from_rows
+from lsde.metrics import edge_distortion, neighbor_recall, procrustes_error
+
+ESTIMATORS = MODES | {"kernel": SDEKernel}
+every_estimator = pytest.mark.parametrize("make", ESTIMATORS.values(), ids=ESTIMATORS)
+SHEET = datasets.make_s_curve(90, random_state=0)[0]
+
+
+def in_columns(X, columns):
+    return X @ np.linalg.qr(cloud(columns, X.shape[1]))[0].T
+
+
+def hidden(X, share, seed=0):
+    return np.random.default_rng(seed).random(X.shape) < share
+
+
+MISSING = {
+    "masked": lambda X, mask: np.ma.array(np.where(mask, 999, X), mask=mask),
+    "masked rows": lambda X, mask: list(np.ma.array(X, mask=mask)),
+    "nan": lambda X, mask: np.where(mask, np.nan, X),
+    "none": lambda X, mask: np.where(mask, None, X).tolist(),
+    "nullable frame": lambda X, mask: pd.DataFrame(X, dtype="Float64").mask(mask),
+    "object frame": lambda X, mask: pd.DataFrame(np.where(mask, pd.NA, X.astype(object))),
+    "sparse frame": lambda X, mask: pd.DataFrame(X).mask(mask).astype(pd.SparseDtype(float)),
+    "masked blocks": lambda X, mask: da.ma.masked_array(da.from_array(X, (40, -1)), mask),
+}
+
+
+@every_estimator
+@pytest.mark.parametrize("form", MISSING)
+def test_a_missing_value_is_never_read_as_a_number(make, form):
+    X = in_columns(SHEET[:45], 12)
+    given, plain = (MISSING[name](X, hidden(X, 0.05)) for name in (form, "nan"))
+    with pytest.raises(ValueError, match="nan_euclidean"):
+        make().fit(given)
+    model = make(metric="nan_euclidean", n_neighbors=4)
+    np.testing.assert_allclose(model.fit(given).transform(given), model.fit(plain).transform(plain))
+    with pytest.raises(ValueError, match="nan_euclidean"):
+        np.asarray(model.set_params(metric="euclidean").fit(X).transform(given))
+
+
+@batch_modes
+@pytest.mark.parametrize("unmeasured", [0, np.nan, np.inf, np.ma.masked])
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_unmeasured_distances_point_to_sparse_input(make, unmeasured, symmetric):
+    table, pairs = np.ma.array(cdist(SHEET, SHEET)), np.triu(hidden(np.eye(90), 0.02), 1)
+    model = make(metric="precomputed").fit(table)
+    table[pairs | (pairs.T & symmetric)] = unmeasured
+    for call in (model.transform, model.fit):
+        with pytest.raises(ValueError, match="sparse matrix"):
+            call(table)
+
+
+def test_true_copies_in_a_table_are_merged():
+    X = np.vstack([SHEET, SHEET[:5]])
+    embedding = SDE(metric="precomputed").fit_transform(cdist(X, X).round(2))
+    np.testing.assert_array_equal(embedding[90:], embedding[:5])
+
+
+def test_rows_with_gaps_have_the_distances_of_scikit_learn():
+    X = MISSING["nan"](cloud(60, 20) + 100, hidden(cloud(60, 20), 0.2))
+    points, table = points_from_rows(X, "nan_euclidean"), nan_euclidean_distances(X)
+    np.testing.assert_allclose(points.between(*np.indices((60, 60))), table, atol=1e-5)
+    np.testing.assert_array_equal(points.nearest(X, 5)[0], np.argsort(table)[:, :5])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("estimator", "n"), [(SDE, 800), (LandmarkSDE, 3000), (IncrementalSDE, 3000)]
+)
+def test_a_sheet_with_a_tenth_of_its_values_missing(estimator, n):
+    X, truth = datasets.make_swiss_roll(n + 200, random_state=0)
+    X = MISSING["nan"](wide := in_columns(X, 60), hidden(wide, 0.1))
+    model = estimator(metric="nan_euclidean")
+    for batch in np.split(X[:n], 6 if estimator is IncrementalSDE else 1):
+        getattr(model, "partial_fit", model.fit)(batch)
+    assert procrustes_error(truth[:n], model.embedding_) < 0.05
+    assert procrustes_error(truth[n:], model.transform(X[n:])) < 0.05
+    assert np.median(np.abs(model.inverse_transform(model.transform(X[n:])) - wide[n:])) < 0.05
+    assert 0.3 < np.median(model.novelty_pvalue(X[n:])) < 0.7
+
+
+@every_mode
+def test_a_callable_metric_may_take_missing_values(make):
+    def shared(a, b):
+        return np.sqrt(np.nanmean((a - b) ** 2) * len(a))
+
+    X = MISSING["nan"](wide := in_columns(SHEET[:30], 12), hidden(wide, 0.05))
+    ours, named = (make(metric=m, C=100, n_neighbors=4).fit(X) for m in (shared, "nan_euclidean"))
+    assert_same_shape(ours.transform(X + 0.01), named.transform(X + 0.01), 1e-3)
+
+
+@every_mode
+def test_rows_that_cannot_be_compared_are_refused(make):
+    X = cloud(20, 4)
+    X[7] = np.nan
+    with pytest.raises(ValueError, match="row 7 has no measured value"):
+        make(metric="nan_euclidean").fit(X)
+    X = cloud(20, 4)
+    X[:10, :2] = X[10:, 2:] = np.nan
+    with pytest.raises(ValueError, match="no measured column in common"):
+        make(metric="nan_euclidean").fit(X)
+
+
+@every_mode
+def test_correlation_is_cosine_on_centred_rows(make):
+    X = cloud(80, 9) + 3
+    np.testing.assert_allclose(
+        make(metric="correlation").fit(X).transform(5 * X - 2),
+        make(metric="cosine").fit_transform(X - X.mean(axis=1, keepdims=True)),
+        atol=1e-5,
+    )
+
+
+SMOOTH = "euclidean l2 minkowski sqeuclidean cosine correlation nan_euclidean cityblock l1 "
+SMOOTH += "manhattan chebyshev canberra braycurtis"
+BOOLEAN = "hamming jaccard dice rogerstanimoto russellrao sokalsneath yule"
+
+
+@pytest.mark.parametrize("metric", [*SMOOTH.split(), *BOOLEAN.split(), "haversine"])
+def test_every_named_metric_is_a_length(metric):
+    """It is zero between copies, and twice as small a step is twice as short."""
+    steps = np.array([0, 10, 20])[:, None]
+    if metric in BOOLEAN:
+        X = np.abs(np.arange(2000) - 900 - steps) < 400
+    else:
+        X = 0.5 + np.sin(np.arange(2 if metric == "haversine" else 9) + steps / 1e4) / 3
+    none, one, two = points_from_rows(X, metric).between(np.zeros(3, int), np.arange(3))
+    assert none < 1e-6 * one
+    assert two / one == pytest.approx(2, rel=0.03)
+
+
+@every_estimator
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array, lambda X: da.from_array(X, (8, -1))])
+@pytest.mark.parametrize(("metric", "value"), [("cosine", 0), ("correlation", 3)])
+def test_a_row_without_a_direction_is_refused_by_number(make, form, metric, value):
+    model, X = make(metric=metric).fit(cloud(20)), cloud(20)
+    X[13] = value
+    for call in (model.transform, model.fit):
+        with pytest.raises(ValueError, match="row 13"):
+            np.asarray(call(form(X)))
+
+
+@every_mode
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_the_size_of_a_row_does_not_change_its_direction(make, metric):
+    X, sizes = cloud(50) + 3, 10.0 ** np.linspace(-200, 30, 50)[:, None]
+    model = make(metric=metric, n_neighbors=4)
+    assert_same_shape(model.fit_transform(X * sizes), model.fit_transform(X), 1e-5)
+
+
+def with_duplicate_entries(X):
+    whole = sparse.csr_array(X)
+    parts = whole.data.repeat(2) / 2, whole.indices.repeat(2), 2 * whole.indptr
+    return sparse.csr_array(parts, X.shape)
+
+
+def with_long_indices(X):
+    rows = sparse.csr_array(X)
+    rows.indices, rows.indptr = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
+    return rows
+
+
+@pytest.mark.filterwarnings("ignore::lsde.NonEuclideanWarning")
+@every_estimator
+@pytest.mark.parametrize("metric", ["cosine", "manhattan"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        with_duplicate_entries,
+        with_long_indices,
+        lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
+    ],
+)
+def test_any_sparse_form_gives_the_dense_answer(make, metric, form):
+    X = np.pad(SHEET[:25] + 20, ((0, 0), (0, 2100)))
+    model, given = make(metric=metric, n_neighbors=4), form(X)
+    expected = model.fit(X).transform(X)
+    np.testing.assert_allclose(model.fit(given).transform(given), expected, atol=1e-3)
+    assert getattr(given, "nnz", 75) == getattr(form(X), "nnz", 75)
+
+
+def test_rounding_on_the_diagonal_is_forgiven():
+    X, truth = datasets.make_s_curve(400, n_noise_features=30, noise=0.01, random_state=0)
+    graph = KNeighborsTransformer(n_neighbors=10).fit_transform(X + 1000)
+    assert graph.diagonal().max() > 0
+    assert procrustes_error(truth, SDE(metric="precomputed").fit_transform(graph)) < 0.1
+
+
+@batch_modes
+@pytest.mark.parametrize(
+    ("given", "remedy"),
+    [
+        (pdist(SHEET), "squareform"),
+        (np.triu(cdist(SHEET, SHEET)), r"D \+ D\.T\."),
+        (np.tril(cdist(SHEET, SHEET)), r"D \+ D\.T\."),
+    ],
+)
+def test_other_layouts_of_distances_get_their_remedy(make, given, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        make(metric="precomputed").fit(given)
+
+
+@every_estimator
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.date_range("2020", periods=9),
+        pd.date_range("2020", periods=9, tz="UTC"),
+        pd.to_timedelta(np.arange(9)),
+        pd.period_range("2020", periods=9, freq="D"),
+        list("abcdefghi"),
+        pd.Categorical(list("abcabcabc")),
+    ],
+)
+def test_a_column_that_holds_no_numbers_is_named(make, column):
+    with pytest.raises(ValueError, match=r"\['when'\].*Drop"):
+        make().fit(pd.DataFrame({"x": np.arange(9.0), "when": column}))
+
+
+def test_a_frame_of_mixed_numeric_types():
+    X = np.column_stack([np.round(10 * SHEET), SHEET[:, 0] > 0])
+    frame = pd.DataFrame(X).astype({0: "Int64", 1: "category", 2: "float32", 3: "bool"})
+    np.testing.assert_array_equal(SDE().fit_transform(frame), SDE().fit_transform(X))
+
+
+@pytest.mark.parametrize("measure", [edge_distortion, neighbor_recall])
+@pytest.mark.parametrize(
+    "given", [cdist(SHEET, SHEET), kneighbors_graph(SHEET, 12, mode="distance")]
+)
+def test_measures_do_not_take_distances_for_rows(measure, given):
+    with pytest.raises(ValueError, match="metric='precomputed'"):
+        measure(given, SHEET[:, :2])
+    expected = measure(SHEET, SHEET[:, :2])
+    assert measure(given, SHEET[:, :2], metric="precomputed") == pytest.approx(expected)
+
+
+@every_mode
+def test_booleans_raise_no_warning_of_conversion(make):
+    X = np.abs(np.arange(300) - np.arange(60, 240, 3)[:, None]) < 50
+    with warnings.catch_warnings(action="error"):
+        embedding = make(metric="jaccard", C=1e4, random_state=np.random.default_rng(0)).fit(X)
+    assert abs(np.corrcoef(embedding.transform(X)[:, 0], np.arange(60))[0, 1]) > 0.99
+
+
+def test_a_warning_under_timeit():
+    with pytest.warns(UserWarning, match="lowered"):
+        timeit.timeit("fit(X)", number=1, globals={"fit": SDE(n_neighbors=9).fit, "X": roll(5)})
+
+
+def test_plots_take_the_keywords_of_matplotlib():
+    [dots] = plot.embedding(SHEET, c=SHEET[:, 0], linewidths=2, s=3).collections
+    np.testing.assert_array_equal(dots.get_array(), SHEET[:, 0])
+    assert dots.get_linewidths() == [2]
