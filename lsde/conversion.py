@@ -84,6 +84,8 @@ def _from_frame(frame: Any) -> Any:
     if len(kinds) and all(getattr(kind, "fill_value", np.nan) == 0 for kind in kinds):
         return frame.sparse.to_coo()
     try:
+        if any(kind == np.object_ for kind in kinds):  # pandas does not look for NA among objects
+            frame = frame.mask(frame.isna(), np.nan)
         return frame.to_numpy(np.float64, na_value=np.nan) if _is_real(kinds) else frame
     except (TypeError, ValueError) as error:
         names = [name for name, kind in kinds.items() if kind.kind not in "biuf"]

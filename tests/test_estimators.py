@@ -201,7 +201,7 @@ def test_a_small_fit_imports_nothing_heavy():
     assert run_python("-c", code).strip() == "set()"
 
 
-def test_the_compiled_solver_runs_with_nowhere_to_cache(tmp_path):
+def test_the_compiled_solver_runs_with_nowhere_to_cache_and_the_jit_disabled(tmp_path):
     # A file in place of each cache folder blocks writing even for root.
     package = Path(lsde.__file__).parent
     shutil.copytree(package, tmp_path / "lsde", ignore=shutil.ignore_patterns("__pycache__"))
@@ -209,6 +209,7 @@ def test_the_compiled_solver_runs_with_nowhere_to_cache(tmp_path):
         module.with_name("__pycache__").touch()
     blocked = str(tmp_path / "lsde" / "__pycache__" / "cache")
     environment = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
+    environment["NUMBA_DISABLE_JIT"] = "1"
     code = (
         "import lsde; X = lsde.datasets.make_s_curve(100, random_state=0)[0];"
         "print(lsde.SDE(solver='patch').fit(X).certificate_.status, lsde.__file__)"

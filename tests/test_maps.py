@@ -12,7 +12,10 @@ from support import assert_optimal, assert_same_shape, cloud, roll
 from threadpoolctl import threadpool_limits
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, NonEuclideanWarning, datasets, limits
+from lsde.graph.neighbors import Search
+from lsde.graph.points import EuclideanPoints
 from lsde.metrics import local_distortion, neighbor_recall, procrustes_error
+from lsde.polish.pressing import press
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 every_estimator = pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
@@ -84,11 +87,7 @@ def test_the_polish_leaves_the_kernel_alone_and_can_be_turned_off():
         )
 
 
-def test_the_polish_does_not_depend_on_threads():
-    from lsde.graph.neighbors import Search
-    from lsde.graph.points import EuclideanPoints
-    from lsde.polish.pressing import press
-
+def test_the_polish_depends_neither_on_threads_nor_on_rounding():
     near, kernel, maps = (
         Search().neighbors(EuclideanPoints(DIGITS), 10),
         PCA(9).fit_transform(DIGITS),
@@ -98,6 +97,8 @@ def test_the_polish_does_not_depend_on_threads():
         with threadpool_limits(threads):
             maps.append(press(kernel[:, :2], kernel, near))
     np.testing.assert_array_equal(*maps)
+    kernel += 1e-13 * cloud(len(kernel), 9)
+    np.testing.assert_allclose(press(kernel[:, :2], kernel, near), maps[0], atol=0.1)
 
 
 @pytest.mark.parametrize("n", [250, 350, 500])

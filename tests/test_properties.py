@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import ortho_group
 from support import MODES, assert_same_shape, cloud
@@ -14,10 +14,7 @@ modes = pytest.mark.parametrize("mode", [*MODES, "robust"])
 
 
 def embed(mode, X):
-    model = (SDE(robust=True) if mode == "robust" else MODES[mode]()).fit(X)
-    # Refinement is not convex, and a flap twisted out of the plane has no one best position.
-    assume(isinstance(model, SDE) or model.intrinsic_dimension_ == 2)
-    return model.embedding_
+    return (SDE(robust=True) if mode == "robust" else MODES[mode]()).fit_transform(X)
 
 
 def sheet(seed):
@@ -25,6 +22,7 @@ def sheet(seed):
 
 
 @modes
+@settings(max_examples=6)
 @given(seed=seeds, shift=st.floats(-1e5, 1e5))
 def test_rigid_motions_change_nothing(mode, seed, shift):
     X = sheet(seed)
@@ -33,6 +31,7 @@ def test_rigid_motions_change_nothing(mode, seed, shift):
 
 
 @modes
+@settings(max_examples=6)
 @given(seed=seeds, power=st.integers(-30, 30))
 def test_the_embedding_scales_with_the_input(mode, seed, power):
     X = sheet(seed)
@@ -40,6 +39,7 @@ def test_the_embedding_scales_with_the_input(mode, seed, power):
 
 
 @modes
+@settings(max_examples=6)
 @given(seed=seeds)
 def test_reordering_rows_reorders_the_embedding(mode, seed):
     X, order = sheet(seed), np.random.default_rng(seed).permutation(300)

@@ -1,14 +1,11 @@
-"""Outliers, in every mode; the contamination models; and the study."""
-
-from functools import partial
+"""Outliers, in every mode."""
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist
-from sklearn.decomposition import PCA
+from sklearn.datasets import load_digits
 from support import MODES, neighbourhood_edges, roll, roll_truth
 
-from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, study
+from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.metrics import procrustes_error
 
 SHEETS = datasets.make_swiss_roll, datasets.make_serpentine, datasets.make_s_curve
@@ -81,41 +78,6 @@ def test_scores_exist_only_when_robust(make):
     )
 
 
-@pytest.mark.parametrize("kind", datasets.CONTAMINATIONS)
-def test_contamination_replaces_its_share_and_nothing_else(kind):
-    clean = datasets.make_swiss_roll(1000, random_state=0)[0]
-    X, inlier = datasets.contaminate(clean, kind, 0.05, random_state=1)
-    np.testing.assert_array_equal((clean == X).all(axis=1), inlier)
-    assert inlier.sum() == 950
-    assert np.median(cdist(X[~inlier], clean).min(axis=1)) > 0.8
-    np.testing.assert_array_equal(X, datasets.contaminate(clean, kind, 0.05, random_state=1)[0])
-
-
-def test_the_sweep_gives_tidy_records_whatever_the_thread_count():
-    estimators = {"robust": SDE(robust=True), "pca": PCA(2), "broken": SDE(C=-1)}
-    one, two = (
-        study.sweep(
-            estimators,
-            partial(datasets.make_s_curve, 400),
-            kinds=["far"],
-            shares=[0, 0.02],
-            seeds=[0],
-            n_jobs=n_jobs,
-        )
-        for n_jobs in (1, 2)
-    )
-    np.testing.assert_allclose([r["error"] for r in one], [r["error"] for r in two], atol=1e-6)
-    assert [(r["share"], r["estimator"]) for r in one] == [
-        (s, e) for s in (0, 0.02) for e in estimators
-    ]
-    robust, pca, broken = one[3:]
-    assert robust["error"] < 0.07 < pca["error"]
-    assert (robust["outliers_caught"], robust["auc"], robust["status"]) == (1, 1, "optimal")
-    assert "C must be" in broken["failure"]
-    with pytest.raises(ValueError, match="kind"):
-        study.sweep(estimators, kinds=["typo"])
-
-
 def test_any_number_of_neighbours_is_obeyed():
     X = np.vstack([np.random.default_rng(0).random((60, 2)) @ np.eye(2, 3), [0.5, 0.5, 9]])
     for k in (12, 16, 20):
@@ -134,3 +96,48 @@ def test_the_landmark_paths_survive_each_kind(estimator, kind):
     assert model.certificate_.scope == "landmarks"
     assert model.inlier_mask_[inlier].mean() > 0.97
     assert procrustes_error(truth[inlier], model.embedding_[inlier]) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_bridges_between_layers_are_cut(seed):
+    clean, truth = SHEETS[seed](2000, random_state=seed)
+    X, inlier = datasets.contaminate(clean, "bridges", 0.05, random_state=9)
+    embedding = LandmarkSDE(robust=True).fit_transform(X)
+    assert procrustes_error(truth[inlier], embedding[inlier]) < 0.07
+
+
+@pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
+def test_contamination_is_the_share_flagged(estimator):
+    X, inlier = datasets.contaminate(SHEETS[2](600, random_state=0)[0], "far", 0.03, random_state=1)
+    model = estimator(robust=True, contamination=0.1, n_neighbors=4).fit(X)
+    assert np.mean(~model.inlier_mask_) == pytest.approx(0.1, abs=0.015)
+    assert not model.inlier_mask_[~inlier].any()
+    with pytest.raises(ValueError, match="contamination"):
+        model.set_params(contamination=0.7).fit(X)
+
+
+@pytest.mark.parametrize("make", MODES.values(), ids=MODES)
+def test_flagging_unusually_many_warns(make):
+    X = datasets.contaminate(SHEETS[2](300, random_state=0)[0], "far", 0.25, random_state=1)[0]
+    with pytest.warns(UserWarning, match="2[5-7]% of the rows.*contamination"):
+        make(robust=True).fit(X)
+
+
+def test_a_small_true_cluster_is_data():
+    island = np.random.default_rng(0).random((25, 2)) @ np.eye(2, 3) * 5 + 60
+    X = np.vstack([SHEETS[2](1500, random_state=0)[0], island])
+    assert LandmarkSDE(robust=True, n_landmarks=60).fit(X).inlier_mask_[1500:].mean() > 0.9
+
+
+@pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
+def test_clean_digits_are_kept_and_noise_among_them_is_flagged(estimator):
+    X, inlier = datasets.contaminate(load_digits().data[:600], random_state=0)
+    mask = estimator(robust=True, n_neighbors=4, tol=0.01).fit(X).inlier_mask_
+    assert mask[inlier].mean() > 0.97
+    assert mask[~inlier].mean() < 0.1
+
+
+@pytest.mark.parametrize("name", ["coil20", "cmu_mocap86"])
+def test_rough_and_sparse_regions_of_real_data_are_kept(real, name):
+    model = LandmarkSDE(robust=True, n_landmarks=60, polish=False).fit(real(name)["X"])
+    assert model.inlier_mask_.mean() > 0.95

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
@@ -20,6 +21,7 @@ from support import (
 from threadpoolctl import threadpool_limits
 
 from lsde import SDE, datasets
+from lsde.sdp import cholesky
 from lsde.sdp.laplacian import connectivity, proven_connectivity
 from lsde.sdp.solvers import interior_point, schur
 
@@ -220,3 +222,16 @@ def test_nearly_rigid_rods_converge_on_noise_free_data(options):
 def test_distant_clusters_converge(seed):
     X = np.random.default_rng(seed).normal(size=(30, 3)) + np.repeat([[0], [60]], 15, axis=0)
     assert_optimal(SDE(n_neighbors=4).fit(X), X)
+
+
+@pytest.mark.parametrize("n", [1, 13, 14, 30])
+def test_the_factorisation_in_panels(n, monkeypatch):
+    monkeypatch.setattr(cholesky, "_PANEL_COLUMNS", 7)
+    matrix, loads = cloud(n, 40) @ cloud(n, 40).T, cloud(n, 3, seed=1)
+    triangle = cholesky.Triangle.of_sparse(sparse.csc_array(matrix), 2.0)
+    assert triangle.factor()
+    np.testing.assert_allclose(triangle.solve(loads), np.linalg.solve(matrix + 2, loads))
+    np.testing.assert_allclose(triangle.solve(loads[:, 0]), triangle.solve(loads)[:, 0])
+    shifted = matrix - 1.001 * np.linalg.eigvalsh(matrix)[0] * np.eye(n)
+    assert not cholesky.Triangle.of_sparse(sparse.csc_array(shifted)).factor()
+    assert_optimal(SDE(n_neighbors=3, solver="dense").fit(cloud(n + 4)), cloud(n + 4))

@@ -60,7 +60,9 @@ def test_a_saved_model_comes_back_whole(case, tmp_path):
         assert all(array.dtype != object for array in archive.values())
 
 
-@pytest.mark.parametrize("options", [{}, {"keep_history": False}, {"robust": True}])
+@pytest.mark.parametrize(
+    "options", [{"window": 1000}, {"keep_history": False, "max_anchors": 500}, {"robust": True}]
+)
 def test_a_stream_resumes_as_if_never_stopped(options, tmp_path):
     steady, resumed = IncrementalSDE(**options), IncrementalSDE(**options)
     for batch in np.split(roll(3000), [1, 40, 600, 620, 1500, 1501, 1700, 2500]):

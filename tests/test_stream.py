@@ -1,13 +1,16 @@
 """IncrementalSDE."""
 
 import pickle
+import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import shapes
 from scipy.linalg import orthogonal_procrustes
 from support import assert_same_shape, roll, roll_truth
 
-from lsde import SDE, IncrementalSDE, datasets
+from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.metrics import procrustes_error
 from lsde.stream import settling
 
@@ -48,7 +51,7 @@ def test_small_batches_approach_the_batch_fit(batches):
     assert procrustes_error(SDE().fit_transform(roll(400)), model.embedding_) < 0.05
 
 
-def test_single_rows_extend_the_map_by_minors():
+def test_single_rows_extend_the_map_without_a_whole_solve():
     X, truth = sheet(2500, ordered=True)
     model = feed(IncrementalSDE().fit(X[:2350]), X[2350:], 150)
     assert model.n_solves_ == 1
@@ -93,10 +96,8 @@ def test_a_batch_with_no_old_neighbours():
 @pytest.mark.parametrize("k", [5, "auto"])
 def test_refine_matches_the_exact_solve(k):
     X = sheet(600, n_noise_features=5)[0]
-    model, exact = (
-        feed(IncrementalSDE(n_neighbors=k), X, 6).refine(),
-        SDE(n_neighbors=k, polish=True).fit(X),
-    )
+    model = feed(IncrementalSDE(n_neighbors=k, polish=False), X, 3).refine()
+    exact = SDE(n_neighbors=k).fit(X)
     assert model.certificate_.trace == pytest.approx(exact.certificate_.trace, rel=1e-6)
     assert model.certificate_.scope == "all"
     assert_same_shape(model.embedding_, exact.embedding_, 1e-6)
@@ -158,3 +159,75 @@ def test_the_first_batch_settles_an_automatic_width():
     model = IncrementalSDE("auto").fit(line).partial_fit(np.random.default_rng(0).random((80, 3)))
     assert model.intrinsic_dimension_ >= 3
     assert model.embedding_.shape == model.refine().embedding_.shape == (130, 1)
+
+
+def drifting(n):
+    X, flat = shapes.roll(n, n / 20)
+    return X[np.argsort(flat[:, 0])], flat[np.argsort(flat[:, 0])]
+
+
+def test_merging_anchors_at_the_cap_makes_no_shortcut():
+    X, flat = drifting(16_000)
+    model = feed(IncrementalSDE(keep_history=False, max_anchors=700), X, 8)
+    assert len(model.anchor_indices_) <= 1.2 * 700
+    assert procrustes_error(flat, model.transform(X)) < 0.02
+
+
+def test_a_cap_that_is_too_small_warns():
+    with pytest.warns(UserWarning, match="do not resolve.*Raise max_anchors"):
+        feed(IncrementalSDE(max_anchors=150), shapes.roll(20_000, 400, 60)[0], 4)
+
+
+@pytest.mark.parametrize("stray", [[1e4, 0, 0], [1e12, 0, 0], [0, 0, 60]])
+def test_one_stray_row_does_no_harm(stray):
+    X, flat = shapes.roll(3000)
+    model = IncrementalSDE().fit(X[:1500]).partial_fit([stray]).partial_fit(X[1500:])
+    assert model.certificate_.status == "optimal"
+    assert procrustes_error(flat, model.transform(X)) < 0.02
+
+
+def test_a_worse_solve_does_not_replace_the_map(monkeypatch):
+    def crumpled(old, *arguments):
+        scrambled = np.random.default_rng(0).permutation(old.extension.coordinates)
+        return replace(old, extension=replace(old.extension, coordinates=scrambled))
+
+    X, flat = drifting(1800)
+    model = IncrementalSDE().fit(X[:1000])
+    monkeypatch.setattr(settling, "solve_anchors", crumpled)
+    assert model.partial_fit(X[1000:]).n_solves_ == 2
+    assert procrustes_error(flat, model.embedding_) < 0.05
+
+
+@pytest.mark.parametrize("keep_history", [False, True])
+def test_a_window_forgets_old_ground_in_bounded_memory(keep_history):
+    X, flat = drifting(8000)
+    model = feed(IncrementalSDE(window=2000, keep_history=keep_history), X[:4000], 4)
+    early = len(pickle.dumps(model))
+    assert len(pickle.dumps(feed(model, X[4000:], 4))) < 1.3 * early
+    assert model.kept_indices_.min() > 5800
+    assert procrustes_error(flat[model.kept_indices_], model.embedding_) < 0.02
+    assert model.distance_to_data(X[:100]).min() > 10
+
+
+def test_a_window_keeps_ground_that_is_visited_again():
+    X = shapes.roll(6000, 30)[0]
+    model = feed(IncrementalSDE(window=2000, max_anchors=200), X, 6)
+    assert model.anchor_indices_.min() < 1000
+
+
+def test_each_warning_comes_once():
+    X = np.vstack([roll(150, seed) + 100 * (seed % 3) for seed in range(9)])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = feed(IncrementalSDE(n_landmarks=60), X, 9)
+    assert model.n_solves_ > 3
+    assert [warning.category.__name__ for warning in caught] == ["DisconnectedGraphWarning"]
+
+
+def test_rows_refute_an_edge_that_tied_two_layers():
+    X, flat = shapes.clustered_roll(2000)
+    assert procrustes_error(flat, feed(IncrementalSDE(), X, 10).embedding_) < 0.03
+
+
+def test_real_rows_in_order_keep_their_neighbours_as_in_a_batch(real):
+    X = real("uw_wifi")["X"]
+    assert feed(IncrementalSDE(), X, 8).quality_.recall > 0.9 * LandmarkSDE().fit(X).quality_.recall

@@ -2,12 +2,13 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 from support import cloud, every_mode, roll
 
 from lsde import SDE, datasets, plot
-from lsde.metrics import edge_distortion, procrustes_error
+from lsde.metrics import edge_distortion, local_distortion, procrustes_error
 
 
 @pytest.mark.parametrize(
@@ -87,3 +88,32 @@ def test_the_convergence_plot_ends_within_tolerance(ax):
     gaps = plot.convergence(model, ax=ax).lines[0].get_ydata()
     assert len(gaps) == model.n_iter_
     assert gaps[-1] <= 1e-4 < gaps[0]
+
+
+def test_the_distortion_plot_colours_each_row_by_its_own(ax):
+    model = SDE().fit(X := cloud(60))
+    [dots] = plot.distortion(model, X, ax=ax).collections
+    np.testing.assert_array_equal(dots.get_offsets(), model.embedding_)
+    np.testing.assert_allclose(dots.get_array(), local_distortion(X, model.embedding_))
+
+
+def test_the_distance_plot_sets_the_map_against_the_data(ax):
+    X = cloud(60, 2)
+    pairs, neighbours = (c.get_offsets() for c in plot.distances(3 * X, X, ax=ax).collections)
+    for true, mapped in (pairs.T, neighbours.T):
+        np.testing.assert_allclose(mapped, 3 * true)
+    assert neighbours.mean() < pairs.mean() / 2
+
+
+def test_the_breakdown_plot_draws_medians_over_seeds(ax):
+    records = [
+        {"estimator": name, "kind": "far", "share": share, "error": np.nan, "f1": share * value}
+        for name in "ab"
+        for share in (0.2, 0.1)
+        for value in (1.0, 2.0, 5.0)
+    ]
+    lines = plot.breakdown(pd.DataFrame(records), ax=ax).lines
+    assert [line.get_label() for line in lines] == ["a", "b"]
+    np.testing.assert_allclose(lines[0].get_xydata(), [[0.1, 0.2], [0.2, 0.4]])
+    with pytest.raises(ValueError, match="No record has a figure 'error'"):
+        plot.breakdown(records, "error")

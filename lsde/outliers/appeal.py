@@ -67,14 +67,8 @@ def _thickness(residuals: Residuals) -> Array:
 
 
 def on_bridges(points: Points, own: Residuals, surface: Surface, doubtful: Array) -> Array:
-    """Which of the doubtful points form small groups that tie distant places of a thin surface.
-
-    On curves and in rough data such groups are common, and are what closes its loops.
-    """
-    n, members, settled = len(points), surface.members, surface.residuals.take(surface.members)
-    thick = np.median(settled.height / settled.neighbors.reach()) > THIN
-    if thick or surface.edges.screen.dimension == 1:
-        return np.zeros(n, bool)
+    """Which of the doubtful points form small groups that tie distant places of the surface."""
+    n, members = len(points), surface.members
     pairs, close = own.neighbors.pairs()[0], own.neighbors.first(NEIGHBORS // 2).pairs()[0]
     groups = label_components(n, pairs[doubtful[pairs].all(axis=1)])
     small = doubtful & (np.bincount(groups)[groups] < _CHAIN)

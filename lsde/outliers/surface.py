@@ -15,7 +15,7 @@ from lsde.graph.points import Points
 from lsde.graph.tangents import fit_planes, local_dimension
 from lsde.outliers.false_edges import Edges, inspect_edges
 from lsde.outliers.residuals import Residuals, closeness, measure_rows
-from lsde.outliers.screen import Screen
+from lsde.outliers.screen import THIN, Screen
 from lsde.parallel.workers import Workers
 
 _CROWDED = 0.65  # share of the points that may be seeds, being the densest of their surroundings
@@ -31,6 +31,13 @@ class Surface(NamedTuple):
     edges: Edges  # among the members
     residuals: Residuals  # of all points
     scores: Array
+
+    @property
+    def thin(self) -> bool:
+        """Whether it has layers to tie. On curves and in rough data, stray rows close its loops."""
+        own = self.residuals.take(self.members)
+        flat = np.median(own.height / own.neighbors.reach()) <= THIN
+        return bool(flat) and self.edges.screen.dimension > 1
 
     @property
     def suspects(self) -> Array:

@@ -53,10 +53,13 @@ def _scores(points: Points, seeds: Array, dimension: int, workers: Workers) -> A
     own = measure_rows(points, points.rows, dimension, workers)
     edges = edges_from(points, own, dimension)
     local = edges.screen.judge(own)
-    # A row between two layers lies on a plane through both, but off the planes of its neighbours.
-    acquitted = (local <= 1) & (edges.disowned_share <= _DISOWNED)
-    acquitted &= in_sound_groups(points, own, surface, workers) | near_misses(own, surface)
-    acquitted &= ~on_bridges(points, own, surface, acquitted)
+    acquitted = (local <= 1) & (
+        in_sound_groups(points, own, surface, workers) | near_misses(own, surface)
+    )
+    if surface.thin:
+        # A row between two layers lies on a plane through both, but off its neighbours' planes.
+        acquitted &= edges.disowned_share <= _DISOWNED
+        acquitted &= ~on_bridges(points, own, surface, acquitted)
     # The strict score overstates how unusual a row is if its whole region was left out.
     blended = np.sqrt(surface.scores * np.maximum(local, 1))
     scores = np.where(acquitted, local, np.maximum(blended, 1 + 1e-3 * (1 + local)))

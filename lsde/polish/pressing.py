@@ -24,6 +24,9 @@ _FINEST = 3  # that share is at most one in so many
 _HOLD = 0.6  # stiffness of the spring that keeps a neighbour at its distance
 _SLACK = 0.2  # another, which fades beyond the neighbourhood, draws it to this share of that
 _MOMENTUM = 0.7
+# Within this share of a neighbourhood, forces fade away. If they flipped as two points passed,
+# the last digit of the input would change the whole map.
+_SOFT = 0.75
 
 
 def press(start: Array, kernel: Array, near: Neighbors, first_stage: int = 0) -> Array:
@@ -146,7 +149,7 @@ def _descend(
             stiffness = 1e-30
             for e in range(starts[i], starts[i + 1]):
                 j, true = ends[e], lengths[e]
-                mapped = _distance(now, i, j)
+                mapped = max(_distance(now, i, j), _SOFT / 2 * true)
                 draw = 1 / (1 + (mapped / reach[i]) ** 2 / 2)
                 pull = (_HOLD * (mapped - true) + draw * (mapped - _SLACK * true)) / (2 * mapped)
                 stiffness += (_HOLD + draw) / 2
@@ -159,7 +162,9 @@ def _descend(
                     if mapped < min(target, horizons[i, search]):
                         # It fades out where the search ended, so the force is continuous.
                         fade = push[search] * (1 - mapped / horizons[i, search])
-                        shove = fade * min(target - mapped, reach[i]) / mapped
+                        shove = (
+                            fade * min(target - mapped, reach[i]) / max(mapped, _SOFT * reach[i])
+                        )
                         stiffness += push[search] / 2
                         for c in range(width):
                             force[i, c] += shove * (now[i, c] - now[j, c])

@@ -81,7 +81,7 @@ def _learn(
         stream, spacing = merge_to_cap(stream, settings)
         memory = stream.memory.with_rows(three_nearest(stream.points, rows), numbers)
         stream = replace(stream, memory=memory, radius=max(stream.radius, _KNOWN * spacing))
-    if overflows or _must_grow(stream, numbers):
+    if overflows or _must_grow(stream, numbers) or _evidence_doubled(stream, numbers):
         return recalibrated(settle(screened_again(stream, settings), settings), settings)
     return stream if len(stream.points) == count else recalibrated(stream, settings)
 
@@ -96,6 +96,12 @@ def _must_grow(stream: Stream, numbers: Array) -> bool:
         return False
     near = stream.points.nearest(stream.points.rows[latest], min(_AROUND, count))[0]
     return bool((near >= first).all(axis=1).any())
+
+
+def _evidence_doubled(stream: Stream, numbers: Array) -> bool:
+    """Rows on known ground may still refute an edge, or show the cap to be too small."""
+    before = stream.seen - len(numbers)
+    return before > len(stream.points) and before.bit_length() < stream.seen.bit_length()
 
 
 def _forget(stream: Stream, settings: Settings) -> Stream:

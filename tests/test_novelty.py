@@ -1,0 +1,44 @@
+"""novelty_pvalue is calibrated, and tells new kinds of rows."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.metrics import roc_auc_score
+from support import cloud, every_mode
+
+from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
+
+
+@pytest.mark.parametrize(
+    ("model", "n"),
+    [
+        (SDE(n_neighbors=3, tol=0.1), 1000),
+        (LandmarkSDE(n_landmarks=60), 4000),
+        (LandmarkSDE(n_landmarks=60, robust=True), 2000),
+        (IncrementalSDE(n_landmarks=60, max_anchors=300), 4000),
+    ],
+)
+def test_ordinary_new_rows_get_uniform_values(model, n):
+    X = datasets.make_s_curve(n + 4000, n_noise_features=3, noise=0.2, random_state=0)[0]
+    for batch in np.split(X[:n], 8 if hasattr(model, "partial_fit") else 1):
+        getattr(model, "partial_fit", model.fit)(batch)
+    values = model.novelty_pvalue(X[n:])
+    assert 0.005 < np.mean(values < 0.02) < 0.04
+    assert np.mean(values < 0.5) == pytest.approx(0.5, abs=0.08)
+    assert 0 < model.novelty_pvalue(X[:1] + 50) < 0.01
+
+
+@pytest.mark.parametrize("estimator", [LandmarkSDE, IncrementalSDE])
+def test_a_digit_that_was_never_seen_is_new(estimator):
+    X, y = load_digits(return_X_y=True)
+    test = (y == 4) | (np.arange(len(y)) % 4 == 0)
+    model = estimator(n_landmarks=40, polish=False).fit(X[~test])
+    assert roc_auc_score(y[test] != 4, model.novelty_pvalue(X[test])) > 0.95
+
+
+@every_mode
+def test_each_row_is_judged_alone_whatever_the_units(make):
+    X, new = cloud(60), 1.5 * cloud(20, seed=1)
+    model = make(n_neighbors=4).fit(X)
+    alone = [model.novelty_pvalue([row])[0] for row in new]
+    np.testing.assert_array_equal(model.fit(1e6 * X).novelty_pvalue(1e6 * new), alone)
