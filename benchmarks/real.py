@@ -107,5 +107,18 @@ def held_out(folder):
         target(f"{name}, loss of accuracy", known - unseen, high=0.05)
 
 
+def picture(folder):
+    """The README's picture, saved as digits.png"""
+    data, makers = load(folder, "load_digits"), methods()
+    figure, axes = plt.subplots(1, 3, figsize=(12, 4.3), layout="constrained")
+    for ax, method in zip(axes, ("PCA", "LandmarkSDE", "UMAP")):
+        recall, distortion, *_ = measure(data["X"], Y := makers[method](2).fit_transform(data["X"]))
+        plot.embedding(Y, data["y"], ax=ax, cmap="tab10", s=7).set(xticks=[], yticks=[])
+        ax.set_title(
+            f"{method}\nneighbours kept {recall:.0%}, their distances off by {distortion:.0%}"
+        )
+    figure.savefig("digits.png", dpi=80)
+
+
 if __name__ == "__main__":
-    main(__doc__, scoreboard, held_out)
+    main(__doc__, scoreboard, held_out, picture)

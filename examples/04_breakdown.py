@@ -1,72 +1,50 @@
-"""How many outliers does each method survive? Plot the breakdown curves."""
+"""A robustness study on handwritten digits: who finds the outliers, and whose map survives them?"""
 
 import argparse
-import warnings
-from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.manifold import Isomap
+from sklearn.datasets import load_digits
+from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import LocalOutlierFactor
 
-from lsde import SDE, DisconnectedGraphWarning, datasets, study
+from lsde import LandmarkSDE, plot, study
 
 
-class ScreenedIsomap(BaseEstimator):
-    """Isomap on the rows that LocalOutlierFactor keeps."""
-
-    def fit_transform(self, X):
-        detector = LocalOutlierFactor()
-        self.inlier_mask_ = detector.fit_predict(X) == 1
-        self.outlier_scores_ = -detector.negative_outlier_factor_
-        return Isomap(n_neighbors=8).fit(X[self.inlier_mask_]).transform(X)
+def overlaid(rows, share, random_state):
+    """Our own kind of outlier: two digits written on top of each other."""
+    chosen, others = random_state.choice(len(rows), (2, round(share * len(rows))), replace=False)
+    rows[chosen] = np.maximum(rows[chosen], rows[others])
+    return rows, ~np.isin(np.arange(len(rows)), chosen)
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--rows", type=int, default=1000)
-parser.add_argument("--seeds", type=int, default=3)
-parser.add_argument("--kinds", nargs="+", default=["uniform"], choices=datasets.CONTAMINATIONS)
-parser.add_argument("--shares", nargs="+", type=float, default=[0, 0.01, 0.05, 0.1, 0.2, 0.3])
+parser.add_argument("--rows", type=int, default=1797)
+parser.add_argument("--seeds", type=int, default=2)
+parser.add_argument("--shares", nargs="+", type=float, default=[0.02, 0.05, 0.1, 0.2])
 parser.add_argument("--output", default="breakdown.png")
 arguments = parser.parse_args()
-warnings.simplefilter("ignore", DisconnectedGraphWarning)
 
-estimators = {
-    "SDE, stiff rods": SDE(n_neighbors=5),
-    "SDE, C = 100": SDE(n_neighbors=5, C=100),
-    "SDE, C = 1": SDE(n_neighbors=5, C=1),
-    "SDE, robust": SDE(n_neighbors=5, robust=True),
-    "Isomap": Isomap(n_neighbors=8),
-    "Isomap after LOF": ScreenedIsomap(),
-}
 records = study.sweep(
-    estimators,
-    partial(datasets.make_swiss_roll, arguments.rows),
-    kinds=arguments.kinds,
+    {
+        "robust LandmarkSDE": LandmarkSDE(robust=True),
+        "LandmarkSDE": LandmarkSDE(),
+        "LocalOutlierFactor": LocalOutlierFactor(),
+        "IsolationForest": IsolationForest(random_state=0),
+    },
+    load_digits().data[: arguments.rows],
+    kinds=["uniform", overlaid],
     shares=arguments.shares,
     seeds=range(arguments.seeds),
     n_jobs=-1,
     verbose=True,
 )
+for run in records:
+    print("{kind:9} {share:4.0%} {estimator:19} F1 {f1:.2f}, AUC {auc:.2f}".format(**run))
 
-
-def median_error(*setting):
-    runs = (r for r in records if (r["estimator"], r["kind"], r["share"]) == setting)
-    return np.median([run["error"] for run in runs])
-
-
-columns = len(arguments.kinds)
-figure, axes = plt.subplots(
-    1, columns, figsize=(3 + 4 * columns, 4), squeeze=False, layout="constrained"
-)
-for ax, kind in zip(axes.flat, arguments.kinds):
-    for name in estimators:
-        errors = [median_error(name, kind, share) for share in arguments.shares]
-        print(f"{kind:13s}{name:18s}", *(f"{error:.3f}" for error in errors))
-        ax.semilogy(100 * np.array(arguments.shares), errors, "o-", label=name)
-    ax.axhline(0.07, color="0.5", linestyle=":")
-    ax.set(title=kind, xlabel="outliers (%)", ylabel="median error on the inliers")
-figure.legend(*ax.get_legend_handles_labels(), loc="outside right center")
+figure, axes = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
+for (verdicts, maps), kind in zip(axes, ("uniform", "overlaid")):
+    plot.breakdown(records, "f1", kind=kind, ax=verdicts)
+    plot.breakdown(records, "neighbor_recall", kind=kind, ax=maps)
 figure.savefig(arguments.output, dpi=80)
 print(f"Saved {arguments.output}")

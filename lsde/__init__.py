@@ -13,7 +13,7 @@ from lsde.io import version_1
 from lsde.io.models import load
 from lsde.sdp.certificate import Certificate, Status
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "SDE",
     "Certificate",

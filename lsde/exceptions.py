@@ -16,7 +16,7 @@ class ProblemTooLargeError(ValueError):
 
 
 class DisconnectedGraphWarning(UserWarning):
-    """The neighbour graph fell into parts, which were joined at their closest points."""
+    """The neighbour graph fell into parts, which were joined by extra rods."""
 
 
 class NonEuclideanWarning(UserWarning):

@@ -17,8 +17,8 @@ EXAMPLES = {
     "02_cluster.py": (["--rows", "30000"], r"true sheet: 0\.00"),
     "03_stream.py": ([], r"6000 rows"),
     "04_breakdown.py": (
-        ["--rows", "800", "--seeds", "1", "--shares", "0.02"],
-        r"SDE, robust +0\.[01]",
+        ["--rows", "600", "--seeds", "1", "--shares", "0.05"],
+        r"uniform +5% robust LandmarkSDE +F1 (0\.[89]|1)",
     ),
     "05_original_experiments.py": (["--rows", "400"], r"SDE +0\.\d+ +(0\.9[89]|1\.0)"),
 }

@@ -28,19 +28,24 @@ class SDE(LazyOutput, Embedder):
     n_components : int or "auto", default=2
         Output columns. "auto" takes the intrinsic dimension.
     n_neighbors : int or "auto", default="auto"
-        "auto" takes the largest k from 4 to 8 that suits the number of points and a budget of
-        operations, and stitches the cracks that chance leaves in the graph.
+        "auto" tries up to three graphs, from narrow to wide, and keeps the one whose map measures
+        best.
     C : float, default=1e6
         Stiffness. 1 / C is about the median strain, and ``np.inf`` is rigid.
     loss : {"squared", "absolute"}, default="squared"
         How a rod's error is punished.
     constraints : {"equality", "inequality"}, default="equality"
         With "inequality" a rod may shrink for free.
+    polish : bool, default=False
+        Fit the kernel into the columns shown, if that measures better. ``embedding_`` is then no
+        longer kernel PCA of K, and the certificate still describes K.
     robust : bool, default=False
         Find outliers and false edges, and keep them out of the solve.
+    contamination : "auto" or float, default="auto"
+        With ``robust=True``, the share of rows to flag, up to 0.5.
     metric : str or callable, default="euclidean"
         A scikit-learn metric, or "precomputed" for unsquared distances. The stored entries of a
-        sparse matrix of distances are exactly the edges.
+        sparse matrix of distances are exactly the edges. "nan_euclidean" takes missing values.
     solver : {"auto", "patch", "dense", "lowrank", "scs"}, default="auto"
         "auto" takes the cheapest of the first three by predicted cost, and another if it falls
         short.
@@ -52,7 +57,7 @@ class SDE(LazyOutput, Embedder):
         "approximate" uses pynndescent, for Euclidean and cosine metrics, in ``fit`` only.
     n_jobs : int or None, default=None
         Threads for the Dask stages. An active ``distributed.Client`` takes them over.
-    random_state : int, RandomState or None, default=None
+    random_state : int, RandomState, Generator or None, default=None
         Seeds sampling and approximate search. None is a fixed seed.
     verbose : bool, default=False
         Show progress bars.
@@ -60,6 +65,11 @@ class SDE(LazyOutput, Embedder):
     Attributes
     ----------
     embedding_ : ndarray of shape (n_samples, n_components)
+    quality_ : Bunch
+        The ``recall`` and ``distortion`` of ``embedding_``, with ``pca_recall`` and
+        ``pca_distortion`` to compare. See ``lsde.metrics``.
+    n_neighbors_ : int
+        The k that was used, or the median degree of a graph that was not made from one.
     eigenvalues_, explained_variance_ratio_ : ndarray
         At least ten leading eigenvalues of K, and their shares of its trace.
     intrinsic_dimension_ : int
@@ -68,6 +78,7 @@ class SDE(LazyOutput, Embedder):
     edge_weights_, edge_strain_ : ndarray of shape (n_edges,)
         The dual weights, and each rod's (x - d) over the local mean of d.
     certificate_ : Certificate
+        How near to optimal K is. It does not say whether the map is good; ``quality_`` does.
     n_iter_ : int
     solver_ : str
     convergence_ : dict

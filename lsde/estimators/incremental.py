@@ -33,21 +33,25 @@ _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 class IncrementalSDE(LazyOutput, Embedder):
     """Semidefinite embedding of a stream, on a map that grows and corrects itself.
 
-    The map rests on a capped set of *anchors*. A row near one changes nothing. A row on new ground
-    becomes an anchor, and only the region of the kernel around it is solved. The whole skeleton is
-    solved again when a set share of it is new, or when new rows join distant parts of the map. Each
-    map is aligned with the last, so its columns span the leading principal axes but need not be
-    those axes. Time per row does not grow with the stream.
+    The map rests on a capped set of *anchors*. Each row bears witness to which anchors are
+    adjacent. A row on new ground becomes an anchor, and only the region around it is solved. The
+    landmarks are solved again when a set share of the anchors is new, or when rows contradict the
+    map, and the better map is kept. Each is aligned with the last, so its columns need not be
+    principal axes. Time per row does not grow with the stream.
 
     Parameters
     ----------
     keep_history : bool, default=True
         Keep every row, so that ``embedding_`` and ``refine`` cover them all. With False only the
         anchors are kept, and memory is bounded.
+    window : int or None, default=None
+        Forget the ground that none of this many latest rows has visited, and keep no older rows.
     n_landmarks : int or "auto", default="auto"
         Landmarks in a whole solve, as in ``LandmarkSDE``.
     max_anchors : int, default=2000
-        The anchors are thinned back to this number whenever new ones take them past it by a fifth.
+        Cells are merged back to this number whenever new ones take them past it by a fifth.
+    polish : bool, default=True
+        As in ``LandmarkSDE``.
 
     The other parameters are those of ``SDE``, except that ``metric`` cannot be "precomputed".
 
@@ -60,7 +64,8 @@ class IncrementalSDE(LazyOutput, Embedder):
     drift_ : float
         The RMS distance that the anchors moved in the last update.
     cover_radius_ : float
-        A row whose ``distance_to_data`` is within this is on known ground.
+        A row whose ``distance_to_data`` is within this adds no anchor. To tell whether a row is
+        unusual, use ``novelty_pvalue``.
     n_samples_seen_, n_solves_ : int
         Rows and whole solves so far.
 

@@ -14,10 +14,11 @@ from lsde.landmarks.fit import fit_landmarks
 class LandmarkSDE(LazyOutput, Embedder):
     """Semidefinite embedding of large data, through an exact solve on landmarks.
 
-    A sample of the rows is thinned to evenly spread *anchors*, and *landmarks* are chosen among
-    those. The landmarks are unfolded exactly, the anchors are refined in patches, and every row is
-    placed from its nearest anchors. Only that last step grows with the data, linearly. X may be a
-    Dask array, which stays in blocks. Up to 500 distinct rows are solved as by ``SDE``.
+    Passes over all rows choose evenly spread *anchors* and show which of them are adjacent.
+    *Landmarks* among those are unfolded exactly, the answer is carried back to the anchors and
+    polished, and every row is placed from its nearest anchors. Time grows linearly with the rows.
+    X may be a Dask array or data frame, which stays in blocks. Up to 500 distinct rows are solved
+    as by ``SDE``.
 
     Parameters
     ----------
@@ -28,12 +29,15 @@ class LandmarkSDE(LazyOutput, Embedder):
         "skeleton" joins the landmarks whose cells touch. "factorized" is the classic K = Q L Q'
         (Weinberger, Packer and Saul, 2005), always solved by SCS. Its rods resist shrinking
         with a stiffness of at most 10, as so few landmarks cannot meet every length.
-    max_anchors : int, default=4000
-        More anchors resolve finer folds. At least four are kept for each landmark asked for.
+    max_anchors : int or "auto", default="auto"
+        "auto" adds anchors until they resolve the data's folds. An integer is a cap, raised to four
+        for each landmark asked for.
     refine_patches : bool, default=True
-        Whether to refine the anchors.
+        Whether to restore the anchors' edge lengths at each level. False also turns ``polish`` off.
     n_neighbors : int or "auto", default="auto"
-        Neighbours in the anchors' graph.
+        An integer ties each anchor to that many nearest, besides the edges that the rows bear out.
+    polish : bool, default=True
+        Press a kernel of many dimensions into the columns shown, if that measures better.
 
     The other parameters are those of ``SDE``.
 
@@ -44,7 +48,7 @@ class LandmarkSDE(LazyOutput, Embedder):
     distortion_ : float
         The edge distortion of ``embedding_`` on the sample's 10-nearest-neighbour graph.
     refinement_ : Refinement or None
-        The anchors' edge distortion before and after patch refinement.
+        The anchors' edge distortion before and after refinement.
 
     The other attributes are those of ``SDE``. The certificate, spectrum and edges describe the
     solve on the landmarks, as ``certificate_.scope`` says.

@@ -21,7 +21,7 @@ _BLOCK_ENTRIES = 4_000_000
 
 @dataclass(frozen=True)
 class Refinement:
-    """What patch refinement did.
+    """What the refinement of the anchors did.
 
     Attributes
     ----------

@@ -1,1 +1,1 @@
-"""From rows to rods: neighbours, edges, thinning, landmarks and outlier screening."""
+"""From rows to rods: points under a metric, their neighbours, edges and parts."""
