@@ -1,7 +1,7 @@
 """Kernel PCA of a learned kernel, without forming it."""
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, aslinearoperator
+from scipy.sparse.linalg import LinearOperator
 from sklearn.exceptions import ConvergenceWarning
 
 from lsde.arrays import Array
@@ -15,18 +15,11 @@ _NEGLIGIBLE = 1e-12  # eigenvalues below this share of the largest are rounding
 
 
 def principal_coordinates(
-    solution: Solution, count: int, rows: Array | None = None, accuracy: float = 1e-10
+    solution: Solution, count: int, accuracy: float = 1e-10
 ) -> tuple[Array, Array]:
-    """The ``count`` leading eigenvalues and coordinates, padded with zeros past the rank.
-
-    With ``rows``, those points are centred and decomposed by themselves.
-    """
+    """The ``count`` leading eigenvalues and coordinates, padded with zeros past the rank."""
     root = solution.kernel.root()
     with serial_blas():
-        if rows is not None:
-            chosen = np.zeros((root.shape[0], len(rows)))
-            chosen[rows] = np.eye(len(rows)) - 1 / len(rows)
-            root = aslinearoperator(chosen.T) @ root
         values, vectors = leading_eigenpairs(root, count, accuracy)
     values = np.where(values > _NEGLIGIBLE * values[0], values * solution.unit, 0)
     missing = count - len(values)

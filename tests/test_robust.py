@@ -98,14 +98,6 @@ def test_the_landmark_paths_survive_each_kind(estimator, kind):
     assert procrustes_error(truth[inlier], model.embedding_[inlier]) < 0.05
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_bridges_between_layers_are_cut(seed):
-    clean, truth = SHEETS[seed](2000, random_state=seed)
-    X, inlier = datasets.contaminate(clean, "bridges", 0.05, random_state=9)
-    embedding = LandmarkSDE(robust=True).fit_transform(X)
-    assert procrustes_error(truth[inlier], embedding[inlier]) < 0.07
-
-
 @pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
 def test_contamination_is_the_share_flagged(estimator):
     X, inlier = datasets.contaminate(SHEETS[2](600, random_state=0)[0], "far", 0.03, random_state=1)

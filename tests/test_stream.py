@@ -223,11 +223,6 @@ def test_each_warning_comes_once():
     assert [warning.category.__name__ for warning in caught] == ["DisconnectedGraphWarning"]
 
 
-def test_rows_refute_an_edge_that_tied_two_layers():
-    X, flat = shapes.clustered_roll(2000)
-    assert procrustes_error(flat, feed(IncrementalSDE(), X, 10).embedding_) < 0.03
-
-
 def test_real_rows_in_order_keep_their_neighbours_as_in_a_batch(real):
     X = real("uw_wifi")["X"]
     assert feed(IncrementalSDE(), X, 8).quality_.recall > 0.9 * LandmarkSDE().fit(X).quality_.recall

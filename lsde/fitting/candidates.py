@@ -7,7 +7,7 @@ import numpy as np
 
 from lsde.arrays import Array
 from lsde.fitting.settings import Settings
-from lsde.graph.cracks import stitches, without_shortcuts
+from lsde.graph.cracks import stitches
 from lsde.graph.edges import Graph, clique_pairs, connected_graph
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
@@ -54,10 +54,9 @@ class Candidates:
         # On few points, wide cliques lock the curvature in. On many, they only cost more.
         middling = _FEW <= n < _MANY
         firm = NARROW + 1 + middling
-        safe = without_shortcuts(points, near.first(firm), clique_pairs(near.first(NARROW)))
 
         def stitched(k: int) -> Candidate:
-            pairs = clique_pairs(safe.first(k))
+            pairs = clique_pairs(near.first(k))
             return self._with_copies(np.vstack([pairs, stitches(points, near, pairs)]), k)
 
         yield stitched(firm)

@@ -64,7 +64,7 @@ class Plan:
         """The shown columns. Interior-point solves are finished: stopping saves too little."""
         costly = self.solver.name == "lowrank" or (self.solver.wide and self.solver.effort > _CHEAP)
         solution = self._rough_solution() if costly else self.solution
-        return principal_coordinates(solution, self.settings.n_components or 3, None, 1e-4)[1]
+        return principal_coordinates(solution, self.settings.n_components or 3, 1e-4)[1]
 
     def _rough_solution(self) -> Solution:
         """The low-rank solver's map settles long before its proof."""

@@ -8,7 +8,6 @@ from sklearn.exceptions import ConvergenceWarning
 from lsde import limits
 from lsde.arrays import Array
 from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, warn
-from lsde.fitting.alignment import lay_parts_on
 from lsde.fitting.plan import SOFTENED_C, Plan
 from lsde.fitting.settings import Settings
 from lsde.graph.flat import flat_coordinates
@@ -45,20 +44,6 @@ class Unfolding:
 
     def width(self, settings: Settings) -> int:
         return settings.n_components or max(1, intrinsic_dimension(self.ratios))
-
-    def parts_face_on(self, parts: Array) -> Array:
-        """The coordinates, with each separate part turned so that its widest axes lead.
-
-        Parts hang on single rods, so each opens out in dimensions of its own.
-        """
-        coordinates = self.coordinates.copy()
-        for part in np.flatnonzero(np.bincount(parts) > 2) if parts.any() else ():
-            rows = np.flatnonzero(parts == part)
-            own = principal_coordinates(self.solution, coordinates.shape[1], rows)[1]
-            own[:, :2] = lay_parts_on(own[:, :2], 0 * rows, coordinates[rows, :2])
-            own[:, 2:] += coordinates[rows, 2:].mean(axis=0)
-            coordinates[rows] = own
-        return coordinates
 
     def covering(self, scope: str) -> "Unfolding":
         certificate = replace(self.solution.certificate, scope=scope)

@@ -1,14 +1,13 @@
-"""Choose evenly spread, central points among some that are in memory."""
+"""Choose evenly spread points among some that are in memory."""
 
 import numpy as np
 
-from lsde.arrays import Array, offsets
+from lsde.arrays import Array
 from lsde.graph.points import Points
 
 _EVEN = 0.6  # in one round, no offer is taken that is nearer than this share of the farthest
 _COPY = 0.15  # of the usual spacing of the chosen points; spreading ends when only these are left
 _TO_TELL = 100
-_JURY = 12  # members of a cell that stand for its mean
 
 
 def nearest_of(
@@ -62,26 +61,3 @@ def _apart(offers: Points, depths: Array) -> Array:
     near, distances = offers.nearest(offers.rows, min(8, len(offers)))
     earlier = near < np.arange(len(offers))[:, None]
     return (earlier & (distances < 0.8 * depths[:, None])).sum(axis=1) == 0
-
-
-def recentre(points: Points, chosen: Array) -> Array:
-    """Move each chosen point to the middle of its cell. The farthest rows are the noisiest."""
-    cell, depth = nearest_of(points, chosen)
-    sizes = np.bincount(cell, minlength=len(chosen))
-    members = np.lexsort((depth, cell))
-    movable = members[sizes[cell[members]] > 2]
-    if not len(movable):
-        return chosen
-    # Evenly spaced ranks pick a jury that does not depend on the order of the rows.
-    size = sizes[cell[movable], None]
-    seats = np.arange(_JURY)
-    ranks = seats * np.maximum(size, _JURY) // _JURY
-    seated = ranks < size
-    jury = members[offsets(sizes)[cell[movable], None] + np.where(seated, ranks, 0)]
-    squared = np.zeros(jury.shape)
-    squared[seated] = points.between(np.repeat(movable, seated.sum(axis=1)), jury[seated]) ** 2
-    movable = movable[np.lexsort((squared.sum(axis=1), cell[movable]))]
-    cells, firsts = np.unique(cell[movable], return_index=True)
-    moved = chosen.copy()
-    moved[cells] = movable[firsts]
-    return moved

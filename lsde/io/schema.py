@@ -24,7 +24,7 @@ STATES = {
     "stream": (
         "stream.state:Stream",
         "map memory novelty seen radius history recent settled pending pieces added torn solves "
-        "winding drift warned",
+        "drift warned",
     ),
     "memory": ("stream.memory:Memory", "census visited nearest distances"),
     "census": ("landmarks.census:Census", "population closest pairs witnesses approach offered"),

@@ -72,7 +72,7 @@ def _stream(fields: Fields) -> Fields:
     memory: Fields = {"census": record("census", census), "visited": np.full(n, fields["seen"] - 1)}
     memory |= {"nearest": np.zeros((0, 3), np.intp), "distances": np.zeros((0, 3))}
     state: Fields = {"novelty": None, "settled": np.ones(n, bool), "pending": 0, "warned": []}
-    return {"memory": record("memory", memory), "winding": np.inf, **state}
+    return {"memory": record("memory", memory), **state}
 
 
 def _random_state(fields: Fields) -> Fields:

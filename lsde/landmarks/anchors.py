@@ -11,10 +11,12 @@ from lsde.fitting.settings import Settings
 from lsde.graph.edges import Graph, within_hops
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Metric, Points
-from lsde.graph.spreading import nearest_of, recentre, spread
+from lsde.graph.spreading import nearest_of, spread
 from lsde.landmarks.census import take_census
 from lsde.landmarks.witness import Testimony, anchor_graph, unresolved_cells, weigh_testimony
+from lsde.outliers.false_edges import inspect_edges, true_neighbors
 from lsde.outliers.screen import CONFIDENT
+from lsde.outliers.verdict import FEW
 
 FEWEST_ANCHORS = 1000  # unless there are fewer rows
 _FIRST_ANCHORS = 2500  # at most; more are added only where they are needed
@@ -45,7 +47,7 @@ def choose_anchors(
     chosen = spread(pool, seed, np.arange(len(pool)), _first_count(X.shape[0], settings))
     cover = max(2 * nearest_of(pool, chosen)[1].max(), np.median(sample.neighbors.reach()) / 1000)
     for passes in range(1, _MOST_PASSES + 1):
-        chosen = np.sort(recentre(pool, recentre(pool, chosen)))
+        chosen = np.sort(chosen)
         anchors = pool.take(chosen)
         census, draw = take_census(X, counted, anchors, cover, settings.workers)
         testimony = weigh_testimony(anchors, census)
@@ -68,6 +70,9 @@ def choose_anchors(
             pool, np.searchsorted(rows, before), np.searchsorted(rows, np.sort(drawn)), count
         )
     near = settings.exact_search.neighbors(anchors, max(NEIGHBORS, settings.n_neighbors or 0))
+    if sample.screen is not None and len(anchors) > FEW:
+        edges = inspect_edges(anchors, sample.screen.dimension, settings.workers)
+        near = true_neighbors(edges, near.indices.shape[1], settings.workers)
     graph = anchor_graph(anchors, testimony, settings.n_neighbors, near)
     return Anchors(anchors, rows[chosen], graph)
 

@@ -124,7 +124,7 @@ def _carry_down(
 ) -> tuple[Array, Refinement | None]:
     """Each level is a prefix of the order. It is placed from the one above, and then refined."""
     (unfolding, order), level = skeleton, cell_graph(points, graph, skeleton.solved)
-    coordinates, refinement = unfolding.parts_face_on(level.parts), None
+    coordinates, refinement = unfolding.coordinates, None
     while True:
         if settings.refine_patches and worth_refining(unfolding):
             members = points.take(order[: level.n])

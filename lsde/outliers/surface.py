@@ -23,6 +23,8 @@ _FLATTEST = 0.7  # share of those that are
 _MOST_PASSES = 6
 _SETTLED = 0.005  # share of the points that a last pass may add
 _DISOWNED = 0.2  # share of a point's neighbours whose planes it may leave
+_CREASED = 1  # false edges; a point with more lies on a crease
+_RIM = 3  # points; so small a piece belongs to the one beside it
 _SCRAP = 0.02  # share of the points below which a separate piece is suspect
 
 
@@ -75,9 +77,16 @@ def grow_surface(points: Points, seeds: Array, dimension: int, workers: Workers)
 
 
 def _pruned(points: Points, members: Array, dimension: int, workers: Workers) -> Array:
-    """Without those whom their neighbours' planes disown, and the scraps that this cuts off."""
+    """Without those whom their neighbours' planes disown, and without scraps.
+
+    Pieces end at creases, or a wall of chains between two layers would count as part of both.
+    """
     edges = inspect_edges(points.take(members), dimension, workers)
     owned, pairs = edges.disowned_share <= _DISOWNED, edges.true.pairs()[0]
-    labels = label_components(len(members), pairs[owned[pairs].all(axis=1)])
-    kept = np.bincount(labels)[labels] > max(NEIGHBORS, _SCRAP * len(members))
+    pairs = pairs[owned[pairs].all(axis=1)]
+    smooth = (edges.leaves | edges.disowned).sum(axis=1) <= _CREASED
+    labels = label_components(len(members), pairs[smooth[pairs].all(axis=1)])
+    sizes = np.bincount(labels)[labels]
+    kept = sizes > max(NEIGHBORS, _SCRAP * len(members))
+    kept[pairs[kept[pairs[:, 1]] & (sizes[pairs[:, 0]] <= _RIM), 0]] = True
     return members[kept] if kept.any() else members

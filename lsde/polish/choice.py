@@ -25,7 +25,7 @@ def polish_solved(
     points, unfolding = fitted.extension.points, fitted.unfolding
     if graph.n <= NEAREST + 1:  # all are each other's neighbours
         return fitted
-    kernel = unfolding.parts_face_on(graph.parts)
+    kernel = unfolding.coordinates
     if settings.robust:  # its neighbours lack the edges that the screen cut
         near = settings.search.neighbors(points, NEAREST)
     if worth_refining(unfolding):

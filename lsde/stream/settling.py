@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csgraph
 
-from lsde.arrays import Array, squared_norms
+from lsde.arrays import Array, adjacency
 from lsde.exact import map_exactly
 from lsde.exceptions import held_back, warn
 from lsde.extension import Extension
@@ -13,8 +14,8 @@ from lsde.fitting.result import FittedMap
 from lsde.fitting.sample import prepare_sample
 from lsde.fitting.settings import Settings
 from lsde.fitting.trials import MARGIN
-from lsde.graph.cells import cells_of
-from lsde.graph.edges import Graph
+from lsde.graph.cells import cell_graph
+from lsde.graph.edges import Graph, within_three_hops
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.landmarks.anchors import Anchors, warn_of_folds
@@ -34,7 +35,7 @@ from lsde.stream.state import Stream
 OVERFLOW = 1.2  # anchors are merged back to their cap once they pass it by this factor
 _STALE_SMALL, _STALE = 0.1, 0.35  # share of new anchors that calls for a whole solve
 _STALE_TORN = 0.05  # the same after a tear, if a tear also caused the last one
-_LOOSENED = 1.2
+_DETOUR = 3  # a rod with no path this many times its length has lost its support
 _LANDMARKS = 250  # fewer than a batch fit takes, which keeps the pauses short
 _AGREED = 0.03  # Procrustes error up to which a solve confirms the grown map
 
@@ -86,8 +87,7 @@ def settle(stream: Stream, settings: Settings) -> Stream:
     stale = added > graph.n * (_STALE if graph.n > EXACT_UP_TO else _STALE_SMALL)
     # Data that no map fits would otherwise be solved again for every batch.
     tolerated = stream.torn and added < _STALE_TORN * graph.n
-    if grown is not None and not torn:
-        torn = _winding(grown, graph) > _LOOSENED * stream.winding
+    torn = torn or (grown is not None and not stale and _has_refuted_rod(old, graph))
     if grown is not None and not stale and (tolerated or not (torn or pieces != stream.pieces)):
         return replace(with_map(stream, grown, linked), added=added, pieces=pieces)
     with held_back() as warnings:
@@ -98,16 +98,26 @@ def settle(stream: Stream, settings: Settings) -> Stream:
         solved, warnings = grown, []
     for warning in warnings:
         warn(*warning)
-    stream = replace(stream, solves=stream.solves + 1, winding=_winding(solved, graph))
+    stream = replace(stream, solves=stream.solves + 1)
     return replace(with_map(stream, solved, linked), added=0, pieces=pieces, torn=not stale)
 
 
-def _winding(fitted: FittedMap, graph: Graph) -> float:
-    """Paths over straight lines on the map. It jumps when rows refute an edge that held a fold."""
-    coordinates = fitted.extension.coordinates if fitted.unpressed is None else fitted.unpressed
-    end = squared_norms(coordinates - coordinates.mean(axis=0)).argmax()
-    straight = np.linalg.norm(coordinates - coordinates[end], axis=1).sum()
-    return float(cells_of(graph, np.array([end]))[1].sum() / straight) if straight else 1.0
+def _has_refuted_rod(fitted: FittedMap, graph: Graph) -> bool:
+    """Whether the last solve tied two places that later rows have shown to be far apart."""
+    unfolding, points = fitted.unfolding, fitted.extension.points
+    _, solved, anchors = np.intersect1d(unfolding.rows, fitted.rows, return_indices=True)
+    rods = unfolding.edges[np.isin(unfolding.edges, solved).all(axis=1)]
+    if not len(rods):
+        return False
+    place = np.zeros(len(unfolding.rows), np.intp)
+    place[solved] = np.arange(len(solved))
+    cells, rods = cell_graph(points, graph, anchors).inner(), place[rods]
+    rods = rods[~within_three_hops(cells.n, cells.edges, rods)][:100]
+    paths = csgraph.dijkstra(adjacency(cells.n, cells.edges, cells.distances), indices=rods[:, 0])
+    detours = paths[np.arange(len(rods)), rods[:, 1]]
+    return bool(
+        (np.isfinite(detours) & (detours > _DETOUR * points.between(*anchors[rods].T))).any()
+    )
 
 
 def solve_anchors(

@@ -27,7 +27,6 @@ class Stream:
     pieces: int = 1  # separate parts of the anchors' graph
     added: int = 0  # anchors since the last whole solve
     torn: bool = False  # whether a tear caused that solve
-    winding: float = np.inf  # of the graph on the map, after that solve
     solves: int = 0
     drift: float = 0.0
     warned: tuple[str, ...] = ()
