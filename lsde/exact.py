@@ -73,10 +73,10 @@ def _refuse_early(X: Rows, metric: Metric, settings: Settings) -> None:
         operations = solver.operations * solver.iterations
         if not solver.allowed or (
             solver.wide
-            and (4.0 * n**2 > limits.MEMORY_BYTES or operations * growth > limits.OPERATIONS)
+            and (8.0 * n**2 > limits.MEMORY_BYTES or operations * growth > limits.OPERATIONS)
         ):
             raise ProblemTooLargeError(
                 f"Judged by the first {_PROBE_ROWS:,} rows, an exact solve on all {n:,} is "
-                f"predicted to need over {4e-9 * n**2:,.1f} GB of memory or "
+                f"predicted to need over {8e-9 * n**2:,.1f} GB of memory or "
                 f"{operations * growth:.1e} operations, which is past lsde.limits. Use LandmarkSDE."
             )

@@ -58,6 +58,7 @@ def test_tasks_really_run_side_by_side():
 
 
 @every_mode
+@pytest.mark.slow
 def test_unknown_sizes_empty_chunks_and_column_chunks(make):
     rows = roll(300)[np.argsort(roll(300)[:, 0])]
     lazy = da.from_array(rows, (40, 2))
@@ -195,7 +196,20 @@ def test_threads_change_no_stream():
         )
 
 
-def test_approximate_search_keeps_the_contract():
+STAND_IN = """
+import numpy
+class NNDescent:
+    def __init__(self, rows, n_neighbors, random_state, n_jobs):
+        table = numpy.linalg.norm(rows[:, None] - rows, axis=2)
+        self.neighbor_graph = table.argsort()[:, :n_neighbors], numpy.sort(table)[:, :n_neighbors]
+"""
+
+
+@pytest.mark.parametrize("real_one", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_approximate_search_keeps_the_contract(real_one, tmp_path, monkeypatch):
+    if not real_one:  # which takes minutes to compile
+        (tmp_path / "pynndescent.py").write_text(STAND_IN)
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     exact, model = (MODES["incremental"](neighbor_search=how) for how in ("exact", "approximate"))
     exact, model = (m.fit(roll(200)).partial_fit(roll(3, seed=2)) for m in (exact, model))
     restored = pickle.loads(pickle.dumps(model))

@@ -22,9 +22,14 @@ EXAMPLES = {
     ),
     "05_original_experiments.py": (["--rows", "400"], r"SDE +0\.\d+ +(0\.9[89]|1\.0)"),
 }
+SLOW = {*list(EXAMPLES)[1:], "kernels.md", "large-data.md", "outliers.md", "streams.md"}
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def cases(paths):
+    return [pytest.param(p, id=p.name, marks=[pytest.mark.slow] * (p.name in SLOW)) for p in paths]
+
+
+@pytest.mark.parametrize("script", cases(sorted((ROOT / "examples").glob("*.py"))))
 def test_examples(script, tmp_path):
     arguments, expected = EXAMPLES[script.name]
     output = run_python(script, *arguments, cwd=tmp_path)
@@ -32,14 +37,13 @@ def test_examples(script, tmp_path):
     assert all((tmp_path / name).stat().st_size for name in re.findall(r"Saved (\S+)", output))
 
 
+@pytest.mark.slow
 def test_the_stream_example_on_motion_capture(data_folder, tmp_path):
     script = ROOT / "examples" / "03_stream.py"
     assert "4579 rows" in run_python(script, data_folder / "cmu_mocap86.npz", cwd=tmp_path)
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", cases(p for p in PAGES if "```python" in p.read_text()))
 def test_the_code_on_each_page(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     (tmp_path / "page.py").write_text("\n".join(blocks))

@@ -10,6 +10,7 @@ from lsde.graph.points import EuclideanPoints
 from lsde.landmarks.witness import weigh_testimony
 from lsde.metrics import procrustes_error
 
+pytestmark = pytest.mark.slow
 NO_PAIRS = np.zeros((0, 2), np.intp)
 ROUGH_FIT = LandmarkSDE(n_landmarks=60, refine_patches=False)
 

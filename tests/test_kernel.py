@@ -58,6 +58,7 @@ def test_the_learned_kernel_separates_layers_that_a_wide_gaussian_cannot():
     assert min(accuracy(0.5), accuracy(1)) > 0.9 > 0.82 > accuracy(0)
 
 
+@pytest.mark.slow
 def test_grid_search_with_an_svm_prefers_the_learned_kernel():
     rows, truth = datasets.make_swiss_roll(1000, random_state=0)
     pipeline = make_pipeline(SDEKernel(base_kernel="linear", mix="sum"), SVC(kernel="precomputed"))

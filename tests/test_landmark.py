@@ -42,6 +42,7 @@ def test_small_input_is_solved_exactly():
 
 
 @pytest.mark.parametrize("end", [50, 53, 56])
+@pytest.mark.slow
 def test_loose_flaps_lie_flat(end):
     X, truth = datasets.make_swiss_roll(9000, hole=True, n_noise_features=20, random_state=end)
     cut = truth[:, 0] < end
@@ -93,6 +94,7 @@ def test_the_factorised_method_unfolds(constraints):
     ],
     ids=[*MODES, "factorized"],
 )
+@pytest.mark.slow
 def test_stiffness_loss_and_constraints_act(make):
     X = datasets.make_s_curve(150, n_noise_features=3, noise=0.5, random_state=0)[0]
     stiff, soft, absolute, loose = (
@@ -190,6 +192,7 @@ def test_anchors_are_added_until_the_folds_are_resolved_and_a_cap_warns():
         assert len(LandmarkSDE(max_anchors=600, n_landmarks=60).fit(X).anchor_indices_) == 600
 
 
+@pytest.mark.slow
 def test_ground_that_the_sample_misses_gets_anchors():
     crowd = np.random.default_rng(0).random((200_000, 2))
     spur = np.linspace([1, 0.5], [3, 0.5], 40)

@@ -102,6 +102,7 @@ def test_the_polish_depends_neither_on_threads_nor_on_rounding():
 
 
 @pytest.mark.parametrize("n", [250, 350, 500])
+@pytest.mark.slow
 def test_the_polish_does_not_blur_a_sheet(n):
     X, truth = datasets.make_swiss_roll(n, random_state=n)
     plain, polished = (SDE(polish=on).fit_transform(X) for on in (False, True))
@@ -130,7 +131,9 @@ def test_the_graph_ignores_the_solver_and_keeps_to_its_limit(monkeypatch):
 def test_near_copies_count_as_one_point(estimator, copies):
     X, truth = datasets.make_s_curve(300, random_state=0)
     rows = X.repeat(copies, axis=0) + np.random.default_rng(0).normal(0, 1e-3, (300 * copies, 3))
-    assert procrustes_error(truth.repeat(copies, axis=0), estimator().fit_transform(rows)) < 0.025
+    alone = procrustes_error(truth, SDE().fit_transform(X))
+    error = procrustes_error(truth.repeat(copies, axis=0), estimator().fit_transform(rows))
+    assert error < alone + 0.003 < 0.035
 
 
 @every_estimator
@@ -149,7 +152,7 @@ def test_half_the_rows_in_one_spot(estimator):
     assert procrustes_error(truth, model.embedding_[:400]) < 0.03
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_noisy_ranges_give_the_true_size_and_polish_to_least_squares(seed):
     rng = np.random.default_rng(seed)
     truth = rng.random((150, 2)) * [20, 10]

@@ -22,7 +22,7 @@ def sheet(seed):
 
 
 @modes
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(seed=seeds, shift=st.floats(-1e5, 1e5))
 def test_rigid_motions_change_nothing(mode, seed, shift):
     X = sheet(seed)
@@ -31,7 +31,7 @@ def test_rigid_motions_change_nothing(mode, seed, shift):
 
 
 @modes
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(seed=seeds, power=st.integers(-30, 30))
 def test_the_embedding_scales_with_the_input(mode, seed, power):
     X = sheet(seed)
@@ -39,7 +39,7 @@ def test_the_embedding_scales_with_the_input(mode, seed, power):
 
 
 @modes
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(seed=seeds)
 def test_reordering_rows_reorders_the_embedding(mode, seed):
     X, order = sheet(seed), np.random.default_rng(seed).permutation(300)

@@ -32,6 +32,7 @@ def test_digits_go_to_the_low_rank_solver(real):
 
 
 @pytest.mark.parametrize("name", ["cmu_mocap86", "mammoth10k"])
+@pytest.mark.slow
 def test_thousands_of_points_are_certified(real, name):
     assert 0 <= SDE(n_neighbors=4).fit(real(name)["X"]).certificate_.gap <= 1e-4
 
@@ -61,6 +62,7 @@ def test_the_mixed_kernel_helps_with_few_labels(real):
 
 @pytest.mark.parametrize("robust", [False, True])
 @pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
+@pytest.mark.slow
 def test_the_teapots_stay_a_circle(real, estimator, robust):
     teapots = real("teapots100")
     angle = np.radians(teapots["angle"])

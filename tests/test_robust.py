@@ -13,6 +13,7 @@ SHEETS = datasets.make_swiss_roll, datasets.make_serpentine, datasets.make_s_cur
 
 @pytest.mark.parametrize("make", SHEETS)
 @pytest.mark.parametrize("share", [0, 0.1])
+@pytest.mark.slow
 def test_a_cluttered_sheet_unfolds(make, share):
     clean, truth = make(1500, n_noise_features=SHEETS.index(make) * 10, random_state=5)
     X, inlier = datasets.contaminate(clean, "uniform", share, random_state=6)
@@ -47,6 +48,7 @@ def test_the_dimension_need_not_be_known(dimension):
 
 
 @pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.slow
 def test_outliers_do_not_become_landmarks(streamed):
     clean, truth = datasets.make_swiss_roll(12_000, n_noise_features=20, random_state=0)
     X, inlier = datasets.contaminate(clean, random_state=1)
@@ -130,6 +132,7 @@ def test_clean_digits_are_kept_and_noise_among_them_is_flagged(estimator):
 
 
 @pytest.mark.parametrize("name", ["coil20", "cmu_mocap86"])
+@pytest.mark.slow
 def test_rough_and_sparse_regions_of_real_data_are_kept(real, name):
     model = LandmarkSDE(robust=True, n_landmarks=60, polish=False).fit(real(name)["X"])
     assert model.inlier_mask_.mean() > 0.95

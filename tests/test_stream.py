@@ -28,6 +28,7 @@ def feed(model, X, batches):
 
 
 @pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.slow
 def test_the_map_grows_in_a_stable_frame(ordered):
     X, truth = sheet(20_000, ordered, hole=True, n_noise_features=20)
     model = IncrementalSDE().partial_fit(X[:2000])
@@ -46,6 +47,7 @@ def test_the_map_grows_in_a_stable_frame(ordered):
 
 
 @pytest.mark.parametrize("batches", [8, [1, 2, 3, 5, 20, 21, 100, 300]])
+@pytest.mark.slow
 def test_small_batches_approach_the_batch_fit(batches):
     model = feed(IncrementalSDE(), roll(400), batches)
     assert procrustes_error(SDE().fit_transform(roll(400)), model.embedding_) < 0.05
@@ -72,6 +74,7 @@ def test_known_ground_changes_nothing():
 
 
 @pytest.mark.parametrize("gap", [3, 25])
+@pytest.mark.slow
 def test_separate_pieces_are_joined_by_later_rows(gap):
     X, truth = sheet(8000)
     side = np.digitize(truth[:, 0], [40, 40 + gap])
@@ -82,6 +85,7 @@ def test_separate_pieces_are_joined_by_later_rows(gap):
     assert procrustes_error(truth[order], model.embedding_) < 0.02
 
 
+@pytest.mark.slow
 def test_a_loop_closes():
     X, circle = datasets.make_trefoil(900, random_state=0)
     assert procrustes_error(circle, feed(IncrementalSDE(), X, 30).embedding_) < 0.05
@@ -104,6 +108,7 @@ def test_refine_matches_the_exact_solve(k):
     assert model.partial_fit(X[:20] + 0.3).embedding_.shape == (620, 2)
 
 
+@pytest.mark.slow
 def test_refine_uses_landmarks_past_its_budget():
     model = IncrementalSDE().fit(roll(25_000)).refine()
     assert model.certificate_.scope == "landmarks"
@@ -111,6 +116,7 @@ def test_refine_uses_landmarks_past_its_budget():
 
 
 @pytest.mark.parametrize("robust", [False, True])
+@pytest.mark.slow
 def test_without_history_the_state_stays_bounded(robust):
     X, truth = sheet(40_000)
     model = feed(IncrementalSDE(keep_history=False, max_anchors=1000, robust=robust), X[:8000], 4)
@@ -215,6 +221,7 @@ def test_a_window_keeps_ground_that_is_visited_again():
     assert model.anchor_indices_.min() < 1000
 
 
+@pytest.mark.slow
 def test_each_warning_comes_once():
     X = np.vstack([roll(150, seed) + 100 * (seed % 3) for seed in range(9)])
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -223,6 +230,7 @@ def test_each_warning_comes_once():
     assert [warning.category.__name__ for warning in caught] == ["DisconnectedGraphWarning"]
 
 
+@pytest.mark.slow
 def test_real_rows_in_order_keep_their_neighbours_as_in_a_batch(real):
     X = real("uw_wifi")["X"]
     assert feed(IncrementalSDE(), X, 8).quality_.recall > 0.9 * LandmarkSDE().fit(X).quality_.recall

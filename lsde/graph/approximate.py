@@ -16,7 +16,9 @@ from scipy import sparse
 from lsde.arrays import Array, Rows
 
 _SEARCH = """
-import sys, joblib, numba
+import os, sys
+os.environ.pop("NUMBA_DISABLE_JIT", None)  # pynndescent cannot run without
+import joblib, numba
 folder = sys.argv[1]
 try:
     from pynndescent import NNDescent

@@ -40,7 +40,7 @@ class LowRankSolver(Solver):
         # A round is long enough for the factorisations that end it to be a small part.
         self._round = int(3 + factor / descent)
         self.operations = descent + factor / self._round
-        self.bytes = 4.0 * n * (n + 2048) + 100.0 * n * rank + 200.0 * len(edges)
+        self.bytes = 8.0 * n**2 + 100.0 * n * rank + 200.0 * len(edges)
         # News crosses one edge a step, so the iterations grow with the graph's diameter.
         graph = adjacency(n, edges, np.ones(len(edges)))
         diameter = csgraph.dijkstra(
