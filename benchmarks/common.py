@@ -69,6 +69,12 @@ def peak_megabytes(pid="self"):
     return int(found[1]) / 1000 if found else 0
 
 
+def forget_peak():
+    """Let the peak start again from the memory now in use, and return that."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak_megabytes()
+
+
 def isolated(function, *arguments):
     """Call in a fresh process, whose peak memory is then its own."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:

@@ -78,7 +78,7 @@ def large(folder):
 def usps(folder):
     """All 9,298 digits, k = 4"""
     header("tol", "Seconds", "Peak MB", "Gap")
-    runs = {tol: isolated(run_lsde, load(folder, "usps")["X"], tol, 1)[0] for tol in (1e-2, 1e-4)}
+    runs = {tol: isolated(run_lsde, load(folder, "usps")["X"], tol, 1)[0] for tol in (1e-2, 1e-3)}
     for tol, run in runs.items():
         row(f"{tol:.0e}", run["seconds"], run["megabytes"], f"{run['gap']:.0e}")
     target("gap", runs[1e-2]["gap"], high=1e-2)

@@ -1,7 +1,6 @@
 """LandmarkSDE on awkward shapes, beside UMAP, and on a cluster."""
 
 import tempfile
-import tracemalloc
 from collections import Counter
 from contextlib import contextmanager
 from functools import partial
@@ -11,7 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 import shapes
-from common import header, isolated, main, peak_megabytes, row, target, timed
+from common import forget_peak, header, isolated, main, peak_megabytes, row, target, timed
 
 from lsde import LandmarkSDE, datasets
 from lsde.metrics import procrustes_error
@@ -109,7 +108,7 @@ def fit_wide(name):
     rng, (X, truth) = np.random.default_rng(0), shapes.roll(200_000)
     X = (X @ np.linalg.qr(rng.normal(size=(784, 3)))[0].T).astype(np.float32)
     X += 0.01 * rng.standard_normal(X.shape, np.float32)
-    Path("/proc/self/clear_refs").write_text("5")  # forget the peak of making the data
+    forget_peak()
     seconds, embedding = timed(model.fit_transform, X)
     return seconds, peak_megabytes(), procrustes_error(truth, embedding)
 
@@ -156,21 +155,18 @@ def cluster(folder):
                 LandmarkSDE().fit(da.concatenate(blocks[:4]))
                 for size in sizes:
                     X = da.concatenate(blocks[:size])
+                    before = forget_peak()
                     with time_in_tasks() as spent:
                         seconds[size, count], model = timed(LandmarkSDE().fit, X)
+                    growth = peak_megabytes() - before
                     error = procrustes_error(np.vstack(truths[:size]), model.embedding_)
                     serial = seconds[size, count] - spent.total()
                     row(f"{len(X):,}", count, seconds[size, count], serial, error)
-                if count == 2:
-                    tracemalloc.start()
-                    LandmarkSDE().fit(X)
-                    peak = tracemalloc.get_traced_memory()[1]
-                    tracemalloc.stop()
     print("\nSeconds in tasks:", {stage: round(value, 1) for stage, value in spent.items()})
     target("error", error, high=0.004)
     target("time over that of a million rows", seconds[100, 2] / seconds[10, 2], high=12)
     target("speed-up from the second worker", seconds[100, 1] / seconds[100, 2], low=1.6)
-    target("client's peak allocation, MB", peak / 1e6, high=X.nbytes / 4e6)
+    target("growth of the client's memory, MB", growth, high=X.nbytes / 4e6)
 
 
 def chunks(folder):

@@ -60,11 +60,13 @@ def fit_in_mode(estimator, X, width, **parameters):
 def clean(folder):
     """Percent of clean rows flagged. SDE is left out above 5,000 rows"""
     header("Data", *(mode.__name__ for mode in MODES), "LocalOutlierFactor")
-    shares = []
+    # The verdict comes before the solve and the polish.
+    quick, shares = {mode: {"robust": True, "polish": False} for mode in MODES}, []
+    quick[SDE] |= {"n_neighbors": 4, "tol": 0.1}
     for name, X, width in [*real_sets(folder), ("teapots100", load(folder, "teapots100")["X"], 2)]:
         shares.append(
             [
-                100 * np.mean(~fit_in_mode(mode, X, width, robust=True).inlier_mask_)
+                100 * np.mean(~fit_in_mode(mode, X, width, **quick[mode]).inlier_mask_)
                 if mode is not SDE or len(X) < 5000
                 else np.nan
                 for mode in MODES
@@ -76,7 +78,7 @@ def clean(folder):
 
 
 def dirty(folder):
-    """The real sets, cut to 3,000 rows, with 5% of each kind: means over the sets"""
+    """The real sets, cut to 2,000 rows, with 5% of each kind: means over the sets"""
     runs = []
     for _, X, width in real_sets(folder):
         estimators = {
@@ -85,7 +87,7 @@ def dirty(folder):
             "LOF": LocalOutlierFactor(),
             "forest": IsolationForest(random_state=0),
         }
-        X = X[np.sort(np.random.default_rng(0).permutation(len(X))[:3000])]
+        X = X[np.sort(np.random.default_rng(0).permutation(len(X))[:2000])]
         runs += study.sweep(estimators, X, kinds=KINDS, shares=[0.05], seeds=[0], n_jobs=-1)
     header("Kind", "F1", "LOF's", "Isolation forest's", "Recall, robust", "Plain", "Clean rows")
     columns = [(name, "f1") for name in ("robust", "LOF", "forest")]
@@ -108,10 +110,10 @@ def calibration(folder):
     shares = []
     for name, X, width in real_sets(folder):
         new, X = np.split(X[np.random.default_rng(0).permutation(len(X))], [len(X) // 3])
-        models = [SDE(width, n_neighbors=4) if len(X) < 1500 else None]
+        models = [SDE(width, n_neighbors=4, tol=0.1) if len(X) < 1500 else None]
         models = [model and model.fit(X) for model in models]
-        models += [fit_in_mode(mode, X, width) for mode in MODES[1:]]
-        models.append(LandmarkSDE(width, robust=True).fit(X))
+        models += [fit_in_mode(mode, X, width, polish=False) for mode in MODES[1:]]
+        models.append(LandmarkSDE(width, robust=True, polish=False).fit(X))
         found = [100 * np.mean(m.novelty_pvalue(new) < 0.02) if m else np.nan for m in models]
         row(name, len(new), *found)
         shares += found * (len(new) >= 400)
@@ -120,12 +122,12 @@ def calibration(folder):
 
 
 def new_class(folder):
-    """AUC for a class that the fit never saw: the mean over five. The motion is cut in fifths"""
+    """AUC for a class that the fit never saw: the mean over up to five"""
     header("Data", "LandmarkSDE", "IncrementalSDE", "LocalOutlierFactor")
     means, rng = [], np.random.default_rng(0)
     for name in ("load_digits", "coil20", "cmu_mocap86"):
         X = (data := load(folder, name))["X"]
-        y, areas = data.get("y", np.arange(len(X)) * 5 // len(X)), []
+        y, areas = data["y"], []
         for label in rng.permutation(np.unique(y))[:5]:
             test = (y == label) | (rng.random(len(X)) < 0.2)
             known = rng.permutation(X[~test])

@@ -19,7 +19,7 @@ _POPULOUS = 10
 _STRING = 3  # contacts; a cell of a sheet has more
 _FOLDED = 0.01  # share of hollow edges that chance does not explain
 _SAFE = 4  # neighbours that seldom lie on another layer
-_THIN = 3  # dimensions; in more, every edge is steep
+_LAYERED = 2, 3  # dimensions; in more every edge is steep, and so is every meeting of two curves
 _SEAM = 1.5
 _WEAK = 0.05  # share of a cell's rows that must witness a sure edge
 
@@ -84,7 +84,7 @@ def anchor_graph(
         (neighbors.first(_AROUND).indices[likely] == likely[:, ::-1, None]).any(axis=(1, 2))
     ]
     guessing = k is None and np.isfinite(reached.distances[:, _SAFE:]).any()
-    if guessing and typical_dimension(anchors, neighbors) <= _THIN:
+    if guessing and typical_dimension(anchors, neighbors) in _LAYERED:
         safe = np.vstack([sure, likely, clique_pairs(reached.first(_SAFE))])
         reached = without_shortcuts(anchors, reached, safe)
     pairs = np.vstack([sure, likely, reached.pairs()[0]])
