@@ -230,3 +230,10 @@ def test_new_rows_take_nothing_from_another_layer():
 def test_a_stream_of_tied_rows_keeps_both_halves():
     X, truth = shapes.grid(45)
     assert procrustes_error(truth, IncrementalSDE().fit_transform(X)) < 0.01
+
+
+def test_anchors_are_not_added_for_ever_in_many_dimensions(monkeypatch):
+    monkeypatch.setattr("lsde.landmarks.anchors._FIRST_ANCHORS", 300)
+    monkeypatch.setattr("lsde.landmarks.anchors.unresolved_cells", lambda _: np.arange(30))
+    model = LandmarkSDE(n_landmarks=30, refine_patches=False).fit(cloud(5000, 10))
+    assert 300 < len(model.anchor_indices_) < 700

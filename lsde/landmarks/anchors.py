@@ -46,6 +46,7 @@ def choose_anchors(
     seed = np.array([sample.neighbors.reach()[usable].argmin()])
     chosen = spread(pool, seed, np.arange(len(pool)), _first_count(X.shape[0], settings))
     cover = max(2 * nearest_of(pool, chosen)[1].max(), np.median(sample.neighbors.reach()) / 1000)
+    unresolved = np.inf
     for passes in range(1, _MOST_PASSES + 1):
         chosen = np.sort(chosen)
         anchors = pool.take(chosen)
@@ -54,8 +55,11 @@ def choose_anchors(
         # A few far rows are strays, unless they are all that the cell has.
         deep = np.flatnonzero(draw.uncovered >= census.population.clip(1, 3))
         cells = np.union1d(unresolved_cells(testimony), deep)
-        if len(cells) <= _BY_CHANCE * len(chosen):
+        # In many dimensions some cells always look unresolved, and more anchors do not help.
+        evident = np.union1d(testimony.hollow, deep)
+        if len(cells if len(cells) < unresolved / 2 else evident) <= _BY_CHANCE * len(chosen):
             break
+        unresolved = len(cells)
         # A fold that shows in one cell is as near to those around it.
         around = np.flatnonzero(within_hops(len(chosen), testimony.doubtful, 2)[cells].sum(axis=0))
         count = min(len(chosen) + len(cells) + len(around), settings.anchor_cap)
