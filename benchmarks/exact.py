@@ -45,10 +45,8 @@ def peers(folder):
         ours, edges, solver = isolated(run_lsde, X, tol)
         lengths = ((X[edges[:, 0]].astype(float) - X[edges[:, 1]]) ** 2).sum(axis=1)
         theirs = csdp.solve(len(X), edges, lengths, tol)
-        speedup, gaps = (
-            theirs["seconds"] / ours["seconds"],
-            (f"{r['gap']:.0e}" for r in (ours, theirs)),
-        )
+        speedup = theirs["seconds"] / ours["seconds"]
+        gaps = (f"{r['gap']:.0e}" for r in (ours, theirs))
         row(
             name,
             solver,

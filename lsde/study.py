@@ -98,9 +98,8 @@ class _Study(NamedTuple):
     def data(self, seed: int) -> tuple[Array, Array | None]:
         made = self.source(random_state=seed) if callable(self.source) else self.source
         rows, truth = made if isinstance(made, tuple) else (made, None)
-        return dense(check_block(rows, "nan_euclidean")), None if truth is None else np.asarray(
-            truth
-        )
+        truth = None if truth is None else np.asarray(truth)
+        return dense(check_block(rows, "nan_euclidean")), truth
 
 
 def _clean_map(study: _Study, run: tuple[int, str]) -> Array | None:

@@ -274,10 +274,8 @@ class LazyOutput:
         """
         if not ((is_dask_frame(X) or is_dask_array(X)) and self._wants_frames()):
             return super().transform(X)  # type: ignore[misc]
-        names, lazy = (
-            self.get_feature_names_out(),
-            self._per_row(FittedMap.place, X, (self._map.width,)),
-        )
+        names = self.get_feature_names_out()
+        lazy = self._per_row(FittedMap.place, X, (self._map.width,))
         if is_dask_array(X):
             return lazy.to_dask_dataframe(columns=list(names))
         return map_frame_lazily(FittedMap.place, self._map, X, self.metric, names)

@@ -39,7 +39,7 @@ def lay_parts_on(coordinates: Array, parts: Array, target: Array) -> Array:
     laid = np.empty_like(coordinates)
     for part in np.unique(parts):
         rows = np.flatnonzero(parts == part)
-        laid[rows] = align(coordinates[rows], target.shape[1], np.arange(len(rows)), target[rows])[
-            0
-        ]
+        laid[rows], _ = align(
+            coordinates[rows], target.shape[1], np.arange(len(rows)), target[rows]
+        )
     return laid

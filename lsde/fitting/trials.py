@@ -50,10 +50,8 @@ class Judge:
         """Tied parts keep their shapes and places. On single rods they are free to unfold."""
         graph = with_pairs(plan.graph, points, ties(points, plan.graph.parts))
         tied = Plan.of(graph, plan.k, points, plan.settings, limits.TRIAL_OPERATIONS)
-        loose, tied_loss = (
-            self.loss(plan.trial_map()) if loss is None else loss,
-            self.best([tied])[1],
-        )
+        loose = self.loss(plan.trial_map()) if loss is None else loss
+        tied_loss = self.best([tied])[1]
         return (tied, tied_loss) if tied_loss < loose + _FOR_SHAPE else (plan, loose)
 
 

@@ -12,10 +12,8 @@ _GROUP = 128  # points whose greatest distance is kept, so that the farthest is 
 
 def farthest_points(graph: Graph, count: int) -> Array:
     """Each point is as far by path as can be from those before, so every prefix is well spread."""
-    paths, chosen = (
-        adjacency(graph.n, graph.edges, graph.distances),
-        np.empty(min(count, graph.n), np.int64),
-    )
+    paths = adjacency(graph.n, graph.edges, graph.distances)
+    chosen = np.empty(min(count, graph.n), np.int64)
     if graph.n == 1:
         return np.zeros(1, np.int64)
     seed = graph.edges[graph.distances.argmin()]

@@ -30,10 +30,8 @@ class IncompletePoints(Points):
     def _squared_table(self, queries: Array) -> Array:
         terms, present = vars(self)["_terms"], 1.0 * ~np.isnan(queries)
         values = np.nan_to_num(queries - vars(self)["_centre"])
-        sums, shared = (
-            np.hstack([values**2, values, present]) @ terms.T,
-            present @ terms[:, : present.shape[1]].T,
-        )
+        sums = np.hstack([values**2, values, present]) @ terms.T
+        shared = present @ terms[:, : present.shape[1]].T
         return np.divide(sums, shared, out=np.full_like(sums, np.inf), where=shared > 0)
 
     def between(self, i: Array, j: Array) -> Array:

@@ -31,15 +31,12 @@ def spread(
         deep = np.flatnonzero(depth > max(radius, _EVEN * depth.max()))
         deep = deep[np.argsort(-depth[deep], kind="stable")]
         offers = deep[np.sort(np.unique(cell[deep], return_index=True)[1])]
-        offers = offers[_apart(points.take(candidates[offers]), depth[offers])][
-            : count - len(chosen)
-        ]
+        offers = offers[_apart(points.take(candidates[offers]), depth[offers])]
+        offers = offers[: count - len(chosen)]
         spacings += depth[offers].tolist()
         nearest, distance = nearest_of(points, candidates[offers], candidates)
-        cell, depth = (
-            np.where(distance < depth, len(chosen) + nearest, cell),
-            np.minimum(distance, depth),
-        )
+        cell = np.where(distance < depth, len(chosen) + nearest, cell)
+        depth = np.minimum(distance, depth)
         chosen = np.append(chosen, candidates[offers])
     return chosen
 

@@ -80,13 +80,11 @@ def _flat_if_better(
     judge = Judge(points, graph.two_steps(points).nearest(NEAREST), slice(None))
     if not better_left_flat(judge.loss(flat[0]), judge.loss(fitted.shown), bool(graph.parts.any())):
         return fitted
-    landmarks = np.append(flat[1], np.setdiff1d(landmarks, flat[1]))[
-        : max(len(landmarks), len(flat[1]))
-    ]
+    corners, count = flat[1], max(len(landmarks), len(flat[1]))
+    landmarks = np.append(corners, np.setdiff1d(landmarks, corners))[:count]
     solved = points.take(landmarks)
-    plan = Plan.of(*rigid(solved, list(range(len(flat[1])))), solved, settings).as_asked(
-        solved, settings
-    )
+    plan = Plan.of(*rigid(solved, list(range(len(corners)))), solved, settings)
+    plan = plan.as_asked(solved, settings)
     unfolding = unfold(plan, fitted.rows[landmarks], solved).covering("landmarks")
     padded = np.pad(flat[0], ((0, 0), (0, settings.rank - flat[0].shape[1])))
     extension = Extension(
@@ -98,10 +96,8 @@ def _flat_if_better(
 def _unfold_landmarks(anchors: Anchors, order: Array, usual: int, settings: Settings) -> Unfolding:
     """Solve for the landmarks asked for, or else for as many as a budget allows."""
     points, rows, graph = anchors
-    count, settings = (
-        settings.n_landmarks or int(np.clip(usual, *_LANDMARKS)),
-        replace(settings, compiling=True),
-    )
+    count = settings.n_landmarks or int(np.clip(usual, *_LANDMARKS))
+    settings = replace(settings, compiling=True)
     if not points.complete:  # path lengths stand in for distances, and fit no configuration
         settings = replace(settings, rods=settings.rods.at_most(SOFTENED_C))
     budget = np.inf if settings.n_landmarks else _EFFORT
@@ -114,9 +110,8 @@ def _unfold_landmarks(anchors: Anchors, order: Array, usual: int, settings: Sett
     if skeleton.parts.any() and points.complete and not settings.n_neighbors and affordable(plan):
         near = skeleton.two_steps(landmarks).nearest(NEAREST)
         plan = Judge(landmarks, near, slice(None)).tie_parts(plan, landmarks)[0]
-    return unfold(plan.as_asked(landmarks, settings), rows[order[:count]], landmarks).covering(
-        "landmarks"
-    )
+    unfolding = unfold(plan.as_asked(landmarks, settings), rows[order[:count]], landmarks)
+    return unfolding.covering("landmarks")
 
 
 def _carry_down(

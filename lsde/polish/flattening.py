@@ -66,9 +66,8 @@ def _turn_between(edges: Array, members: Array, local: Array) -> tuple[Array, Ar
     i, j = edges.T
     same = (members[i][:, :, None] == members[j][:, None, :]).astype(float)
     shared = same.sum(axis=2, keepdims=True)
-    centre = (shared * local[i]).sum(axis=1, keepdims=True) / shared.sum(
-        axis=1, keepdims=True
-    ).clip(1)
+    count = shared.sum(axis=1, keepdims=True).clip(1)
+    centre = (shared * local[i]).sum(axis=1, keepdims=True) / count
     turn, strengths = _nearest_orthogonal((local[i] - centre).mT @ same @ local[j])
     size = (local[i] ** 2 + local[j] ** 2).sum(axis=(1, 2)).clip(1e-300)
     return turn, (strengths[:, -1] / size) ** 2 + 1e-8

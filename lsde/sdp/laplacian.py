@@ -82,10 +82,8 @@ def proven_connectivity(
     """
     if not np.isfinite(weights).all():
         return 0.0
-    high, factor_below = (
-        np.inf,
-        partial(dense_factor if wide else _sparse_factor, n, edges, weights),
-    )
+    high = np.inf
+    factor_below = partial(dense_factor if wide else _sparse_factor, n, edges, weights)
     for low in (1 - width / 2, 1 - 1e-4, 0.99, 0.5, 1e-2, 1e-4, 1e-6):
         if (solve := factor_below(low)) is not None:
             break

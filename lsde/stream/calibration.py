@@ -25,9 +25,8 @@ def note_strangeness(stream: Stream, rows: Rows, scores: Array | None) -> Stream
         return stream
     count = min(len(usable), _POOL, max(_EACH_BATCH, 3 * _POOL * len(usable) // stream.seen))
     found = stream.novelty.strangeness(rows[usable[np.arange(count) * len(usable) // count]])
-    ordinary = np.append(stream.novelty.ordinary, found)[
-        -max(count, min(_POOL, max(_SMALLEST_POOL, stream.seen // 3))) :
-    ]
+    size = max(count, min(_POOL, max(_SMALLEST_POOL, stream.seen // 3)))
+    ordinary = np.append(stream.novelty.ordinary, found)[-size:]
     return replace(stream, novelty=replace(stream.novelty, ordinary=ordinary))
 
 

@@ -29,18 +29,14 @@ class RecentRows:
         )
 
     def rejecting(self, numbers: Array, clearances: Array) -> "RecentRows":
-        rejected, clearances = (
-            np.append(self.rejected, numbers),
-            np.append(self.clearances, clearances),
-        )
+        rejected = np.append(self.rejected, numbers)
+        clearances = np.append(self.clearances, clearances)
         return replace(self, rejected=rejected[-_ROWS:], clearances=clearances[-_ROWS:])
 
     def overrule(self, scores: Array, distances: Array, first: int) -> Array:
         """Rejected rows stay outliers until anchors come much closer. Rows start at ``first``."""
-        rows, clearances = (
-            self.rejected[self.rejected >= first] - first,
-            self.clearances[self.rejected >= first],
-        )
+        rows = self.rejected[self.rejected >= first] - first
+        clearances = self.clearances[self.rejected >= first]
         still = rows[distances[rows] > clearances / 2]
         scores[still] = scores[still].clip(1 + 1e-6)
         return scores

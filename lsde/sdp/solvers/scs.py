@@ -56,11 +56,9 @@ class TighteningSolver(Solver):
         self.iterations = stop.max_iter or _MAX_ITER
 
     def solve(self, problem: Problem, callback: Callback) -> Solution:
-        formulation, allowance, stop = (
-            self.formulate(problem),
-            Allowance(self.iterations),
-            self.stop,
-        )
+        formulation = self.formulate(problem)
+        allowance = Allowance(self.iterations)
+        stop = self.stop
         history, best, measure = [], None, formulation.least_eigenvalue
         for accuracy in stop.tol * 0.1 ** np.arange(9):
             primal, weights = formulation.attempt(accuracy, allowance)

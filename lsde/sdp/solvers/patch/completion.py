@@ -138,12 +138,10 @@ def _glue(
 ) -> None:
     for p in range(len(patches) - 1, -1, -1):
         patch, Y, turn = patches[p], frames[frame_starts[p] :], turns[turn_starts[p] :]
-        size, members, mass, place = (
-            patch.size,
-            patch.members,
-            masses[patch.point :],
-            above[patch.point :],
-        )
+        size = patch.size
+        members = patch.members
+        mass = masses[patch.point :]
+        place = above[patch.point :]
         r, heaviest = size - 1, members - 1
         _gram_about_centroid(size, mass, x[patch.pair :], work, work[size * size :])
         _coordinates(size, members, work, Y, order)
