@@ -40,8 +40,7 @@ def squared_norms(vectors: Array) -> Array:
     return np.einsum("...i,...i->...", vectors, vectors)
 
 
-def edge_lengths(coordinates: Array, edges: Array) -> Array:
-    """Squared lengths of the edges at these coordinates."""
+def squared_edge_lengths(coordinates: Array, edges: Array) -> Array:
     return squared_norms(coordinates[edges[:, 0]] - coordinates[edges[:, 1]])
 
 

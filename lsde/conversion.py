@@ -1,5 +1,6 @@
 """The one place where values in memory, in any form, become floats that are safe to measure."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,9 @@ def _as_floats(X: Any) -> Rows:
         raise ValueError("X holds dates or durations. Convert them to numbers in a chosen unit.")
     if np.ma.is_masked(X):
         X = np.where(X.mask, np.nan, X.data)
+    pandas = sys.modules.get("pandas")  # its NA does not convert to a float
+    if pandas and isinstance(X, list | tuple | np.ndarray) and np.asarray(X).dtype == object:
+        X = np.where(pandas.isna(np.asarray(X)), np.nan, X)
     rows = check_array(X, "csr", dtype=_FLOATS, ensure_all_finite=False)
     if sparse.issparse(rows) and not rows.has_canonical_format:
         (rows := rows.copy()).sum_duplicates()

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import procrustes
 from sklearn.utils import check_array, check_consistent_length, check_scalar
 
-from lsde.arrays import Array, dense, edge_lengths, length_error
+from lsde.arrays import Array, dense, length_error, squared_edge_lengths
 from lsde.conversion import check_block
 from lsde.graph.edges import unique_edges
 from lsde.graph.neighbors import Neighbors, Search
@@ -50,9 +50,12 @@ def edge_distortion(
     points = points_from_input(X, metric)
     check_consistent_length(points.rows, embedding)
     if edges is None:
-        edges = unique_edges(len(points), Search().neighbors(points, n_neighbors).pairs()[0])
+        edges = unique_edges(len(points), Search("exact").neighbors(points, n_neighbors).pairs()[0])
     pairs = check_array(edges, dtype=np.intp)
-    true, found = points.between(*pairs.T), np.sqrt(edge_lengths(_columns(embedding), pairs))
+    true, found = (
+        points.between(*pairs.T),
+        np.sqrt(squared_edge_lengths(_columns(embedding), pairs)),
+    )
     if np.isinf(true).any():
         raise ValueError("X stores no distance for some of these edges. Pass only stored pairs.")
     if rescale and found.any():

@@ -35,6 +35,7 @@ MISSING = {
     "masked rows": lambda X, mask: list(np.ma.array(X, mask=mask)),
     "nan": lambda X, mask: np.where(mask, np.nan, X),
     "none": lambda X, mask: np.where(mask, None, X).tolist(),
+    "objects": lambda X, mask: np.where(mask, pd.NA, X.astype(object)),
     "nullable frame": lambda X, mask: pd.DataFrame(X, dtype="Float64").mask(mask),
     "object frame": lambda X, mask: pd.DataFrame(np.where(mask, pd.NA, X.astype(object))),
     "sparse frame": lambda X, mask: pd.DataFrame(X).mask(mask).astype(pd.SparseDtype(float)),
@@ -270,3 +271,10 @@ def test_plots_take_the_keywords_of_matplotlib():
     [dots] = plot.embedding(SHEET, c=SHEET[:, 0], linewidths=2, s=3).collections
     np.testing.assert_array_equal(dots.get_array(), SHEET[:, 0])
     assert dots.get_linewidths() == [2]
+
+
+def test_a_model_of_sparse_rows_refuses_missing_values():
+    X = np.pad(SHEET[:25], ((0, 0), (0, 2100)))
+    model, X[0, 0] = SDE(metric="nan_euclidean").fit(sparse.csr_array(X)), np.nan
+    with pytest.raises(ValueError, match="fitted on sparse rows"):
+        model.transform(X)

@@ -42,3 +42,12 @@ def test_each_row_is_judged_alone_whatever_the_units(make):
     model = make(n_neighbors=4).fit(X)
     alone = [model.novelty_pvalue([row])[0] for row in new]
     np.testing.assert_array_equal(model.fit(1e6 * X).novelty_pvalue(1e6 * new), alone)
+
+
+def test_outliers_count_neither_as_ordinary_nor_towards_quality():
+    X, inlier = datasets.contaminate(
+        datasets.make_s_curve(300, random_state=0)[0], "far", 0.1, random_state=1
+    )
+    model = IncrementalSDE(robust=True).fit(X).refine()
+    assert model.novelty_pvalue(1.01 * X[~inlier]).max() < 0.02
+    assert model.quality_.distortion < 0.1

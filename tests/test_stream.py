@@ -158,6 +158,7 @@ def test_the_certificate_claims_no_rows_that_were_dropped(keep_history, scope):
     model = IncrementalSDE(keep_history=keep_history, max_anchors=100).fit(roll(300))
     assert model.certificate_.scope == "landmarks"
     assert model.refine().certificate_.scope == scope
+    assert model.partial_fit(roll(1, 1)).certificate_.scope == "landmarks"
 
 
 def test_the_first_batch_settles_an_automatic_width():

@@ -54,7 +54,8 @@ class SDE(LazyOutput, Embedder):
     max_iter : int or None, default=None
         None allows 150 interior-point iterations, 3,000 low-rank ones, or 50,000 of SCS.
     neighbor_search : {"auto", "exact", "approximate"}, default="auto"
-        "approximate" uses pynndescent, for Euclidean and cosine metrics, in ``fit`` only.
+        "approximate" uses pynndescent, in ``fit`` only, for the Euclidean, cosine and correlation
+        metrics. Others are always searched exactly.
     n_jobs : int or None, default=None
         Threads for the Dask stages. An active ``distributed.Client`` takes them over.
     random_state : int, RandomState, Generator or None, default=None
@@ -82,7 +83,7 @@ class SDE(LazyOutput, Embedder):
     n_iter_ : int
     solver_ : str
     convergence_ : dict
-        The solver's "trace", "gap" and "infeasibility" at each iteration.
+        The solver's "trace", "gap" and "infeasibility" at each iteration; for SCS, each run.
     inlier_mask_, outlier_scores_ : ndarray of shape (n_samples,)
         With ``robust=True``. A score above 1 marks an outlier.
 

@@ -25,7 +25,7 @@ from lsde.parallel.blocks import map_rows, take_rows
 from lsde.parallel.workers import Workers
 from lsde.quality import Quality, measure_quality
 from lsde.stream import history, update
-from lsde.stream.refining import solve_kept_rows
+from lsde.stream.kept_rows import solve_kept_rows
 
 _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 
@@ -48,7 +48,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         Forget the ground that none of this many latest rows has visited, and keep no older rows.
     n_landmarks : int or "auto", default="auto"
         Landmarks in a whole solve, as in ``LandmarkSDE``.
-    max_anchors : int, default=2000
+    max_anchors : int of at least 50, default=2000
         Cells are merged back to this number whenever new ones take them past it by a fifth.
     polish : bool, default=True
         As in ``LandmarkSDE``.
@@ -121,7 +121,8 @@ class IncrementalSDE(LazyOutput, Embedder):
     def refine(self) -> Self:
         """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""
         self._check_unchanged()
-        self._state = solve_kept_rows(self._state, self.metric, self._settings_so_far())
+        with self._all_or_nothing(), self._warning_once():
+            self._state = solve_kept_rows(self._state, self.metric, self._settings_so_far())
         return self
 
     def _take_in(self, X: ArrayLike, afresh: bool) -> Self:
@@ -140,9 +141,12 @@ class IncrementalSDE(LazyOutput, Embedder):
                 points = gather_points(rows, next(parts), self.metric, settings)
                 self._state = update.begin(points, keep_history, settings)
                 self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
+            drift = 0.0
             for part in parts:
                 batch = take_rows(rows, part, settings.workers)
                 self._state = update.absorb(self._state, batch, self._settings_so_far())
+                drift = max(drift, self._state.drift)
+            self._state = replace(self._state, drift=drift)
         return self
 
     @contextmanager
@@ -181,14 +185,17 @@ class IncrementalSDE(LazyOutput, Embedder):
         if not kept:
             return fitted.quality()
         rows = stack(list(kept))[draw_sample(history.length(kept), self._settings())]
+        if fitted.screen is not None:
+            rows = rows[np.flatnonzero(fitted.score(rows) <= 1)]
         return measure_quality(replace(fitted.extension.points, rows=rows), fitted.place(rows))
 
     def _outlier_scores(self) -> Array:
         scores = self._per_kept_row(FittedMap.score)
-        distances = self._per_kept_row(FittedMap.distance)
-        scores[distances == 0] = scores[distances == 0].clip(max=1)  # anchors were admitted
+        admitted = np.isin(self.kept_indices_, self._map.rows)
+        scores[admitted] = scores[admitted].clip(max=1)
         if not self._fitted.history:
             return scores
+        distances = self._per_kept_row(FittedMap.distance)
         return self._fitted.recent.overrule(scores, distances, self.kept_indices_[0])
 
     @property

@@ -17,14 +17,14 @@ class LandmarkSDE(LazyOutput, Embedder):
     Passes over all rows choose evenly spread *anchors* and show which of them are adjacent.
     *Landmarks* among those are unfolded exactly, the answer is carried back to the anchors and
     polished, and every row is placed from its nearest anchors. Time grows linearly with the rows.
-    X may be a Dask array or data frame, which stays in blocks. Up to 500 distinct rows are solved
-    as by ``SDE``.
+    X may be a Dask array or data frame, which stays in blocks. By default, an input of up to 500
+    rows is solved as by ``SDE``.
 
     Parameters
     ----------
     n_landmarks : int or "auto", default="auto"
-        "auto" takes as many as a budget of operations allows, up to 1,000; for the factorised
-        method, 30.
+        "auto" takes a quarter of the anchors, from 125 to 1,000, or fewer if a budget of operations
+        demands it; for the factorised method, 30.
     method : {"skeleton", "factorized"}, default="skeleton"
         "skeleton" joins the landmarks whose cells touch. "factorized" is the classic K = Q L Q'
         (Weinberger, Packer and Saul, 2005), always solved by SCS. Its rods resist shrinking

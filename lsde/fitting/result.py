@@ -1,12 +1,10 @@
 """What a fit leaves: a map that places, scores and inverts rows, and the rows placed on it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows, row_width, slices
+from lsde.arrays import Array, Rows
 from lsde.extension import Extension
 from lsde.fitting.sample import Sample
 from lsde.fitting.settings import Settings
@@ -14,9 +12,6 @@ from lsde.fitting.unfolding import Unfolding
 from lsde.outliers.novelty import Novelty
 from lsde.outliers.screen import Screen
 from lsde.quality import Quality, measure_quality
-
-_BLOCK_ROWS = 2048
-_BLOCK_ENTRIES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -74,16 +69,13 @@ class FittedMap:
     def quality(self) -> Quality:
         return measure_quality(self.extension.points, self.shown)
 
-    def _in_blocks(self, function: Callable[[Rows], Array], rows: Rows) -> Array:
-        width = row_width(self.extension.points.rows)
-        blocks = slices(rows.shape[0], min(_BLOCK_ROWS, _BLOCK_ENTRIES // width))
-        return np.concatenate([function(self.extension.points.adapt(rows[b])) for b in blocks])
-
     def place(self, rows: Rows) -> Array:
-        return self._in_blocks(lambda block: self.extension.place(block)[:, : self.width], rows)
+        points, place = self.extension.points, self.extension.place
+        return points.in_blocks(lambda block: place(block)[:, : self.width], rows)
 
     def distance(self, rows: Rows) -> Array:
-        return self._in_blocks(lambda block: self.extension.points.nearest(block, 1)[1][:, 0], rows)
+        points = self.extension.points
+        return points.in_blocks(lambda block: points.nearest(block, 1)[1][:, 0], rows)
 
     def score(self, rows: Rows) -> Array:
         if self.screen is None:

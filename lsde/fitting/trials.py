@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lsde import limits
-from lsde.arrays import Array, edge_lengths, length_error
+from lsde.arrays import Array, length_error, squared_edge_lengths
 from lsde.fitting.plan import Plan
 from lsde.graph.components import ties
 from lsde.graph.edges import with_pairs
@@ -67,7 +67,7 @@ def with_best_slack(plan: Plan) -> Plan:
     """Stiff rods of inconsistent lengths crumple and shrink a map, so try softer ones."""
 
     def error(plan: Plan) -> float:
-        mapped = np.sqrt(edge_lengths(plan.trial_map(), plan.graph.edges))
+        mapped = np.sqrt(squared_edge_lengths(plan.trial_map(), plan.graph.edges))
         return length_error(plan.graph.distances, mapped)
 
     plans = [plan, *(replace(plan, rods=plan.rods.at_most(C)) for C in _SLACKS)]

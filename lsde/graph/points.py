@@ -13,6 +13,7 @@ from lsde.arrays import Array, Rows, dense, row_width, slices, squared_norms, st
 from lsde.graph.search import EuclideanIndex, least
 
 Metric: TypeAlias = str | Callable[..., float]
+_BLOCK_ROWS, _BLOCK_ENTRIES = 2048, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,11 @@ class Points(ABC):
         """Bring input rows into the form of ``self.rows``."""
         rows = sparse.csr_array(rows) if sparse.issparse(self.rows) else dense(rows)
         return rows.astype(np.float64, copy=False)
+
+    def in_blocks(self, function: Callable[[Rows], Array], rows: Rows) -> Array:
+        """Apply a function to input rows, adapted a few at a time."""
+        blocks = slices(rows.shape[0], min(_BLOCK_ROWS, _BLOCK_ENTRIES // row_width(self.rows)))
+        return np.concatenate([function(self.adapt(rows[block])) for block in blocks])
 
     @abstractmethod
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
@@ -129,6 +135,11 @@ class EuclideanPoints(Points):
 
     def adapt(self, rows: Rows) -> Rows:
         rows = super().adapt(rows)
+        if sparse.issparse(rows) and np.isnan(rows.data).any():
+            raise ValueError(
+                "The model was fitted on sparse rows, which have no missing values. Fit it on "
+                "dense ones, or impute the values."
+            )
         return directions(rows, self.centred) if self.spherical else rows
 
     def search_cost(self) -> float:

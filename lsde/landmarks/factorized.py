@@ -18,7 +18,7 @@ from lsde.landmarks.anchors import Anchors
 from lsde.landmarks.interpolation import extend_smoothly
 from lsde.sdp.solvers.factorized import FactorizedSolver
 
-_LANDMARKS = 30
+_DEFAULT_LANDMARKS = 30
 _SUPPORT_PER_LANDMARK = 8
 _SHRINK_C = 10  # so few landmarks cannot meet every length, and stiffer rods would keep the folds
 
@@ -26,7 +26,7 @@ _SHRINK_C = 10  # so few landmarks cannot meet every length, and stiffer rods wo
 def unfold_factorized(anchors: Anchors, order: Array, settings: Settings) -> Unfolding:
     """Unfold the first anchors in ``order``, the very first of which are the landmarks."""
     points, rows, graph = anchors
-    count = min(settings.n_landmarks or _LANDMARKS, graph.n)
+    count = min(settings.n_landmarks or _DEFAULT_LANDMARKS, graph.n)
     support = order[: _SUPPORT_PER_LANDMARK * count]
     skeleton = cell_graph(points, graph, support)
     Q = _reconstruction(points.take(support), skeleton, count)

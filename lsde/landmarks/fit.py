@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows, edge_lengths, length_error
+from lsde.arrays import Array, Rows, length_error, squared_edge_lengths
 from lsde.exact import map_exactly
 from lsde.extension import Extension
 from lsde.fitting.calibration import calibrate_novelty
@@ -45,7 +45,8 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> FitResult:
         embedding = map_rows(FittedMap.place, fitted, X, settings.workers, "Placing")
     novelty, shown = calibrate_novelty(given, sample, settings), embedding[sample.rows]
     quality = measure_quality(sample.points, shown, None if settings.robust else sample.neighbors)
-    return FitResult(fitted, embedding, scores, novelty, None, _distortion(sample, shown), quality)
+    distortion = _distortion(sample, shown)
+    return FitResult(fitted, embedding, scores, novelty, distortion=distortion, quality=quality)
 
 
 def _all_of(sample: Sample) -> Anchors:
@@ -89,4 +90,6 @@ def _polished(fitted: FittedMap, graph: Graph, sample: Sample, settings: Setting
 
 def _distortion(sample: Sample, shown: Array) -> float:
     edges = unique_edges(len(sample.points), sample.neighbors.first(NEAREST).pairs()[0])
-    return length_error(sample.points.between(*edges.T), np.sqrt(edge_lengths(shown, edges)))
+    return length_error(
+        sample.points.between(*edges.T), np.sqrt(squared_edge_lengths(shown, edges))
+    )

@@ -25,7 +25,7 @@ from lsde.polish.refinement import refine, worth_refining
 from lsde.quality import NEAREST
 
 EXACT_UP_TO = 500  # points; with no more than this, landmarks save nothing
-_LANDMARKS = 125, 1000  # the fewest and the most that n_landmarks="auto" starts from
+_LANDMARK_RANGE = 125, 1000  # what n_landmarks="auto" starts from
 _EFFORT = 6e10  # what n_landmarks="auto" will spend
 _FACTOR = 4  # points of one level for each of the next coarser
 
@@ -96,7 +96,7 @@ def _flat_if_better(
 def _unfold_landmarks(anchors: Anchors, order: Array, usual: int, settings: Settings) -> Unfolding:
     """Solve for the landmarks asked for, or else for as many as a budget allows."""
     points, rows, graph = anchors
-    count = settings.n_landmarks or int(np.clip(usual, *_LANDMARKS))
+    count = settings.n_landmarks or int(np.clip(usual, *_LANDMARK_RANGE))
     settings = replace(settings, compiling=True)
     if not points.complete:  # path lengths stand in for distances, and fit no configuration
         settings = replace(settings, rods=settings.rods.at_most(SOFTENED_C))

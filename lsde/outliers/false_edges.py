@@ -60,7 +60,7 @@ def true_neighbors(edges: Edges, k: int, workers: Workers) -> Neighbors:
     near, screen = edges.true, edges.screen
     if k <= NEIGHBORS:
         return near
-    wide = Search(workers=workers).neighbors(screen.points, k)
+    wide = Search("exact", workers=workers).neighbors(screen.points, k)
     far = Neighbors(wide.indices[:, NEIGHBORS:], wide.distances[:, NEIGHBORS:])
     pairs, weights = far.pairs()[0], closeness(edges.neighbors)
     if not len(pairs):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, slices
+from lsde.arrays import Array, Rows
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 
@@ -41,8 +41,7 @@ class Novelty:
         return _strangeness(Neighbors(*found), self.spacing)
 
     def pvalue(self, rows: Rows) -> Array:
-        blocks = (self.points.adapt(rows[block]) for block in slices(rows.shape[0], 2048))
-        found, ordinary = np.concatenate([*map(self.strangeness, blocks)]), np.sort(self.ordinary)
+        found, ordinary = self.points.in_blocks(self.strangeness, rows), np.sort(self.ordinary)
         return 1 - np.searchsorted(ordinary, found) / (1 + len(ordinary))
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, slices
+from lsde.arrays import Array, Rows
 from lsde.graph.points import Points
 from lsde.outliers.residuals import Residuals, measure_block, measure_rows
 from lsde.parallel.workers import Workers
@@ -45,9 +45,8 @@ class Screen:
 
     def score(self, rows: Rows) -> Array:
         """Above 1 for an outlier."""
-        blocks = (self.points.adapt(rows[block]) for block in slices(rows.shape[0], 2048))
         task = self.points, self.dimension
-        return np.concatenate([self.judge(measure_block(task, block)) for block in blocks])
+        return self.points.in_blocks(lambda block: self.judge(measure_block(task, block)), rows)
 
     def judge(self, residuals: Residuals) -> Array:
         off_plane = residuals.height / residuals.typical(self.heights)

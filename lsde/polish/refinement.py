@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lsde.arrays import Array, edge_lengths, length_error
+from lsde.arrays import Array, length_error, squared_edge_lengths
 from lsde.fitting.alignment import lay_parts_on
 from lsde.fitting.result import Refinement
 from lsde.fitting.settings import SPECTRUM_SIZE, Settings
@@ -54,7 +54,7 @@ def refine(
         before, moving, lengths = moving, moving.copy(), distances**2
         for regions in partitions:
             if points.complete:
-                lengths = without_noise(distances**2, edge_lengths(moving, edges))
+                lengths = without_noise(distances**2, squared_edge_lengths(moving, edges))
             scale = local_scale(edges, lengths)
             if not points.complete:  # measured ranges: least squares in them, not in their squares
                 scale = np.sqrt(scale * lengths)
@@ -110,7 +110,7 @@ def _partitions(graph: Graph, edges: Array, dimension: int) -> list[list[Array]]
 
 
 def distortion(coordinates: Array, edges: Array, lengths: Array) -> float:
-    return length_error(np.sqrt(lengths), np.sqrt(edge_lengths(coordinates, edges)))
+    return length_error(np.sqrt(lengths), np.sqrt(squared_edge_lengths(coordinates, edges)))
 
 
 def solve_regions(

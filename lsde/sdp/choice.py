@@ -105,4 +105,4 @@ class _OrElse(Solver):
         second = second or self._plan_second()
         if second is None or not second.allowed:
             return solution
-        return min(solution, second.solve(problem, callback), key=Solution.rank)
+        return min(solution, second.solve(problem, callback), key=Solution.sort_key)

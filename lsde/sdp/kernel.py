@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from lsde.arrays import Array, edge_lengths, slices
+from lsde.arrays import Array, slices, squared_edge_lengths
 
 
 class Kernel(ABC):
@@ -79,7 +79,9 @@ class Primal(NamedTuple):
     @classmethod
     def from_coordinates(cls, points: Array, edges: Array) -> Self:
         points = points - points.mean(axis=0)
-        return cls(FactoredKernel(points), float((points**2).sum()), edge_lengths(points, edges))
+        return cls(
+            FactoredKernel(points), float((points**2).sum()), squared_edge_lengths(points, edges)
+        )
 
     @classmethod
     def from_gram(cls, gram: Array, edges: Array) -> Self:

@@ -46,6 +46,6 @@ class Solution:
             primal.kernel, problem.unit, weights, strain, certificate, n_iter, records, solver
         )
 
-    def rank(self) -> tuple[bool, float]:
+    def sort_key(self) -> tuple[bool, float]:
         """A sort key that puts the better of two solutions first."""
         return self.certificate.status != Status.OPTIMAL, abs(self.certificate.gap)

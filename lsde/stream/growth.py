@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.arrays import Array, edge_lengths
+from lsde.arrays import Array, squared_edge_lengths
 from lsde.extension import Extension
 from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
@@ -49,11 +49,11 @@ def grow(fitted: FittedMap, rods: Graph, new: Array, settings: Settings) -> tupl
         if not placed.all():
             relax(wave | last)
         last = wave
-    lengths = without_noise(lengths, edge_lengths(moving, edges))
+    lengths = without_noise(lengths, squared_edge_lengths(moving, edges))
     relax(affected & placed)
     usual = fitted.refinement.after if fitted.refinement else 0.0
     strained = distortion(coordinates, edges, lengths) > _STRAINED + 2 * usual
-    stretched = edge_lengths(coordinates, edges) > _TORN**2 * np.maximum(lengths, scale)
+    stretched = squared_edge_lengths(coordinates, edges) > _TORN**2 * np.maximum(lengths, scale)
     grown = replace(fitted, extension=Extension(points, coordinates))
     return grown, bool(strained or stretched.any() or not placed.all())
 

@@ -89,7 +89,7 @@ def settle(stream: Stream, settings: Settings) -> Stream:
     tolerated = stream.torn and added < _STALE_TORN * graph.n
     torn = torn or (grown is not None and not stale and _has_refuted_rod(old, graph))
     if grown is not None and not stale and (tolerated or not (torn or pieces != stream.pieces)):
-        return replace(with_map(stream, grown, linked), added=added, pieces=pieces)
+        return replace(with_map(stream, grown, linked), added=added)
     with held_back() as warnings:
         solved = solve_anchors(
             old, graph, rods, stream.memory.witnessed, settings, None if torn else grown

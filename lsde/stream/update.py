@@ -22,7 +22,7 @@ from lsde.stream.settling import OVERFLOW, merge_to_cap, settle
 from lsde.stream.state import Stream
 
 _KNOWN = 1.25  # known ground reaches this far past the anchors' spacing, or its gaps fill for ever
-_COPY = 0.02  # of the usual spacing: the least radius
+_LEAST_RADIUS = 0.02  # of the usual spacing
 _ROOMY = 0.7  # share of the cap below which new anchors are spaced more finely again
 _PENDING, _AROUND = 0.05, 7  # a share of the anchors, and a number
 _MOST_NEW = 3  # times the cap, from one batch
@@ -37,27 +37,37 @@ def begin(points: Points, keep_history: bool, settings: Settings) -> Stream:
     nowhere = Extension(points.take(numbers), np.zeros((len(numbers), settings.rank)))
     blank = FittedMap(single_point(numbers[:1], settings), nowhere, numbers, screen, 1)
     kept = history.appended((), points.rows, settings.window) if keep_history else ()
-    unsettled = np.zeros(len(numbers), bool)
     stream = Stream(
-        blank, Memory.of(numbers), None, len(points), 0.0, kept, recent, unsettled, len(numbers)
+        map=blank,
+        memory=Memory.of(numbers),
+        novelty=None,
+        seen=len(points),
+        radius=0.0,
+        history=kept,
+        recent=recent,
+        settled=np.zeros(len(numbers), bool),
+        pending=len(numbers),
     )
-    stream = _learn(
-        stream, inliers.rows, admitted, three_nearest(stream.points, inliers.rows), settings
-    )
+    found = three_nearest(stream.points, inliers.rows)
+    stream = _learn(stream, inliers.rows, admitted, found, settings, due=True)
     stream = calibrated_on(stream, inliers, admitted)
     return replace(stream, radius=_radius(stream, 0, settings))
 
 
 def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
     rows = stream.points.adapt(batch).copy()
-    numbers = stream.seen + np.arange(rows.shape[0])
+    before = stream.seen
+    numbers = before + np.arange(rows.shape[0])
     stream = replace(
         stream,
+        map=stream.map.on_landmarks(),
         seen=stream.seen + len(numbers),
         radius=_radius(stream, len(numbers), settings),
         history=history.appended(stream.history, rows, settings.window) if stream.history else (),
         drift=0.0,
     )
+    # Rows on known ground may still refute an edge, or show the cap to be too small.
+    doubled = before > len(stream.points) and before.bit_length() < stream.seen.bit_length()
     scores = stream.map.score(rows) if settings.robust else None
     stream = note_strangeness(stream, rows, scores)
     if scores is not None:
@@ -68,20 +78,20 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
         novel = novel[_spaced(candidates, stream.radius / _KNOWN, settings)]
         stream = stream.with_anchors(rows[novel], numbers[novel])
         found = _with_new_anchors(found, stream, len(novel), rows)
-    return _learn(stream, rows, numbers, found, settings)
+    return _learn(stream, rows, numbers, found, settings, doubled)
 
 
 def _learn(
-    stream: Stream, rows: Rows, numbers: Array, found: Neighbors, settings: Settings
+    stream: Stream, rows: Rows, numbers: Array, found: Neighbors, settings: Settings, due: bool
 ) -> Stream:
-    """``found`` gives the rows' nearest anchors, the new ones included."""
+    """``found`` gives the rows' nearest anchors, the new ones included. ``due`` settles the map."""
     count = len(stream.points)
     stream = _forget(replace(stream, memory=stream.memory.with_rows(found, numbers)), settings)
     if overflows := len(stream.points) > (OVERFLOW if stream.solves else 1) * settings.anchor_cap:
         stream, spacing = merge_to_cap(stream, settings)
         memory = stream.memory.with_rows(three_nearest(stream.points, rows), numbers)
         stream = replace(stream, memory=memory, radius=max(stream.radius, _KNOWN * spacing))
-    if overflows or _must_grow(stream, numbers) or _evidence_doubled(stream, numbers):
+    if due or overflows or _must_grow(stream, numbers):
         return recalibrated(settle(screened_again(stream, settings), settings), settings)
     return stream if len(stream.points) == count else recalibrated(stream, settings)
 
@@ -96,12 +106,6 @@ def _must_grow(stream: Stream, numbers: Array) -> bool:
         return False
     near = stream.points.nearest(stream.points.rows[latest], min(_AROUND, count))[0]
     return bool((near >= first).all(axis=1).any())
-
-
-def _evidence_doubled(stream: Stream, numbers: Array) -> bool:
-    """Rows on known ground may still refute an edge, or show the cap to be too small."""
-    before = stream.seen - len(numbers)
-    return before > len(stream.points) and before.bit_length() < stream.seen.bit_length()
 
 
 def _forget(stream: Stream, settings: Settings) -> Stream:
@@ -134,4 +138,4 @@ def _radius(stream: Stream, arriving: int, settings: Settings) -> float:
     if count < _ROOMY * settings.anchor_cap:  # as much finer as would fill the cap on a sheet
         radius *= (count / settings.anchor_cap) ** (min(1, arriving / count) / 2)
     usual = 0.0 if stream.novelty is None else float(np.median(stream.novelty.spacing))
-    return max(radius, _COPY * usual)
+    return max(radius, _LEAST_RADIUS * usual)

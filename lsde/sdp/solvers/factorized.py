@@ -6,12 +6,12 @@ import cvxpy as cp
 import numpy as np
 from scipy.linalg import eigh, orth
 
-from lsde.arrays import Array, edge_lengths
+from lsde.arrays import Array, squared_edge_lengths
 from lsde.sdp.kernel import Primal
 from lsde.sdp.laplacian import laplacian
 from lsde.sdp.problem import Problem
 from lsde.sdp.solvers.base import Stopping
-from lsde.sdp.solvers.scs import Allowance, Formulation, Model, TighteningSolver
+from lsde.sdp.solvers.scs import Allowance, Formulation, Program, TighteningSolver
 
 
 class FactorizedSolver(TighteningSolver):
@@ -54,14 +54,14 @@ class _Reduced:
         vectors = self._basis[i] - self._basis[j]
         outer = (vectors[:, :, None] * vectors[:, None, :]).reshape(len(i), -1)
         lengths, trace = outer @ cp.vec(self._L, order="C"), self._variances @ cp.diag(self._L)
-        self._model = Model(self._problem, trace, lengths, np.flatnonzero(self._active))
+        self._program = Program(self._problem, trace, lengths, np.flatnonzero(self._active))
 
     def attempt(self, accuracy: float, allowance: Allowance) -> tuple[Primal, Array]:
         while True:
-            weights = self._model.run(accuracy, allowance)
+            weights = self._program.run(accuracy, allowance)
             values, vectors = np.linalg.eigh(self._L.value)
             coordinates = self._basis @ vectors * np.sqrt(values.clip(0))
-            lengths = edge_lengths(coordinates, self._problem.edges)
+            lengths = squared_edge_lengths(coordinates, self._problem.edges)
             stretch = np.where(self._active, -np.inf, lengths / self._problem.lengths - 1)
             if stretch.max() <= 0 or allowance.used_up:
                 return self._slackened(coordinates, lengths), weights

@@ -98,14 +98,14 @@ class _WholeKernel:
         lengths = entries[i * (n + 1)] + entries[j * (n + 1)] - 2 * entries[i * n + j]
         # Charging twice for the mean centres K and leaves the problem an interior.
         trace = cp.trace(self._K) - 2 * cp.sum(self._K) / n
-        self._model = Model(problem, trace, lengths, np.arange(len(i)))
+        self._program = Program(problem, trace, lengths, np.arange(len(i)))
 
     def attempt(self, accuracy: float, allowance: Allowance) -> tuple[Primal, Array]:
-        weights = self._model.run(accuracy, allowance)
+        weights = self._program.run(accuracy, allowance)
         return Primal.from_gram(self._K.value, self._edges), weights
 
 
-class Model:
+class Program:
     """Maximise a trace expression less the penalty on the lengths of the ``active`` edges."""
 
     def __init__(self, problem: Problem, trace: Any, lengths: Any, active: Array) -> None:
@@ -126,15 +126,15 @@ class Model:
                 penalty += cp.sum_squares(give) / 2
             excess -= sign * cp.multiply(unit, give)
         self._rods = excess == 0 if rods.shrink_C else excess <= 0
-        self._program = cp.Problem(cp.Maximize(trace / self._scale - penalty), [self._rods])
+        self._cvxpy = cp.Problem(cp.Maximize(trace / self._scale - penalty), [self._rods])
 
     def run(self, accuracy: float, allowance: Allowance) -> Array:
         """Return the edge weights. Later runs start warm."""
         options = {"eps_abs": accuracy, "eps_rel": accuracy}
-        data, chain, inverse = self._program.get_problem_data(cp.SCS, solver_opts=options)
+        data, chain, inverse = self._cvxpy.get_problem_data(cp.SCS, solver_opts=options)
         options["max_iters"] = allowance.iterations - allowance.spent
         options["time_limit_secs"] = max(allowance.seconds, 1e-3)  # 0 would mean no limit
-        raw = chain.solve_via_data(self._program, data, warm_start=True, solver_opts=options)
+        raw = chain.solve_via_data(self._cvxpy, data, warm_start=True, solver_opts=options)
         allowance.spent += raw["info"]["iter"]
         if raw["info"]["status_val"] == scs.SIGINT:  # cvxpy would call this a solver error
             raise KeyboardInterrupt
@@ -142,7 +142,7 @@ class Model:
         # the point it leaves is judged like any other.
         raw["info"]["status_val"] = scs.SOLVED
         raw.update({name: np.nan_to_num(raw[name]) for name in "xys"})
-        self._program.unpack_results(raw, chain, inverse)
+        self._cvxpy.unpack_results(raw, chain, inverse)
         weights = np.zeros(len(self._problem.edges))
         weights[self._active] = self._rods.dual_value * self._scale
         return weights

@@ -6,6 +6,7 @@ import numpy as np
 
 from lsde.arrays import stack
 from lsde.exact import map_exactly
+from lsde.fitting.calibration import GROSS
 from lsde.fitting.neighborhoods import plan_exact_solve
 from lsde.fitting.plan import Plan
 from lsde.fitting.result import FittedMap
@@ -52,6 +53,9 @@ def solve_kept_rows(stream: Stream, metric: Metric, settings: Settings) -> Strea
         pending=0,
         drift=drift,
     )
+    if settings.robust:
+        usual = np.flatnonzero(fitted.score(points.rows) < GROSS)
+        points, numbers = points.take(usual), numbers[usual]
     return calibrated_on(recalibrated(stream, settings), points, numbers)
 
 
