@@ -20,7 +20,7 @@ from lsde.parallel.workers import Workers
 
 _CROWDED = 0.65  # share of the points that may be seeds, being the densest of their surroundings
 _FLATTEST = 0.7  # share of those that are
-_MOST_PASSES = 6
+_MOST_PASSES = 12
 _SETTLED = 0.005  # share of the points that a last pass may add
 _DISOWNED = 0.2  # share of a point's neighbours whose planes it may leave
 _CREASED = 1  # false edges; a point with more lies on a crease
