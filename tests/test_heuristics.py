@@ -46,6 +46,12 @@ def bridged_s_curve():
     return dirty_error(LandmarkSDE(robust=True, n_landmarks=150), sheet, "bridges", 1)
 
 
+def bridged_roll():
+    sheet = datasets.make_swiss_roll(2000, n_noise_features=20, random_state=603)
+    seed = np.random.default_rng([603, 1])
+    return dirty_error(LandmarkSDE(robust=True, n_landmarks=100), sheet, "bridges", seed)
+
+
 def gapped_roll():
     return shapes.wind(shapes.scatter(2000, (89, 21), 0, lambda f, _: np.abs(f[:, 0] - 40) > 1.2))
 
@@ -105,6 +111,11 @@ RULES = {
         0.03,
     ),
     "scraps end at creases": ({"outliers.surface._CREASED": 99}, walled_roll, 0.03),
+    "bridges are not acquitted": (
+        {"outliers.verdict.on_bridges": lambda *_: np.False_},
+        bridged_roll,
+        0.03,
+    ),
     "anchors lose their false edges": ({"landmarks.anchors.FEW": np.inf}, bridged_s_curve, 0.03),
     "a young stream loses its false edges": (
         {"stream.settling._without_false_edges": lambda _, near, *__: near},

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage
+from scipy.sparse import csgraph
 
-from lsde.arrays import Array, squared_norms
+from lsde.arrays import Array, adjacency, squared_norms
 from lsde.graph.components import label_components
+from lsde.graph.edges import unique_edges
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
 from lsde.outliers.residuals import Residuals, measure_rows
@@ -17,6 +19,8 @@ from lsde.parallel.workers import Workers
 _USUAL = 0.9  # the quantile of the surface's thickness and spacing that suspects are held to
 _THICKER = 1.6  # clutter stands at least this much farther off its own planes than the surface does
 _NEAR_MISS = 3  # a strict score
+_CHAIN = 4 * NEIGHBORS  # rows; a larger group is data wherever it leads
+_DETOUR = 3
 
 
 def in_sound_groups(points: Points, own: Residuals, surface: Surface, workers: Workers) -> Array:
@@ -60,3 +64,18 @@ def _thickness(residuals: Residuals) -> Array:
     """Of each neighbourhood, relative to its width. One too thin to do harm counts as that thin."""
     off_plane = squared_norms(residuals.heights) + residuals.height**2
     return np.sqrt(off_plane / squared_norms(residuals.distances).clip(1e-300)).clip(THIN / 2)
+
+
+def on_bridges(points: Points, own: Residuals, surface: Surface, doubtful: Array) -> Array:
+    """Which of the doubtful points form small groups that tie distant places of the surface."""
+    n, members = len(points), surface.members
+    pairs, close = own.neighbors.pairs()[0], own.neighbors.first(NEIGHBORS // 2).pairs()[0]
+    groups = label_components(n, pairs[doubtful[pairs].all(axis=1)])
+    small = doubtful & (np.bincount(groups)[groups] < _CHAIN)
+    start, foot = close[small[close[:, 0]] & np.isin(close[:, 1], members)].T
+    names, first, group = np.unique(groups[start], return_index=True, return_inverse=True)
+    edges = unique_edges(n, members[surface.edges.true.pairs()[0]])
+    along = csgraph.dijkstra(adjacency(n, edges, points.between(*edges.T)), indices=foot[first])
+    straight = np.maximum(points.between(foot[first][group], foot), own.neighbors.reach()[foot])
+    path = along[group, foot]
+    return np.isin(groups, names[group[np.isfinite(path) & (path > _DETOUR * straight)]])

@@ -8,7 +8,7 @@ from lsde.arrays import Array
 from lsde.exceptions import warn
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
-from lsde.outliers.appeal import in_sound_groups, near_misses
+from lsde.outliers.appeal import in_sound_groups, near_misses, on_bridges
 from lsde.outliers.false_edges import edges_from, inspect_edges, true_neighbors
 from lsde.outliers.residuals import measure_rows
 from lsde.outliers.screen import Screen
@@ -59,6 +59,7 @@ def _scores(points: Points, seeds: Array, dimension: int, workers: Workers) -> A
     if surface.thin:
         # A row between two layers lies on a plane through both, but off its neighbours' planes.
         acquitted &= edges.disowned_share <= _DISOWNED
+        acquitted &= ~on_bridges(points, own, surface, acquitted)
     # The strict score overstates how unusual a row is if its whole region was left out.
     blended = np.sqrt(surface.scores * np.maximum(local, 1))
     scores = np.where(acquitted, local, np.maximum(blended, 1 + 1e-3 * (1 + local)))
