@@ -73,6 +73,12 @@ def step(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
+@_jit_enabled()
+def inlined(function: Callable[..., Any]) -> Any:
+    """A step that is copied into each caller, so that constant arguments shape its loops."""
+    return numba.njit(inline="always", **_OPTIONS)(function)
+
+
 def _routine(name: str) -> Any:
     """A routine of BLAS that takes arrays, integers and floats.
 

@@ -35,6 +35,12 @@ def cloud(n, columns=6, seed=0):
     return np.random.default_rng(seed).normal(size=(n, columns)) * np.linspace(2, 0.5, columns)
 
 
+def feed(model, X, batches):
+    for batch in np.array_split(X, batches):
+        model.partial_fit(batch)
+    return model
+
+
 def unit_graph(n, edges):
     return sparse.csr_array((np.ones(len(edges)), tuple(np.transpose(edges))), shape=(n, n))
 

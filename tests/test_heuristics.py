@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import shapes
+from support import feed
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.fitting.sample import prepare_sample
@@ -26,14 +27,15 @@ def dirty_error(model, sheet, kind, seed):
 
 
 def streamed_error(X, truth, batches):
-    model = IncrementalSDE()
-    for batch in np.array_split(X, batches):
-        model.partial_fit(batch)
-    return procrustes_error(truth, model.embedding_)
+    return procrustes_error(truth, feed(IncrementalSDE(), X, batches).embedding_)
 
 
 def share_flagged(X):
     return np.mean(prepare_sample(EuclideanPoints(X), SDE(robust=True)._settings()).groups < 0)
+
+
+def keep_every_edge(points, near, *others):
+    return near
 
 
 def walled_roll():
@@ -106,7 +108,7 @@ RULES = {
         0.03,
     ),
     "a stream solves again when a rod is refuted": (
-        {"stream.settling._DETOUR": np.inf},
+        {"stream.linking._DETOUR": np.inf},
         lambda: streamed_error(*shapes.clustered_roll(2000, 2), 10),
         0.03,
     ),
@@ -116,9 +118,16 @@ RULES = {
         bridged_roll,
         0.03,
     ),
-    "anchors lose their false edges": ({"landmarks.anchors.FEW": np.inf}, bridged_s_curve, 0.03),
+    "anchors lose their false edges": (
+        {"landmarks.anchors.without_false_edges": keep_every_edge},
+        bridged_s_curve,
+        0.03,
+    ),
     "a young stream loses its false edges": (
-        {"stream.settling._without_false_edges": lambda _, near, *__: near},
+        {
+            f"stream.{module}.without_false_edges": keep_every_edge
+            for module in ("linking", "settling")
+        },
         lambda: dirty_error(
             IncrementalSDE(robust=True), datasets.make_swiss_roll(302, random_state=3), "uniform", 9
         ),

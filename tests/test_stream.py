@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import shapes
 from scipy.linalg import orthogonal_procrustes
-from support import assert_same_shape, roll, roll_truth
+from support import assert_same_shape, feed, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.metrics import procrustes_error
@@ -19,12 +19,6 @@ def sheet(n, ordered=False, **options):
     X, truth = datasets.make_swiss_roll(n, random_state=4, **options)
     order = np.argsort(truth[:, 0]) if ordered else np.arange(n)
     return X[order], truth[order]
-
-
-def feed(model, X, batches):
-    for batch in np.array_split(X, batches):
-        model.partial_fit(batch)
-    return model
 
 
 @pytest.mark.parametrize("ordered", [False, True])

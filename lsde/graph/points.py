@@ -108,10 +108,16 @@ def _lengths(left: Rows, i: Array, right: Rows, j: Array) -> Array:
     """|left[i] - right[j]|, by subtraction, a block at a time."""
     i, j = np.broadcast_arrays(i, j)
     a, b, squared = i.ravel(), j.ravel(), np.empty(i.size)
-    for block in slices(i.size, 100_000 // row_width(right)):
-        offsets = left[a[block]] - right[b[block]]
-        is_sparse = sparse.issparse(offsets)
-        squared[block] = (offsets * offsets).sum(axis=1) if is_sparse else squared_norms(offsets)
+    for block in slices(
+        i.size, (100_000 if sparse.issparse(right) else 30_000) // row_width(right)
+    ):
+        if sparse.issparse(right):
+            offsets = left[a[block]] - right[b[block]]
+            squared[block] = (offsets * offsets).sum(axis=1)
+        else:
+            offsets = right.take(b[block], axis=0)
+            offsets -= left.take(a[block], axis=0)
+            squared[block] = squared_norms(offsets)
     return np.sqrt(squared).reshape(i.shape)
 
 

@@ -14,9 +14,8 @@ from lsde.graph.points import Metric, Points
 from lsde.graph.spreading import nearest_of, spread
 from lsde.landmarks.census import take_census
 from lsde.landmarks.witness import Testimony, anchor_graph, unresolved_cells, weigh_testimony
-from lsde.outliers.false_edges import inspect_edges, true_neighbors
+from lsde.outliers.false_edges import without_false_edges
 from lsde.outliers.screen import CONFIDENT
-from lsde.outliers.verdict import FEW
 
 FEWEST_ANCHORS = 1000  # unless there are fewer rows
 _FIRST_ANCHORS = 2500  # at most; more are added only where they are needed
@@ -74,9 +73,7 @@ def choose_anchors(
             pool, np.searchsorted(rows, before), np.searchsorted(rows, np.sort(drawn)), count
         )
     near = settings.exact_search.neighbors(anchors, max(NEIGHBORS, settings.n_neighbors or 0))
-    if sample.screen is not None and len(anchors) > FEW:
-        edges = inspect_edges(anchors, sample.screen.dimension, settings.workers)
-        near = true_neighbors(edges, near.indices.shape[1], settings.workers)
+    near = without_false_edges(anchors, near, sample.screen, settings.workers)
     graph = anchor_graph(anchors, testimony, settings.n_neighbors, near)
     return Anchors(anchors, rows[chosen], graph)
 

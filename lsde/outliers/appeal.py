@@ -6,18 +6,17 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array, adjacency, squared_norms
+from lsde.arrays import Array, adjacency
 from lsde.graph.components import label_components
 from lsde.graph.edges import unique_edges
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
 from lsde.outliers.residuals import Residuals, measure_rows
-from lsde.outliers.screen import THIN
 from lsde.outliers.surface import Surface
 from lsde.parallel.workers import Workers
 
 _USUAL = 0.9  # the quantile of the surface's thickness and spacing that suspects are held to
-_THICKER = 1.6  # clutter stands at least this much farther off its own planes than the surface does
+THICKER = 1.6  # clutter stands at least this much farther off its own planes than the surface does
 _NEAR_MISS = 3  # a strict score
 _CHAIN = 4 * NEIGHBORS  # rows; a larger group is data wherever it leads
 _DETOUR = 3
@@ -39,31 +38,27 @@ def in_sound_groups(points: Points, own: Residuals, surface: Surface, workers: W
     found = measure_rows(alone, alone.rows, surface.edges.screen.dimension, workers)
     rough, sparse = (
         ndimage.median(figure(found), groups[suspect], large) / _usual(figure, surface)
-        for figure in (_thickness, lambda residuals: residuals.neighbors.reach())
+        for figure in (Residuals.thickness, lambda residuals: residuals.neighbors.reach())
     )
-    sound = np.isin(groups, large[(rough <= 1) | (rough * sparse <= _THICKER)])
+    sound = np.isin(groups, large[(rough <= 1) | (rough * sparse <= THICKER)])
     return suspect & (sound | sound[close.indices].any(axis=1))
 
 
 def near_misses(own: Residuals, surface: Surface) -> Array:
     """Which suspects lie close to the surface, with the suspects around them, in a smooth place."""
-    company, thickness = surface.suspects[own.indices], _thickness(own)
+    company, thickness = surface.suspects[own.indices], own.thickness()
     shared = (thickness + (thickness[own.indices] * company).sum(axis=1)) / (
         1 + company.sum(axis=1)
     )
     return (
-        surface.suspects & (surface.scores <= _NEAR_MISS) & (shared <= _usual(_thickness, surface))
+        surface.suspects
+        & (surface.scores <= _NEAR_MISS)
+        & (shared <= _usual(Residuals.thickness, surface))
     )
 
 
 def _usual(figure: Callable[[Residuals], Array], surface: Surface) -> float:
     return float(np.quantile(figure(surface.residuals)[surface.members], _USUAL)) or 1e-150
-
-
-def _thickness(residuals: Residuals) -> Array:
-    """Of each neighbourhood, relative to its width. One too thin to do harm counts as that thin."""
-    off_plane = squared_norms(residuals.heights) + residuals.height**2
-    return np.sqrt(off_plane / squared_norms(residuals.distances).clip(1e-300)).clip(THIN / 2)
 
 
 def on_bridges(points: Points, own: Residuals, surface: Surface, doubtful: Array) -> Array:

@@ -9,7 +9,7 @@ from lsde.graph.neighbors import NEIGHBORS, Neighbors, Search
 from lsde.graph.points import Points
 from lsde.graph.tangents import STEEP, step_from_plane
 from lsde.outliers.residuals import Residuals, closeness, measure_rows
-from lsde.outliers.screen import Screen
+from lsde.outliers.screen import FEW, Screen
 from lsde.parallel.workers import Workers
 
 
@@ -69,3 +69,13 @@ def true_neighbors(edges: Edges, k: int, workers: Workers) -> Neighbors:
     leaves = _steep(screen, pairs[:, 0], *step).reshape(far.indices.shape)
     both = Neighbors(*map(np.hstack, zip(near, far.without(leaves))))
     return both.without(np.isinf(both.distances))
+
+
+def without_false_edges(
+    points: Points, near: Neighbors, screen: Screen | None, workers: Workers
+) -> Neighbors:
+    """``near`` itself, unless a ``screen`` of the same data tells the surface's dimension."""
+    if screen is None or len(points) <= FEW:
+        return near
+    edges = inspect_edges(points, screen.dimension, workers)
+    return true_neighbors(edges, near.indices.shape[1], workers)

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, slices
+from lsde.arrays import Array, Rows, slices, squared_norms
 from lsde.graph.duplicates import COINCIDENT
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.graph.tangents import fit_planes
 from lsde.parallel.workers import Workers
 
+THIN = 0.15  # a height that does no harm, relative to the neighbourhood's radius
 _ROUGH = 0.15
 _BLOCK_ROWS = 1024
 
@@ -34,6 +35,11 @@ class Residuals(NamedTuple):
         """How far the few nearest neighbours stand off the plane, relative to their distance."""
         few = dimension + 2
         return self.heights[:, :few].max(axis=1) / self.neighbors.first(few).reach().clip(1e-150)
+
+    def thickness(self) -> Array:
+        """Of each neighbourhood, over its width. One too thin to do harm counts as that thin."""
+        off_plane = squared_norms(self.heights) + self.height**2
+        return np.sqrt(off_plane / squared_norms(self.distances).clip(1e-300)).clip(THIN / 2)
 
     def typical(self, values: Array) -> Array:
         """The median, over each row's neighbours, of a figure that the trusted points have."""

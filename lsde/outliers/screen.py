@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lsde.arrays import Array, Rows
+from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
-from lsde.outliers.residuals import Residuals, measure_block, measure_rows
+from lsde.outliers.residuals import THIN, Residuals, measure_block, measure_rows
 from lsde.parallel.workers import Workers
 
+FEW = 2 * NEIGHBORS  # so few points show no surface
 CONFIDENT = 0.7  # a score low enough for a row to carry the map
-THIN = 0.15  # a height that does no harm, relative to the neighbourhood's radius
 _DEVIATIONS = 5  # how far above the usual height a point may lie
 _COMMON = 0.9  # a height that this share of all points stay below is allowed anywhere
 

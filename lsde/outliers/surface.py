@@ -14,8 +14,8 @@ from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.graph.tangents import fit_planes, local_dimension
 from lsde.outliers.false_edges import Edges, inspect_edges
-from lsde.outliers.residuals import Residuals, closeness, measure_rows
-from lsde.outliers.screen import THIN, Screen
+from lsde.outliers.residuals import THIN, Residuals, closeness, measure_rows
+from lsde.outliers.screen import Screen
 from lsde.parallel.workers import Workers
 
 _CROWDED = 0.65  # share of the points that may be seeds, being the densest of their surroundings

@@ -11,11 +11,10 @@ from lsde.graph.points import Points
 from lsde.outliers.appeal import in_sound_groups, near_misses, on_bridges
 from lsde.outliers.false_edges import edges_from, inspect_edges, true_neighbors
 from lsde.outliers.residuals import measure_rows
-from lsde.outliers.screen import Screen
+from lsde.outliers.screen import FEW, Screen
 from lsde.outliers.surface import grow_surface, seeds_and_dimension
 from lsde.parallel.workers import Workers
 
-FEW = 2 * NEIGHBORS  # so few points show no surface
 _DISOWNED = 0.4  # share of its neighbours whose planes an acquitted row may leave
 _UNUSUAL = 0.15  # share of outliers
 
@@ -51,14 +50,13 @@ def _scores(points: Points, seeds: Array, dimension: int, workers: Workers) -> A
     """An outlier is off the surface, and either unusual where it is or without an excuse."""
     surface = grow_surface(points, seeds, dimension, workers)
     own = measure_rows(points, points.rows, dimension, workers)
-    edges = edges_from(points, own, dimension)
-    local = edges.screen.judge(own)
+    local = Screen.from_residuals(points, own, dimension).judge(own)
     acquitted = (local <= 1) & (
         in_sound_groups(points, own, surface, workers) | near_misses(own, surface)
     )
     if surface.thin:
         # A row between two layers lies on a plane through both, but off its neighbours' planes.
-        acquitted &= edges.disowned_share <= _DISOWNED
+        acquitted &= edges_from(points, own, dimension).disowned_share <= _DISOWNED
         acquitted &= ~on_bridges(points, own, surface, acquitted)
     # The strict score overstates how unusual a row is if its whole region was left out.
     blended = np.sqrt(surface.scores * np.maximum(local, 1))

@@ -46,7 +46,7 @@ def worth_pressing(fitted: FittedMap, two_steps: Graph) -> bool:
     )
 
 
-def pressed(fitted: FittedMap, kernel: Array, near: Neighbors) -> FittedMap:
+def pressed(fitted: FittedMap, kernel: Array, near: Neighbors, warm: bool = False) -> FittedMap:
     """The map of ``kernel`` pressed, or ``fitted`` itself if that is about as good."""
     points = fitted.extension.points
     before = fidelity(points, near, fitted.shown)
@@ -54,7 +54,7 @@ def pressed(fitted: FittedMap, kernel: Array, near: Neighbors) -> FittedMap:
         return fitted
     from lsde.polish.pressing import press
 
-    shown = press(kernel[:, : fitted.width], kernel, near)
+    shown = press(kernel[:, : fitted.width], kernel, near, warm)
     after = fidelity(points, near, shown)
     if after.recall < _GAIN * before.recall or after.loss > before.loss:
         return fitted

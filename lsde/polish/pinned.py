@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsde.arrays import Array
-from lsde.compiler import compiled, step
+from lsde.compiler import compiled, inlined, step
 from lsde.sdp.problem import Rods
 
 _CORNER = 1e-2  # strain within which absolute loss is rounded off, so that it has a gradient
@@ -54,7 +54,7 @@ def solve_pinned(rods: Rods, region: Region) -> Array:
     terms = region.lengths / unit, unit / region.scale, pull, resistance, corner
     size = region.free * dimension
     work = np.zeros((2 * _MEMORY + 4, len(z)))
-    ends = np.ascontiguousarray(region.edges * dimension, np.int64)
+    ends = np.ascontiguousarray(region.edges * dimension, np.uint32)  # no test for negatives
     iterations = np.clip(_WORK / (len(ends) * dimension), _FEWEST_ITERATIONS, _MOST_ITERATIONS)
     _minimise(z, size, dimension, ends, *terms, work, np.zeros((2, _MEMORY)), int(iterations))
     return z[:size].reshape(-1, dimension) * np.sqrt(unit)
@@ -74,6 +74,34 @@ def _add(size: int, target: Array, a: Array, factor: float, b: Array) -> None:
         target[t] = a[t] + factor * b[t]
 
 
+@inlined
+def _pull_on_rods(
+    z: Array,
+    dimension: int,
+    ends: Array,
+    lengths: Array,
+    inverse_scale: Array,
+    resistance: float,
+    corner: float,
+    gradient: Array,
+) -> float:
+    value, stretching = 0.0, 1 / min(corner, 1.0)
+    for e in range(len(lengths)):
+        i, j, x = ends[e, 0], ends[e, 1], 0.0
+        for c in range(np.uint64(dimension)):
+            x += (z[i + c] - z[j + c]) ** 2
+        strain = (x - lengths[e]) * inverse_scale[e]
+        share = stretching * (resistance if strain < 0 else 1.0)
+        force = min(max(strain, -corner), corner)
+        value += share * force * (strain - force / 2)
+        tension = 2 * share * force * inverse_scale[e]
+        for c in range(np.uint64(dimension)):
+            push = tension * (z[i + c] - z[j + c])
+            gradient[i + c] += push
+            gradient[j + c] -= push
+    return value
+
+
 @step
 def _evaluate(
     z: Array,
@@ -90,20 +118,18 @@ def _evaluate(
     value = -pull * _dot(size, z, z)
     for t in range(len(z)):
         gradient[t] = -2 * pull * z[t]
-    for e in range(len(lengths)):
-        i, j, x = ends[e, 0], ends[e, 1], 0.0
-        for c in range(dimension):
-            x += (z[i + c] - z[j + c]) ** 2
-        strain = (x - lengths[e]) * inverse_scale[e]
-        share = resistance if strain < 0 else 1.0
-        force = min(max(strain, -corner), corner)
-        share /= min(corner, 1.0)
-        value += share * force * (strain - force / 2)
-        for c in range(dimension):
-            push = 2 * share * force * inverse_scale[e] * (z[i + c] - z[j + c])
-            gradient[i + c] += push
-            gradient[j + c] -= push
-    return value
+    # Loops of a known length are unrolled, which makes them several times faster.
+    if dimension == 2:
+        return value + _pull_on_rods(
+            z, 2, ends, lengths, inverse_scale, resistance, corner, gradient
+        )
+    if dimension == 3:
+        return value + _pull_on_rods(
+            z, 3, ends, lengths, inverse_scale, resistance, corner, gradient
+        )
+    return value + _pull_on_rods(
+        z, dimension, ends, lengths, inverse_scale, resistance, corner, gradient
+    )
 
 
 @compiled

@@ -8,6 +8,7 @@ starts among a few of the points, where it reaches far, and ends within a neighb
 from functools import partial
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from lsde.arrays import Array, offsets, slices, squared_norms
 from lsde.compiler import compiled, step
@@ -17,7 +18,7 @@ from lsde.parallel.team import Team, meet
 from lsde.parallel.threads import available_threads, serial_blas
 from lsde.quality import NEAREST
 
-STAGES = 16
+_STAGES, _WARM_STAGES = 16, 5
 _STEPS = 12  # between searches; an even number, as they alternate between two buffers
 _INTRUDERS = 12  # sought among all points, and as many again among a share of them
 _FINEST = 3  # that share is at most one in so many
@@ -29,8 +30,8 @@ _MOMENTUM = 0.7
 _SOFT = 0.75
 
 
-def press(start: Array, kernel: Array, near: Neighbors, first_stage: int = 0) -> Array:
-    """Improve the map ``start``. A late ``first_stage`` suits a map that is nearly settled."""
+def press(start: Array, kernel: Array, near: Neighbors, warm: bool = False) -> Array:
+    """Improve the map ``start``. If it is ``warm``, or nearly settled, the last stages will do."""
     n, near = len(start), near.first(NEAREST)
     unit = near.reach().mean()
     near = Neighbors(near.indices, near.distances / unit)
@@ -42,10 +43,10 @@ def press(start: Array, kernel: Array, near: Neighbors, first_stage: int = 0) ->
     force, horizons = np.zeros_like(velocity), np.empty((n, 2))
     order = near.spread_sample(n + 1)
     with Team(available_threads()) as team, serial_blas():
-        for stage in range(first_stage, STAGES):
+        for stage in range(_STAGES - _WARM_STAGES if warm else 0, _STAGES):
             # The last searches reach as far as a neighbourhood would if it kept its size.
             finest = max(_FINEST, _crowding(Y[0], reach, order) / _INTRUDERS)
-            done = min(1.0, 1.2 * stage / (STAGES - 1))
+            done = min(1.0, 1.2 * stage / (_STAGES - 1))
             stride = max(
                 1, min(round((n / 20) ** (1 - done) * finest**done), n // targets.shape[2])
             )
@@ -53,7 +54,10 @@ def press(start: Array, kernel: Array, near: Neighbors, first_stage: int = 0) ->
             found = np.stack(
                 [_search(team, Y[0], pool, targets.shape[2]) for pool in pools], axis=1
             )
-            push, rate = np.array([1.0, (finest / 1.5) ** 0.5]), 0.5 if stage >= STAGES - 2 else 1.0
+            push, rate = (
+                np.array([1.0, (finest / 1.5) ** 0.5]),
+                0.5 if stage >= _STAGES - 2 else 1.0,
+            )
             team.run(
                 400.0 * n,
                 _descend,
@@ -83,7 +87,7 @@ def _springs(near: Neighbors) -> tuple[Array, Array, Array]:
 def _crowding(Y: Array, reach: Array, order: Array) -> float:
     """How many points the map typically puts within a neighbourhood's true radius."""
     some = order[:: len(Y) // 50 + 1]
-    return float(np.median([(squared_norms(Y - Y[i]) < reach[i] ** 2).sum() for i in some]))
+    return float(np.median((cdist(Y[some], Y) < reach[some, None]).sum(axis=1)))
 
 
 def _search(team: Team, Y: Array, pool: Array, count: int) -> Array:

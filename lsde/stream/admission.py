@@ -9,8 +9,10 @@ from lsde.fitting.sample import Sample, prepare_sample
 from lsde.fitting.settings import Settings
 from lsde.graph.neighbors import exact_neighbors
 from lsde.graph.points import Points
-from lsde.outliers.screen import CONFIDENT, Screen
-from lsde.outliers.verdict import FEW, warn_if_many
+from lsde.outliers.appeal import THICKER
+from lsde.outliers.residuals import measure_block
+from lsde.outliers.screen import CONFIDENT, FEW, Screen
+from lsde.outliers.verdict import warn_if_many
 from lsde.stream.recent import RecentRows
 from lsde.stream.state import Stream
 
@@ -50,12 +52,23 @@ def admit(
     lonely = np.zeros(len(numbers), bool)
     lonely[novel] = exact_neighbors(window, batch[novel], _SUPPORT).reach() > 2 * usual
     admitted = batch[passing & ~lonely]
-    if _have_gathered(window, batch[novel & (scores > 1)], stream):
+    suspects = novel & (scores > 1)
+    if (doubtful := suspects & lonely).any():  # clutter is both sparse and rough
+        suspects[doubtful] = _lie_flat(window, batch[doubtful], some, stream)
+    if _have_gathered(window, batch[suspects], stream):
         inliers = np.flatnonzero(prepare_sample(window, settings).groups >= 0)
         admitted = np.union1d(
             admitted, inliers[fitted.distance(window.rows[inliers]) > stream.radius]
         )
     return stream, recent.rows[admitted], recent.numbers[admitted]
+
+
+def _lie_flat(window: Points, rows: Array, usual: Array, stream: Stream) -> Array:
+    """Which of these rows have a neighbourhood about as thin as the ``usual`` ones do."""
+    assert stream.map.screen is not None
+    task = window, stream.map.screen.dimension
+    own, others = (measure_block(task, window.rows[some]).thickness() for some in (rows, usual))
+    return own <= THICKER * np.median(others)
 
 
 def _have_gathered(window: Points, suspects: Array, stream: Stream) -> bool:

@@ -7,11 +7,11 @@ import numpy as np
 from lsde.arrays import Array, Rows
 from lsde.fitting.calibration import GROSS
 from lsde.fitting.settings import Settings
-from lsde.graph.neighbors import NEIGHBORS
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.outliers.novelty import Novelty
-from lsde.outliers.screen import Screen
-from lsde.outliers.verdict import FEW, threshold
+from lsde.outliers.screen import FEW, Screen
+from lsde.outliers.verdict import threshold
 from lsde.stream.state import Stream
 
 _POOL, _SMALLEST_POOL = 2000, 200  # rows that novelty is calibrated on
@@ -40,16 +40,15 @@ def calibrated_on(stream: Stream, rows: Points, numbers: Array) -> Stream:
     return replace(stream, novelty=replace(stream.novelty, ordinary=ordinary))
 
 
-def recalibrated(stream: Stream, settings: Settings) -> Stream:
-    """Measure from the present anchors, strays apart."""
+def recalibrated(stream: Stream, settings: Settings, near: Neighbors | None = None) -> Stream:
+    """Measure from the present anchors, strays apart. ``near`` saves a search among them."""
     points, mapped, screen = stream.points, stream.mapped, stream.map.screen
     if not mapped.any():
         return stream
     points = points if mapped.all() else points.take(np.flatnonzero(mapped))
-    fresh = stream.novelty is None
-    novelty = Novelty.leaving_each_out(
-        points, settings.exact_search.neighbors(points, NEIGHBORS if fresh else 2)
-    )
+    if near is None:
+        near = settings.exact_search.neighbors(points, NEIGHBORS if stream.novelty is None else 2)
+    novelty = Novelty.leaving_each_out(points, near)
     if stream.novelty is not None:
         novelty = replace(novelty, ordinary=stream.novelty.ordinary)
     if screen is not None and stream.recent is not None and len(points) > FEW:

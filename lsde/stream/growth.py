@@ -17,17 +17,19 @@ from lsde.sdp.problem import local_scale
 
 _TORN = 2.5  # an edge this many times longer on the map than its neighbours joins distant places
 _STRAINED = 0.1  # distortion around the new points, beyond twice the map's own
-_WARM_STAGES = 5
 
 
-def grow(fitted: FittedMap, rods: Graph, new: Array, settings: Settings) -> tuple[FittedMap, bool]:
+def grow(
+    fitted: FittedMap, rods: Graph, closest: Neighbors, new: Array, settings: Settings
+) -> tuple[FittedMap, bool]:
     """Place the ``new`` anchors in waves outwards from the others, and let their surroundings give.
 
-    ``rods`` joins the anchors within two steps. Also returns whether they contradict the map.
+    ``rods`` joins the anchors within two steps, and ``closest`` goes by distance alone. Also
+    returns whether the new anchors contradict the map.
     """
     points, near = fitted.extension.points, rods.nearest(NEIGHBORS)
     if fitted.unpressed is not None:
-        return _grow_pressed(fitted, fitted.unpressed, near, new, settings), False
+        return _grow_pressed(fitted, fitted.unpressed, near, closest, new), False
     coordinates = fitted.extension.coordinates - fitted.extension.coordinates[~new].mean(axis=0)
     variances = coordinates[~new].var(axis=0)
     moving = coordinates[:, : moving_dimensions(variances / (variances.sum() or 1), fitted.width)]
@@ -59,16 +61,15 @@ def grow(fitted: FittedMap, rods: Graph, new: Array, settings: Settings) -> tupl
 
 
 def _grow_pressed(
-    fitted: FittedMap, kernel: Array, near: Neighbors, new: Array, settings: Settings
+    fitted: FittedMap, kernel: Array, near: Neighbors, closest: Neighbors, new: Array
 ) -> FittedMap:
-    from lsde.polish.pressing import STAGES, press
+    from lsde.polish.pressing import press
 
     points, both, placed = fitted.extension.points, np.hstack([kernel, fitted.shown]), ~new
     while (wave := _place_wave(points, near, both, placed)).any():
         placed |= wave
     kernel, shown = np.hsplit(both, [kernel.shape[1]])
-    near = settings.exact_search.neighbors(points, NEIGHBORS)
-    shown = press(shown, kernel, near, STAGES - _WARM_STAGES)
+    shown = press(shown, kernel, closest, warm=True)
     return replace(fitted, extension=Extension(points, shown), unpressed=kernel)
 
 

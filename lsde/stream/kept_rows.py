@@ -16,8 +16,9 @@ from lsde.graph.points import Metric, Points
 from lsde.landmarks.census import take_census
 from lsde.landmarks.fit import fit_landmarks
 from lsde.stream.calibration import calibrated_on, recalibrated
+from lsde.stream.linking import link_anchors
 from lsde.stream.memory import Memory
-from lsde.stream.settling import aligned, linked_graph, solve_anchors, with_map
+from lsde.stream.settling import aligned, solve_anchors, with_map
 from lsde.stream.state import Stream
 
 _EXACT_EFFORT = 2.5e12
@@ -68,11 +69,11 @@ def _solved_exactly(points: Points, settings: Settings) -> FittedMap | None:
 
 
 def _solve_anchors_alone(stream: Stream, settings: Settings) -> Stream:
-    linked, graph = linked_graph(stream, settings)
+    linked, graph, near = links = link_anchors(stream, settings)
     old = stream.map.take(linked)
     rods = graph.two_steps(old.extension.points)
     plan = Plan.of(graph, settings.n_neighbors, old.extension.points, settings, _EXACT_EFFORT)
     if plan.solver.effort <= _EXACT_EFFORT:
         settings = replace(settings, n_landmarks=graph.n)
-    solved = solve_anchors(old, graph, rods, stream.memory.witnessed, settings)
-    return recalibrated(with_map(stream, solved, linked), settings)
+    solved = solve_anchors(old, links, rods, stream.memory.witnessed, settings)
+    return recalibrated(with_map(stream, solved, linked), settings, near)

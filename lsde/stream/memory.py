@@ -44,6 +44,11 @@ class Memory:
         memory = Memory(self.census, visited, *unread)
         return memory.counted() if len(memory.nearest) >= _UNREAD else memory
 
+    def witnessed_again(self, found: Neighbors, numbers: Array) -> "Memory":
+        """Rows that were counted before a merge now speak for the edges of the merged cells."""
+        memory = self.with_rows(found, numbers).counted()
+        return replace(memory, census=replace(memory.census, population=self.census.population))
+
     def counted(self) -> "Memory":
         unread = Census.of_rows(len(self.visited), Neighbors(self.nearest, self.distances))
         return Memory.of(self.visited, self.census + unread)

@@ -17,14 +17,16 @@ from lsde.landmarks.census import three_nearest
 from lsde.stream import history
 from lsde.stream.admission import admit, open_window, screened_again
 from lsde.stream.calibration import calibrated_on, note_strangeness, recalibrated
+from lsde.stream.linking import merge_to_cap
 from lsde.stream.memory import Memory
-from lsde.stream.settling import OVERFLOW, merge_to_cap, settle
+from lsde.stream.settling import settle
 from lsde.stream.state import Stream
 
 _KNOWN = 1.25  # known ground reaches this far past the anchors' spacing, or its gaps fill for ever
 _LEAST_RADIUS = 0.02  # of the usual spacing
 _ROOMY = 0.7  # share of the cap below which new anchors are spaced more finely again
 _PENDING, _AROUND = 0.05, 7  # a share of the anchors, and a number
+_OVERFLOW = 1.2  # anchors are merged back to their cap once they pass it by this factor
 _MOST_NEW = 3  # times the cap, from one batch
 
 
@@ -87,12 +89,12 @@ def _learn(
     """``found`` gives the rows' nearest anchors, the new ones included. ``due`` settles the map."""
     count = len(stream.points)
     stream = _forget(replace(stream, memory=stream.memory.with_rows(found, numbers)), settings)
-    if overflows := len(stream.points) > (OVERFLOW if stream.solves else 1) * settings.anchor_cap:
+    if overflows := len(stream.points) > (_OVERFLOW if stream.solves else 1) * settings.anchor_cap:
         stream, spacing = merge_to_cap(stream, settings)
-        memory = stream.memory.with_rows(three_nearest(stream.points, rows), numbers)
+        memory = stream.memory.witnessed_again(three_nearest(stream.points, rows), numbers)
         stream = replace(stream, memory=memory, radius=max(stream.radius, _KNOWN * spacing))
     if due or overflows or _must_grow(stream, numbers):
-        return recalibrated(settle(screened_again(stream, settings), settings), settings)
+        return settle(screened_again(stream, settings), settings)
     return stream if len(stream.points) == count else recalibrated(stream, settings)
 
 

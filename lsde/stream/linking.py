@@ -1,0 +1,72 @@
+"""The graph among a stream's anchors, and merging along it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from lsde.arrays import Array, adjacency
+from lsde.fitting.result import FittedMap
+from lsde.fitting.settings import Settings
+from lsde.graph.cells import cell_graph
+from lsde.graph.edges import Graph, within_three_hops
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.landmarks.anchors import warn_of_folds
+from lsde.landmarks.witness import anchor_graph, weigh_testimony
+from lsde.outliers.false_edges import without_false_edges
+from lsde.stream.memory import without_strays
+from lsde.stream.state import Stream
+
+_DETOUR = 3  # a rod with no path this many times its length has lost its support
+
+
+class Links(NamedTuple):
+    linked: Array  # the anchors that are not strays
+    graph: Graph  # among those, as the rows have borne it out
+    near: Neighbors  # among those, by distance alone
+
+
+def link_anchors(stream: Stream, settings: Settings) -> Links:
+    points, census = stream.points, stream.memory.counted().census
+    k = max(NEIGHBORS, settings.n_neighbors or 0)
+    near = settings.exact_search.neighbors(points, k)
+    linked = without_strays(near.first(NEIGHBORS), census.population)
+    if len(linked) < len(points):
+        points, census = points.take(linked), census.take(linked)
+        near = settings.exact_search.neighbors(points, k)
+    # Once rows have witnessed the edges, the screen has nothing to add.
+    screen = None if stream.memory.witnessed else stream.map.screen
+    true = without_false_edges(points, near, screen, settings.workers)
+    testimony = weigh_testimony(points, census)
+    if testimony.folded and len(stream.points) >= settings.anchor_cap:
+        warn_of_folds(testimony, settings)
+    return Links(linked, anchor_graph(points, testimony, settings.n_neighbors, true), near)
+
+
+def merge_to_cap(stream: Stream, settings: Settings) -> tuple[Stream, float]:
+    """Also returns the anchors' new spacing.
+
+    Strays are dropped, or an endless stream would fill its cap with them.
+    """
+    linked, graph, _ = link_anchors(stream, settings)
+    stream = stream.keeping(linked)
+    kept, memory, spacing = stream.memory.merged(stream.points, graph, settings.anchor_cap)
+    return stream.keeping(kept, memory), spacing
+
+
+def has_refuted_rod(fitted: FittedMap, graph: Graph) -> bool:
+    """Whether the last solve tied two places that later rows have shown to be far apart."""
+    unfolding, points = fitted.unfolding, fitted.extension.points
+    _, solved, anchors = np.intersect1d(unfolding.rows, fitted.rows, return_indices=True)
+    rods = unfolding.edges[np.isin(unfolding.edges, solved).all(axis=1)]
+    if not len(rods):
+        return False
+    place = np.zeros(len(unfolding.rows), np.intp)
+    place[solved] = np.arange(len(solved))
+    cells, rods = cell_graph(points, graph, anchors).inner(), place[rods]
+    rods = rods[~within_three_hops(cells.n, cells.edges, rods)][:100]
+    paths = csgraph.dijkstra(adjacency(cells.n, cells.edges, cells.distances), indices=rods[:, 0])
+    detours = paths[np.arange(len(rods)), rods[:, 1]]
+    return bool(
+        (np.isfinite(detours) & (detours > _DETOUR * points.between(*anchors[rods].T))).any()
+    )
