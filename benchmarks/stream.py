@@ -26,9 +26,10 @@ def run_stream(X, truth):
 
 def batches(folder):
     """100 batches of 1,000 rows of a sheet with a hole"""
-    run_stream(*sheet(4000))
     X, truth = sheet(100_000, seed=7)
     orders = {"shuffled": slice(None), "ordered": np.argsort(truth[:, 0])}
+    for order in orders.values():  # loads the compiled code
+        run_stream(X[order][:4000], truth[order])
     runs = {name: run_stream(X[order], truth[order]) for name, order in orders.items()}
     header(
         "Order",

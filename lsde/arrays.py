@@ -41,7 +41,9 @@ def squared_norms(vectors: Array) -> Array:
 
 
 def squared_edge_lengths(coordinates: Array, edges: Array) -> Array:
-    return squared_norms(coordinates[edges[:, 0]] - coordinates[edges[:, 1]])
+    return squared_norms(
+        coordinates.take(edges[:, 0], axis=0) - coordinates.take(edges[:, 1], axis=0)
+    )
 
 
 def adjacency(n: int, edges: Array, values: Array) -> sparse.csr_array:

@@ -103,7 +103,7 @@ RULES = {
         3000,
     ),
     "a stream guesses no shortcuts": (
-        {"landmarks.witness.without_shortcuts": lambda _, near, __: near},
+        {"landmarks.witness.without_shortcuts": keep_every_edge},
         lambda: streamed_error(*shapes.clustered_roll(2000), 10),
         0.03,
     ),

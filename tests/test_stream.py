@@ -12,7 +12,7 @@ from support import assert_same_shape, feed, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.metrics import procrustes_error
-from lsde.stream import settling
+from lsde.stream import admission, settling
 
 
 def sheet(n, ordered=False, **options):
@@ -229,3 +229,23 @@ def test_each_warning_comes_once():
 def test_real_rows_in_order_keep_their_neighbours_as_in_a_batch(real):
     X = real("uw_wifi")["X"]
     assert feed(IncrementalSDE(), X, 8).quality_.recall > 0.9 * LandmarkSDE().fit(X).quality_.recall
+
+
+@pytest.mark.parametrize("batches", [1, 3, 12])
+def test_merging_cells_counts_no_row_twice(batches):
+    X, _ = drifting(1200)
+    with warnings.catch_warnings(action="ignore"):  # the cap may be too small
+        model = feed(IncrementalSDE(max_anchors=150), X, batches)
+    counted = model._state.memory.counted().census.population.sum() + len(model.anchor_indices_)
+    assert 0.5 * len(X) < counted <= len(X)
+
+
+def test_steady_clutter_is_not_taken_for_new_ground(monkeypatch):
+    X, _ = datasets.contaminate(sheet(6000, False)[0], "uniform", 0.05, random_state=0)
+    model, screenings = IncrementalSDE(robust=True, n_landmarks=60).fit(X[:2000]), []
+    screen = admission.prepare_sample
+    monkeypatch.setattr(
+        admission, "prepare_sample", lambda *given: screenings.append(1) or screen(*given)
+    )
+    feed(model, X[2000:], 4)
+    assert len(screenings) <= 1

@@ -18,34 +18,43 @@ _NEAREST = 6  # the plane at a point is fitted to this many neighbours
 
 def stitches(points: Points, neighbors: Neighbors, pairs: Array) -> Array:
     """Small cliques across the cracks in the graph of ``pairs``."""
-    weak, steep = _weak_pairs(points, neighbors, pairs)
-    cracks = weak[~steep]
+    cracks = _weak_pairs(neighbors, pairs)
+    if len(cracks):
+        cracks = cracks[
+            ~_are_steep(points, neighbors, cracks, typical_dimension(points, neighbors))
+        ]
     return pairs_within(np.hstack([cracks, *neighbors.indices[cracks.T, :2]]))
 
 
-def without_shortcuts(points: Points, neighbors: Neighbors, pairs: Array) -> Neighbors:
+def without_shortcuts(
+    points: Points, neighbors: Neighbors, pairs: Array, dimension: int
+) -> Neighbors:
     """Drop the neighbours that would short-circuit the graph of ``pairs``."""
-    weak, steep = _weak_pairs(points, neighbors, pairs)
+    if not len(weak := _weak_pairs(neighbors, pairs)):
+        return neighbors
+    steep = _are_steep(points, neighbors, weak, dimension)
     n, own = len(points), np.arange(len(points))[:, None]
     keys = np.minimum(own, neighbors.indices) * n + np.maximum(own, neighbors.indices)
     return neighbors.without(np.isin(keys, weak[steep] @ [n, 1]))
 
 
-def _weak_pairs(points: Points, neighbors: Neighbors, pairs: Array) -> tuple[Array, Array]:
-    """The barely linked neighbours, and whether each pair leaves the plane at either end."""
-    n = len(points)
+def _weak_pairs(neighbors: Neighbors, pairs: Array) -> Array:
+    """The neighbours that the graph of ``pairs`` barely links."""
+    n = len(neighbors.indices)
     edges, near = unique_edges(n, pairs), unique_edges(n, neighbors.pairs()[0])
     linked = adjacency(n, edges, np.ones(len(edges)))
     near = near[~np.isin(near @ [n, 1], edges @ [n, 1])]
     near = near[(linked[near[:, 0]] * linked[near[:, 1]]).sum(axis=1) == 0]
     blocks = np.array_split(near, len(near) // 1000 + 1)  # a hub makes the product wide
     paths = [((linked[pairs[:, 0]] @ linked) * linked[pairs[:, 1]]).sum(axis=1) for pairs in blocks]
-    near = near[np.concatenate(paths) < _FEW_PATHS]
-    if not len(near):
-        return near, np.zeros(0, bool)
-    closest, dimension = neighbors.first(_NEAREST), typical_dimension(points, neighbors)
+    return near[np.concatenate(paths) < _FEW_PATHS]
+
+
+def _are_steep(points: Points, neighbors: Neighbors, near: Array, dimension: int) -> Array:
+    """Whether each pair leaves the plane at either end."""
+    closest = neighbors.first(_NEAREST)
     slopes = [
         step_from_plane(points, closest, np.ones(closest.indices.shape), dimension, way)[1]
         for way in (near, near[:, ::-1])
     ]
-    return near, np.maximum(*slopes) >= STEEP
+    return np.maximum(*slopes) >= STEEP

@@ -61,7 +61,7 @@ def unfold_skeleton(anchors: Anchors, settings: Settings, usual: int | None = No
 def map_by_levels(
     anchors: Anchors, skeleton: Skeleton, settings: Settings, quick: bool = False
 ) -> FittedMap:
-    """``quick`` tries a flattened map only among the landmarks, not at every level."""
+    """``quick`` refines thoroughly only among the landmarks, not at every level."""
     (points, rows, graph), unfolding = anchors, skeleton.unfolding
     coordinates, refinement = _carry_down(points, graph, skeleton, settings, quick)
     extension, width = Extension(points, coordinates), unfolding.width(settings)
@@ -123,9 +123,9 @@ def _carry_down(
     while True:
         if settings.refine_patches and worth_refining(unfolding):
             members = points.take(order[: level.n])
-            rods, flattening = level.two_steps(members), not quick or refinement is None
+            rods, thorough = level.two_steps(members), not quick or refinement is None
             coordinates, refinement = refine(
-                members, level, rods, coordinates, unfolding, settings, flattening
+                members, level, rods, coordinates, unfolding, settings, thorough
             )
         if level.n == graph.n:
             return coordinates[np.argsort(order)], refinement

@@ -84,9 +84,9 @@ def anchor_graph(
         (neighbors.first(_AROUND).indices[likely] == likely[:, ::-1, None]).any(axis=(1, 2))
     ]
     guessing = k is None and np.isfinite(reached.distances[:, _SAFE:]).any()
-    if guessing and typical_dimension(anchors, neighbors) in _LAYERED:
+    if guessing and (dimension := typical_dimension(anchors, neighbors)) in _LAYERED:
         safe = np.vstack([sure, likely, clique_pairs(reached.first(_SAFE))])
-        reached = without_shortcuts(anchors, reached, safe)
+        reached = without_shortcuts(anchors, reached, safe, dimension)
     pairs = np.vstack([sure, likely, reached.pairs()[0]])
     if k is None:
         around = neighbors.first(_AROUND).pairs()[0]

@@ -34,16 +34,13 @@ def polish_solved(
         before, after = (fidelity(points, near, both.shown) for both in (fitted, refined))
         if after.loss < before.loss and after.recall >= before.recall:
             fitted = refined
-    return (
-        pressed(fitted, kernel, near) if worth_pressing(fitted, graph.two_steps(points)) else fitted
-    )
+    linked = graph.two_steps(points).nearest(NEAREST)
+    return pressed(fitted, kernel, near) if worth_pressing(fitted, linked) else fitted
 
 
-def worth_pressing(fitted: FittedMap, two_steps: Graph) -> bool:
+def worth_pressing(fitted: FittedMap, linked: Neighbors) -> bool:
     """Not if the map keeps its graph's neighbours. Near rows of two layers are rightly far."""
-    return (
-        fidelity(fitted.extension.points, two_steps.nearest(NEAREST), fitted.shown).recall <= _TRUE
-    )
+    return fidelity(fitted.extension.points, linked, fitted.shown).recall <= _TRUE
 
 
 def pressed(fitted: FittedMap, kernel: Array, near: Neighbors, warm: bool = False) -> FittedMap:

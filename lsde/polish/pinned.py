@@ -35,11 +35,12 @@ def cut_region(
     """The part of a graph that touches the points ``free``."""
     local = np.full(len(coordinates), -1)
     local[free] = np.arange(len(free))
-    touching = np.maximum(local[edges[:, 0]], local[edges[:, 1]]) >= 0
-    rim = np.setdiff1d(edges[touching], free)
+    touching = np.flatnonzero(np.maximum(local[edges[:, 0]], local[edges[:, 1]]) >= 0)
+    edges = edges.take(touching, axis=0)
+    rim = np.flatnonzero((np.bincount(edges.ravel(), minlength=len(local)) > 0) & (local < 0))
     local[rim] = len(free) + np.arange(len(rim))
     chosen = coordinates[np.concatenate([free, rim])]
-    kept = local[edges[touching]], lengths[touching], scale[touching]
+    kept = local[edges], lengths[touching], scale[touching]
     return Region(chosen, len(free), *kept, connectivity)
 
 

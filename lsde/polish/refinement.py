@@ -20,7 +20,7 @@ from lsde.spectrum import intrinsic_dimension
 
 _REGION_POINTS = 500
 _WHOLE = 3000  # points that are one region, which also mends errors as wide as the map
-_SWEEPS = 3
+_SWEEPS, _QUICK_SWEEPS = 3, 2
 
 
 def moving_dimensions(ratios: Array, width: int) -> int:
@@ -40,15 +40,15 @@ def refine(
     coordinates: Array,
     unfolding: Unfolding,
     settings: Settings,
-    flattening: bool = True,
+    thorough: bool = True,
 ) -> tuple[Array, Refinement]:
     """Restore the lengths of ``rods``, a graph that must be rigid, along the edges of ``graph``.
 
-    Data that is flat enough also gets a flattened map, which is kept if it measures better.
+    If ``thorough``, data that is flat enough also gets a flattened map, kept if it measures better.
     """
     width, (_, edges, distances, _) = unfolding.width(settings), rods
     start, shown = coordinates[:, : moving_dimensions(unfolding.ratios, width)], max(width, 2)
-    partitions = _partitions(graph, edges, start.shape[1])
+    partitions = _partitions(graph, edges, start.shape[1], _SWEEPS if thorough else _QUICK_SWEEPS)
 
     def swept(moving: Array, rest: Array) -> tuple[Array, Refinement]:
         before, moving, lengths = moving, moving.copy(), distances**2
@@ -64,7 +64,7 @@ def refine(
         return np.hstack([moving, rest]), figures
 
     kept = swept(start, coordinates[:, start.shape[1] :])
-    if not flattening or not points.complete:
+    if not thorough or not points.complete:
         return kept
     dimension = typical_dimension(points, near := rods.nearest(NEIGHBORS))
     if not 2 <= dimension <= shown + 1:
@@ -88,16 +88,16 @@ def without_noise(lengths: Array, mapped: Array) -> Array:
     return np.maximum(lengths - noise, lengths / 10)
 
 
-def _partitions(graph: Graph, edges: Array, dimension: int) -> list[list[Array]]:
+def _partitions(graph: Graph, edges: Array, dimension: int, sweeps: int) -> list[list[Array]]:
     """Different regions for each sweep, so that no rim stays pinned throughout."""
     from lsde.graph.farthest import farthest_points
 
     count, partitions = 1 if graph.n <= _WHOLE else graph.n // _REGION_POINTS, []
-    centres = farthest_points(graph, _SWEEPS * count)
+    centres = farthest_points(graph, sweeps * count)
     # The variance would pull a part that has no pin away for ever.
     spread = np.append(centres, np.arange(graph.n))
     held = spread[np.unique(label_components(graph.n, edges)[spread], return_index=True)[1]]
-    for sweep in range(_SWEEPS):
+    for sweep in range(sweeps):
         cells = cells_of(graph, np.roll(centres, -sweep * count)[:count])[0]
         # One end of every edge between regions is pinned, so the regions are independent.
         ends = cells[edges]

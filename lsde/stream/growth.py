@@ -9,38 +9,36 @@ from lsde.extension import Extension
 from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
 from lsde.graph.components import label_components
-from lsde.graph.edges import Graph
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.polish.refinement import distortion, moving_dimensions, solve_regions, without_noise
 from lsde.sdp.problem import local_scale
+from lsde.stream.linking import Links
 
 _TORN = 2.5  # an edge this many times longer on the map than its neighbours joins distant places
 _STRAINED = 0.1  # distortion around the new points, beyond twice the map's own
 
 
-def grow(
-    fitted: FittedMap, rods: Graph, closest: Neighbors, new: Array, settings: Settings
-) -> tuple[FittedMap, bool]:
+def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tuple[FittedMap, bool]:
     """Place the ``new`` anchors in waves outwards from the others, and let their surroundings give.
 
-    ``rods`` joins the anchors within two steps, and ``closest`` goes by distance alone. Also
-    returns whether the new anchors contradict the map.
+    Also returns whether they contradict the map.
     """
-    points, near = fitted.extension.points, rods.nearest(NEIGHBORS)
+    points, near, rods = fitted.extension.points, links.near, links.rods
     if fitted.unpressed is not None:
-        return _grow_pressed(fitted, fitted.unpressed, near, closest, new), False
+        return _grow_pressed(fitted, fitted.unpressed, links, new), False
     coordinates = fitted.extension.coordinates - fitted.extension.coordinates[~new].mean(axis=0)
     variances = coordinates[~new].var(axis=0)
     moving = coordinates[:, : moving_dimensions(variances / (variances.sum() or 1), fitted.width)]
     affected = new.copy()
-    affected[rods.edges[new[rods.edges].any(axis=1)]] = True
-    touching = affected[rods.edges].any(axis=1)
+    affected[rods.edges[new[rods.edges[:, 0]] | new[rods.edges[:, 1]]]] = True
+    touching = affected[rods.edges[:, 0]] | affected[rods.edges[:, 1]]
     edges, lengths = rods.edges[touching], rods.distances[touching] ** 2
     scale, placed, last = local_scale(edges, lengths), ~new, np.zeros(len(new), bool)
 
     def relax(free: Array) -> None:
-        live = placed[edges].all(axis=1) & free[edges].any(axis=1)
+        i, j = edges.T
+        live = placed[i] & placed[j] & (free[i] | free[j])
         regions = _pinned_regions(free, edges[live])
         solve_regions(
             moving, regions, edges[live], lengths[live], scale[live], fitted.unfolding, settings
@@ -60,16 +58,14 @@ def grow(
     return grown, bool(strained or stretched.any() or not placed.all())
 
 
-def _grow_pressed(
-    fitted: FittedMap, kernel: Array, near: Neighbors, closest: Neighbors, new: Array
-) -> FittedMap:
+def _grow_pressed(fitted: FittedMap, kernel: Array, links: Links, new: Array) -> FittedMap:
     from lsde.polish.pressing import press
 
     points, both, placed = fitted.extension.points, np.hstack([kernel, fitted.shown]), ~new
-    while (wave := _place_wave(points, near, both, placed)).any():
+    while (wave := _place_wave(points, links.near, both, placed)).any():
         placed |= wave
     kernel, shown = np.hsplit(both, [kernel.shape[1]])
-    shown = press(shown, kernel, closest, warm=True)
+    shown = press(shown, kernel, links.closest, warm=True)
     return replace(fitted, extension=Extension(points, shown), unpressed=kernel)
 
 

@@ -69,11 +69,10 @@ def _solved_exactly(points: Points, settings: Settings) -> FittedMap | None:
 
 
 def _solve_anchors_alone(stream: Stream, settings: Settings) -> Stream:
-    linked, graph, near = links = link_anchors(stream, settings)
-    old = stream.map.take(linked)
-    rods = graph.two_steps(old.extension.points)
+    links = link_anchors(stream, settings)
+    old, graph = stream.map.take(links.linked), links.graph
     plan = Plan.of(graph, settings.n_neighbors, old.extension.points, settings, _EXACT_EFFORT)
     if plan.solver.effort <= _EXACT_EFFORT:
         settings = replace(settings, n_landmarks=graph.n)
-    solved = solve_anchors(old, links, rods, stream.memory.witnessed, settings)
-    return recalibrated(with_map(stream, solved, linked), settings, near)
+    solved = solve_anchors(old, links, stream.memory.witnessed, settings)
+    return recalibrated(with_map(stream, solved, links.linked), settings, links.closest)

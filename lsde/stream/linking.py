@@ -1,6 +1,7 @@
 """The graph among a stream's anchors, and merging along it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -11,6 +12,7 @@ from lsde.fitting.settings import Settings
 from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph, within_three_hops
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.points import Points
 from lsde.landmarks.anchors import warn_of_folds
 from lsde.landmarks.witness import anchor_graph, weigh_testimony
 from lsde.outliers.false_edges import without_false_edges
@@ -20,10 +22,23 @@ from lsde.stream.state import Stream
 _DETOUR = 3  # a rod with no path this many times its length has lost its support
 
 
-class Links(NamedTuple):
-    linked: Array  # the anchors that are not strays
-    graph: Graph  # among those, as the rows have borne it out
-    near: Neighbors  # among those, by distance alone
+@dataclass(frozen=True)
+class Links:
+    """The anchors that are not strays, and what joins them."""
+
+    linked: Array  # their places among all anchors
+    points: Points
+    graph: Graph  # as the rows have borne it out
+    closest: Neighbors  # by distance alone
+
+    @cached_property
+    def rods(self) -> Graph:
+        return self.graph.two_steps(self.points)
+
+    @cached_property
+    def near(self) -> Neighbors:
+        """The closest within two steps, which are never on another layer."""
+        return self.rods.nearest(NEIGHBORS)
 
 
 def link_anchors(stream: Stream, settings: Settings) -> Links:
@@ -40,7 +55,7 @@ def link_anchors(stream: Stream, settings: Settings) -> Links:
     testimony = weigh_testimony(points, census)
     if testimony.folded and len(stream.points) >= settings.anchor_cap:
         warn_of_folds(testimony, settings)
-    return Links(linked, anchor_graph(points, testimony, settings.n_neighbors, true), near)
+    return Links(linked, points, anchor_graph(points, testimony, settings.n_neighbors, true), near)
 
 
 def merge_to_cap(stream: Stream, settings: Settings) -> tuple[Stream, float]:
@@ -48,9 +63,9 @@ def merge_to_cap(stream: Stream, settings: Settings) -> tuple[Stream, float]:
 
     Strays are dropped, or an endless stream would fill its cap with them.
     """
-    linked, graph, _ = link_anchors(stream, settings)
-    stream = stream.keeping(linked)
-    kept, memory, spacing = stream.memory.merged(stream.points, graph, settings.anchor_cap)
+    links = link_anchors(stream, settings)
+    stream = stream.keeping(links.linked)
+    kept, memory, spacing = stream.memory.merged(links.points, links.graph, settings.anchor_cap)
     return stream.keeping(kept, memory), spacing
 
 

@@ -13,15 +13,14 @@ from lsde.fitting.result import FittedMap
 from lsde.fitting.sample import prepare_sample
 from lsde.fitting.settings import Settings
 from lsde.fitting.trials import MARGIN
-from lsde.graph.edges import Graph
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.neighbors import NEIGHBORS
 from lsde.landmarks.anchors import Anchors
 from lsde.landmarks.levels import EXACT_UP_TO, exact_up_to, map_by_levels, unfold_skeleton
 from lsde.metrics import procrustes_error
 from lsde.outliers.false_edges import without_false_edges
 from lsde.polish.choice import pressed, worth_pressing
 from lsde.polish.refinement import refine
-from lsde.quality import NEAREST, fidelity
+from lsde.quality import fidelity
 from lsde.stream.calibration import recalibrated
 from lsde.stream.growth import grow
 from lsde.stream.linking import Links, has_refuted_rod, link_anchors
@@ -35,17 +34,17 @@ _AGREED = 0.03  # Procrustes error up to which a solve confirms the grown map
 
 def settle(stream: Stream, settings: Settings) -> Stream:
     links = link_anchors(stream, settings)
-    return recalibrated(_mapped(stream, links, settings), settings, links.near)
+    return recalibrated(_mapped(stream, links, settings), settings, links.closest)
 
 
 def _mapped(stream: Stream, links: Links, settings: Settings) -> Stream:
-    linked, graph, near = links
+    linked, graph = links.linked, links.graph
     old, new = stream.map.take(linked), ~stream.settled[linked]
     added, pieces = stream.added + int(new.sum()), len(np.unique(graph.parts))
-    rods, grown, torn = graph.two_steps(old.extension.points), None, False
+    grown, torn = None, False
     stale = added > graph.n * (_STALE if graph.n > EXACT_UP_TO else _STALE_SMALL)
     if (~new).sum() > 2 * NEIGHBORS:
-        grown, torn = grow(old, rods, near, new, settings) if new.any() else (old, False)
+        grown, torn = grow(old, links, new, settings) if new.any() else (old, False)
     if grown is not None and not stale:
         # Data that no map fits would otherwise be solved again for every batch.
         tolerated = stream.torn and added < _STALE_TORN * graph.n
@@ -55,9 +54,9 @@ def _mapped(stream: Stream, links: Links, settings: Settings) -> Stream:
             return replace(with_map(stream, grown, linked), added=added)
     with held_back() as warnings:
         solved = solve_anchors(
-            old, links, rods, stream.memory.witnessed, settings, None if torn else grown
+            old, links, stream.memory.witnessed, settings, None if torn else grown
         )
-    if grown is not None and _is_worse(solved, grown, rods, near):
+    if grown is not None and _is_worse(solved, grown, links):
         solved, warnings = grown, []
     for warning in warnings:
         warn(*warning)
@@ -68,7 +67,6 @@ def _mapped(stream: Stream, links: Links, settings: Settings) -> Stream:
 def solve_anchors(
     old: FittedMap,
     links: Links,
-    rods: Graph,
     witnessed: bool,
     settings: Settings,
     grown: FittedMap | None = None,
@@ -86,7 +84,7 @@ def solve_anchors(
         coordinates = grown.extension.coordinates
         if procrustes_error(unfolding.coordinates, coordinates[skeleton.solved]) < _AGREED:
             coordinates, refinement = refine(
-                points, graph, rods, coordinates, unfolding, settings, flattening=False
+                points, graph, links.rods, coordinates, unfolding, settings, thorough=False
             )
             return replace(
                 grown,
@@ -95,19 +93,18 @@ def solve_anchors(
                 refinement=refinement,
             )
     fitted = map_by_levels(anchors, skeleton, settings, quick=True)
-    if not settings.polish or not worth_pressing(fitted, rods):
+    if not settings.polish or not worth_pressing(fitted, links.near):
         return fitted
     kernel = fitted.extension.coordinates
     # A map that has done without pressing so far is first given the short kind that growth uses.
-    if old.unpressed is None and pressed(fitted, kernel, links.near, warm=True) is fitted:
+    if old.unpressed is None and pressed(fitted, kernel, links.closest, warm=True) is fitted:
         return fitted
-    return pressed(fitted, kernel, links.near)
+    return pressed(fitted, kernel, links.closest)
 
 
-def _is_worse(solved: FittedMap, grown: FittedMap, rods: Graph, near: Neighbors) -> bool:
-    points = grown.extension.points
-    if grown.unpressed is None:  # pressing serves the nearest rows, whatever the graph says
-        near = rods.nearest(NEAREST)
+def _is_worse(solved: FittedMap, grown: FittedMap, links: Links) -> bool:
+    # Pressing serves the nearest rows, whatever the graph says.
+    points, near = links.points, links.near if grown.unpressed is None else links.closest
     return (
         fidelity(points, near, solved.shown).loss
         > fidelity(points, near, grown.shown).loss + MARGIN
