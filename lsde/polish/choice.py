@@ -16,6 +16,7 @@ from lsde.quality import NEAREST, fidelity
 
 _TRUE = 0.93  # the recall of a map that needs no pressing
 _GAIN = 1.04  # in recall; a smaller one is the fitting of noise, which blurs a true map
+_STIRRED = 0.03  # a change in recall, for better or at first for worse
 
 
 def polish_solved(
@@ -43,7 +44,19 @@ def worth_pressing(fitted: FittedMap, linked: Neighbors) -> bool:
     return fidelity(fitted.extension.points, linked, fitted.shown).recall <= _TRUE
 
 
-def pressed(fitted: FittedMap, kernel: Array, near: Neighbors, warm: bool = False) -> FittedMap:
+def yields_to_pressing(fitted: FittedMap, near: Neighbors) -> bool:
+    """A quick test. A map that only noise keeps from being true is already where pressing ends."""
+    from lsde.polish.pressing import press
+
+    points, kernel = fitted.extension.points, fitted.extension.coordinates
+    before, after = (
+        fidelity(points, near, shown).recall
+        for shown in (fitted.shown, press(fitted.shown, kernel, near, stages=2))
+    )
+    return abs(after - before) > _STIRRED * before
+
+
+def pressed(fitted: FittedMap, kernel: Array, near: Neighbors) -> FittedMap:
     """The map of ``kernel`` pressed, or ``fitted`` itself if that is about as good."""
     points = fitted.extension.points
     before = fidelity(points, near, fitted.shown)
@@ -51,7 +64,7 @@ def pressed(fitted: FittedMap, kernel: Array, near: Neighbors, warm: bool = Fals
         return fitted
     from lsde.polish.pressing import press
 
-    shown = press(kernel[:, : fitted.width], kernel, near, warm)
+    shown = press(kernel[:, : fitted.width], kernel, near)
     after = fidelity(points, near, shown)
     if after.recall < _GAIN * before.recall or after.loss > before.loss:
         return fitted

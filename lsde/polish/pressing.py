@@ -18,7 +18,7 @@ from lsde.parallel.team import Team, meet
 from lsde.parallel.threads import available_threads, serial_blas
 from lsde.quality import NEAREST
 
-_STAGES, _WARM_STAGES = 16, 5
+_STAGES = 16
 _STEPS = 12  # between searches; an even number, as they alternate between two buffers
 _INTRUDERS = 12  # sought among all points, and as many again among a share of them
 _FINEST = 3  # that share is at most one in so many
@@ -30,8 +30,8 @@ _MOMENTUM = 0.7
 _SOFT = 0.75
 
 
-def press(start: Array, kernel: Array, near: Neighbors, warm: bool = False) -> Array:
-    """Improve the map ``start``. If it is ``warm``, or nearly settled, the last stages will do."""
+def press(start: Array, kernel: Array, near: Neighbors, stages: int = _STAGES) -> Array:
+    """Improve the map ``start``. The last few ``stages`` suit a map that is nearly settled."""
     n, near = len(start), near.first(NEAREST)
     unit = near.reach().mean()
     near = Neighbors(near.indices, near.distances / unit)
@@ -43,7 +43,7 @@ def press(start: Array, kernel: Array, near: Neighbors, warm: bool = False) -> A
     force, horizons = np.zeros_like(velocity), np.empty((n, 2))
     order = near.spread_sample(n + 1)
     with Team(available_threads()) as team, serial_blas():
-        for stage in range(_STAGES - _WARM_STAGES if warm else 0, _STAGES):
+        for stage in range(_STAGES - stages, _STAGES):
             # The last searches reach as far as a neighbourhood would if it kept its size.
             finest = max(_FINEST, _crowding(Y[0], reach, order) / _INTRUDERS)
             done = min(1.0, 1.2 * stage / (_STAGES - 1))

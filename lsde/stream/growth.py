@@ -17,6 +17,7 @@ from lsde.stream.linking import Links
 
 _TORN = 2.5  # an edge this many times longer on the map than its neighbours joins distant places
 _STRAINED = 0.1  # distortion around the new points, beyond twice the map's own
+_WARM_STAGES = 5
 
 
 def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tuple[FittedMap, bool]:
@@ -65,7 +66,7 @@ def _grow_pressed(fitted: FittedMap, kernel: Array, links: Links, new: Array) ->
     while (wave := _place_wave(points, links.near, both, placed)).any():
         placed |= wave
     kernel, shown = np.hsplit(both, [kernel.shape[1]])
-    shown = press(shown, kernel, links.closest, warm=True)
+    shown = press(shown, kernel, links.closest, _WARM_STAGES)
     return replace(fitted, extension=Extension(points, shown), unpressed=kernel)
 
 

@@ -18,7 +18,7 @@ from lsde.landmarks.anchors import Anchors
 from lsde.landmarks.levels import EXACT_UP_TO, exact_up_to, map_by_levels, unfold_skeleton
 from lsde.metrics import procrustes_error
 from lsde.outliers.false_edges import without_false_edges
-from lsde.polish.choice import pressed, worth_pressing
+from lsde.polish.choice import pressed, worth_pressing, yields_to_pressing
 from lsde.polish.refinement import refine
 from lsde.quality import fidelity
 from lsde.stream.calibration import recalibrated
@@ -95,11 +95,9 @@ def solve_anchors(
     fitted = map_by_levels(anchors, skeleton, settings, quick=True)
     if not settings.polish or not worth_pressing(fitted, links.near):
         return fitted
-    kernel = fitted.extension.coordinates
-    # A map that has done without pressing so far is first given the short kind that growth uses.
-    if old.unpressed is None and pressed(fitted, kernel, links.closest, warm=True) is fitted:
+    if old.unpressed is None and not yields_to_pressing(fitted, links.closest):
         return fitted
-    return pressed(fitted, kernel, links.closest)
+    return pressed(fitted, fitted.extension.coordinates, links.closest)
 
 
 def _is_worse(solved: FittedMap, grown: FittedMap, links: Links) -> bool:
