@@ -38,6 +38,9 @@ def exact_up_to(settings: Settings) -> int:
 class Skeleton(NamedTuple):
     unfolding: Unfolding
     order: Array  # of all anchors, well spread; the solved ones come first
+    graph: Graph  # among the solved ones
+    coordinates: Array  # of those, refined if that is worth while
+    refinement: Refinement | None
 
     @property
     def solved(self) -> Array:
@@ -52,18 +55,23 @@ def unfold_skeleton(anchors: Anchors, settings: Settings, usual: int | None = No
     if settings.method == "factorized":
         from lsde.landmarks.factorized import unfold_factorized
 
-        return Skeleton(unfold_factorized(anchors, order, settings), order)
-    return Skeleton(
-        _unfold_landmarks(anchors, order, usual or len(order) // _FACTOR, settings), order
+        unfolding = unfold_factorized(anchors, order, settings)
+    else:
+        unfolding = _unfold_landmarks(anchors, order, usual or len(order) // _FACTOR, settings)
+    solved = order[: len(unfolding.rows)]
+    level = cell_graph(anchors.points, anchors.graph, solved)
+    refined = _refined(
+        anchors.points.take(solved), level, unfolding.coordinates, unfolding, settings
     )
+    return Skeleton(unfolding, order, level, *refined)
 
 
 def map_by_levels(
-    anchors: Anchors, skeleton: Skeleton, settings: Settings, quick: bool = False
+    anchors: Anchors, skeleton: Skeleton, settings: Settings, thorough: bool = True
 ) -> FittedMap:
-    """``quick`` refines thoroughly only among the landmarks, not at every level."""
+    """Unless ``thorough``, the levels below the landmarks get only a quick refinement."""
     (points, rows, graph), unfolding = anchors, skeleton.unfolding
-    coordinates, refinement = _carry_down(points, graph, skeleton, settings, quick)
+    coordinates, refinement = _carry_down(points, graph, skeleton, settings, thorough)
     extension, width = Extension(points, coordinates), unfolding.width(settings)
     fitted = FittedMap(unfolding, extension, rows, None, width, refinement)
     if settings.method == "skeleton" and settings.n_neighbors is None:
@@ -115,23 +123,33 @@ def _unfold_landmarks(anchors: Anchors, order: Array, usual: int, settings: Sett
 
 
 def _carry_down(
-    points: Points, graph: Graph, skeleton: Skeleton, settings: Settings, quick: bool
+    points: Points, graph: Graph, skeleton: Skeleton, settings: Settings, thorough: bool
 ) -> tuple[Array, Refinement | None]:
     """Each level is a prefix of the order. It is placed from the one above, and then refined."""
-    (unfolding, order), level = skeleton, cell_graph(points, graph, skeleton.solved)
-    coordinates, refinement = unfolding.coordinates, None
-    while True:
-        if settings.refine_patches and worth_refining(unfolding):
-            members = points.take(order[: level.n])
-            rods, thorough = level.two_steps(members), not quick or refinement is None
-            coordinates, refinement = refine(
-                members, level, rods, coordinates, unfolding, settings, thorough
-            )
-        if level.n == graph.n:
-            return coordinates[np.argsort(order)], refinement
+    unfolding, order, level, coordinates, refinement = skeleton
+    while level.n < graph.n:
         finer = order[: _FACTOR * level.n] if 2 * _FACTOR * level.n <= graph.n else order
-        above, level = level, cell_graph(points, graph, finer)
-        coordinates = _interpolate(points.take(finer), level, above, coordinates)
+        above, level, members = level, cell_graph(points, graph, finer), points.take(finer)
+        coordinates = _interpolate(members, level, above, coordinates)
+        coordinates, refinement = _refined(
+            members, level, coordinates, unfolding, settings, thorough
+        )
+    return coordinates[np.argsort(order)], refinement
+
+
+def _refined(
+    points: Points,
+    graph: Graph,
+    coordinates: Array,
+    unfolding: Unfolding,
+    settings: Settings,
+    thorough: bool = True,
+) -> tuple[Array, Refinement | None]:
+    if not settings.refine_patches or not worth_refining(unfolding):
+        return coordinates, None
+    return refine(
+        points, graph, graph.two_steps(points), coordinates, unfolding, settings, thorough
+    )
 
 
 def _interpolate(points: Points, graph: Graph, above: Graph, known: Array) -> Array:

@@ -15,7 +15,7 @@ from lsde.fitting.settings import Settings
 from lsde.fitting.trials import MARGIN
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.landmarks.anchors import Anchors
-from lsde.landmarks.levels import EXACT_UP_TO, exact_up_to, map_by_levels, unfold_skeleton
+from lsde.landmarks.levels import EXACT_UP_TO, Skeleton, exact_up_to, map_by_levels, unfold_skeleton
 from lsde.metrics import procrustes_error
 from lsde.outliers.false_edges import without_false_edges
 from lsde.polish.choice import pressed, worth_pressing, yields_to_pressing
@@ -79,25 +79,25 @@ def solve_anchors(
             near = without_false_edges(points, sample.neighbors, old.screen, settings.workers)
             return map_exactly(sample._replace(neighbors=near), settings).on_landmarks()
     anchors = Anchors(points, old.rows, graph)
-    unfolding, _ = skeleton = unfold_skeleton(anchors, settings, _LANDMARKS)
-    if grown is not None and grown.unpressed is None:
-        coordinates = grown.extension.coordinates
-        if procrustes_error(unfolding.coordinates, coordinates[skeleton.solved]) < _AGREED:
-            coordinates, refinement = refine(
-                points, graph, links.rods, coordinates, unfolding, settings, thorough=False
-            )
-            return replace(
-                grown,
-                unfolding=unfolding,
-                extension=Extension(points, coordinates),
-                refinement=refinement,
-            )
-    fitted = map_by_levels(anchors, skeleton, settings, quick=True)
+    skeleton = unfold_skeleton(anchors, settings, _LANDMARKS)
+    if grown is not None and _confirms(skeleton, grown):
+        unfolding, coordinates = skeleton.unfolding, grown.extension.coordinates
+        coordinates, refinement = refine(
+            points, graph, links.rods, coordinates, unfolding, settings, thorough=False
+        )
+        extension = Extension(points, coordinates)
+        return replace(grown, unfolding=unfolding, extension=extension, refinement=refinement)
+    fitted = map_by_levels(anchors, skeleton, settings, thorough=False)
     if not settings.polish or not worth_pressing(fitted, links.near):
         return fitted
     if old.unpressed is None and not yields_to_pressing(fitted, links.closest):
         return fitted
     return pressed(fitted, fitted.extension.coordinates, links.closest)
+
+
+def _confirms(skeleton: Skeleton, grown: FittedMap) -> bool:
+    both = skeleton.coordinates[:, : grown.width], grown.shown[skeleton.solved]
+    return grown.unpressed is None and procrustes_error(*both) < _AGREED
 
 
 def _is_worse(solved: FittedMap, grown: FittedMap, links: Links) -> bool:
