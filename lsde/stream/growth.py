@@ -17,6 +17,7 @@ from lsde.stream.linking import Links
 
 _TORN = 2.5  # an edge this many times longer on the map than its neighbours joins distant places
 _STRAINED = 0.1  # distortion around the new points, beyond twice the map's own
+_OUTGROWN = 0.45  # share of new anchors that are only placed, as a whole solve is sure to follow
 _WARM_STAGES = 5
 
 
@@ -28,6 +29,10 @@ def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tup
     points, near, rods = fitted.extension.points, links.near, links.rods
     if fitted.unpressed is not None:
         return _grow_pressed(fitted, fitted.unpressed, links, new), False
+    if new.mean() > _OUTGROWN:
+        return replace(
+            fitted, extension=Extension(points, _placed(links, fitted.extension.coordinates, new))
+        ), False
     coordinates = fitted.extension.coordinates - fitted.extension.coordinates[~new].mean(axis=0)
     variances = coordinates[~new].var(axis=0)
     moving = coordinates[:, : moving_dimensions(variances / (variances.sum() or 1), fitted.width)]
@@ -62,12 +67,17 @@ def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tup
 def _grow_pressed(fitted: FittedMap, kernel: Array, links: Links, new: Array) -> FittedMap:
     from lsde.polish.pressing import press
 
-    points, both, placed = fitted.extension.points, np.hstack([kernel, fitted.shown]), ~new
-    while (wave := _place_wave(points, links.near, both, placed)).any():
-        placed |= wave
+    both = _placed(links, np.hstack([kernel, fitted.shown]), new)
     kernel, shown = np.hsplit(both, [kernel.shape[1]])
     shown = press(shown, kernel, links.closest, _WARM_STAGES)
-    return replace(fitted, extension=Extension(points, shown), unpressed=kernel)
+    return replace(fitted, extension=Extension(links.points, shown), unpressed=kernel)
+
+
+def _placed(links: Links, coordinates: Array, new: Array) -> Array:
+    coordinates, placed = coordinates.copy(), ~new
+    while (wave := _place_wave(links.points, links.near, coordinates, placed)).any():
+        placed |= wave
+    return coordinates
 
 
 def _place_wave(points: Points, near: Neighbors, coordinates: Array, placed: Array) -> Array:
