@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 from common import header, main, row, timed
+from sklearn.datasets import load_digits
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel, datasets
 from lsde.sdp.choice import choose_solver
@@ -22,6 +23,7 @@ MODES = {
     "SDE, k = 4": (SDE(n_neighbors=4).fit, 800),
     "SDE, k = 4, robust": (SDE(n_neighbors=4, robust=True).fit, 800),
     "SDE, k = 4, dense solver": (SDE(n_neighbors=4, solver="dense").fit, 100),
+    "SDE, k = 4, low-rank solver, digits": (SDE(n_neighbors=4, solver="lowrank").fit, 170),
     "LandmarkSDE": (LandmarkSDE().fit, 100_000),
     "IncrementalSDE, no history": (streamed, 100_000),
     "SDEKernel on landmarks": (SDEKernel(n_landmarks="auto").fit_transform, 1000),
@@ -29,12 +31,14 @@ MODES = {
 
 
 def growth(folder):
-    """A Swiss roll in 23 columns. Memory is the peak allocation beyond the input"""
-    LandmarkSDE().fit(datasets.make_swiss_roll(2000, random_state=0)[0])
+    """A Swiss roll in 23 columns, or digits. Memory is the peak allocation beyond the input"""
     header("Mode", "Rows", "Seconds", "MB", "Predicted operations an iteration")
     for name, (fit, usual) in MODES.items():
         for n in (usual, 10 * usual):
             X = datasets.make_swiss_roll(n, n_noise_features=20, random_state=0)[0]
+            X = load_digits().data[:n] if "digits" in name else X
+            if n == usual:  # loads the compiled code
+                fit(X)
             seconds, model = timed(fit, X)
             tracemalloc.start()
             fit(X)

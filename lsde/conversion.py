@@ -67,9 +67,11 @@ def _as_floats(X: Any) -> Rows:
         raise ValueError("X holds dates or durations. Convert them to numbers in a chosen unit.")
     if np.ma.is_masked(X):
         X = np.where(X.mask, np.nan, X.data)
+    if isinstance(X, list | tuple):
+        X = np.asarray(X)
     pandas = sys.modules.get("pandas")  # its NA does not convert to a float
-    if pandas and isinstance(X, list | tuple | np.ndarray) and np.asarray(X).dtype == object:
-        X = np.where(pandas.isna(np.asarray(X)), np.nan, X)
+    if pandas and isinstance(X, np.ndarray) and X.dtype == object:
+        X = np.where(pandas.isna(X), np.nan, X)
     rows = check_array(X, "csr", dtype=_FLOATS, ensure_all_finite=False)
     if sparse.issparse(rows) and not rows.has_canonical_format:
         (rows := rows.copy()).sum_duplicates()
@@ -87,16 +89,12 @@ def _from_frame(frame: Any) -> Any:
         )
     if len(kinds) and all(getattr(kind, "fill_value", np.nan) == 0 for kind in kinds):
         return frame.sparse.to_coo()
+    if all(kind.kind in "biuf" for kind in kinds):
+        return frame.to_numpy(np.float64, na_value=np.nan)
     try:
-        if any(kind == np.object_ for kind in kinds):  # pandas does not look for NA among objects
-            frame = frame.mask(frame.isna(), np.nan)
-        return frame.to_numpy(np.float64, na_value=np.nan) if _is_real(kinds) else frame
+        return _as_floats(frame.to_numpy())
     except (TypeError, ValueError) as error:
         names = [name for name, kind in kinds.items() if kind.kind not in "biuf"]
         raise ValueError(
             f"X's columns {names} are not all numbers. Drop or encode them."
         ) from error
-
-
-def _is_real(kinds: Any) -> bool:
-    return all(kind.kind != "c" for kind in kinds)

@@ -30,7 +30,7 @@ def check_rows(estimator: Any, X: Any, reset: bool, lazy: bool = False) -> Rows:
     """
     metric = estimator.metric
     if is_dask_frame(X):
-        validate_data(estimator, X._meta_nonempty, reset=reset, skip_check_array=True)
+        check_frame_columns(estimator, X, reset)
         X = X.map_partitions(checked_part, metric, meta=np.empty((0, len(X.columns))))
     elif is_dask_array(X):
         X = validate_data(estimator, _in_row_blocks(X), reset=reset, skip_check_array=True)
@@ -43,6 +43,10 @@ def check_rows(estimator: Any, X: Any, reset: bool, lazy: bool = False) -> Rows:
         return check_block(X, metric)
     starts = np.nan_to_num(np.cumsum((0, *X.chunks[0]))).astype(int)
     return X.map_blocks(_checked_block, metric, starts, meta=np.empty((0, 0)))
+
+
+def check_frame_columns(estimator: Any, frame: Any, reset: bool) -> None:
+    validate_data(estimator, frame._meta_nonempty, reset=reset, skip_check_array=True)
 
 
 def checked_part(part: Any, metric: Any, first_row: int = 0) -> Rows:

@@ -114,6 +114,16 @@ def test_a_cluster_does_the_work_and_survives_a_killed_worker(expected, monkeypa
         assert killed
 
 
+@pytest.mark.slow
+def test_regions_are_refined_on_workers():
+    model = LandmarkSDE(n_landmarks=800, random_state=1)  # four anchors to each, so several regions
+    expected = model.fit_transform(X)
+    with cluster() as client, get_task_stream(client) as stream:
+        found = model.fit_transform(X)
+    assert "lsde_solve_pinned" in {name for name, _ in lsde_tasks(stream)}
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
 def test_a_cluster_that_starts_empty_and_tasks_that_plain_pickle_refuses(expected):
     def make_data(random_state):
         return datasets.make_s_curve(60, random_state=random_state)

@@ -84,9 +84,11 @@ FORMS = {
 def test_ordinary_input_gives_the_same_result(make, form):
     X, new = np.split(np.round(100 * datasets.make_s_curve(260, random_state=0)[0]), [250])
     clean, model = make().fit(X), make().fit(FORMS[form](X.copy()))
-    np.testing.assert_allclose(model.embedding_, clean.embedding_, atol=1e-2)
+    # With 100,000 columns, sparse products round differently. The map is 900 wide.
+    atol = 1e-2 if form == "wide sparse" else 1e-3
+    np.testing.assert_allclose(model.embedding_, clean.embedding_, atol=atol)
     np.testing.assert_allclose(
-        model.transform(FORMS[form](new.copy())), clean.transform(new), atol=1e-2
+        model.transform(FORMS[form](new.copy())), clean.transform(new), atol=atol
     )
 
 

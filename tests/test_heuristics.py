@@ -21,8 +21,8 @@ def error(model, X, truth, parts=1):
     return max(map(procrustes_error, *pieces))
 
 
-def dirty_error(model, sheet, kind, seed):
-    X, inlier = datasets.contaminate(sheet[0], kind, 0.05, random_state=seed)
+def dirty_error(model, sheet, kind, seed, share=0.05):
+    X, inlier = datasets.contaminate(sheet[0], kind, share, random_state=seed)
     return procrustes_error(sheet[1][inlier], model.fit_transform(X)[inlier])
 
 
@@ -52,6 +52,16 @@ def bridged_roll():
     sheet = datasets.make_swiss_roll(2000, n_noise_features=20, random_state=603)
     seed = np.random.default_rng([603, 1])
     return dirty_error(LandmarkSDE(robust=True, n_landmarks=100), sheet, "bridges", seed)
+
+
+def share_missed(sheet, kind, batches):
+    X, inlier = datasets.contaminate(sheet[0], kind, 0.05, random_state=9)
+    return feed(IncrementalSDE(robust=True), X, batches).inlier_mask_[~inlier].mean()
+
+
+def five_blobs():
+    rng = np.random.default_rng(0)
+    return np.vstack([rng.normal(size=5) * 8 + rng.normal(size=(50, 5)) for _ in range(5)])
 
 
 def gapped_roll():
@@ -109,7 +119,18 @@ RULES = {
     ),
     "a stream solves again when a rod is refuted": (
         {"stream.linking._DETOUR": np.inf},
-        lambda: streamed_error(*shapes.clustered_roll(2000, 2), 10),
+        lambda: streamed_error(*shapes.clustered_roll(2000, 3), 10),
+        0.03,
+    ),
+    "points that their neighbours' planes disown are suspects": (
+        {"outliers.surface._DISOWNED": 2},
+        lambda: dirty_error(
+            LandmarkSDE(robust=True, n_landmarks=100),
+            datasets.make_serpentine(2000, random_state=14),
+            "uniform",
+            14,
+            0.3,
+        ),
         0.03,
     ),
     "scraps end at creases": ({"outliers.surface._CREASED": 99}, walled_roll, 0.03),
@@ -133,6 +154,21 @@ RULES = {
         ),
         0.05,
     ),
+    "a young stream screens its anchors again": (
+        {"stream.update.screened_again": lambda stream, _: stream},
+        lambda: share_missed(datasets.make_swiss_roll(1200, random_state=0), "uniform", 12),
+        0.33,
+    ),
+    "a stream remembers the rows that it rejected": (
+        {"stream.admission._rejecting": lambda recent, *_: recent},
+        lambda: share_missed(datasets.make_swiss_roll(800, random_state=1), "bridges", 1),
+        0.2,
+    ),
+    "ties keep separate parts in shape": (
+        {"fitting.trials._FOR_SHAPE": -np.inf},
+        lambda: SDE().fit(five_blobs()).quality_.distortion,
+        0.43,
+    ),
     "planes narrow where sampling is thin": (
         {"outliers.residuals._ROUGH": np.inf},
         lambda: share_flagged(datasets.make_serpentine(400, random_state=1)[0]),
@@ -145,6 +181,16 @@ RULES = {
     ),
 }
 RULES_FOR_REAL_DATA = {
+    "a short path makes a doubtful edge believed": (
+        {"landmarks.witness.within_three_hops": lambda _, __, pairs: np.zeros(len(pairs), bool)},
+        lambda real: 1 - LandmarkSDE().fit(real("oil_flow")["X"]).quality_.recall,
+        0.26,
+    ),
+    "scraps are left out of the surface": (
+        {"outliers.surface._SCRAP": 0},
+        lambda real: share_flagged(real("cmu_mocap86")["X"].astype(float)),
+        0.03,
+    ),
     "near misses are acquitted": (
         {"outliers.verdict.near_misses": lambda *_: False},
         lambda real: share_flagged(real("uw_wifi")["X"].astype(float)),

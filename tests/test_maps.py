@@ -69,7 +69,8 @@ def test_a_polished_map_of_digits_beats_pca_and_keeps_its_contracts(model, rows)
     assert model.quality_.recall > 1.6 * model.quality_.pca_recall
     near = np.argsort(cdist(X, X))[:, 1:11]
     true, mapped = (np.take_along_axis(cdist(A, A), near, 1) for A in (X, Y))
-    assert (true * mapped).sum() / (mapped**2).sum() == pytest.approx(1, abs=0.05)
+    slack = 0.05 if isinstance(model, IncrementalSDE) else 0.02  # a stream scales its anchors only
+    assert (true * mapped).sum() / (mapped**2).sum() == pytest.approx(1, abs=slack)
     np.testing.assert_allclose(model.transform(X + 1e-9), Y, atol=1e-5)
     np.testing.assert_allclose(model.inverse_transform(Y[:50]), X[:50], atol=1e-5)
     assert KNeighborsClassifier().fit(Y, y).score(model.transform(new), LABELS[-290:]) > 0.78
@@ -152,7 +153,7 @@ def test_half_the_rows_in_one_spot(estimator):
     assert procrustes_error(truth, model.embedding_[:400]) < 0.03
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, 1, pytest.param(2, marks=pytest.mark.slow)])
 def test_noisy_ranges_give_the_true_size_and_polish_to_least_squares(seed):
     rng = np.random.default_rng(seed)
     truth = rng.random((150, 2)) * [20, 10]

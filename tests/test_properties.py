@@ -50,3 +50,13 @@ def test_reordering_rows_reorders_the_embedding(mode, seed):
 def test_no_bound_is_below_the_variance_of_the_input(seed, k):
     X = cloud(40, 5, seed)
     assert SDE(n_neighbors=k).fit(X).certificate_.upper_bound >= 40 * X.var(axis=0).sum()
+
+
+@modes
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_moving_scaling_and_reordering_at_once_change_nothing(mode, seed):
+    X, rng = sheet(seed), np.random.default_rng(seed)
+    order, scale = rng.permutation(300), 10.0 ** rng.integers(-30, 30)
+    moved = (X[order] @ ortho_group.rvs(5, random_state=seed) + rng.uniform(-1e5, 1e5)) * scale
+    assert_same_shape(embed(mode, moved) / scale, embed(mode, X)[order], 2e-3)

@@ -61,7 +61,7 @@ def test_a_saved_model_comes_back_whole(case, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"window": 1000}, {"keep_history": False, "max_anchors": 500}, {"robust": True}]
+    "options", [{}, {"window": 1000}, {"keep_history": False, "max_anchors": 500}, {"robust": True}]
 )
 def test_a_stream_resumes_as_if_never_stopped(options, tmp_path):
     steady, resumed = IncrementalSDE(**options), IncrementalSDE(**options)

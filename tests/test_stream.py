@@ -12,7 +12,7 @@ from support import assert_same_shape, feed, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.metrics import procrustes_error
-from lsde.stream import admission, settling
+from lsde.stream import admission, settling, update
 
 
 def sheet(n, ordered=False, **options):
@@ -137,6 +137,9 @@ def test_a_failed_batch_leaves_the_model_as_it_was(monkeypatch):
     ):
         with pytest.raises(KeyboardInterrupt):
             call()
+    monkeypatch.setattr(update, "_forget", interrupt)  # a few rows start no solve
+    with pytest.raises(KeyboardInterrupt):
+        model.partial_fit(roll(3, 1))
     assert pickle.dumps(model) == before
 
 
@@ -249,3 +252,12 @@ def test_steady_clutter_is_not_taken_for_new_ground(monkeypatch):
     )
     feed(model, X[2000:], 4)
     assert len(screenings) <= 1
+
+
+def test_an_idle_sensor_does_not_bar_new_ground():
+    X, flat = drifting(1600)
+    model = IncrementalSDE(robust=True, n_landmarks=60).fit(X[:800])
+    for batch in np.split(X[800:], 8):
+        model.partial_fit(np.vstack([X[:1].repeat(700, axis=0), batch]))
+    assert np.mean(model.score_samples(X[800:]) < -1) < 0.05
+    assert procrustes_error(flat, model.transform(X)) < 0.05

@@ -24,7 +24,7 @@ from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
 from lsde.graph.neighbors import NEIGHBORS, Search
 from lsde.graph.points import Metric
-from lsde.inputs import check_rows, is_dask_array, is_dask_frame
+from lsde.inputs import check_frame_columns, check_rows, is_dask_array, is_dask_frame
 from lsde.io import models
 from lsde.outliers.novelty import Novelty
 from lsde.parallel.blocks import map_frame_lazily, map_rows, map_rows_lazily
@@ -275,9 +275,10 @@ class LazyOutput:
         if not ((is_dask_frame(X) or is_dask_array(X)) and self._wants_frames()):
             return super().transform(X)  # type: ignore[misc]
         names = self.get_feature_names_out()
-        lazy = self._per_row(FittedMap.place, X, (self._map.width,))
         if is_dask_array(X):
+            lazy = self._per_row(FittedMap.place, X, (self._map.width,))
             return lazy.to_dask_dataframe(columns=list(names))
+        check_frame_columns(self, X, reset=False)
         return map_frame_lazily(FittedMap.place, self._map, X, self.metric, names)
 
     def fit_transform(self: Any, X: ArrayLike, y: Any = None) -> Any:

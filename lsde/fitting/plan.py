@@ -62,7 +62,7 @@ class Plan:
 
     def trial_map(self) -> Array:
         """The shown columns. Interior-point solves are finished: stopping saves too little."""
-        costly = self.solver.name == "lowrank" or (self.solver.wide and self.solver.effort > _CHEAP)
+        costly = self.solver.settles_early or (self.solver.wide and self.solver.effort > _CHEAP)
         solution = self._rough_solution() if costly else self.solution
         return principal_coordinates(solution, self.settings.n_components or 3, 1e-4)[1]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 from scipy import sparse
 
 from lsde.arrays import Array, Rows
@@ -46,8 +47,8 @@ class FittedMap:
         return cls(unfolding, extension, sample.rows, sample.screen, unfolding.width(settings))
 
     def take(self, kept: Array) -> "FittedMap":
-        """With these anchors alone, in ascending order."""
-        if len(kept) == len(self.rows):
+        """With these anchors alone, in this order."""
+        if np.array_equal(kept, np.arange(len(self.rows))):
             return self
         points, coordinates = self.extension.points.take(kept), self.extension.coordinates[kept]
         unpressed = None if self.unpressed is None else self.unpressed[kept]
@@ -56,6 +57,20 @@ class FittedMap:
             extension=Extension(points, coordinates),
             rows=self.rows[kept],
             unpressed=unpressed,
+        )
+
+    def with_anchors(self, rows: Rows, numbers: Array) -> "FittedMap":
+        """With more anchors at the end, placed like any new row."""
+        points, weights = self.extension.points.extend(rows), self.extension.weights(rows)
+
+        def extended(coordinates: Array) -> Array:
+            return np.vstack([coordinates, weights @ coordinates])
+
+        return replace(
+            self,
+            extension=Extension(points, extended(self.extension.coordinates)),
+            rows=np.append(self.rows, numbers),
+            unpressed=None if self.unpressed is None else extended(self.unpressed),
         )
 
     def on_landmarks(self) -> "FittedMap":

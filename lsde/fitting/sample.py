@@ -8,7 +8,7 @@ from lsde.arrays import Array, Rows
 from lsde.conversion import LARGEST
 from lsde.fitting.settings import Settings
 from lsde.graph.duplicates import merge_duplicates
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Metric, Points
 from lsde.graph.precomputed import points_from_distances
 from lsde.graph.sources import points_from_rows
@@ -59,7 +59,7 @@ def gather_points(X: Rows, indices: Array, metric: Metric, settings: Settings) -
 
 def prepare_sample(points: Points, settings: Settings, numbers: Array | None = None) -> Sample:
     """``numbers`` are the points' input row numbers, if they are not simply the first rows."""
-    k = max(NEIGHBORS, settings.n_neighbors or 0)
+    k = settings.neighbors_sought
     points, neighbors, rows, groups = merge_duplicates(points, k, settings.search)
     rows = rows if numbers is None else numbers[rows]
     if not settings.robust:

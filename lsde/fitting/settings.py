@@ -6,7 +6,7 @@ import numpy as np
 
 from lsde import limits
 from lsde.graph.edges import Graph
-from lsde.graph.neighbors import Search
+from lsde.graph.neighbors import NEIGHBORS, Search
 from lsde.parallel.workers import Workers
 from lsde.sdp.choice import choose_solver
 from lsde.sdp.problem import Rods
@@ -54,6 +54,10 @@ class Settings:
         return choose_solver(
             graph.n, graph.edges, name or self.solver, self.rods, self.stop, budget, self.compiling
         )
+
+    @property
+    def neighbors_sought(self) -> int:
+        return max(NEIGHBORS, self.n_neighbors or 0)
 
     @property
     def anchor_cap(self) -> int:

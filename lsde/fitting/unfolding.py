@@ -11,7 +11,6 @@ from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, warn
 from lsde.fitting.plan import SOFTENED_C, Plan
 from lsde.fitting.settings import Settings
 from lsde.graph.flat import flat_coordinates
-from lsde.graph.incomplete import IncompletePoints
 from lsde.graph.points import Points
 from lsde.sdp.certificate import Certificate, Status
 from lsde.sdp.kernel import FactoredKernel
@@ -85,8 +84,7 @@ def _announce(plan: Plan, points: Points) -> None:
             "n_neighbors if they belong together, or embed them separately.",
             DisconnectedGraphWarning,
         )
-    # With gaps in the rows, that is so by design.
-    if plan.rods.C < plan.settings.rods.C and not isinstance(points, IncompletePoints):
+    if plan.rods.C < plan.settings.rods.C and not points.estimated:
         warn(
             f"The distances are not Euclidean: no points have them all. The rods were given slack, "
             f"C={plan.rods.C:g}. Set C to {SOFTENED_C:g} or less, or use constraints='inequality', "

@@ -1,6 +1,7 @@
 """Rows with missing values, measured on the columns that both rows of a pair have."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from lsde.graph.search import BLOCK_ENTRIES, least
 @dataclass(frozen=True)
 class IncompletePoints(Points):
     """The distances are those of scikit-learn's ``nan_euclidean_distances``."""
+
+    estimated: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         present = ~np.isnan(self.rows)

@@ -24,6 +24,7 @@ class Points(ABC):
     complete: ClassVar[bool] = True  # whether the distance between any two points is known
     has_coordinates: ClassVar[bool] = True
     euclidean: ClassVar[bool] = False  # whether the distances surely fit a configuration
+    estimated: ClassVar[bool] = False  # whether they are only estimates, and so expected to clash
 
     def __len__(self) -> int:
         return self.rows.shape[0]

@@ -9,7 +9,6 @@ from lsde.exceptions import warn
 from lsde.fitting.sample import Sample, gather_points
 from lsde.fitting.settings import Settings
 from lsde.graph.edges import Graph, within_hops
-from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Metric, Points
 from lsde.graph.spreading import nearest_of, spread
 from lsde.landmarks.census import take_census
@@ -72,7 +71,7 @@ def choose_anchors(
         chosen = spread(
             pool, np.searchsorted(rows, before), np.searchsorted(rows, np.sort(drawn)), count
         )
-    near = settings.exact_search.neighbors(anchors, max(NEIGHBORS, settings.n_neighbors or 0))
+    near = settings.exact_search.neighbors(anchors, settings.neighbors_sought)
     near = without_false_edges(anchors, near, sample.screen, settings.workers)
     graph = anchor_graph(anchors, testimony, settings.n_neighbors, near)
     return Anchors(anchors, rows[chosen], graph)

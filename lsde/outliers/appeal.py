@@ -19,7 +19,7 @@ _USUAL = 0.9  # the quantile of the surface's thickness and spacing that suspect
 THICKER = 1.6  # clutter stands at least this much farther off its own planes than the surface does
 _NEAR_MISS = 3  # a strict score
 _CHAIN = 4 * NEIGHBORS  # rows; a larger group is data wherever it leads
-_DETOUR = 3
+_DETOUR = 3  # a bridge's ends are this many times farther apart along the surface
 
 
 def in_sound_groups(points: Points, own: Residuals, surface: Surface, workers: Workers) -> Array:

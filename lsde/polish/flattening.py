@@ -19,7 +19,7 @@ _SMOOTHINGS = 4
 
 
 def flatten(points: Points, graph: Graph, near: Neighbors, dimension: int) -> Array:
-    """Coordinates of this dimension. Each part of the graph is in a frame of its own."""
+    """Coordinates of this dimension. Each connected piece of ``near`` has an origin of its own."""
     n, own = graph.n, np.arange(graph.n)[:, None]
     present = np.column_stack([np.ones(n, bool), np.isfinite(near.distances)])
     members = np.where(present, np.hstack([own, near.indices]), own)
@@ -28,6 +28,7 @@ def flatten(points: Points, graph: Graph, near: Neighbors, dimension: int) -> Ar
     # Nearest neighbours may fall into more pieces than the graph does, and each needs a pin.
     pairs = near.pairs()[0]
     roots = np.unique(label_components(n, pairs), return_index=True)[1]
+    # A missing neighbour gets a negative number that no other plane shares.
     turns = _agreeing_turns(graph.inner().edges, np.where(present, members, -1 - own), local, roots)
     offsets = (local @ turns)[:, 1:][present[:, 1:]]
     loads = np.zeros((n, dimension))

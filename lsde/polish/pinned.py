@@ -75,6 +75,12 @@ def _add(size: int, target: Array, a: Array, factor: float, b: Array) -> None:
         target[t] = a[t] + factor * b[t]
 
 
+@step
+def _scale(size: int, target: Array, factor: float, a: Array) -> None:
+    for t in range(size):
+        target[t] = factor * a[t]
+
+
 @inlined
 def _pull_on_rods(
     z: Array,
@@ -151,16 +157,16 @@ def _minimise(
     gradient, trial, trial_gradient, direction = work[0], work[1], work[2], work[3]
     curvature, alpha = scalars[0], scalars[1]
     terms = size, dimension, ends, lengths, inverse_scale, pull, resistance, corner
-    _add(len(z), trial, z, 0.0, z)
+    _scale(len(z), trial, 1.0, z)
     value, stride, stored = _evaluate(z, *terms, gradient), 0.01 * min(corner, 1.0), 0
     for _ in range(iterations):
-        _add(size, direction, gradient, 0.0, gradient)
+        _scale(size, direction, 1.0, gradient)
         oldest = max(0, stored - _MEMORY)
         for age in range(stored - 1, oldest - 1, -1):
             m = age % _MEMORY
             alpha[m] = _dot(size, work[4 + 2 * m], direction) / curvature[m]
             _add(size, direction, direction, -alpha[m], work[5 + 2 * m])
-        _add(size, direction, direction, stride - 1, direction)
+        _scale(size, direction, stride, direction)
         for age in range(oldest, stored):
             m = age % _MEMORY
             beta = _dot(size, work[5 + 2 * m], direction) / curvature[m]
@@ -179,10 +185,10 @@ def _minimise(
         bend = _dot(size, direction, trial) - _dot(size, direction, z)
         if bend > 0:  # a pair of negative curvature would spoil the descent
             _add(size, work[4 + 2 * m], trial, -1.0, z)
-            _add(size, work[5 + 2 * m], direction, 0.0, direction)
+            _scale(size, work[5 + 2 * m], 1.0, direction)
             curvature[m], stride, stored = bend, bend / _dot(size, direction, direction), stored + 1
-        _add(size, z, trial, 0.0, trial)
-        _add(size, gradient, trial_gradient, 0.0, trial_gradient)
+        _scale(size, z, 1.0, trial)
+        _scale(size, gradient, 1.0, trial_gradient)
         if value - trial_value < 1e-11 * abs(value):
             return
         value = trial_value

@@ -54,6 +54,7 @@ def connectivity(n: int, edges: Array, weights: Array, wide: bool = False) -> fl
     if n < _DENSE_BELOW:
         grounded_inverse = np.linalg.inv(grounded.toarray())
         return 1 / np.linalg.eigvalsh(_pseudoinverse(grounded_inverse.dot)(np.eye(n)))[-1]
+    # Very unequal weights can defeat Cholesky's method by rounding, where elimination goes on.
     definite = wide and (root := Triangle.of_sparse(grounded)).factor()
     solve = root.solve if definite else symmetric_factor(grounded).solve
     operator = LinearOperator((n, n), _pseudoinverse(solve), dtype=float)

@@ -21,7 +21,7 @@ _TRUSTED_FROM = 500  # anchors; a screen made from fewer admits rows too lightly
 
 
 def open_window(points: Points, settings: Settings) -> tuple[Array, RecentRows, Screen | None]:
-    """Screen the first batch. Returns its inliers first."""
+    """Screen the first batch. Returns its inliers' numbers, the recent rows and the screen."""
     sample, numbers = prepare_sample(points, settings), np.arange(len(points))
     if sample.scores is not None and settings.contamination is None:
         warn_if_many(sample.scores)
@@ -48,7 +48,8 @@ def admit(
         return stream, rows[passing], numbers[passing]
     window = replace(stream.points, rows=recent.rows)
     some = np.arange(len(window))[:: len(window) // 100 + 1]
-    usual = np.median(exact_neighbors(window, some, _SUPPORT).reach())
+    reach = exact_neighbors(window, some, _SUPPORT).reach()
+    usual = np.median(reach[reach > 0]) if reach.any() else np.inf  # copies show no spacing
     lonely = np.zeros(len(numbers), bool)
     lonely[novel] = exact_neighbors(window, batch[novel], _SUPPORT).reach() > 2 * usual
     admitted = batch[passing & ~lonely]
@@ -63,11 +64,13 @@ def admit(
     return stream, recent.rows[admitted], recent.numbers[admitted]
 
 
-def _lie_flat(window: Points, rows: Array, usual: Array, stream: Stream) -> Array:
-    """Which of these rows have a neighbourhood about as thin as the ``usual`` ones do."""
+def _lie_flat(window: Points, doubtful: Array, ordinary: Array, stream: Stream) -> Array:
+    """Which ``doubtful`` rows have a neighbourhood about as thin as the ``ordinary`` ones do."""
     assert stream.map.screen is not None
     task = window, stream.map.screen.dimension
-    own, others = (measure_block(task, window.rows[some]).thickness() for some in (rows, usual))
+    own, others = (
+        measure_block(task, window.rows[some]).thickness() for some in (doubtful, ordinary)
+    )
     return own <= THICKER * np.median(others)
 
 

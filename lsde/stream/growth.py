@@ -35,6 +35,7 @@ def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tup
         ), False
     coordinates = fitted.extension.coordinates - fitted.extension.coordinates[~new].mean(axis=0)
     variances = coordinates[~new].var(axis=0)
+    # A view: solving for it moves the coordinates.
     moving = coordinates[:, : moving_dimensions(variances / (variances.sum() or 1), fitted.width)]
     affected = new.copy()
     affected[rods.edges[new[rods.edges[:, 0]] | new[rods.edges[:, 1]]]] = True
@@ -42,7 +43,7 @@ def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tup
     edges, lengths = rods.edges[touching], rods.distances[touching] ** 2
     scale, placed, last = local_scale(edges, lengths), ~new, np.zeros(len(new), bool)
 
-    def relax(free: Array) -> None:
+    def relax(free: Array, lengths: Array) -> None:
         i, j = edges.T
         live = placed[i] & placed[j] & (free[i] | free[j])
         regions = _pinned_regions(free, edges[live])
@@ -53,10 +54,10 @@ def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tup
     while (wave := _place_wave(points, near, coordinates, placed)).any():
         placed |= wave
         if not placed.all():
-            relax(wave | last)
+            relax(wave | last, lengths)
         last = wave
     lengths = without_noise(lengths, squared_edge_lengths(moving, edges))
-    relax(affected & placed)
+    relax(affected & placed, lengths)
     usual = fitted.refinement.after if fitted.refinement else 0.0
     strained = distortion(coordinates, edges, lengths) > _STRAINED + 2 * usual
     stretched = squared_edge_lengths(coordinates, edges) > _TORN**2 * np.maximum(lengths, scale)

@@ -19,7 +19,8 @@ from lsde.outliers.false_edges import without_false_edges
 from lsde.stream.memory import without_strays
 from lsde.stream.state import Stream
 
-_DETOUR = 3  # a rod with no path this many times its length has lost its support
+_DETOUR = 3  # a rod is refuted by a shortest path this many times its length
+_MOST_CHECKED = 100  # rods, as each costs a search of the whole graph
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Links:
 
 def link_anchors(stream: Stream, settings: Settings) -> Links:
     points, census = stream.points, stream.memory.counted().census
-    k = max(NEIGHBORS, settings.n_neighbors or 0)
+    k = settings.neighbors_sought
     near = settings.exact_search.neighbors(points, k)
     linked = without_strays(near.first(NEIGHBORS), census.population)
     if len(linked) < len(points):
@@ -79,7 +80,8 @@ def has_refuted_rod(fitted: FittedMap, graph: Graph) -> bool:
     place = np.zeros(len(unfolding.rows), np.intp)
     place[solved] = np.arange(len(solved))
     cells, rods = cell_graph(points, graph, anchors).inner(), place[rods]
-    rods = rods[~within_three_hops(cells.n, cells.edges, rods)][:100]
+    rods = rods[~within_three_hops(cells.n, cells.edges, rods)]
+    rods = rods[:: len(rods) // _MOST_CHECKED + 1]
     paths = csgraph.dijkstra(adjacency(cells.n, cells.edges, cells.distances), indices=rods[:, 0])
     detours = paths[np.arange(len(rods)), rods[:, 1]]
     return bool(

@@ -116,14 +116,9 @@ def with_map(stream: Stream, fitted: FittedMap, linked: Array) -> Stream:
     settled = np.isin(np.arange(len(stream.points)), linked)
     if not settled.all():
         strays, order = np.flatnonzero(~settled), np.argsort(np.argsort(~settled, kind="stable"))
-        weights = fitted.extension.weights(stream.points.rows[strays])
-
-        def extended(coordinates: Array) -> Array:
-            return np.vstack([coordinates, weights @ coordinates])[order]
-
-        extension = Extension(stream.points, extended(fitted.extension.coordinates))
-        unpressed = None if fitted.unpressed is None else extended(fitted.unpressed)
-        fitted = replace(fitted, extension=extension, unpressed=unpressed, rows=stream.map.rows)
+        fitted = fitted.with_anchors(stream.points.rows[strays], stream.map.rows[strays]).take(
+            order
+        )
     fitted = replace(fitted, screen=stream.map.screen)
     return replace(stream, map=fitted, settled=settled, pending=0, drift=drift)
 

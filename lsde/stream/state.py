@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lsde.arrays import Array, Rows
-from lsde.extension import Extension
 from lsde.fitting.result import FittedMap
 from lsde.graph.points import Points
 from lsde.outliers.novelty import Novelty
@@ -42,20 +41,9 @@ class Stream:
 
     def with_anchors(self, rows: Rows, numbers: Array) -> "Stream":
         """They are placed like any new row, until the map next grows."""
-        fitted, weights = self.map, self.map.extension.weights(rows)
-
-        def extended(coordinates: Array) -> Array:
-            return np.vstack([coordinates, weights @ coordinates])
-
-        fitted = replace(
-            fitted,
-            extension=Extension(self.points.extend(rows), extended(fitted.extension.coordinates)),
-            rows=np.append(fitted.rows, numbers),
-            unpressed=None if fitted.unpressed is None else extended(fitted.unpressed),
-        )
         return replace(
             self,
-            map=fitted,
+            map=self.map.with_anchors(rows, numbers),
             memory=self.memory.with_anchors(numbers),
             settled=np.pad(self.settled, (0, len(numbers))),
             pending=self.pending + len(numbers),

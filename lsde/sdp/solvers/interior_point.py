@@ -14,6 +14,7 @@ from lsde.sdp.solvers.edge_duals import EdgeDuals
 
 _MAX_ITER = 150
 _PATIENCE = 12  # iterations without a better point before giving up
+_EARLY = 0.1  # above this merit progress is uneven, so the latest point counts as the best
 
 
 class _Point(NamedTuple):
@@ -37,13 +38,18 @@ def solve(problem: Problem, cone: Cone, stop: Stopping, callback: Callback) -> S
             break
         history.append(_progress(problem, cone, duals, infeasibility))
         stopped = callback(history[-1])
-        point = _Point(max(history[-1][1:]), iteration, cone.snapshot(), duals.weights)
+        point = _Point(
+            max(history[-1].gap, history[-1].infeasibility),
+            iteration,
+            cone.snapshot(),
+            duals.weights,
+        )
         if point.merit <= tol:
             primal = cone.complete(point.snapshot)
             proof = certify(problem, primal, point.weights, tol, shortfall)
             if proof.certificate.status == Status.OPTIMAL:
                 return Solution.from_proof(problem, proof, history, iteration, cone.name)
-        if point.merit < best.merit or best.merit > 0.1:
+        if point.merit < best.merit or best.merit > _EARLY:
             best = point
         if stopped:
             break

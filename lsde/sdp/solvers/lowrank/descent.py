@@ -172,7 +172,11 @@ def descend(
     means: Array,
     sums: Array,
 ) -> None:
-    """Take this many steps. ``searches`` refinements of each line search allow for clipping.
+    """Make this many passes, each of which takes the step that the one before it found.
+
+    ``cuts[k]`` holds chunk k's first row and first edge, ``halves[starts[i]:starts[i + 1]]`` row
+    i's neighbours with their edges, and ``ease`` the diagonal preconditioner. ``searches``
+    refinements of each line search allow for clipping.
 
     No step moves Y by more than ``reach``: until slack rods tighten, nothing else would stop it.
     """

@@ -33,6 +33,7 @@ class LowRankSolver(Solver):
     name = "lowrank"
     speed = 1.2
     wide = True
+    settles_early = True
 
     def __init__(self, n: int, edges: Array, rods: Rods, stop: Stopping) -> None:
         self.n, self.stop, rank = n, stop, min(n + 16, 32 + n // 50, 128)

@@ -19,16 +19,16 @@ class Elimination(NamedTuple):
 
 
 def eliminate(n: int, edges: Array, budget: float, seed: int = 0) -> Elimination | None:
-    """Order the points, or return None once an iteration is sure to cost more than ``budget``.
+    """Order the points, or return None if that, or an iteration, is sure to cost too much.
 
     Seeds above 0 perturb the priorities, which gives other orders of about the same quality.
     """
     graph = adjacency(n, edges, np.ones(len(edges)))
     bias = 1 + 0.3 * (seed > 0) * np.random.default_rng(seed).random(n)
     leaves = 1 << int(n).bit_length()
-    room = 16 * graph.nnz
+    pool_size = 16 * graph.nnz
     while True:
-        pool = np.empty(room, np.int32)
+        pool = np.empty(pool_size, np.int32)
         pool[: graph.nnz] = graph.indices
         start, degree = graph.indptr[:-1].astype(np.int64), np.diff(graph.indptr).astype(np.int64)
         capacity, links, mark, order = degree.copy(), *np.zeros((3, n), np.int64)
@@ -38,7 +38,7 @@ def eliminate(n: int, edges: Array, budget: float, seed: int = 0) -> Elimination
         )
         if outcome != _POOL_FULL:
             break
-        room *= 4
+        pool_size *= 4
     if outcome == _TOO_COSTLY:
         return None
     rank, counts = np.argsort(order), degree[order]
@@ -65,13 +65,15 @@ def _priority(degree: int, links: int, bias: float) -> float:
 
 
 @step
-def _append(v: int, u: int, pool: Array, start: Array, degree: Array, room: Array, end: int) -> int:
+def _append(
+    v: int, u: int, pool: Array, start: Array, degree: Array, capacity: Array, end: int
+) -> int:
     """Add u to v's neighbours, moving a full list to the pool's end. Returns the new end."""
-    if degree[v] == room[v]:
+    if degree[v] == capacity[v]:
         for t in range(degree[v]):
             pool[end + t] = pool[start[v] + t]
-        start[v], room[v] = end, 2 * degree[v] + 2
-        end += room[v]
+        start[v], capacity[v] = end, 2 * degree[v] + 2
+        end += capacity[v]
     pool[start[v] + degree[v]] = u
     degree[v] += 1
     return end
@@ -82,7 +84,7 @@ def _eliminate(
     pool: Array,
     start: Array,
     degree: Array,
-    room: Array,
+    capacity: Array,
     links: Array,
     mark: Array,
     bias: Array,
@@ -133,8 +135,8 @@ def _eliminate(
                         links[a] += 1
                         links[b] += 1
                         links[c] += 1
-                end = _append(a, b, pool, start, degree, room, end)
-                end = _append(b, a, pool, start, degree, room, end)
+                end = _append(a, b, pool, start, degree, capacity, end)
+                end = _append(b, a, pool, start, degree, capacity, end)
                 mark[b] = stamp
         _rescore(v, np.inf, score, winner)
         for a in clique:

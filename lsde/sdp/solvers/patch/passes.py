@@ -20,8 +20,9 @@ uint = np.uint64  # an index of this type is not tested for being negative
 
 # The passes work on whole vectors, so they run past the end of a row by fewer entries than this.
 # Each matrix, and each row of a front, is followed by that much room. What lands there, or left of
-# a front's diagonal, is never used.
-SPILL = 8
+# a front's diagonal, is never used, but the room after G, Z and their steps must stay zero, as
+# inner products run over it.
+SPILL = 8  # the doubles in a vector
 _BLAS_ABOVE = 20_000  # own times shared pairs, at which syrk repays its packing and its lock
 
 

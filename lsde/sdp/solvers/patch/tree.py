@@ -56,18 +56,18 @@ def _cost(members: int, separator: int) -> float:
 
 def build_tree(n: int, edges: Array, budget: float) -> Tree | None:
     """The cheapest tree of a few tried, or None if an iteration would cost more than ``budget``."""
-    best = None
+    best, to_beat = None, budget
     for seed in range(_MOST_ORDERINGS):
-        if (elimination := eliminate(n, edges, budget, seed)) is not None:
+        if (elimination := eliminate(n, edges, to_beat, seed)) is not None:
             tree = _merge_patches(elimination)
-            if tree.operations < budget:
-                best, budget = tree, tree.operations
+            if tree.operations < to_beat:
+                best, to_beat = tree, tree.operations
         if best is None or best.operations < (seed + 1) * _RETRY_ABOVE * (1 + n / 1000):
             break
     if best is None:
         return None
     balanced = _merge_patches(_root_at_centre(best.elimination))
-    return balanced if balanced.operations < 1.1 * best.operations else best
+    return balanced if balanced.operations < min(1.1 * best.operations, budget) else best
 
 
 def _parents(elimination: Elimination) -> Array:
