@@ -95,7 +95,15 @@ def test_the_dense_proof_never_overstates(seed):
     assert dense == pytest.approx(sparse, rel=1e-8)
 
 
-def test_ctrl_c_frees_the_team_and_leaves_the_model(monkeypatch):
+@pytest.fixture
+def interruptible():
+    """A job in a shell's background ignores SIGINT, so a test that waits for one would hang."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_frees_the_team_and_leaves_the_model(monkeypatch, interruptible):
     monkeypatch.setattr(team, "_TOGETHER_ABOVE", 0)
     model, run = SDE(n_neighbors=4, solver="lowrank", tol=0.1).fit(WIDE[:40]), team.Team.run
     before = model.embedding_
