@@ -26,11 +26,13 @@ def roll(n, length=89, height=21, seed=0, noise=0.0):
     return X + np.random.default_rng([seed, 1]).normal(0, noise, X.shape), flat
 
 
-def uneven_roll(n, seed=0):
-    """The outer half is 100 times sparser."""
-    return wind(
-        scatter(n, (89, 21), seed, lambda f, rng: (f[:, 0] < 44.5) | (rng.random(len(f)) < 0.01))
-    )
+def uneven_roll(n, seed=0, dense=(0, 44.5)):
+    """It is 100 times sparser outside the ``dense`` stretch of its length, which is 89."""
+
+    def keep(flat, rng):
+        return (np.digitize(flat[:, 0], dense) == 1) | (rng.random(len(flat)) < 0.01)
+
+    return wind(scatter(n, (89, 21), seed, keep))
 
 
 def clustered_roll(n, seed=0):

@@ -10,6 +10,7 @@ from lsde.fitting.sample import prepare_sample
 from lsde.graph.points import EuclideanPoints
 from lsde.landmarks.witness import weigh_testimony
 from lsde.metrics import procrustes_error
+from lsde.stream.settling import settle
 
 pytestmark = pytest.mark.slow
 NO_PAIRS = np.zeros((0, 2), np.intp)
@@ -119,7 +120,27 @@ RULES = {
     ),
     "a stream solves again when a rod is refuted": (
         {"stream.linking._DETOUR": np.inf},
-        lambda: streamed_error(*shapes.clustered_roll(2000, 3), 10),
+        lambda: streamed_error(*shapes.uneven_roll(20_000, 13), 10),
+        0.03,
+    ),
+    "a merge does not remember long guesses": (
+        {"stream.memory._SHORT": np.inf},
+        lambda: streamed_error(*shapes.uneven_roll(20_000, 20), 10),
+        0.03,
+    ),
+    "a flap that swings over contradicts the map": (
+        {"stream.growth._SWUNG": np.inf},
+        lambda: streamed_error(*shapes.uneven_roll(20_000, 16), 10),
+        0.03,
+    ),
+    "a torn map is solved again at the next review": (
+        {"stream.update.settle": lambda stream, settings, _: settle(stream, settings)},
+        lambda: streamed_error(*shapes.uneven_roll(12_000, 15), 10),
+        0.03,
+    ),
+    "one-sided neighbours may be shortcuts": (
+        {"landmarks.witness._two_sided": lambda near, _: near},
+        lambda: streamed_error(*shapes.uneven_roll(12_000, 12), 10),
         0.03,
     ),
     "points that their neighbours' planes disown are suspects": (

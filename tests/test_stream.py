@@ -11,8 +11,11 @@ from scipy.linalg import orthogonal_procrustes
 from support import assert_same_shape, feed, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
+from lsde.graph.neighbors import exact_neighbors
+from lsde.graph.points import EuclideanPoints
 from lsde.metrics import procrustes_error
 from lsde.stream import admission, settling, update
+from lsde.stream.memory import without_strays
 
 
 def sheet(n, ordered=False, **options):
@@ -188,6 +191,21 @@ def test_one_stray_row_does_no_harm(stray):
     model = IncrementalSDE().fit(X[:1500]).partial_fit([stray]).partial_fit(X[1500:])
     assert model.certificate_.status == "optimal"
     assert procrustes_error(flat, model.transform(X)) < 0.02
+
+
+def test_a_row_that_leads_from_dense_to_sparse_ground_is_no_stray():
+    dense, sparse = np.linspace(0, 1, 30), 3 + 0.5 * np.arange(6)
+    points = EuclideanPoints(np.concatenate([dense, [1.9], sparse, [100]])[:, None])
+    near = exact_neighbors(points, np.arange(38), 4)
+    np.testing.assert_array_equal(without_strays(near, np.zeros(38)), np.arange(37))
+
+
+@pytest.mark.parametrize(("n", "dense"), [(2000, (38, 42)), (5000, (0, 9)), (20_000, (44.5, 89))])
+@pytest.mark.slow
+def test_a_step_in_density_unfolds_in_a_stream_and_in_a_batch(n, dense):
+    X, flat = shapes.uneven_roll(n, 11, dense)
+    assert procrustes_error(flat, LandmarkSDE().fit_transform(X)) < 0.02
+    assert procrustes_error(flat, feed(IncrementalSDE(), X, 10).embedding_) < 0.03
 
 
 def test_a_worse_solve_does_not_replace_the_map(monkeypatch):

@@ -66,6 +66,9 @@ class Census:
             _distinct(np.append(self.offered, other.offered)),
         )
 
+    def witnessed(self, edges: Array) -> Array:
+        return np.isin(_keys(edges), self.pairs)
+
     def take(self, kept: Array) -> "Census":
         """Of these anchors alone, which must be in ascending order."""
         number = np.full(len(self.population), -1)

@@ -128,7 +128,7 @@ def _carry_down(
     """Each level is a prefix of the order. It is placed from the one above, and then refined."""
     unfolding, order, level, coordinates, refinement = skeleton
     while level.n < graph.n:
-        finer = order[: _FACTOR * level.n] if 2 * _FACTOR * level.n <= graph.n else order
+        finer = order[: _FACTOR * level.n] if 2 * _FACTOR * level.n < graph.n else order
         above, level, members = level, cell_graph(points, graph, finer), points.take(finer)
         coordinates = _interpolate(members, level, above, coordinates)
         coordinates, refinement = _refined(

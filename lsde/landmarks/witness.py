@@ -20,6 +20,7 @@ _STRING = 3  # contacts; a cell of a sheet has more
 _FOLDED = 0.01  # share of hollow edges that chance does not explain
 _SAFE = 4  # neighbours that seldom lie on another layer
 _LAYERED = 2, 3  # dimensions; in more every edge is steep, and so is every meeting of two curves
+_ONE_SIDED = 2  # times the width of the far end's own neighbourhood
 _SEAM = 1.5
 _WEAK = 0.05  # share of a cell's rows that must witness a sure edge
 
@@ -83,18 +84,21 @@ def anchor_graph(
     likely = likely[
         (neighbors.first(_AROUND).indices[likely] == likely[:, ::-1, None]).any(axis=(1, 2))
     ]
-    guessing = k is None and np.isfinite(reached.distances[:, _SAFE:]).any()
-    if guessing and (dimension := typical_dimension(anchors, neighbors)) in _LAYERED:
-        safe = np.vstack([sure, likely, clique_pairs(reached.first(_SAFE))])
+    guessing = np.flatnonzero(np.isfinite(reached.distances[:, _SAFE:]).any(axis=1))
+    if (
+        k is None
+        and len(guessing)
+        and (dimension := typical_dimension(anchors, neighbors)) in _LAYERED
+    ):
+        safe = np.vstack([sure, likely, clique_pairs(_two_sided(reached.first(_SAFE), neighbors))])
         reached = without_shortcuts(anchors, reached, safe, dimension)
     pairs = np.vstack([sure, likely, reached.pairs()[0]])
     if k is None:
         around = neighbors.first(_AROUND).pairs()[0]
         # Strings that run side by side, as scan lines and trajectories do, sample a surface.
-        strings = (
-            np.median(np.maximum(contacts, np.isfinite(reached.distances).sum(axis=1))) <= _STRING
-        )
-        pairs = np.vstack([pairs, around if strings else _seams(neighbors, pairs)])
+        if np.median(np.maximum(contacts, np.isfinite(reached.distances).sum(axis=1))) <= _STRING:
+            pairs = np.vstack([pairs, around[~np.isin(around[:, 0], guessing)]])
+        pairs = np.vstack([pairs, _seams(neighbors, pairs)])
         doubtful = np.vstack([doubtful, around])
     pairs, doubtful = unique_edges(n, pairs), unique_edges(n, doubtful)
     for _ in range(2):  # the second time, cracks close further from their tips
@@ -111,6 +115,13 @@ def _within_a_few_rows(neighbors: Neighbors, population: Array) -> Neighbors:
     passed = population[:, None] / 2 + (1 + population[neighbors.indices] / 2).cumsum(axis=1)
     # On few points, wide neighbourhoods reach across layers.
     return neighbors.without(passed > min(8, 5 + len(population) // 700))
+
+
+def _two_sided(near: Neighbors, neighbors: Neighbors) -> Neighbors:
+    """Where rows are sparse, even the nearest anchors may lie on another, denser layer."""
+    return near.without(
+        near.distances > _ONE_SIDED * neighbors.first(_AROUND).reach()[near.indices]
+    )
 
 
 def _seams(neighbors: Neighbors, pairs: Array) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.arrays import Array, squared_edge_lengths
+from lsde.arrays import Array, squared_edge_lengths, squared_norms
 from lsde.extension import Extension
 from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
@@ -16,6 +16,7 @@ from lsde.sdp.problem import local_scale
 from lsde.stream.linking import Links
 
 _TORN = 2.5  # an edge this many times longer on the map than its neighbours joins distant places
+_SWUNG = 2.5  # an old anchor's move, in widths of its neighbourhood, that no mere fitting explains
 _STRAINED = 0.1  # distortion around the new points, beyond twice the map's own
 _OUTGROWN = 0.45  # share of new anchors that are only placed, as a whole solve is sure to follow
 _WARM_STAGES = 5
@@ -37,7 +38,7 @@ def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tup
     variances = coordinates[~new].var(axis=0)
     # A view: solving for it moves the coordinates.
     moving = coordinates[:, : moving_dimensions(variances / (variances.sum() or 1), fitted.width)]
-    affected = new.copy()
+    before, affected = moving[~new], new.copy()
     affected[rods.edges[new[rods.edges[:, 0]] | new[rods.edges[:, 1]]]] = True
     touching = affected[rods.edges[:, 0]] | affected[rods.edges[:, 1]]
     edges, lengths = rods.edges[touching], rods.distances[touching] ** 2
@@ -61,8 +62,10 @@ def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tup
     usual = fitted.refinement.after if fitted.refinement else 0.0
     strained = distortion(coordinates, edges, lengths) > _STRAINED + 2 * usual
     stretched = squared_edge_lengths(coordinates, edges) > _TORN**2 * np.maximum(lengths, scale)
+    # Where anchors are sparse, a whole flap may swing over to meet a rod and leave no strain.
+    swung = squared_norms(moving[~new] - before) > (_SWUNG * near.reach()[~new]) ** 2
     grown = replace(fitted, extension=Extension(points, coordinates))
-    return grown, bool(strained or stretched.any() or not placed.all())
+    return grown, bool(strained or stretched.any() or swung.any() or not placed.all())
 
 
 def _grow_pressed(fitted: FittedMap, kernel: Array, links: Links, new: Array) -> FittedMap:

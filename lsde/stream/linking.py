@@ -19,7 +19,7 @@ from lsde.outliers.false_edges import without_false_edges
 from lsde.stream.memory import without_strays
 from lsde.stream.state import Stream
 
-_DETOUR = 3  # a rod is refuted by a shortest path this many times its length
+_DETOUR = 2  # a rod is refuted by a shortest path this many times its length
 _MOST_CHECKED = 100  # rods, as each costs a search of the whole graph
 
 

@@ -7,13 +7,14 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from lsde.arrays import Array
-from lsde.graph.cells import cell_graph, cells_of
-from lsde.graph.edges import Graph
+from lsde.graph.cells import cells_of
+from lsde.graph.edges import Graph, unique_edges
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.landmarks.census import Census
 
 _UNREAD = 4000  # rows that wait to be counted together, which is far cheaper than batch by batch
+_SHORT = 3  # times the spacing after a merge; merged cells could not find such an edge again
 _STRAYS = 3  # anchors in a group that may count as strays
 
 
@@ -64,18 +65,22 @@ class Memory:
         from lsde.graph.farthest import farthest_points
 
         kept = np.sort(farthest_points(graph, count))
-        (cells, depth), coarse = cells_of(graph, kept), cell_graph(points, graph, kept).inner()
-        population = np.bincount(cells, self.counted().census.population + 1).astype(np.int64) - 1
+        (cells, depth), census, inner = cells_of(graph, kept), self.counted().census, graph.inner()
+        # A long edge that no row witnessed is a guess, which later anchors may correct.
+        lasting = census.witnessed(inner.edges) | (inner.distances <= _SHORT * depth.max())
+        edges = unique_edges(len(kept), cells[inner.edges[lasting]])
+        population = np.bincount(cells, census.population + 1).astype(np.int64) - 1
         visited = np.zeros(len(kept), np.int64)
         np.maximum.at(visited, cells, self.visited)
-        census = Census.of_edges(population, coarse.edges, coarse.distances)
+        census = Census.of_edges(population, edges, points.between(*kept[edges].T))
         return kept, Memory.of(visited, census), float(depth.max())
 
 
 def without_strays(near: Neighbors, population: Array) -> Array:
-    """The anchors that some others have for a neighbour, or that stand for several rows."""
+    """The groups of anchors that stand for several rows, and the neighbours of those."""
     n, (start, end) = len(population), near.pairs()[0].T
     links = sparse.csr_array((np.ones(len(start)), (start, end)), shape=(n, n))
     groups = csgraph.connected_components(links, connection="strong")[1]
     rows = np.bincount(groups, population + 1)[groups]
-    return np.flatnonzero(rows > min(_STRAYS, rows.max() - 1))
+    grouped = rows > min(_STRAYS, rows.max() - 1)
+    return np.union1d(np.flatnonzero(grouped), end[grouped[start]])

@@ -32,12 +32,13 @@ _LANDMARKS = 250  # fewer than a batch fit takes, which keeps the pauses short
 _AGREED = 0.03  # Procrustes error up to which a solve confirms the grown map
 
 
-def settle(stream: Stream, settings: Settings) -> Stream:
+def settle(stream: Stream, settings: Settings, review: bool = False) -> Stream:
+    """In a ``review``, a map that was torn is solved again, as its graph may have healed."""
     links = link_anchors(stream, settings)
-    return recalibrated(_mapped(stream, links, settings), settings, links.closest)
+    return recalibrated(_mapped(stream, links, settings, review), settings, links.closest)
 
 
-def _mapped(stream: Stream, links: Links, settings: Settings) -> Stream:
+def _mapped(stream: Stream, links: Links, settings: Settings, review: bool) -> Stream:
     linked, graph = links.linked, links.graph
     old, new = stream.map.take(linked), ~stream.settled[linked]
     added, pieces = stream.added + int(new.sum()), len(np.unique(graph.parts))
@@ -45,7 +46,7 @@ def _mapped(stream: Stream, links: Links, settings: Settings) -> Stream:
     stale = added > graph.n * (_STALE if graph.n > EXACT_UP_TO else _STALE_SMALL)
     if (~new).sum() > 2 * NEIGHBORS:
         grown, torn = grow(old, links, new, settings) if new.any() else (old, False)
-    if grown is not None and not stale:
+    if grown is not None and not stale and not (review and stream.torn):
         # Data that no map fits would otherwise be solved again for every batch.
         tolerated = stream.torn and added < _STALE_TORN * graph.n
         if tolerated or not (
@@ -58,10 +59,11 @@ def _mapped(stream: Stream, links: Links, settings: Settings) -> Stream:
         )
     if grown is not None and _is_worse(solved, grown, links):
         solved, warnings = grown, []
+    torn = solved is grown or (not stale and (torn or pieces != stream.pieces))
     for warning in warnings:
         warn(*warning)
     stream = replace(stream, solves=stream.solves + 1)
-    return replace(with_map(stream, solved, linked), added=0, pieces=pieces, torn=not stale)
+    return replace(with_map(stream, solved, linked), added=0, pieces=pieces, torn=torn)
 
 
 def solve_anchors(

@@ -25,7 +25,7 @@ class Stream:
     pending: int = 0  # anchors, at the end, that came since the map last grew
     pieces: int = 1  # separate parts of the anchors' graph
     added: int = 0  # anchors since the last whole solve
-    torn: bool = False  # whether a tear caused that solve
+    torn: bool = False  # whether a tear caused that solve, or it was not kept
     solves: int = 0
     drift: float = 0.0
     warned: tuple[str, ...] = ()

@@ -27,6 +27,7 @@ _LEAST_RADIUS = 0.02  # of the usual spacing
 _ROOMY = 0.7  # share of the cap below which new anchors are spaced more finely again
 _PENDING, _AROUND = 0.05, 7  # a share of the anchors, and a number
 _OVERFLOW = 1.2  # anchors are merged back to their cap once they pass it by this factor
+_REVIEW = 1.25  # the map is settled each time that the rows seen grow by this factor
 _MOST_NEW = 3  # times the cap, from one batch
 
 
@@ -69,7 +70,7 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
         drift=0.0,
     )
     # Rows on known ground may still refute an edge, or show the cap to be too small.
-    doubled = before > len(stream.points) and before.bit_length() < stream.seen.bit_length()
+    due = before > len(stream.points) and _reviews(before) < _reviews(stream.seen)
     scores = stream.map.score(rows) if settings.robust else None
     stream = note_strangeness(stream, rows, scores)
     if scores is not None:
@@ -80,7 +81,11 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
         novel = novel[_spaced(candidates, stream.radius / _KNOWN, settings)]
         stream = stream.with_anchors(rows[novel], numbers[novel])
         found = _with_new_anchors(found, stream, len(novel), rows)
-    return _learn(stream, rows, numbers, found, settings, doubled)
+    return _learn(stream, rows, numbers, found, settings, due)
+
+
+def _reviews(rows: int) -> int:
+    return int(np.emath.logn(_REVIEW, rows))
 
 
 def _learn(
@@ -94,7 +99,7 @@ def _learn(
         memory = stream.memory.witnessed_again(three_nearest(stream.points, rows), numbers)
         stream = replace(stream, memory=memory, radius=max(stream.radius, _KNOWN * spacing))
     if due or overflows or _must_grow(stream, numbers):
-        return settle(screened_again(stream, settings), settings)
+        return settle(screened_again(stream, settings), settings, due)
     return stream if len(stream.points) == count else recalibrated(stream, settings)
 
 
