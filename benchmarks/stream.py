@@ -111,8 +111,10 @@ def awkward(folder):
         "a rolled grid in order": (*shapes.grid_roll(), 500),
         "a spiral in order": (*shapes.spiral(), 500),
     }
-    for n in (2000, 10_000):
+    for n in (2000, 10_000, 20_000):
         streams[f"a 100:1 step in density, {n:,} rows"] = *shapes.uneven_roll(n), n // 10
+    streams["a band 100 times denser, 2,000 rows"] = *shapes.uneven_roll(2000, 0, (38, 42)), 200
+    for n in (2000, 10_000):
         streams[f"clustered density, {n:,} rows"] = *shapes.clustered_roll(n), n // 10
     header("Stream", "Seconds", "Error", "LandmarkSDE's")
     excess = []
