@@ -163,9 +163,10 @@ def test_a_row_without_a_direction_is_refused_by_number(make, form, metric, valu
 @every_mode
 @pytest.mark.parametrize("metric", ["cosine", "correlation"])
 def test_the_size_of_a_row_does_not_change_its_direction(make, metric):
-    X, sizes = cloud(50) + 3, 10.0 ** np.linspace(-200, 30, 50)[:, None]
-    model = make(metric=metric, n_neighbors=4, polish=False)  # pressing magnifies rounding
-    assert_same_shape(model.fit_transform(X * sizes), model.fit_transform(X), 1e-3)
+    # Directions that form a sheet: the map of a shapeless cloud is loose, and magnifies rounding.
+    X = in_columns(np.column_stack([np.random.default_rng(0).random((50, 2)), np.full(50, 3)]), 6)
+    model, sizes = make(metric=metric), 10.0 ** np.linspace(-200, 30, 50)[:, None]
+    assert_same_shape(model.fit_transform(X * sizes), model.fit_transform(X), 1e-5)
 
 
 def with_duplicate_entries(X):
