@@ -7,7 +7,9 @@ import numpy as np
 from common import REAL_SETS, header, load, main, real_sets, row, target, timed
 from scipy.spatial.distance import pdist
 from scipy.stats import gmean, spearmanr
+from sklearn.datasets import load_sample_images
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.manifold import Isomap, trustworthiness
 from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.neighbors import KNeighborsClassifier
@@ -107,6 +109,20 @@ def held_out(folder):
         target(f"{name}, loss of accuracy", known - unseen, high=0.05)
 
 
+def patches(folder):
+    """500,000 patches of scikit-learn's sample photographs; the figures are quality_"""
+    header("Patches", "Seconds", "Recall", "Distortion", "PCA's recall", "PCA's distortion")
+    photographs = load_sample_images().images
+    kinds = {"5 x 5, colour": (5, photographs), "8 x 8, grey": (8, np.mean(photographs, axis=3))}
+    for name, (side, images) in kinds.items():
+        cut = [
+            extract_patches_2d(image, (side, side), max_patches=250_000, random_state=0)
+            for image in images
+        ]
+        seconds, model = timed(LandmarkSDE(n_jobs=-1).fit, np.reshape(cut, (500_000, -1)))
+        row(name, seconds, *model.quality_.values())
+
+
 def picture(folder):
     """The README's picture, saved as digits.png"""
     data, makers = load(folder, "load_digits"), methods()
@@ -121,4 +137,4 @@ def picture(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, scoreboard, held_out, picture)
+    main(__doc__, scoreboard, held_out, patches, picture)

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from lsde.arrays import Array, length_error, squared_norms
 from lsde.graph.neighbors import TIE, Neighbors, exact_neighbors
 from lsde.graph.points import EuclideanPoints, Points
-from lsde.spectrum import leading_eigenpairs
+from lsde.projection import project
 
 NEAREST = 10  # neighbours that the measures look at
 GOOD_ENOUGH = 0.07  # a loss that leaves too little to gain from trying another map
@@ -22,12 +20,14 @@ class Fidelity(NamedTuple):
     distortion: float
 
     @property
-    def loss(self) -> float:
-        """One figure to choose between maps by.
+    def faults(self) -> Array:
+        """Distortion counts for little, as a few false neighbours inflate it on a true map."""
+        return np.array([self.distortion / 5, -np.log(max(self.recall, 1e-3))])
 
-        Distortion counts for little, as a few false neighbours inflate it on a true map.
-        """
-        return self.distortion / 5 - float(np.log(max(self.recall, 1e-3)))
+    @property
+    def loss(self) -> float:
+        """One figure to choose between maps by."""
+        return float(self.faults.sum())
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ def measure_quality(points: Points, coordinates: Array, near: Neighbors | None =
         return Quality(1.0, 0.0, 1.0, 0.0)
     k = min(NEAREST, n - 1)
     near = exact_neighbors(points, which, k) if near is None else near.take(which).first(k)
-    own, linear = _fidelity(points, near, coordinates, which), (np.nan, np.nan)
+    own, linear = _fidelity(points, near, coordinates, which), Fidelity(np.nan, np.nan)
     if points.complete:
-        return Quality(*own, *_fidelity(points, near, _pca(points, which, width), which))
+        linear = _fidelity(points, near, project(points, which, width, 1e-3), which)
     return Quality(*own, *linear)
 
 
@@ -91,23 +91,3 @@ def row_distortion(true: Array, found: Array) -> Array:
     """Each row's error relative to its own lengths, or for a row among copies to the usual ones."""
     sizes = squared_norms(true)
     return np.sqrt(squared_norms(found - true) / np.where(sizes > 0, sizes, sizes.mean() or 1))
-
-
-def _pca(points: Points, some: Array, width: int) -> Array:
-    """All the points on the principal axes of some. Distances alone give classical scaling."""
-    rows = points.vectors()
-    if rows is None:
-        squared = points.between(*np.meshgrid(some, np.arange(len(points)))) ** 2
-        products = squared - squared[some].mean(axis=0)
-        products -= products.mean(axis=1, keepdims=True)
-        values, vectors = np.linalg.eigh(-products[some])
-        return -products @ vectors[:, -width:] / np.sqrt(values[-width:].clip(1e-12 * values[-1]))
-    if not sparse.issparse(rows) and (missing := np.isnan(rows)).any():
-        rows = np.where(missing, np.nansum(rows, axis=0) / (~missing).sum(axis=0).clip(1), rows)
-    chosen, mean = rows[some], rows[some].mean(axis=0)
-    centred: LinearOperator = aslinearoperator(chosen if sparse.issparse(rows) else chosen - mean)
-    if sparse.issparse(rows):
-        centred -= aslinearoperator(np.ones((len(some), 1))) @ aslinearoperator(mean[None])
-    if not (centred.T @ np.arange(len(some))).any():
-        return np.zeros((len(points), 1))
-    return rows @ leading_eigenpairs(centred.T, width, 1e-3)[1]

@@ -13,6 +13,7 @@ LAYERS = [
     {"parallel", "io", "base_kernels"},
     {"sdp"},
     {"graph", "spectrum"},
+    {"projection"},
     {"extension", "quality", "outliers"},
     {"fitting", "metrics", "datasets"},
     {"polish"},

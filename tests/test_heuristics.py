@@ -205,7 +205,12 @@ RULES_FOR_REAL_DATA = {
     "a short path makes a doubtful edge believed": (
         {"landmarks.witness.within_three_hops": lambda _, __, pairs: np.zeros(len(pairs), bool)},
         lambda real: 1 - LandmarkSDE().fit(real("oil_flow")["X"]).quality_.recall,
-        0.26,
+        0.235,
+    ),
+    "intruders are pushed to their distance in the data": (
+        {"polish.pressing.outline": lambda points, _: np.zeros((len(points), 1))},
+        lambda real: 1 - LandmarkSDE().fit(real("mammoth10k")["X"]).quality_.recall,
+        0.28,
     ),
     "scraps are left out of the surface": (
         {"outliers.surface._SCRAP": 0},

@@ -1,10 +1,12 @@
 """The measured choice of graph, the polish, and the measures of quality."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import least_squares
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
@@ -12,10 +14,13 @@ from support import assert_optimal, assert_same_shape, cloud, roll
 from threadpoolctl import threadpool_limits
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, NonEuclideanWarning, datasets, limits
+from lsde.extension import Extension
 from lsde.graph.neighbors import Search
 from lsde.graph.points import EuclideanPoints
+from lsde.graph.sources import points_from_input
 from lsde.metrics import local_distortion, neighbor_recall, procrustes_error
-from lsde.polish.pressing import press
+from lsde.polish.choice import yields_to_pressing
+from lsde.polish.pressing import outline, press
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 every_estimator = pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
@@ -96,10 +101,44 @@ def test_the_polish_depends_neither_on_threads_nor_on_rounding():
     )
     for threads in (1, 2):
         with threadpool_limits(threads):
-            maps.append(press(kernel[:, :2], kernel, near))
+            maps.append(press(kernel[:, :2], kernel, kernel, near))
     np.testing.assert_array_equal(*maps)
     kernel += 1e-13 * cloud(len(kernel), 9)
-    np.testing.assert_allclose(press(kernel[:, :2], kernel, near), maps[0], atol=0.1)
+    np.testing.assert_allclose(press(kernel[:, :2], kernel, kernel, near), maps[0], atol=0.1)
+
+
+@pytest.mark.parametrize("columns", [1, 3, 40])
+def test_the_outline_lengthens_no_distance_and_needs_only_distances(columns):
+    X = cloud(300, columns)
+    near = Search().neighbors(EuclideanPoints(X), 10)
+    forms = (X, "euclidean"), (sparse.csr_array(X), "euclidean"), (cdist(X, X), "precomputed")
+    first, *others = (pdist(outline(points_from_input(*form), near)) for form in forms)
+    np.testing.assert_allclose(others, [first, first], atol=1e-6)
+    assert (first <= pdist(X) + 1e-9).all()
+    best = pdist(PCA(min(columns, 10)).fit_transform(X))
+    assert np.linalg.norm(first) / np.linalg.norm(best) > (0.999 if columns <= 10 else 0.9)
+
+
+def test_pressing_parts_what_the_kernel_lays_together_and_the_data_does_not():
+    kernel = np.random.default_rng(0).random((600, 2))
+    X = np.column_stack([kernel, np.arange(600) % 2])
+    near = Search().neighbors(points := EuclideanPoints(X), 10)
+    blind, guided = (
+        neighbor_recall(X, press(kernel, kernel, data, near))
+        for data in (kernel, outline(points, near))
+    )
+    assert guided > blind + 0.1
+
+
+def test_a_torn_map_yields_to_pressing_though_it_keeps_as_many_neighbours_as_a_noisy_one():
+    rng = np.random.default_rng(0)
+    X = np.pad(32 * rng.random((1000, 2)), ((0, 0), (0, 18))) + rng.normal(0, 0.3, (1000, 20))
+    near = Search().neighbors(points := EuclideanPoints(X), 10)
+    noisy, torn = X[:, :2], X[:, :2] + 50 * np.eye(1000, 1)
+    assert neighbor_recall(X, torn) == pytest.approx(neighbor_recall(X, noisy), abs=0.005)
+    fitted = SDE(n_neighbors=4).fit(X[:20])._map
+    maps = (replace(fitted, extension=Extension(points, Y)) for Y in (noisy, torn))
+    assert [yields_to_pressing(each, near) for each in maps] == [False, True]
 
 
 @pytest.mark.parametrize("n", [250, 350, 500])

@@ -16,7 +16,7 @@ from lsde.quality import NEAREST, fidelity
 
 _TRUE = 0.93  # the recall of a map that needs no pressing
 _GAIN = 1.04  # in recall; a smaller one is the fitting of noise, which blurs a true map
-_STIRRED = 0.03  # a change in recall, for better or at first for worse
+_STIRRED = 0.03  # a change in the terms of the loss, for better or at first for worse
 
 
 def polish_solved(
@@ -50,10 +50,10 @@ def yields_to_pressing(fitted: FittedMap, near: Neighbors) -> bool:
 
     points, kernel = fitted.extension.points, fitted.extension.coordinates
     before, after = (
-        fidelity(points, near, shown).recall
-        for shown in (fitted.shown, press(fitted.shown, kernel, near, stages=2))
+        fidelity(points, near, shown).faults
+        for shown in (fitted.shown, press(fitted.shown, kernel, kernel, near, stages=2))
     )
-    return abs(after - before) > _STIRRED * before
+    return bool(abs(after - before).sum() > _STIRRED)
 
 
 def pressed(fitted: FittedMap, kernel: Array, near: Neighbors) -> FittedMap:
@@ -62,9 +62,9 @@ def pressed(fitted: FittedMap, kernel: Array, near: Neighbors) -> FittedMap:
     before = fidelity(points, near, fitted.shown)
     if before.recall > _TRUE or len(points) <= NEAREST + 1:
         return fitted
-    from lsde.polish.pressing import press
+    from lsde.polish.pressing import outline, press
 
-    shown = press(kernel[:, : fitted.width], kernel, near)
+    shown = press(kernel[:, : fitted.width], kernel, outline(points, near), near)
     after = fidelity(points, near, shown)
     if after.recall < _GAIN * before.recall or after.loss > before.loss:
         return fitted

@@ -1,8 +1,9 @@
 """Press a kernel of many dimensions into the few that are shown.
 
 Its leading columns pile unrelated points on each other. So neighbours are drawn together, while
-*intruders*, found by searching the map, are pushed towards their distance in the kernel. The search
-starts among a few of the points, where it reaches far, and ends within a neighbourhood.
+*intruders*, found by searching the map, are pushed towards their distance in the kernel or in the
+data, whichever is greater. The search starts among a few of the points, where it reaches far, and
+ends within a neighbourhood.
 """
 
 from functools import partial
@@ -13,9 +14,11 @@ from scipy.spatial.distance import cdist
 from lsde.arrays import Array, offsets, slices, squared_norms
 from lsde.compiler import compiled, step
 from lsde.graph.neighbors import Neighbors
+from lsde.graph.points import Points
 from lsde.graph.search import EuclideanIndex
 from lsde.parallel.team import Team, meet
 from lsde.parallel.threads import available_threads, serial_blas
+from lsde.projection import project
 from lsde.quality import NEAREST
 
 _STAGES = 16
@@ -28,16 +31,34 @@ _MOMENTUM = 0.7
 # Within this share of a neighbourhood, forces fade away. If they flipped as two points passed,
 # the last digit of the input would change the whole map.
 _SOFT = 0.75
+_AXES, _SPANNING = 10, 200  # principal axes that stand for the data, and points that find them
 
 
-def press(start: Array, kernel: Array, near: Neighbors, stages: int = _STAGES) -> Array:
-    """Improve the map ``start``. The last few ``stages`` suit a map that is nearly settled."""
+def outline(points: Points, near: Neighbors) -> Array:
+    """A few columns that hold much of the data's distances.
+
+    A kernel that is interpolated between landmarks loses those within a cell, and lays some parts
+    on each other.
+    """
+    if not points.complete:
+        return np.zeros((len(points), 1))
+    return project(points, near.spread_sample(_SPANNING), _AXES, 1e-10)
+
+
+def press(
+    start: Array, kernel: Array, data: Array, near: Neighbors, stages: int = _STAGES
+) -> Array:
+    """Improve the map ``start``, given the ``outline`` of the ``data``.
+
+    The last few ``stages`` suit a map that is nearly settled.
+    """
     n, near = len(start), near.first(NEAREST)
     unit = near.reach().mean()
     near = Neighbors(near.indices, near.distances / unit)
     reach = near.reach().clip(1e-9)
     listed = np.where(np.isfinite(near.distances), near.indices, -1).astype(np.int64)
-    fixed = *_springs(near), listed, reach, np.ascontiguousarray(kernel / unit)
+    layouts = (np.ascontiguousarray(layout / unit) for layout in (kernel, data))
+    fixed = *_springs(near), listed, reach, *layouts
     Y = np.stack([start / unit] * 2)
     velocity, targets = np.zeros_like(Y[0]), np.empty((n, 2, min(_INTRUDERS + 1, n)))
     force, horizons = np.zeros_like(velocity), np.empty((n, 2))
@@ -106,7 +127,14 @@ def _distance(A: Array, i: int, j: int) -> float:
 
 @step
 def _aim(
-    i: int, listed: Array, reach: Array, kernel: Array, Y: Array, found: Array, targets: Array
+    i: int,
+    listed: Array,
+    reach: Array,
+    kernel: Array,
+    data: Array,
+    Y: Array,
+    found: Array,
+    targets: Array,
 ) -> tuple[float, float]:
     """Set how far each point found should lie from point i. Returns how far both searches went."""
     close, far = 0.0, 0.0
@@ -118,7 +146,8 @@ def _aim(
             welcome = j == i
             for a in range(listed.shape[1]):
                 welcome |= listed[i, a] == j
-            targets[i, search, e] = 0.0 if welcome else max(_distance(kernel, i, j), reach[i])
+            apart = max(_distance(kernel, i, j), _distance(data, i, j), reach[i])
+            targets[i, search, e] = 0.0 if welcome else apart
     return close, far
 
 
@@ -133,6 +162,7 @@ def _descend(
     listed: Array,
     reach: Array,
     kernel: Array,
+    data: Array,
     found: Array,
     targets: Array,
     horizons: Array,
@@ -146,7 +176,7 @@ def _descend(
     n, width = velocity.shape
     first, last = member * n // size, (member + 1) * n // size
     for i in range(first, last):
-        horizons[i, 0], horizons[i, 1] = _aim(i, listed, reach, kernel, Y[0], found, targets)
+        horizons[i, 0], horizons[i, 1] = _aim(i, listed, reach, kernel, data, Y[0], found, targets)
     for turn in range(_STEPS):
         now, then = Y[turn % 2], Y[1 - turn % 2]
         for i in range(first, last):

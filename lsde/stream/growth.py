@@ -69,11 +69,11 @@ def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tup
 
 
 def _grow_pressed(fitted: FittedMap, kernel: Array, links: Links, new: Array) -> FittedMap:
-    from lsde.polish.pressing import press
+    from lsde.polish.pressing import outline, press
 
     both = _placed(links, np.hstack([kernel, fitted.shown]), new)
     kernel, shown = np.hsplit(both, [kernel.shape[1]])
-    shown = press(shown, kernel, links.closest, _WARM_STAGES)
+    shown = press(shown, kernel, outline(links.points, links.closest), links.closest, _WARM_STAGES)
     return replace(fitted, extension=Extension(links.points, shown), unpressed=kernel)
 
 
