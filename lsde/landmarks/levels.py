@@ -66,12 +66,9 @@ def unfold_skeleton(anchors: Anchors, settings: Settings, usual: int | None = No
     return Skeleton(unfolding, order, level, *refined)
 
 
-def map_by_levels(
-    anchors: Anchors, skeleton: Skeleton, settings: Settings, thorough: bool = True
-) -> FittedMap:
-    """Unless ``thorough``, the levels below the landmarks get only a quick refinement."""
+def map_by_levels(anchors: Anchors, skeleton: Skeleton, settings: Settings) -> FittedMap:
     (points, rows, graph), unfolding = anchors, skeleton.unfolding
-    coordinates, refinement = _carry_down(points, graph, skeleton, settings, thorough)
+    coordinates, refinement = _carry_down(points, graph, skeleton, settings)
     extension, width = Extension(points, coordinates), unfolding.width(settings)
     fitted = FittedMap(unfolding, extension, rows, None, width, refinement)
     if settings.method == "skeleton" and settings.n_neighbors is None:
@@ -123,7 +120,7 @@ def _unfold_landmarks(anchors: Anchors, order: Array, usual: int, settings: Sett
 
 
 def _carry_down(
-    points: Points, graph: Graph, skeleton: Skeleton, settings: Settings, thorough: bool
+    points: Points, graph: Graph, skeleton: Skeleton, settings: Settings
 ) -> tuple[Array, Refinement | None]:
     """Each level is a prefix of the order. It is placed from the one above, and then refined."""
     unfolding, order, level, coordinates, refinement = skeleton
@@ -131,25 +128,16 @@ def _carry_down(
         finer = order[: _FACTOR * level.n] if 2 * _FACTOR * level.n < graph.n else order
         above, level, members = level, cell_graph(points, graph, finer), points.take(finer)
         coordinates = _interpolate(members, level, above, coordinates)
-        coordinates, refinement = _refined(
-            members, level, coordinates, unfolding, settings, thorough
-        )
+        coordinates, refinement = _refined(members, level, coordinates, unfolding, settings)
     return coordinates[np.argsort(order)], refinement
 
 
 def _refined(
-    points: Points,
-    graph: Graph,
-    coordinates: Array,
-    unfolding: Unfolding,
-    settings: Settings,
-    thorough: bool = True,
+    points: Points, graph: Graph, coordinates: Array, unfolding: Unfolding, settings: Settings
 ) -> tuple[Array, Refinement | None]:
     if not settings.refine_patches or not worth_refining(unfolding):
         return coordinates, None
-    return refine(
-        points, graph, graph.two_steps(points), coordinates, unfolding, settings, thorough
-    )
+    return refine(points, graph, graph.two_steps(points), coordinates, unfolding, settings)
 
 
 def _interpolate(points: Points, graph: Graph, above: Graph, known: Array) -> Array:

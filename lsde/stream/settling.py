@@ -89,7 +89,7 @@ def solve_anchors(
         )
         extension = Extension(points, coordinates)
         return replace(grown, unfolding=unfolding, extension=extension, refinement=refinement)
-    fitted = map_by_levels(anchors, skeleton, settings, thorough=False)
+    fitted = map_by_levels(anchors, skeleton, settings)
     if not settings.polish or not worth_pressing(fitted, links.near):
         return fitted
     if old.unpressed is None and not yields_to_pressing(fitted, links.closest):
