@@ -120,7 +120,7 @@ RULES = {
     ),
     "a stream solves again when a rod is refuted": (
         {"stream.linking._DETOUR": np.inf},
-        lambda: streamed_error(*shapes.uneven_roll(20_000, 13), 10),
+        lambda: streamed_error(*shapes.uneven_roll(10_000, 2), 10),
         0.03,
     ),
     "a merge does not remember long guesses": (

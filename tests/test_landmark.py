@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 import shapes
 from scipy import sparse
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 from support import MODES, assert_certificate_is_true, cloud, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, datasets
+from lsde.graph.neighbors import Search
+from lsde.graph.points import EuclideanPoints
+from lsde.landmarks import witness
 from lsde.metrics import edge_distortion, procrustes_error
 from lsde.polish.pinned import Region, solve_pinned
 from lsde.sdp.problem import Rods
@@ -237,3 +240,15 @@ def test_anchors_are_not_added_for_ever_in_many_dimensions(monkeypatch):
     monkeypatch.setattr("lsde.landmarks.anchors.unresolved_cells", lambda _: np.arange(30))
     model = LandmarkSDE(n_landmarks=30, refine_patches=False).fit(cloud(5000, 10))
     assert 300 < len(model.anchor_indices_) < 700
+
+
+@pytest.mark.parametrize(("others", "guesses"), [(20, False), (1, True)])
+def test_a_cell_of_few_rows_guesses_its_edges_only_among_others_like_it(others, guesses):
+    """Two layers, hinged at a corner, each with a cell of one row far from that."""
+    layer = np.indices((12, 12, 1)).reshape(3, -1).T
+    anchors = EuclideanPoints(np.vstack([layer, layer + np.array([0, 0, 0.9])]))
+    sure = np.vstack([np.argwhere(np.triu(squareform(pdist(anchors.rows)) == 1)), [0, 144]])
+    population, none = np.where(np.arange(288) % 144 == 117, 1, others), sure[:0]
+    testimony = witness.Testimony(sure, none, none, none, population, np.bincount(sure.ravel()))
+    graph = witness.anchor_graph(anchors, testimony, None, Search().neighbors(anchors, 12))
+    assert ([117, 261] in graph.edges.tolist()) == guesses

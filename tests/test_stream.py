@@ -180,6 +180,16 @@ def test_merging_anchors_at_the_cap_makes_no_shortcut():
     assert procrustes_error(flat, model.transform(X)) < 0.02
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_a_long_strip_stays_straight_through_every_whole_solve(seed):
+    X, flat = shapes.roll(40_000, 2000, seed=seed)
+    model, order = IncrementalSDE(keep_history=False), np.argsort(flat[:, 0])
+    for batch in np.split(order, 10):
+        model.partial_fit(X[batch])
+        assert procrustes_error(flat[order[model.anchor_indices_]], model.embedding_) < 0.008
+
+
 def test_a_cap_that_is_too_small_warns():
     with pytest.warns(UserWarning, match="do not resolve.*Raise max_anchors"):
         feed(IncrementalSDE(max_anchors=150), shapes.roll(20_000, 400, 60)[0], 4)

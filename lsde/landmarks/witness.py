@@ -79,8 +79,8 @@ def anchor_graph(
     anchors: Points, testimony: Testimony, k: int | None, neighbors: Neighbors
 ) -> Graph:
     """The witnessed edges, completed where cells hold too few rows to witness them all."""
-    n, (sure, likely, doubtful, _, population, contacts) = len(anchors), testimony
-    reached = neighbors.first(k) if k else _within_a_few_rows(neighbors, population)
+    n, (sure, likely, doubtful, _, _, contacts) = len(anchors), testimony
+    reached = neighbors.first(k) if k else _within_a_few_rows(neighbors, _filled_in(testimony))
     likely = likely[
         (neighbors.first(_AROUND).indices[likely] == likely[:, ::-1, None]).any(axis=(1, 2))
     ]
@@ -105,6 +105,15 @@ def anchor_graph(
         believed = within_three_hops(n, pairs, doubtful)
         pairs, doubtful = np.vstack([pairs, doubtful[believed]]), doubtful[~believed]
     return connected_graph(anchors, pairs)
+
+
+def _filled_in(testimony: Testimony) -> Array:
+    """The cells' populations. A sliver between populous cells is small, not sparsely sampled."""
+    population, edges = testimony.population, np.vstack([testimony.sure, testimony.likely])
+    ends, n = edges.ravel(), len(population)
+    around = np.bincount(ends, population[edges[:, ::-1].ravel()], n)
+    around = around / np.bincount(ends, minlength=n).clip(1)
+    return np.where(around >= _POPULOUS, np.maximum(population, around), population)
 
 
 def _within_a_few_rows(neighbors: Neighbors, population: Array) -> Neighbors:
