@@ -168,8 +168,8 @@ def test_the_first_batch_settles_an_automatic_width():
     assert model.embedding_.shape == model.refine().embedding_.shape == (130, 1)
 
 
-def drifting(n):
-    X, flat = shapes.roll(n, n / 20)
+def drifting(n, seed=0):
+    X, flat = shapes.roll(n, n / 20, seed=seed)
     return X[np.argsort(flat[:, 0])], flat[np.argsort(flat[:, 0])]
 
 
@@ -183,11 +183,10 @@ def test_merging_anchors_at_the_cap_makes_no_shortcut():
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_long_strip_stays_straight_through_every_whole_solve(seed):
-    X, flat = shapes.roll(40_000, 2000, seed=seed)
-    model, order = IncrementalSDE(keep_history=False), np.argsort(flat[:, 0])
-    for batch in np.split(order, 10):
-        model.partial_fit(X[batch])
-        assert procrustes_error(flat[order[model.anchor_indices_]], model.embedding_) < 0.008
+    (X, flat), model = drifting(40_000, seed), IncrementalSDE(keep_history=False)
+    for batch in np.split(X, 10):
+        model.partial_fit(batch)
+        assert procrustes_error(flat[model.anchor_indices_], model.embedding_) < 0.008
 
 
 def test_a_cap_that_is_too_small_warns():

@@ -49,10 +49,9 @@ def yields_to_pressing(fitted: FittedMap, near: Neighbors) -> bool:
     from lsde.polish.pressing import press
 
     points, kernel = fitted.extension.points, fitted.extension.coordinates
-    before, after = (
-        fidelity(points, near, shown).faults
-        for shown in (fitted.shown, press(fitted.shown, kernel, kernel, near, stages=2))
-    )
+    no_outline = np.zeros((len(points), 1))  # it would hold the noise that the kernel is free of
+    tried = press(fitted.shown, kernel, no_outline, near, stages=2)
+    before, after = (fidelity(points, near, shown).faults for shown in (fitted.shown, tried))
     return bool(abs(after - before).sum() > _STIRRED)
 
 
