@@ -5,8 +5,9 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from lsde.arrays import Array
+from lsde.graph.imputation import measured_means
 from lsde.graph.points import Points
-from lsde.spectrum import leading_eigenpairs
+from lsde.spectrum import NEGLIGIBLE, leading_eigenpairs
 
 
 def project(points: Points, some: Array, width: int, accuracy: float) -> Array:
@@ -17,10 +18,10 @@ def project(points: Points, some: Array, width: int, accuracy: float) -> Array:
         products = (squared[some].mean(axis=0) - squared) / 2
         products -= products.mean(axis=1, keepdims=True)
         values, vectors = np.linalg.eigh(products[some])
-        spread = values[-width:] > 1e-12 * values[-1]
+        spread = values[-width:] > NEGLIGIBLE * values[-1]
         return products @ vectors[:, -width:] / np.sqrt(np.where(spread, values[-width:], np.inf))
     if not sparse.issparse(rows) and (missing := np.isnan(rows)).any():
-        rows = np.where(missing, np.nansum(rows, axis=0) / (~missing).sum(axis=0).clip(1), rows)
+        rows = np.where(missing, measured_means(rows), rows)
     chosen, mean = rows[some], rows[some].mean(axis=0)
     centred: LinearOperator = aslinearoperator(chosen if sparse.issparse(rows) else chosen - mean)
     if sparse.issparse(rows):

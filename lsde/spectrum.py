@@ -11,7 +11,7 @@ from lsde.sdp.solution import Solution
 
 _EXPLAINED = 0.95  # share of the trace that the intrinsic dimensions hold
 _BLOCKS, _RESTARTS = 40, 20
-_NEGLIGIBLE = 1e-12  # eigenvalues below this share of the largest are rounding
+NEGLIGIBLE = 1e-12  # eigenvalues below this share of the largest are rounding
 
 
 def principal_coordinates(
@@ -21,7 +21,7 @@ def principal_coordinates(
     root = solution.kernel.root()
     with serial_blas():
         values, vectors = leading_eigenpairs(root, count, accuracy)
-    values = np.where(values > _NEGLIGIBLE * values[0], values * solution.unit, 0)
+    values = np.where(values > NEGLIGIBLE * values[0], values * solution.unit, 0)
     missing = count - len(values)
     coordinates = np.pad(vectors * np.sqrt(values), ((0, 0), (0, missing)))
     return np.pad(values, (0, missing)), fix_signs(coordinates)

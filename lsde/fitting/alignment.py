@@ -3,6 +3,7 @@
 import numpy as np
 
 from lsde.arrays import Array
+from lsde.spectrum import NEGLIGIBLE
 
 
 def principal_axes(coordinates: Array) -> tuple[Array, Array]:
@@ -12,7 +13,7 @@ def principal_axes(coordinates: Array) -> tuple[Array, Array]:
     """
     centred = coordinates - coordinates.mean(axis=0)
     values, axes = np.linalg.eigh(centred.T @ centred)
-    real = values[::-1] > 1e-12 * values[-1]
+    real = values[::-1] > NEGLIGIBLE * values[-1]
     return values[::-1] * real, centred @ axes[:, ::-1] * real
 
 

@@ -11,6 +11,12 @@ _RIDGE = 1e-3  # of a neighbourhood's variance
 _STEPS = 30  # of conjugate gradients; each carries a value one or two neighbourhoods further
 
 
+def measured_means(rows: Array) -> Array:
+    """The first guess at a gap: its column's mean, or zero if nothing in it was measured."""
+    present = ~np.isnan(rows)
+    return rows.sum(axis=0, where=present) / present.sum(axis=0).clip(1)
+
+
 def fill_gaps(rows: Array, missing: Array, neighbors: Array) -> Array:
     """Improve the first guesses at the ``missing`` entries, in place."""
     if not missing.any() or not neighbors.size:

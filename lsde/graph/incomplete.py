@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from lsde.arrays import Array, Rows, slices, squared_norms
-from lsde.graph.imputation import fill_gaps
+from lsde.graph.imputation import fill_gaps, measured_means
 from lsde.graph.points import EuclideanPoints, Points, in_order
 from lsde.graph.search import BLOCK_ENTRIES, least
 
@@ -18,8 +18,7 @@ class IncompletePoints(Points):
     estimated: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        present = ~np.isnan(self.rows)
-        centre = self.rows.sum(axis=0, where=present) / present.sum(axis=0).clip(1)
+        present, centre = ~np.isnan(self.rows), measured_means(self.rows)
         values = np.nan_to_num(self.rows - centre)
         vars(self).update(_centre=centre, _terms=np.hstack([present, -2 * values, values**2]))
 
