@@ -1,19 +1,17 @@
 """What the compiled passes need from numba: a caching decorator, and BLAS by name."""
 
-import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
 import numba
 import scipy
 from llvmlite import binding, ir
 from numba.core import cgutils, types
-from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import get_cython_function_address, intrinsic
+
+from lsde.compile_cache import PassCache
 
 # The passes never allocate, and leaving out reference counts shortens compilation.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}, "_nrt": False}
@@ -23,27 +21,6 @@ LOWER, PLAIN = map(ord, "LN")
 
 _BLAS = scipy.show_config("dicts")["Build Dependencies"]["blas"]
 _INTEGER = types.int64 if _BLAS.get("cython blas ilp64") else types.int32
-_SHARED_FILES = "compiler.py", "simd.py", "parallel/team.py"  # whose code ends up inside passes
-
-
-class _Cache(FunctionCache):
-    """numba's own watches only the function's file, and fails for good on a damaged entry."""
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _shared_digest(), _INTEGER.bitwidth
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # pickle fails in many ways; compile again
-            self.flush()
-            return None
-
-
-@cache
-def _shared_digest() -> str:
-    sources = (Path(__file__).parent.joinpath(name).read_bytes() for name in _SHARED_FILES)
-    return hashlib.sha256(b"".join(sources)).hexdigest()
 
 
 @contextmanager
@@ -62,8 +39,7 @@ def compiled(function: Callable[..., Any]) -> Any:
     """Compile a pass that Python calls, cached on disk where a folder is writable."""
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     dispatcher.compile = _jit_enabled()(dispatcher.compile)
-    with suppress(RuntimeError):
-        dispatcher._cache = _Cache(function)
+    dispatcher._cache = PassCache(function, _INTEGER.bitwidth)
     return dispatcher
 
 

@@ -7,6 +7,7 @@ import lsde
 
 PACKAGE = Path(lsde.__file__).parent
 LAYERS = [
+    {"compile_cache"},
     {"arrays", "compiler", "simd", "exceptions", "limits"},
     {"conversion", "weights"},
     {"inputs"},

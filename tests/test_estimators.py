@@ -246,25 +246,3 @@ def test_writing_into_an_attribute_changes_nothing(make):
     for array in arrays:
         array[...] = 0
     assert pickle.dumps(model) == before
-
-
-@pytest.mark.slow
-def test_a_damaged_or_stale_cache_is_compiled_again(tmp_path):
-    shutil.copytree(
-        Path(lsde.__file__).parent, tmp_path / "lsde", ignore=lambda *_: ["__pycache__"]
-    )
-    code = (
-        "import numpy, scipy.sparse as s; from lsde.sdp import substitution as m;"
-        "z = m.substitute(s.csr_array([[0.0, 2], [0, 0]]), numpy.ones(2), False);"
-        "print(z[0], sum(m._substitute.stats.cache_hits.values()))"
-    )
-
-    def result_and_hits():
-        return run_python("-c", code, cwd=tmp_path).split()
-
-    assert [result_and_hits(), result_and_hits()] == [["3.0", "0"], ["3.0", "1"]]
-    (tmp_path / "lsde" / "simd.py").write_text("# code that a pass may hold has changed")
-    assert result_and_hits() == ["3.0", "0"]
-    [index] = tmp_path.rglob("*.nbi")
-    index.write_bytes(b"")
-    assert result_and_hits() == ["3.0", "0"]

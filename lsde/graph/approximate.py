@@ -38,7 +38,7 @@ def propose_neighbors(rows: Rows, k: int, seed: int) -> tuple[Array, Array]:
     with tempfile.TemporaryDirectory() as folder:
         joblib.dump((_in_single_precision(rows), count, seed), Path(folder, "task"))
         done = subprocess.run(
-            [sys.executable, "-c", _SEARCH, folder], capture_output=True, text=True
+            [sys.executable, "-P", "-c", _SEARCH, folder], capture_output=True, text=True
         )
         if done.returncode:
             raise RuntimeError(

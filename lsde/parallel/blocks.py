@@ -68,7 +68,8 @@ def summarise_rows(
 ) -> Any:
     """Merge ``function(shared, block, row numbers)`` over the rows that the mask ``counted`` keeps.
 
-    ``merge`` must be exact in any order, so that chunks cannot change the result.
+    ``merge`` gets its arguments in the order of the rows, and must be exact however they are
+    grouped, so that chunks cannot change the result.
     """
     blocks, sizes = _blocks(X)
     bounds = offsets(np.array(sizes)).tolist()

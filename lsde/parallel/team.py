@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from time import perf_counter
@@ -38,6 +39,13 @@ class Team(ThreadPoolExecutor):
         super().__init__(size)
         self._size, self._calls = size, 0
         self._pace = {size: 0.0, 1: 0.0}  # the latest seconds for a unit of work
+        # From Python 3.12 a pool can take a busy thread for idle and start too few, and the others
+        # would wait for ever. None is idle until all have started.
+        started = threading.Barrier(size)
+        try:
+            wait([self.submit(started.wait) for _ in range(size)])
+        finally:
+            started.abort()
 
     def run(self, work: float, kernel: Callable[..., None], *arguments: Any) -> None:
         """Call ``kernel(member, size, counters, *arguments)`` for each member."""

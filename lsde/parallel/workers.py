@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
-from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
 
 from lsde.parallel.progress import progress
-from lsde.parallel.threads import serial_blas
+from lsde.parallel.threads import serial_blas, usable_cores
 
 _PIECE_BYTES = 4_000_000  # a client warns of graphs that carry much more
 
@@ -52,6 +52,12 @@ class Workers:
     n_jobs: int | None = None
     verbose: bool = False
 
+    @property
+    def threads(self) -> int:
+        """As joblib reads ``n_jobs``, less its rule that a daemon process gets only one."""
+        n_jobs = self.n_jobs or get_active_backend()[1] or 1
+        return n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)
+
     def map(
         self, function: Callable[..., Any], shared: Any, items: Sequence[Any], label: str
     ) -> list[Any]:
@@ -77,7 +83,7 @@ class Workers:
         items: Sequence[Any],
         label: str,
     ) -> list[Any]:
-        scheduler, threads = _users_scheduler(), effective_n_jobs(self.n_jobs)
+        scheduler, threads = _users_scheduler(), self.threads
         lazy = any(hasattr(item, "__dask_graph__") for item in items)
         if lazy or (len(items) > 1 and (scheduler is not None or threads > 1)):
             client = getattr(scheduler, "__self__", None)
