@@ -84,3 +84,42 @@ def three_rolls(n=3000, seed=0):
     rolls = [roll(n, seed=3 * seed + i) for i in range(3)]
     X = np.vstack([X + np.array([60 * i, 0, 0]) for i, (X, _) in enumerate(rolls)])
     return X, np.vstack([flat for _, flat in rolls])
+
+
+def turned(X, columns, seed):
+    """The same rows, in more columns that each show some of every direction."""
+    rng = np.random.default_rng([seed, 3])
+    return X @ np.linalg.qr(rng.normal(size=(columns, X.shape[1])))[0].T
+
+
+def with_gaps(X, seed, share=0.1):
+    return np.where(np.random.default_rng([seed, 4]).random(X.shape) < share, np.nan, X)
+
+
+def with_copies(X, flat, seed, jitter=0.0):
+    """Each row one to four times."""
+    rng = np.random.default_rng([seed, 5])
+    rows = np.arange(len(X)).repeat(rng.integers(1, 5, len(X)))
+    return X[rows] + rng.normal(0, jitter, X[rows].shape), flat[rows]
+
+
+def heavy_tails(n, seed=0, columns=2):
+    flat = np.random.default_rng(seed).lognormal(0, 2.5, (n, columns))
+    return flat, flat
+
+
+def tree(n, seed=0, columns=30):
+    """A binary tree of 15 straight branches. The truth is each row's branch."""
+    rng = np.random.default_rng(seed)
+    steps, starts = rng.normal(size=(15, columns)), np.zeros((15, columns))
+    for branch in range(1, 15):
+        starts[branch] = starts[(branch - 1) // 2] + steps[(branch - 1) // 2]
+    branches = np.arange(n) * 15 // n
+    return starts[branches] + rng.random((n, 1)) * steps[branches], branches[:, None]
+
+
+def clusters(n, seed=0, count=8, columns=12):
+    """Gaussian clusters that do not touch. The truth is the centre of each row's cluster."""
+    rng = np.random.default_rng(seed)
+    centres = rng.normal(0, 4, (count, columns))[np.arange(n) * count // n]
+    return centres + rng.normal(size=centres.shape), centres

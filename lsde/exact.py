@@ -4,18 +4,20 @@ import numpy as np
 from scipy import sparse
 
 from lsde import limits
-from lsde.arrays import Rows
+from lsde.arrays import Array, Rows
 from lsde.exceptions import ProblemTooLargeError
+from lsde.extension import Extension
 from lsde.fitting.calibration import calibrate_novelty
 from lsde.fitting.neighborhoods import plan_exact_solve, refuse_wide_cliques
 from lsde.fitting.plan import Plan
 from lsde.fitting.result import FitResult, FittedMap
-from lsde.fitting.sample import Sample, gather_points, prepare_sample
+from lsde.fitting.sample import Sample, gather_points, prepare_sample, score_all_rows
 from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import unfold
 from lsde.graph.edges import clique_pairs, connected_graph
-from lsde.graph.points import Metric, Points
-from lsde.outliers.verdict import warn_if_many
+from lsde.graph.filled import warn_of_vague_rows
+from lsde.graph.points import Metric
+from lsde.parallel.blocks import take_rows
 from lsde.polish.choice import polish_solved
 
 _PROBE_ROWS = 6000
@@ -23,16 +25,19 @@ _PROBE_ROWS = 6000
 
 def fit_exact(X: Rows, metric: Metric, settings: Settings) -> FitResult:
     _refuse_early(X, metric, settings)
-    points = gather_points(X, np.arange(X.shape[0]), metric, settings)
-    sample = prepare_sample(points, settings)
-    if sample.scores is not None and settings.contamination is None:
-        warn_if_many(sample.scores)
-    fitted = map_exactly(sample, settings)
-    expansion = _expansion(points, sample, fitted)
-    embedding = expansion @ fitted.extension.coordinates[:, : fitted.width]
-    return FitResult(
-        fitted, embedding, sample.scores, calibrate_novelty(points, sample, settings), expansion
-    )
+    everyone = np.arange(X.shape[0])
+    X = take_rows(X, everyone, settings.workers)
+    points, given = gather_points(X, everyone, metric, settings)
+    warn_of_vague_rows(len(everyone) - len(given))
+    sample = prepare_sample(points, settings, given)
+    scores, fitted = score_all_rows(X, sample, given, settings), map_exactly(sample, settings)
+    groups = np.full(len(everyone), -1)
+    groups[given] = sample.groups
+    embedding, others = fitted.shown[groups], np.flatnonzero(groups < 0)
+    if len(others):
+        embedding[others] = fitted.place(X[others])
+    novelty = calibrate_novelty(points, sample, settings)
+    return FitResult(fitted, embedding, scores, novelty, _expansion(X, groups, fitted.extension))
 
 
 def map_exactly(sample: Sample, settings: Settings, plan: Plan | None = None) -> FittedMap:
@@ -43,15 +48,15 @@ def map_exactly(sample: Sample, settings: Settings, plan: Plan | None = None) ->
     )
 
 
-def _expansion(points: Points, sample: Sample, fitted: FittedMap) -> sparse.csr_array:
-    """Each row in terms of the solved points: a copy of one, or an outlier placed among them."""
-    inliers, outliers = np.flatnonzero(sample.groups >= 0), np.flatnonzero(sample.groups < 0)
-    entries = np.ones(len(inliers)), (inliers, sample.groups[inliers])
-    copies = sparse.csr_array(entries, shape=(len(points), len(sample.points)))
-    if not len(outliers):
+def _expansion(X: Rows, groups: Array, extension: Extension) -> sparse.csr_array:
+    """Each row in terms of the solved points: a copy of one, or else placed among them."""
+    solved, others = np.flatnonzero(groups >= 0), np.flatnonzero(groups < 0)
+    entries = np.ones(len(solved)), (solved, groups[solved])
+    copies = sparse.csr_array(entries, shape=(len(groups), len(extension.points)))
+    if not len(others):
         return copies
-    spread = sparse.eye_array(len(points), format="csc")[:, outliers]
-    return sparse.csr_array(copies + spread @ fitted.extension.weights(points.rows[outliers]))
+    spread = sparse.eye_array(len(groups), format="csc")[:, others]
+    return sparse.csr_array(copies + spread @ extension.weights(extension.points.adapt(X[others])))
 
 
 def _refuse_early(X: Rows, metric: Metric, settings: Settings) -> None:
@@ -64,7 +69,8 @@ def _refuse_early(X: Rows, metric: Metric, settings: Settings) -> None:
     if metric != "precomputed" or not sparse.issparse(X):
         refuse_wide_cliques(n, settings)
     if n > 3 * _PROBE_ROWS and metric != "precomputed":
-        probe = prepare_sample(gather_points(X, np.arange(_PROBE_ROWS), metric, settings), settings)
+        first = gather_points(X, np.arange(_PROBE_ROWS), metric, settings)[0]
+        probe = prepare_sample(first, settings)
         graph = connected_graph(
             probe.points, clique_pairs(probe.neighbors.first(settings.n_neighbors or 4))
         )

@@ -1,17 +1,26 @@
 """Place rows on a map by writing them as affine combinations of nearby points."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows, slices
+from lsde.arrays import Array, Rows, slices, squared_norms
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import EuclideanPoints, Points, gram_from_distances
+from lsde.projection import Projection, principal_projection
 
 _WIDEST = 200  # neighbours to try when the nearest all tie
 _BLOCK_ROWS = 2048
 _LAYOUT_COLUMNS = 4  # enough to tell layers apart
+_AXES, _SPANNING = 20, 500  # principal axes that a remote row follows, and points that find them
+
+
+class Placement(NamedTuple):
+    weights: sparse.csr_array  # over the points, one row for each query
+    remoteness: Array  # from 0 for a query among the points, to 1 for one far from all
 
 
 @dataclass(frozen=True)
@@ -21,9 +30,35 @@ class Extension:
     points: Points
     coordinates: Array
     layered: bool = True  # whether to ignore points that are near a row but far away on the map
+    extrapolates: bool = True  # whether a remote row goes on past the rim of the map
 
-    def weights(self, queries: Rows, k: int = NEIGHBORS) -> sparse.csr_array:
+    def place(self, queries: Rows) -> Array:
+        """Weights cannot reach far past the points, so a linear map takes what they leave over."""
+        weights, remoteness = self._placement(queries, NEIGHBORS)
+        placed, far = weights @ self.coordinates, np.flatnonzero(remoteness)
+        if len(far) and self.extrapolates and self.points.complete:
+            projection, projected, slope = self._linear_map
+            left = projection(queries[far]) - weights[far] @ projected
+            placed[far] += remoteness[far, None] * left @ slope
+        return placed
+
+    @cached_property
+    def _linear_map(self) -> tuple[Projection, Array, Array]:
+        """The points' principal axes, the points on them, and the regression of the map on that."""
+        some = np.arange(len(self.points))[:: len(self.points) // _SPANNING + 1]
+        projection = principal_projection(self.points.take(some), _AXES, 1e-10)
+        projected = projection(self.points.rows)
+        X, Y = (columns - columns.mean(axis=0) for columns in (projected, self.coordinates))
+        # A ridge of the unexplained variance keeps an axis of faint noise from being magnified.
+        ridge = np.sqrt(squared_norms(Y - X @ np.linalg.lstsq(X, Y)[0]).mean()) * np.eye(X.shape[1])
+        slope = np.linalg.lstsq(np.vstack([X, ridge]), np.pad(Y, ((0, len(ridge)), (0, 0))))[0]
+        return projection, projected, slope
+
+    def weights(self, queries: Rows) -> sparse.csr_array:
         """One row of weights over the points for each adapted query."""
+        return self._placement(queries, NEIGHBORS).weights
+
+    def _placement(self, queries: Rows, k: int) -> Placement:
         found = Neighbors(*self.points.nearest(queries, min(k + 1, len(self.points))))
         if np.isinf(found.distances[:, 0]).any():
             raise ValueError(
@@ -35,14 +70,17 @@ class Extension:
             horizon = found.distances[:, k].copy()
         tied = found.distances[:, 0] >= horizon * (1 - 1e-12)
         horizon[tied] = np.inf
-        weights = self.weights_over(queries, found.first(k), horizon)
-        if not tied.any() or k >= _WIDEST:
-            return weights
-        spread = sparse.eye_array(len(tied), format="csc")[:, tied]
-        wider = spread @ self.weights(queries[np.flatnonzero(tied)], 2 * k)
-        return sparse.csr_array(weights * ~tied[:, None] + wider)
+        weights, remoteness = self._placement_over(queries, found.first(k), horizon)
+        if tied.any() and k < _WIDEST:
+            spread = sparse.eye_array(len(tied), format="csc")[:, tied]
+            wider, remoteness[tied] = self._placement(queries[np.flatnonzero(tied)], 2 * k)
+            weights = sparse.csr_array(weights * ~tied[:, None] + spread @ wider)
+        return Placement(weights, remoteness)
 
     def weights_over(self, queries: Rows, found: Neighbors, horizon: Array) -> sparse.csr_array:
+        return self._placement_over(queries, found, horizon).weights
+
+    def _placement_over(self, queries: Rows, found: Neighbors, horizon: Array) -> Placement:
         from lsde.weights import affine_weights
 
         if not self.points.complete:  # only the map knows how its points are spaced
@@ -52,13 +90,10 @@ class Extension:
         else:
             gram = self.points.gram(queries, *found)
         layout = self.coordinates[:, : _LAYOUT_COLUMNS * self.layered]
-        weights = affine_weights(gram, *found, horizon, layout)
+        weights, remoteness = affine_weights(gram, *found, horizon, layout)
         n, k = weights.shape
         entries = weights.ravel(), found.indices.ravel(), np.arange(n + 1) * k
-        return sparse.csr_array(entries, shape=(n, len(self.points)))
-
-    def place(self, queries: Rows) -> Array:
-        return self.weights(queries) @ self.coordinates
+        return Placement(sparse.csr_array(entries, shape=(n, len(self.points))), remoteness)
 
     def invert(self, coordinates: Array) -> Array:
         """The same construction the other way: from the map to rows."""

@@ -1,12 +1,14 @@
 """Turn what users pass to an estimator into rows: in memory, or in the blocks of a Dask array."""
 
 import sys
+import zlib
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from lsde.arrays import Rows, offsets
+from lsde.arrays import Array, Rows, offsets
 from lsde.conversion import check_block
 
 _SMALL_CHUNK = 2000  # rows; with fewer, a task costs more to schedule than to run
@@ -69,15 +71,48 @@ def _in_row_blocks(X: Any) -> Any:
 
 
 def for_several_passes(X: Any) -> Rows:
-    """Give a Dask array known sizes, and join its small chunks."""
-    if np.isnan(X.shape[0]):
-        X = X.copy().compute_chunk_sizes()
+    """Give a Dask array known sizes, see that it stays the same, and join its small chunks."""
+    if np.isnan(X.shape[0]) or not _is_read_at_once(X):
+        X = _held_to_first_pass(X)
     if X.shape[0] == 0:
         raise ValueError("X has no rows. Check the filter or the files that it comes from.")
-    if X.numblocks[0] < 16 or X.shape[0] > _SMALL_CHUNK * X.numblocks[0]:
-        return X
-    if X.nbytes < _SMALL_BYTES:  # every pass would pay for each chunk again
+    if _is_read_at_once(X):  # every pass would pay for each chunk again
         return X.compute(optimize_graph=False)
+    if not _has_small_chunks(X):
+        return X
     ends = offsets(np.array(X.chunks[0]))
     ends = np.union1d(ends[np.unique(ends // (8 * _SMALL_CHUNK), return_index=True)[1]], ends[-1])
     return X.rechunk({0: tuple(np.diff(ends))})
+
+
+def _has_small_chunks(X: Any) -> bool:
+    return X.numblocks[0] >= 16 and X.shape[0] <= _SMALL_CHUNK * X.numblocks[0]
+
+
+def _is_read_at_once(X: Any) -> bool:
+    return _has_small_chunks(X) and X.nbytes < _SMALL_BYTES
+
+
+def _held_to_first_pass(X: Any) -> Any:
+    """After a merge or a shuffle, Dask may give the rows in another order each time."""
+    layout = {"chunks": (1, 2), "meta": np.empty((0, 0), np.int64)}
+    expected = X.map_blocks(_fingerprint, **layout).compute()
+    layout = {"chunks": (tuple(expected[:, 0].tolist()), X.chunks[1]), "meta": X._meta}
+    return X.map_blocks(_unchanged, expected, **layout)
+
+
+def _fingerprint(block: Any) -> Array:
+    """The number of rows, and a checksum of their values."""
+    parts = ((block := block.tocoo()).data, *block.coords) if sparse.issparse(block) else (block,)
+    checksum = sum(zlib.crc32(np.ascontiguousarray(part).data) for part in parts)
+    return np.array([[block.shape[0], checksum]])
+
+
+def _unchanged(block: Any, expected: Array, block_id: Any = None) -> Any:
+    if (_fingerprint(block) != expected[block_id[0]]).any():
+        raise ValueError(
+            "X gives other rows, or the same in another order, each time that Dask computes it, "
+            "as it may after a merge or a shuffle. Call X.persist() first, or write X to disk and "
+            "read it back."
+        )
+    return block

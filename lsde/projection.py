@@ -1,31 +1,55 @@
 """Principal components of any points whose distances are all known."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from lsde.arrays import Array
+from lsde.arrays import Array, Rows
 from lsde.graph.imputation import measured_means
 from lsde.graph.points import Points
+from lsde.graph.precomputed import DistanceTable
 from lsde.spectrum import NEGLIGIBLE, leading_eigenpairs
 
 
-def project(points: Points, some: Array, width: int, accuracy: float) -> Array:
-    """All the points on the principal axes of some. Distances alone give classical scaling."""
-    rows = points.vectors()
-    if rows is None:
-        squared = points.between(*np.meshgrid(some, np.arange(len(points)))) ** 2
-        products = (squared[some].mean(axis=0) - squared) / 2
-        products -= products.mean(axis=1, keepdims=True)
-        values, vectors = np.linalg.eigh(products[some])
-        spread = values[-width:] > NEGLIGIBLE * values[-1]
-        return products @ vectors[:, -width:] / np.sqrt(np.where(spread, values[-width:], np.inf))
-    if not sparse.issparse(rows) and (missing := np.isnan(rows)).any():
-        rows = np.where(missing, measured_means(rows), rows)
-    chosen, mean = rows[some], rows[some].mean(axis=0)
-    centred: LinearOperator = aslinearoperator(chosen if sparse.issparse(rows) else chosen - mean)
+class Projection(NamedTuple):
+    """Takes adapted rows to principal axes. A missing value counts as its column's mean."""
+
+    axes: Array
+    mean: Array
+    columns: Array | None = None  # for rows of distances: those whose squares are projected
+
+    def __call__(self, rows: Rows) -> Array:
+        if self.columns is not None:
+            rows = rows[:, self.columns] ** 2
+        if sparse.issparse(rows):
+            return rows @ self.axes - self.mean @ self.axes
+        return np.nan_to_num(rows - self.mean, copy=False) @ self.axes
+
+
+def principal_projection(points: Points, width: int, accuracy: float) -> Projection:
+    """Distances alone give classical scaling."""
+    if isinstance(points, DistanceTable):
+        squared = points.rows[:, points.columns] ** 2
+        products = (squared.mean(axis=0) - squared) / 2
+        values, vectors = np.linalg.eigh(products - products.mean(axis=1, keepdims=True))
+        values, vectors = values[::-1][:width], vectors[:, ::-1][:, :width]
+        scale = np.sqrt(np.where(values > NEGLIGIBLE * values[0], values, np.inf))
+        axes = (vectors.mean(axis=0) - vectors) / (2 * scale)
+        return Projection(axes, squared.mean(axis=0), points.columns)
+    rows = points.rows
+    centred: LinearOperator
     if sparse.issparse(rows):
-        centred -= aslinearoperator(np.ones((len(some), 1))) @ aslinearoperator(mean[None])
-    if not (centred.T @ np.arange(len(some))).any():
-        return np.zeros((len(points), 1))
-    return rows @ leading_eigenpairs(centred.T, width, accuracy)[1]
+        mean, ones = rows.mean(axis=0), aslinearoperator(np.ones((len(points), 1)))
+        centred = aslinearoperator(rows) - ones @ aslinearoperator(mean[None])
+    else:
+        centred = aslinearoperator(np.nan_to_num(rows - (mean := measured_means(rows))))
+    if not (centred.T @ np.arange(len(points))).any():
+        return Projection(np.zeros((rows.shape[1], 1)), mean)
+    return Projection(leading_eigenpairs(centred.T, width, accuracy)[1], mean)
+
+
+def project(points: Points, some: Array, width: int, accuracy: float) -> Array:
+    """All the points on the principal axes of some."""
+    return principal_projection(points.take(some), width, accuracy)(points.rows)

@@ -44,10 +44,14 @@ def fidelity(points: Points, near: Neighbors, coordinates: Array) -> Fidelity:
     return _fidelity(points, near.take(which).first(NEAREST), coordinates, which)
 
 
+def judged(n: int) -> Array:
+    return np.sort(np.random.default_rng(0).permutation(n)[:_JUDGED])
+
+
 def measure_quality(points: Points, coordinates: Array, near: Neighbors | None = None) -> Quality:
     """``near`` saves a search, if the neighbours of all the points are known."""
     n, width = coordinates.shape
-    which = np.sort(np.random.default_rng(0).permutation(n)[:_JUDGED])
+    which = judged(n)
     if n == 1:
         return Quality(1.0, 0.0, 1.0, 0.0)
     k = min(NEAREST, n - 1)
@@ -84,7 +88,11 @@ def scaled_lengths(near: Neighbors, coordinates: Array, which: Array) -> tuple[A
     present = np.isfinite(near.distances)
     true = np.where(present, near.distances, 0)
     found = present * np.sqrt(squared_norms(coordinates[near.indices] - coordinates[which, None]))
-    return true, found * (found * true).sum() / ((found**2).sum() or 1)
+    return true, at_best_scale(found, true)
+
+
+def at_best_scale(found: Array, true: Array) -> Array:
+    return found * (found * true).sum() / ((found**2).sum() or 1)
 
 
 def row_distortion(true: Array, found: Array) -> Array:

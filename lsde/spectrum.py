@@ -27,6 +27,15 @@ def principal_coordinates(
     return np.pad(values, (0, missing)), fix_signs(coordinates)
 
 
+def leading_spectrum(solution: Solution, count: int) -> tuple[Array, Array]:
+    """The same, with as many more as it takes to tell the intrinsic dimension."""
+    values, coordinates = principal_coordinates(solution, count)
+    while (dimension := intrinsic_dimension(values / solution.certificate.trace)) == len(values):
+        values, coordinates = principal_coordinates(solution, 3 * len(values), 1e-8)
+    count = max(count, dimension + 1)
+    return values[:count], coordinates[:, :count]
+
+
 def leading_eigenpairs(root: LinearOperator, count: int, accuracy: float) -> tuple[Array, Array]:
     """Of root root'. Block Lanczos finds repeated eigenvalues, unlike the single-vector form."""
     n, width = root.shape[0], count + 4

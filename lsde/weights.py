@@ -10,20 +10,23 @@ _RIDGE = 0.01
 
 def affine_weights(
     gram: Array, indices: Array, distances: Array, horizon: Array, coordinates: Array
-) -> Array:
+) -> tuple[Array, Array]:
     """Minimise |x - sum w_j x_j|^2 + 0.01 sum (w_j r_j / t_j)^2 with sum w = 1, for each row x.
 
     The taper t_j is 1 - r_j / horizon, times point j's agreement with the others on the map
     ``coordinates``. A weight fades to 0 as its point reaches the horizon and rises to 1 as x
     reaches its point, so the map is continuous and reproduces the points.
+
+    Also returns each row's remoteness: the share of its squared distance to the nearest point that
+    is past the mean squared distance between its points.
     """
     n, k = indices.shape
-    weights, work = np.empty((n, k)), np.empty((k + 3, k))
+    weights, remoteness, work = np.empty((n, k)), np.empty(n), np.empty((k + 3, k))
     floats = (
         np.require(a, np.float64, ["C", "W"]) for a in (gram, distances, horizon, coordinates)
     )
-    _weigh(np.require(indices, np.int64, ["C", "W"]), *floats, weights, work)
-    return weights
+    _weigh(np.require(indices, np.int64, ["C", "W"]), *floats, weights, remoteness, work)
+    return weights, remoteness
 
 
 @step
@@ -53,6 +56,19 @@ def _discount_strangers(
         scale[a] *= (support[a] * votes / usual) ** 8
 
 
+@step
+def _remoteness(gram: Array, r: Array, unit: float, scale: Array) -> float:
+    """Pairs of points count by their tapers, so that it is continuous."""
+    nearest, apart, pairs = 1.0, 0.0, 1e-300
+    for a in range(len(r)):
+        nearest = min(nearest, r[a])
+        for b in range(a):
+            both = scale[a] * r[a] * scale[b] * r[b]
+            apart += both * (gram[a, a] + gram[b, b] - 2 * gram[a, b]) / unit**2
+            pairs += both
+    return min(1.0, max(0.0, 1 - apart / pairs / nearest**2))
+
+
 @compiled
 def _weigh(
     indices: Array,
@@ -61,6 +77,7 @@ def _weigh(
     horizon: Array,
     coordinates: Array,
     weights: Array,
+    remoteness: Array,
     work: Array,
 ) -> None:
     n, k = indices.shape
@@ -75,6 +92,7 @@ def _weigh(
             if distances[row, a] < np.inf:
                 r[a] = max(distances[row, a] / unit, 1e-30)
                 scale[a] = max(1 - distances[row, a] / max(horizon[row], 1e-150), 0.0) / r[a]
+        remoteness[row] = _remoteness(gram[row], r, unit, scale)
         if coordinates.shape[1]:
             _discount_strangers(indices[row], r, unit, coordinates, scale, support)
         # In the variables w_j / scale_j the ridge is uniform. Solve by Cholesky's method.

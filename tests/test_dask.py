@@ -15,13 +15,11 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream, get_worker, wait, worker_client
 from scipy import sparse
 from support import MODES, cloud, every_mode, roll, run_python
-from threadpoolctl import threadpool_limits
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, inputs, study
-from lsde.fitting.result import FittedMap
+from lsde.fitting import survey
 from lsde.graph.approximate import _in_single_precision
 from lsde.parallel import workers
-from lsde.parallel.threads import available_threads, serial_blas
 from lsde.parallel.workers import Workers
 
 X = datasets.make_swiss_roll(24_000, n_noise_features=2, random_state=0)[0]
@@ -92,13 +90,13 @@ def test_a_cluster_does_the_work_and_survives_a_killed_worker(expected, monkeypa
             model = fit(da.from_array(X, (3000, -1)))
         np.testing.assert_allclose(model.embedding_, expected, atol=1e-9)
         done = lsde_tasks(stream)
-        stages = {"lsde_search_block", "lsde_summarise", "lsde_place"}
+        stages = {"lsde_search_block", "lsde_summarise", "lsde_pick"}
         assert stages <= {name for name, _ in done}
         assert len({worker for name, worker in done if name == "lsde_summarise"}) == 2
 
         def kill_the_holders(*arguments, send=workers._send):
             future = send(*arguments)
-            if isinstance(arguments[1], FittedMap):
+            if isinstance(arguments[1], tuple) and arguments[1][0] is survey._place:
                 wait(future)
                 for pid in client.run(
                     os.getpid, workers=client.who_has(future)[future.key]
@@ -234,35 +232,27 @@ def test_one_far_row_does_not_ruin_single_precision():
     assert np.corrcoef(offsets, np.diff(cloud(50), axis=0).ravel())[0, 1] > 1 - 1e-9
 
 
-def test_overlapping_limits_in_two_threads_leave_blas_as_it_was():
-    entered, left = threading.Event(), threading.Event()
-
-    def outlast():
-        with serial_blas():
-            entered.set()
-            left.wait(30)
-
-    with threadpool_limits(2):
-        with serial_blas():
-            (other := threading.Thread(target=outlast)).start()
-            entered.wait(30)
-        left.set()
-        other.join()
-        assert available_threads() == 2
-    with threadpool_limits(3):
-        assert available_threads() == 3
+def test_a_module_in_the_working_folder_is_not_imported_by_the_search(tmp_path, monkeypatch):
+    (tmp_path / "peer").mkdir()
+    (tmp_path / "peer" / "pynndescent.py").write_text(STAND_IN)
+    (tmp_path / "random.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "peer"))
+    monkeypatch.chdir(tmp_path)
+    found, exact = (SDE(neighbor_search=how).fit(roll(60)) for how in ("approximate", "exact"))
+    np.testing.assert_array_equal(found.edges_, exact.edges_)
 
 
-def test_the_serial_blas_of_scs_does_not_count():
-    code = (
-        "import cvxpy, threadpoolctl; from lsde.parallel.threads import available_threads\n"
-        "with threadpoolctl.threadpool_limits(2): print(available_threads())"
+@every_mode
+@pytest.mark.parametrize("form", ["frame", "array", "small chunks"])
+def test_rows_that_come_in_another_order_each_time_are_refused(make, form):
+    frame, rng = pd.DataFrame(roll(200), columns=list("xyz")), np.random.default_rng(0)
+    lazy = dd.from_pandas(frame, 20 if form == "small chunks" else 2).map_partitions(
+        lambda part: part.sample(frac=1, random_state=rng), meta=frame[:0], enforce_metadata=False
     )
-    assert run_python("-c", code).strip() == "2"
-
-
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_blas_is_serial_inside_tasks_and_restored_after(n_jobs):
-    with threadpool_limits(2):
-        assert Workers(n_jobs).map(lambda *_: available_threads(), None, [0, 1, 2], "") == [1] * 3
-        assert available_threads() == 2
+    lazy = lazy.to_dask_array(lengths=True) if form == "array" else lazy
+    with pytest.raises(ValueError, match="persist"):
+        make().fit(lazy)
+    lazy = lazy.persist()
+    np.testing.assert_allclose(
+        make().fit(lazy).embedding_, make().fit(lazy.compute()).embedding_, atol=1e-9
+    )

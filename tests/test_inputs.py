@@ -208,6 +208,18 @@ def test_rounding_on_the_diagonal_is_forgiven():
 
 
 @batch_modes
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_rounding_below_zero_is_forgiven(make, form):
+    table = cdist(X := np.vstack([SHEET, SHEET[:1]]), X)
+    rounded, model = form(np.where(table, table, -1e-7)), make(metric="precomputed", n_neighbors=4)
+    expected = model.fit_transform(form(np.where(table, table, 1e-300)))
+    np.testing.assert_allclose(model.fit_transform(rounded), expected, atol=1e-9)
+    np.testing.assert_allclose(model.transform(rounded), expected, atol=1e-9)
+    assert neighbor_recall(rounded, X, metric="precomputed") == 1
+    assert rounded.min() == -1e-7
+
+
+@batch_modes
 @pytest.mark.parametrize(
     ("given", "remedy"),
     [

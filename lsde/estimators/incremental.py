@@ -17,13 +17,15 @@ from lsde.estimators.parameters import choice
 from lsde.exceptions import held_back, warn
 from lsde.fitting.alignment import principal_axes
 from lsde.fitting.result import FittedMap
-from lsde.fitting.sample import SAMPLE_ROWS, draw_sample, gather_points
+from lsde.fitting.sample import SAMPLE_ROWS
 from lsde.fitting.settings import Settings
+from lsde.fitting.survey import row_keys, survey
+from lsde.graph.filled import FilledPoints
 from lsde.graph.points import Metric
 from lsde.inputs import check_rows
 from lsde.parallel.blocks import map_rows, take_rows
 from lsde.parallel.workers import Workers
-from lsde.quality import Quality, measure_quality
+from lsde.quality import Quality, judged
 from lsde.stream import history, update
 from lsde.stream.kept_rows import solve_kept_rows
 
@@ -138,8 +140,8 @@ class IncrementalSDE(LazyOutput, Embedder):
             rows = check_rows(self, X, reset=afresh)
             parts = (np.arange(s.start, s.stop) for s in slices(rows.shape[0], SAMPLE_ROWS))
             if afresh:
-                points = gather_points(rows, next(parts), self.metric, settings)
-                self._state = update.begin(points, keep_history, settings)
+                first = take_rows(rows, next(parts), settings.workers)
+                self._state = update.begin(first, self.metric, keep_history, settings)
                 self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
             drift = 0.0
             for part in parts:
@@ -181,13 +183,21 @@ class IncrementalSDE(LazyOutput, Embedder):
         return np.concatenate([map_rows(function, fitted, rows, workers, "") for rows in blocks])
 
     def _quality(self) -> Quality:
-        fitted, kept = self._map, self._fitted.history
-        if not kept:
+        """Among the kept rows that belong on the map, or if there are none, among the anchors."""
+        fitted, points = self._map, self._map.extension.points
+        if not self._fitted.history:
             return fitted.quality()
-        rows = stack(list(kept))[draw_sample(history.length(kept), self._settings())]
-        if fitted.screen is not None:
-            rows = rows[np.flatnonzero(fitted.score(rows) <= 1)]
-        return measure_quality(replace(fitted.extension.points, rows=rows), fitted.place(rows))
+        rows = stack(list(self._fitted.history))
+        counted = np.ones(rows.shape[0], bool) if fitted.screen is None else self.inlier_mask_
+        if isinstance(points, FilledPoints):
+            counted &= ~points.are_vague(rows)
+        if not counted.any():
+            return fitted.quality()
+        usable = np.flatnonzero(counted)
+        distinct = np.sort(usable[np.unique(row_keys(rows)[usable], return_index=True)[1]])
+        drawn = distinct[judged(len(distinct))]
+        probes = replace(points, rows=points.adapt(rows[drawn]))
+        return survey(fitted, rows, probes, drawn, counted, Workers(self.n_jobs))[1]
 
     def _outlier_scores(self) -> Array:
         scores = self._per_kept_row(FittedMap.score)
@@ -202,16 +212,23 @@ class IncrementalSDE(LazyOutput, Embedder):
     def embedding_(self) -> Array:
         return self._per_kept_row(FittedMap.place)
 
-    @property
-    def eigenvalues_(self) -> Array:
+    def _spectrum(self) -> tuple[Array, Array]:
+        """Of the anchors' coordinates, and past those, of the last solve in proportion."""
         fitted, mapped = self._map, self._fitted.mapped
         kernel = fitted.extension.coordinates if fitted.unpressed is None else fitted.unpressed
-        return principal_axes(kernel[mapped] if mapped.any() else kernel)[0]
+        values = principal_axes(kernel[mapped] if mapped.any() else kernel)[0]
+        held, rest = np.split(fitted.unfolding.ratios, [len(values)])
+        trace = values.sum() / (held.sum() or 1)
+        values = -np.sort(-np.append(values, rest * trace))
+        return values, values / (trace or 1)
+
+    @property
+    def eigenvalues_(self) -> Array:
+        return self._spectrum()[0]
 
     @property
     def explained_variance_ratio_(self) -> Array:
-        values = self.eigenvalues_
-        return values / (values.sum() or 1) * self._map.unfolding.ratios.sum()
+        return self._spectrum()[1]
 
     @property
     def kept_indices_(self) -> Array:

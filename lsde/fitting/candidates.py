@@ -72,9 +72,3 @@ class Candidates:
     def _with_copies(self, pairs: Array, k: int) -> Candidate:
         graph = connected_graph(self._points, np.vstack([self.leaders[pairs], self._copies]))
         return Candidate(graph, min(k, len(self.leaders) - 1))
-
-
-def rigid(points: Points, corners: list[int]) -> Candidate:
-    """Flat data keeps its shape if every point is tied to a few that span it."""
-    pairs = np.stack(np.meshgrid(np.arange(len(points)), corners), axis=-1).reshape(-1, 2)
-    return Candidate(connected_graph(points, pairs), len(corners))

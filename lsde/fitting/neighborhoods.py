@@ -2,24 +2,29 @@
 
 from lsde import limits
 from lsde.exceptions import ProblemTooLargeError, warn
-from lsde.fitting.candidates import NARROW, Candidates, rigid
+from lsde.fitting.candidates import NARROW, Candidates
 from lsde.fitting.plan import Plan
 from lsde.fitting.sample import Sample
 from lsde.fitting.settings import Settings
-from lsde.fitting.trials import Judge, affordable, better_left_flat, with_best_slack
+from lsde.fitting.trials import Judge, affordable, with_best_slack
 from lsde.graph.edges import clique_pairs, connected_graph
-from lsde.graph.flat import flat_coordinates
+from lsde.graph.flat import already_flat
+from lsde.graph.points import Points
 
 
 def plan_exact_solve(sample: Sample, settings: Settings) -> Plan:
-    sample = sample._replace(points=sample.points.completed(sample.neighbors.indices))
     points, n, k = sample.points, len(sample.points), settings.n_neighbors
     if not points.complete:
         plan = Plan.of(connected_graph(points, points.known_pairs()), None, points, settings)
         softened = plan.rods != settings.rods and affordable(plan)
         return (with_best_slack(plan) if softened else plan).as_asked(points, settings)
     if k is None and n > NARROW + 1:
-        return _best_measured(sample, settings.for_trials).as_asked(points, settings)
+        candidates = Candidates(points, sample.neighbors, settings)
+        if settings.keeps_flat_data and (
+            flat := already_flat(points, candidates.near, candidates.leaders)
+        ):
+            return Plan.keeping(flat.coordinates, points, settings)
+        return _best_measured(points, candidates, settings.for_trials).as_asked(points, settings)
     refuse_wide_cliques(n, settings)
     if k is not None and 1 < n <= k:
         warn(f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}.")
@@ -28,17 +33,12 @@ def plan_exact_solve(sample: Sample, settings: Settings) -> Plan:
     return Plan.of(graph, k, points, settings).as_asked(points, settings)
 
 
-def _best_measured(sample: Sample, settings: Settings) -> Plan:
-    points, candidates = sample.points, Candidates(sample.points, sample.neighbors, settings)
+def _best_measured(points: Points, candidates: Candidates, settings: Settings) -> Plan:
     judge = Judge(candidates.distinct, candidates.near, candidates.leaders)
     limit = limits.TRIAL_OPERATIONS
     plan, loss = judge.best(Plan.of(*found, points, settings, limit) for found in candidates)
     if plan is not None and plan.graph.parts.any():
-        plan, loss = judge.tie_parts(plan, points, loss)
-    flat = flat_coordinates(points, settings.n_components or 2)
-    in_parts = plan is None or bool(plan.graph.parts.any())
-    if flat is not None and better_left_flat(judge.loss(flat[0]), loss, in_parts):
-        return Plan.of(*rigid(points, flat[1]), points, settings)
+        plan = judge.tie_parts(plan, points, loss)[0]
     return plan or Plan.of(*candidates.bare(), points, settings)
 
 

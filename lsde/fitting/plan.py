@@ -7,12 +7,14 @@ import numpy as np
 
 from lsde.arrays import Array
 from lsde.fitting.settings import Settings
-from lsde.graph.edges import Graph, is_realisable
+from lsde.graph.edges import Graph, connected_graph, is_realisable
 from lsde.graph.points import Points
 from lsde.parallel.progress import progress
+from lsde.sdp.certificate import Status
 from lsde.sdp.problem import Problem, Rods
 from lsde.sdp.solution import Iteration, Solution
 from lsde.sdp.solvers.base import Solver, Stopping
+from lsde.sdp.solvers.flat import FlatSolver
 from lsde.sdp.solvers.lowrank.solver import LowRankSolver
 from lsde.spectrum import principal_coordinates
 
@@ -39,6 +41,17 @@ class Plan:
             rods = rods if is_realisable(graph) else rods.at_most(SOFTENED_C)
         return cls(graph, k, rods, settings.solver_for(graph, budget, "auto"), settings)
 
+    @classmethod
+    def keeping(cls, coordinates: Array, points: Points, settings: Settings) -> "Plan":
+        """Flat data keeps its shape. If the rods asked for would let it buckle, they are rigid."""
+        solver = FlatSolver(coordinates, settings.stop)
+        pairs = np.stack(np.meshgrid(np.arange(len(points)), solver.hubs), axis=-1).reshape(-1, 2)
+        rigid = Rods(np.inf, shrink_C=np.inf)
+        rods = rigid if settings.rods.capped else settings.rods
+        plan = cls(connected_graph(points, pairs), len(solver.hubs), rods, solver, settings)
+        held = plan.solution.certificate.status == Status.OPTIMAL
+        return plan if held else replace(plan, rods=rigid)
+
     def as_asked(self, points: Points, settings: Settings) -> "Plan":
         """The same graph under the user's settings. A finished solve is kept if it still serves."""
         plan = self
@@ -61,10 +74,13 @@ class Plan:
             return self.solver.solve(problem, lambda state: advance(gap=state.gap))
 
     def trial_map(self) -> Array:
-        """The shown columns. Interior-point solves are finished: stopping saves too little."""
+        """Two columns, however many are shown, so that their number cannot change the graph.
+
+        Interior-point solves are finished: stopping saves too little.
+        """
         costly = self.solver.settles_early or (self.solver.wide and self.solver.effort > _CHEAP)
         solution = self._rough_solution() if costly else self.solution
-        return principal_coordinates(solution, self.settings.n_components or 3, 1e-4)[1]
+        return principal_coordinates(solution, 2, 1e-4)[1]
 
     def _rough_solution(self) -> Solution:
         """The low-rank solver's map settles long before its proof."""

@@ -61,10 +61,12 @@ class FittedMap:
 
     def with_anchors(self, rows: Rows, numbers: Array) -> "FittedMap":
         """With more anchors at the end, placed like any new row."""
-        points, weights = self.extension.points.extend(rows), self.extension.weights(rows)
+        points = self.extension.points.extend(rows)
 
         def extended(coordinates: Array) -> Array:
-            return np.vstack([coordinates, weights @ coordinates])
+            return np.vstack(
+                [coordinates, Extension(self.extension.points, coordinates).place(rows)]
+            )
 
         return replace(
             self,

@@ -3,18 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from lsde.arrays import Array, Rows
 from lsde.conversion import LARGEST
 from lsde.fitting.settings import Settings
 from lsde.graph.duplicates import merge_duplicates
+from lsde.graph.filled import FilledPoints
+from lsde.graph.imputation import check_columns_meet, fill_gaps
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Metric, Points
 from lsde.graph.precomputed import points_from_distances
-from lsde.graph.sources import points_from_rows
+from lsde.graph.sources import own_copy, points_from_rows
 from lsde.outliers.screen import Screen
-from lsde.outliers.verdict import screen_points
-from lsde.parallel.blocks import take_rows
+from lsde.outliers.verdict import screen_points, warn_if_many
+from lsde.parallel.blocks import map_rows, take_rows
 
 SAMPLE_ROWS = 20_000
 
@@ -37,8 +40,10 @@ def draw_sample(n: int, settings: Settings) -> Array:
     return np.sort(np.random.default_rng(settings.seed).choice(n, size, replace=False))
 
 
-def gather_points(X: Rows, indices: Array, metric: Metric, settings: Settings) -> Points:
-    """These rows of X as a point set in memory."""
+def gather_points(
+    X: Rows, indices: Array, metric: Metric, settings: Settings
+) -> tuple[Points, Array]:
+    """These rows of X as a point set in memory, and their numbers. Vague rows are left out."""
     n, workers = X.shape[0], settings.workers
     rows = take_rows(X, np.arange(n) if metric == "precomputed" else indices, workers)
     size = max(float(rows.max()), -float(rows.min()))
@@ -46,15 +51,19 @@ def gather_points(X: Rows, indices: Array, metric: Metric, settings: Settings) -
         raise ValueError(
             f"Every value in X is below {1 / LARGEST:g}, too small to square. Rescale it."
         )
+    if metric == "nan_euclidean" and not sparse.issparse(rows := own_copy(rows, metric)):
+        check_columns_meet(rows)
+        rows, vague = fill_gaps(rows)
+        return FilledPoints(rows[~vague]), indices[~vague]
     if metric != "precomputed":
-        return points_from_rows(rows, metric)
+        return points_from_rows(rows, metric), indices
     points = points_from_distances(rows)
     if not points.complete and (settings.robust or settings.method == "factorized"):
         raise ValueError(
             "robust=True and method='factorized' need the distances between a point's neighbours, "
             "which a sparse graph lacks. Pass the rows or a dense matrix."
         )
-    return points if len(indices) == n else points.take(indices)
+    return points if len(indices) == n else points.take(indices), indices
 
 
 def prepare_sample(points: Points, settings: Settings, numbers: Array | None = None) -> Sample:
@@ -70,3 +79,15 @@ def prepare_sample(points: Points, settings: Settings, numbers: Array | None = N
     place = np.full(len(points), -1)
     place[inliers] = np.arange(len(inliers))
     return Sample(screen.points, neighbors, rows[inliers], place[groups], scores[groups], screen)
+
+
+def score_all_rows(X: Rows, sample: Sample, given: Array, settings: Settings) -> Array | None:
+    """Outlier scores. Rows other than those ``given`` to the sample are judged by its inliers."""
+    if (scores := sample.scores) is None:
+        return None
+    if len(given) < X.shape[0]:
+        scores = map_rows(Screen.score, sample.screen, X, settings.workers, "Scoring")
+        scores[given] = sample.scores
+    if settings.contamination is None:
+        warn_if_many(scores)
+    return scores

@@ -56,6 +56,11 @@ class Settings:
         )
 
     @property
+    def keeps_flat_data(self) -> bool:
+        """Only rods that resist shrinking can hold it in place."""
+        return self.n_neighbors is None and self.rods.shrink_C > 0 and self.method == "skeleton"
+
+    @property
     def neighbors_sought(self) -> int:
         return max(NEIGHBORS, self.n_neighbors or 0)
 

@@ -55,14 +55,6 @@ class Judge:
         return (tied, tied_loss) if tied_loss < loose + _FOR_SHAPE else (plan, loose)
 
 
-def better_left_flat(flat_loss: float, unfolded_loss: float, in_parts: bool) -> bool:
-    """Data that fits the map as it is gets unfolded if it can be, as a spiral does.
-
-    Separate parts are best left where they lie.
-    """
-    return flat_loss < unfolded_loss + (MARGIN if in_parts else -MARGIN)
-
-
 def with_best_slack(plan: Plan) -> Plan:
     """Stiff rods of inconsistent lengths crumple and shrink a map, so try softer ones."""
 

@@ -15,7 +15,7 @@ from lsde.graph.points import Points
 from lsde.sdp.certificate import Certificate, Status
 from lsde.sdp.kernel import FactoredKernel
 from lsde.sdp.solution import Solution
-from lsde.spectrum import intrinsic_dimension, principal_coordinates
+from lsde.spectrum import intrinsic_dimension, leading_spectrum
 
 _EFFORT_A_MINUTE = 3e12  # on two cores
 _LONG_EFFORT = 1.5 * _EFFORT_A_MINUTE
@@ -54,18 +54,19 @@ def unfold(plan: Plan, rows: Array, points: Points) -> Unfolding:
     if graph.n == 1:
         return single_point(rows, settings)
     plan.solver.check_limits()
-    _announce(plan, points)
+    _announce(plan)
     problem, solution = plan.problem, plan.solution
     if solution.certificate.status != Status.OPTIMAL:
         warn(_shortfall(solution, points, settings), ConvergenceWarning)
     connectivity = problem.softness[0] / problem.scale[0] ** 2 * problem.scale.mean()
-    values, coordinates = principal_coordinates(solution, settings.rank)
+    values, coordinates = leading_spectrum(solution, settings.rank)
+    coordinates = coordinates[:, : settings.rank if settings.n_components else None].copy()
     coordinates[:, _flat_rank(points, coordinates) :] = 0
     k = plan.k or int(np.median(np.bincount(graph.edges.ravel())))
     return Unfolding(rows, graph.edges, solution, values, coordinates, float(connectivity), k)
 
 
-def _announce(plan: Plan, points: Points) -> None:
+def _announce(plan: Plan) -> None:
     graph, solver = plan.graph, plan.solver
     if solver.effort > _LONG_EFFORT and solver.name != "scs":
         warn(
@@ -84,7 +85,7 @@ def _announce(plan: Plan, points: Points) -> None:
             "n_neighbors if they belong together, or embed them separately.",
             DisconnectedGraphWarning,
         )
-    if plan.rods.C < plan.settings.rods.C and not points.estimated:
+    if plan.rods.C < plan.settings.rods.C:
         warn(
             f"The distances are not Euclidean: no points have them all. The rods were given slack, "
             f"C={plan.rods.C:g}. Set C to {SOFTENED_C:g} or less, or use constraints='inequality', "

@@ -1,17 +1,75 @@
-"""Recognise points that span only a few dimensions, from their distances alone."""
+"""Recognise points that span few dimensions and have nothing to unfold, from their distances."""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csgraph
 
-from lsde.arrays import Array
+from lsde.arrays import Array, adjacency, squared_edge_lengths
+from lsde.graph.edges import unique_edges
+from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 
 _ROUNDING = 1e-10  # of the largest squared distance
+_SOLID = 3  # dimensions; in more, no neighbourhood tells whether the data fills them
+_FILLING = 200  # points; fewer cannot tell a solid from a sheet that is thinly sampled
+_AROUND = 8  # neighbours
+_THIN = 0.25  # a neighbourhood's least extent, over its greatest
+_WOUND = 1.5  # a path's length over its chord, as half way round a circle
+_OFF_THE_PATH = 1.1  # a detour through any point of a string, from end to end
 
 
-def flat_coordinates(points: Points, most: int) -> tuple[Array, list[int]] | None:
-    """Coordinates in as few columns as hold every point, and the points that span them.
+class Flat(NamedTuple):
+    coordinates: Array
+    corners: list[int]  # points that span them
 
-    None if ``most`` columns are too few.
+
+def already_flat(points: Points, near: Neighbors, which: Array | slice) -> Flat | None:
+    """The points' own coordinates, unless unfolding could improve on them.
+
+    In the plane only a string can be unfolded. In space, anything can that is thin or wound up.
+    ``near`` holds the neighbours among the points ``which``, which include no near-copies.
+    """
+    if (flat := flat_coordinates(points, _SOLID)) is None:
+        return None
+    coordinates, near = flat.coordinates[which], near.first(_AROUND)
+    (n, rank), (pairs, lengths) = coordinates.shape, near.pairs()
+    if n == 1 or (rank == _SOLID and n < _FILLING):
+        return None
+    # Beside one very far row, all the others' shape would pass for rounding.
+    errors = np.abs(np.sqrt(squared_edge_lengths(coordinates, pairs)) - lengths)
+    if np.mean(errors > 1e-4 * lengths) > 0.5:
+        return None
+    edges = unique_edges(n, pairs)
+    paths = adjacency(n, edges, np.sqrt(squared_edge_lengths(coordinates, edges)))
+    if rank == 1 or (rank == 2 and not _is_string(paths)):
+        return flat
+    return None if _is_thin(coordinates, near) or _is_wound(coordinates, near, paths) else flat
+
+
+def _is_thin(coordinates: Array, near: Neighbors) -> bool:
+    own = np.arange(len(coordinates))[:, None]
+    members = coordinates[np.hstack([own, np.where(np.isinf(near.distances), own, near.indices)])]
+    extents = np.linalg.svdvals(members - members.mean(axis=1, keepdims=True))
+    return bool(np.mean(extents[:, -1] < _THIN * extents[:, 0]) > 0.5)
+
+
+def _is_wound(coordinates: Array, near: Neighbors, paths: Array) -> bool:
+    along = csgraph.dijkstra(paths, indices=(some := near.spread_sample(16)))
+    straight = np.linalg.norm(coordinates[some, None] - coordinates, axis=2)
+    linked = np.isfinite(along) & (straight > 0)
+    return bool(np.quantile(along[linked] / straight[linked], 0.9) > _WOUND)
+
+
+def _is_string(paths: Array) -> bool:
+    """Whether every point lies on the way from one end to the other."""
+    one = csgraph.dijkstra(paths, indices=csgraph.dijkstra(paths, indices=0).argmax())
+    other = csgraph.dijkstra(paths, indices=one.argmax())
+    return bool(np.isfinite(one).all() and (one + other).max() <= _OFF_THE_PATH * one.max())
+
+
+def flat_coordinates(points: Points, most: int) -> Flat | None:
+    """Coordinates in as few columns as hold every point, or None if ``most`` are too few.
 
     This is a pivoted Cholesky factorisation: each new axis goes through the point that stands
     farthest off those before, so no point is overlooked.
@@ -33,4 +91,4 @@ def flat_coordinates(points: Points, most: int) -> tuple[Array, list[int]] | Non
         axis = (products - coordinates @ coordinates[pivot]) / np.sqrt(left[pivot])
         coordinates, left = np.column_stack([coordinates, axis]), left - axis**2
         corners.append(pivot)
-    return coordinates, corners
+    return Flat(coordinates, corners)

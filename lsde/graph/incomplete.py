@@ -1,21 +1,21 @@
 """Rows with missing values, measured on the columns that both rows of a pair have."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from lsde.arrays import Array, Rows, slices, squared_norms
-from lsde.graph.imputation import fill_gaps, measured_means
-from lsde.graph.points import EuclideanPoints, Points, in_order
+from lsde.graph.imputation import measured_means
+from lsde.graph.points import Points, in_order
 from lsde.graph.search import BLOCK_ENTRIES, least
 
 
 @dataclass(frozen=True)
 class IncompletePoints(Points):
-    """The distances are those of scikit-learn's ``nan_euclidean_distances``."""
+    """The distances are those of scikit-learn's ``nan_euclidean_distances``.
 
-    estimated: ClassVar[bool] = True
+    The measures of quality use them, and so do models saved by 0.2. A fit fills the gaps instead.
+    """
 
     def __post_init__(self) -> None:
         present, centre = ~np.isnan(self.rows), measured_means(self.rows)
@@ -38,12 +38,6 @@ class IncompletePoints(Points):
 
     def between(self, i: Array, j: Array) -> Array:
         return _lengths(self.rows, i, self.rows, j)
-
-    def completed(self, neighbors: Array) -> Points:
-        """Each pair is measured on other columns, and stiff rods would buckle under that noise."""
-        rows, missing = self.rows.copy(), np.isnan(self.rows)
-        np.copyto(rows, vars(self)["_centre"], where=missing)
-        return EuclideanPoints(fill_gaps(rows, missing, neighbors))
 
 
 def _lengths(left: Array, i: Array, right: Array, j: Array) -> Array:

@@ -24,7 +24,7 @@ class Points(ABC):
     complete: ClassVar[bool] = True  # whether the distance between any two points is known
     has_coordinates: ClassVar[bool] = True
     euclidean: ClassVar[bool] = False  # whether the distances surely fit a configuration
-    estimated: ClassVar[bool] = False  # whether they are only estimates, and so expected to clash
+    fills_gaps: ClassVar[bool] = False  # whether ``adapt`` fills in missing values
 
     def __len__(self) -> int:
         return self.rows.shape[0]
@@ -42,10 +42,18 @@ class Points(ABC):
     def join(self, other: Self) -> Self:
         return self.extend(other.rows)
 
+    def of_rows(self, rows: Rows, numbers: Array) -> Self:
+        """Other points of the same kind, from adapted rows of the input and their numbers."""
+        return replace(self, rows=rows)
+
     def adapt(self, rows: Rows) -> Rows:
         """Bring input rows into the form of ``self.rows``."""
         rows = sparse.csr_array(rows) if sparse.issparse(self.rows) else dense(rows)
         return rows.astype(np.float64, copy=False)
+
+    def adapt_together(self, rows: Rows) -> tuple[Rows, Array]:
+        """The same for rows that may fill each other's gaps, with the mask of the vague ones."""
+        return self.adapt(rows), np.zeros(rows.shape[0], bool)
 
     def in_blocks(self, function: Callable[[Rows], Array], rows: Rows) -> Array:
         """Apply a function to input rows, adapted a few at a time."""
@@ -56,10 +64,6 @@ class Points(ABC):
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
         """Indices and distances of the k <= n nearest points, nearest first."""
 
-    def vectors(self) -> Rows | None:
-        """The points as rows of numbers, if they have any."""
-        return self.rows if self.has_coordinates else None
-
     def blend(self, weights: sparse.csr_array) -> Array:
         """Affine combinations of the rows. A missing value counts as the others' mean."""
         if sparse.issparse(self.rows) or not (missing := np.isnan(self.rows)).any():
@@ -67,10 +71,6 @@ class Points(ABC):
         values, votes = np.nan_to_num(self.rows), abs(weights)
         with np.errstate(invalid="ignore"):  # NaN if no row nearby has the column
             return weights @ values + (weights @ missing) * (votes @ values) / (votes @ ~missing)
-
-    def completed(self, neighbors: Array) -> "Points":
-        """The points between which an exact solve ties its rods, given each one's neighbours."""
-        return self
 
     def known_pairs(self) -> Array:
         return np.column_stack(np.triu_indices(len(self), 1))
@@ -138,7 +138,7 @@ class EuclideanPoints(Points):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The index is rebuilt, never stored.
-        return EuclideanPoints, (self.rows, self.spherical, self.centred)
+        return type(self), (self.rows, self.spherical, self.centred)
 
     def adapt(self, rows: Rows) -> Rows:
         rows = super().adapt(rows)

@@ -14,6 +14,7 @@ _UNMEASURED = (
     "If 0 stands for a pair that was not measured, pass a sparse matrix: scipy.sparse.csr_array(D)."
 )
 _ROUNDING = 1e-3  # relative to the largest distance
+_BELOW_ZERO = 1e-4  # the same; less, as -1 often stands for a pair that was not measured
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class DistanceTable(Points):
 
     def join(self, other: Self) -> Self:
         return replace(self.extend(other.rows), columns=np.append(self.columns, other.columns))
+
+    def of_rows(self, rows: Rows, numbers: Array) -> Self:
+        return replace(self, rows=rows, columns=numbers)
 
     def adapt(self, rows: Rows) -> Rows:
         if sparse.issparse(rows):
@@ -109,8 +113,19 @@ class DistanceGraph(Points):
 
 
 def _non_negative(distances: Rows) -> Rows:
+    """With zero for what only rounding has made negative."""
+    if distances.min() >= 0:
+        return distances
+    if _is_non_negative(distances):
+        distances = distances.copy()
+        values = distances.data if sparse.issparse(distances) else distances
+        values.clip(0, out=values)
     check_non_negative(distances, "precomputed distances")
     return distances
+
+
+def _is_non_negative(distances: Rows) -> bool:
+    return distances.min() >= -_BELOW_ZERO * distances.max()
 
 
 def _all_entries(rows: Rows) -> sparse.coo_array:
@@ -136,7 +151,7 @@ def looks_like_distances(matrix: Rows) -> bool:
     n, columns = matrix.shape
     return bool(
         n == columns > 4
-        and matrix.min() >= 0
+        and _is_non_negative(matrix)
         and _has_zero_diagonal(matrix)
         and (sparse.issparse(matrix) or _is_symmetric(matrix))
     )
@@ -152,7 +167,7 @@ def _is_symmetric(table: Array) -> bool:
 
 
 def points_from_distances(matrix: Rows) -> Points:
-    n = _non_negative(matrix).shape[0]
+    n = (matrix := _non_negative(matrix)).shape[0]
     if matrix.shape != (n, n):
         raise ValueError(
             f"metric='precomputed' needs a square matrix of distances, not shape {matrix.shape}."

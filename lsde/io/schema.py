@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-VERSION = 2
+VERSION = 3
 
 # Stored name: the class, and its fields as "stored" or "stored=attribute".
 STATES = {
@@ -24,7 +24,7 @@ STATES = {
     "stream": (
         "stream.state:Stream",
         "map memory novelty seen radius history recent settled pending pieces added torn solves "
-        "drift warned",
+        "drift warned gaps",
     ),
     "memory": ("stream.memory:Memory", "census visited nearest distances"),
     "census": ("landmarks.census:Census", "population closest pairs witnesses approach offered"),
@@ -36,7 +36,7 @@ STATES = {
         "unfolding extension rows screen width refinement unpressed",
     ),
     "refinement": ("fitting.result:Refinement", "before after"),
-    "extension": ("extension:Extension", "points coordinates layered"),
+    "extension": ("extension:Extension", "points coordinates layered extrapolates"),
     "screen": ("outliers.screen:Screen", "points dimension heights gaps"),
     "unfolding": (
         "fitting.unfolding:Unfolding",
@@ -53,6 +53,7 @@ STATES = {
     "factored_kernel": ("sdp.kernel:FactoredKernel", "coordinates"),
     "tree_kernel": ("sdp.kernel:TreeKernel", "regression innovation nodes"),
     "euclidean_points": ("graph.points:EuclideanPoints", "rows spherical centred"),
+    "filled_points": ("graph.filled:FilledPoints", "rows spherical centred"),
     "incomplete_points": ("graph.incomplete:IncompletePoints", "rows"),
     "metric_points": ("graph.metric:MetricPoints", "rows metric"),
     "distance_table": ("graph.precomputed:DistanceTable", "rows columns"),

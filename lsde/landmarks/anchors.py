@@ -14,7 +14,6 @@ from lsde.graph.spreading import nearest_of, spread
 from lsde.landmarks.census import take_census
 from lsde.landmarks.witness import Testimony, anchor_graph, unresolved_cells, weigh_testimony
 from lsde.outliers.false_edges import without_false_edges
-from lsde.outliers.screen import CONFIDENT
 
 FEWEST_ANCHORS = 1000  # unless there are fewer rows
 _FIRST_ANCHORS = 2500  # at most; more are added only where they are needed
@@ -30,13 +29,12 @@ class Anchors(NamedTuple):
 
 
 def choose_anchors(
-    X: Rows, metric: Metric, sample: Sample, scores: Array | None, settings: Settings
+    X: Rows, metric: Metric, sample: Sample, counted: Array | None, settings: Settings
 ) -> Anchors:
     """Start among the sample. Each pass over the rows then shows which cells must be split.
 
-    With outlier ``scores``, only clear inliers become anchors and witness edges.
+    Only the rows that the mask ``counted`` keeps become anchors and witness edges.
     """
-    counted = None if scores is None else scores <= max(CONFIDENT, np.median(scores))
     usable = (
         np.arange(len(sample.rows)) if counted is None else np.flatnonzero(counted[sample.rows])
     )
@@ -66,11 +64,9 @@ def choose_anchors(
                 warn_of_folds(testimony, settings)
             break
         drawn, before = draw.rows(around), rows[chosen]
-        rows = np.union1d(rows, drawn)
-        pool = gather_points(X, rows, metric, settings)
-        chosen = spread(
-            pool, np.searchsorted(rows, before), np.searchsorted(rows, np.sort(drawn)), count
-        )
+        pool, rows = gather_points(X, np.union1d(rows, drawn), metric, settings)
+        kept, candidates = (np.flatnonzero(np.isin(rows, some)) for some in (before, drawn))
+        chosen = spread(pool, kept, candidates, count)
     near = settings.exact_search.neighbors(anchors, settings.neighbors_sought)
     near = without_false_edges(anchors, near, sample.screen, settings.workers)
     graph = anchor_graph(anchors, testimony, settings.n_neighbors, near)

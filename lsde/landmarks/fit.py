@@ -1,5 +1,6 @@
 """A landmark fit, from the rows to their coordinates."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,15 +11,17 @@ from lsde.exact import map_exactly
 from lsde.extension import Extension
 from lsde.fitting.calibration import calibrate_novelty
 from lsde.fitting.result import FitResult, FittedMap
-from lsde.fitting.sample import Sample, draw_sample, gather_points, prepare_sample
+from lsde.fitting.sample import Sample, draw_sample, gather_points, prepare_sample, score_all_rows
 from lsde.fitting.settings import Settings
+from lsde.fitting.survey import survey
 from lsde.graph.edges import Graph, connected_graph, unique_edges
-from lsde.graph.points import Metric
-from lsde.landmarks.anchors import Anchors, choose_anchors
+from lsde.graph.filled import FilledPoints, warn_of_vague_rows
+from lsde.graph.points import Metric, Points
+from lsde.landmarks.anchors import FEWEST_ANCHORS, Anchors, choose_anchors
+from lsde.landmarks.flat import map_if_flat
 from lsde.landmarks.levels import exact_up_to, map_by_levels, unfold_skeleton
 from lsde.landmarks.planning import refuse_too_many_landmarks
-from lsde.outliers.screen import Screen
-from lsde.outliers.verdict import warn_if_many
+from lsde.outliers.screen import CONFIDENT
 from lsde.parallel.blocks import map_rows
 from lsde.polish.choice import pressed
 from lsde.quality import NEAREST, measure_quality
@@ -30,40 +33,70 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> FitResult:
     if not whole:
         refuse_too_many_landmarks(X, metric, settings)
     drawn = np.arange(X.shape[0]) if whole else draw_sample(X.shape[0], settings)
-    given = gather_points(X, drawn, metric, settings)
-    sample = prepare_sample(given, settings, drawn)
-    scores = _outlier_scores(X, sample, drawn, settings)
+    given, numbers = gather_points(X, drawn, metric, settings)
+    sample = prepare_sample(given, settings, numbers)
+    scores = score_all_rows(X, sample, numbers, settings)
+    telling = _telling_rows(X, drawn, given, numbers, settings)
     if len(drawn) == X.shape[0] and len(sample.points) <= exact_up_to(settings):
         fitted = map_exactly(sample, settings)
     else:
-        anchors = _all_of(sample) if whole else choose_anchors(X, metric, sample, scores, settings)
-        fitted = map_by_levels(anchors, unfold_skeleton(anchors, settings), settings)
-        fitted = replace(_polished(fitted, anchors.graph, sample, settings), screen=sample.screen)
-    if whole or np.array_equal(fitted.rows, np.arange(X.shape[0])):
-        embedding = fitted.shown[sample.groups] if whole else fitted.shown
+        clear = _only(telling, scores, lambda scores: scores <= max(CONFIDENT, np.median(scores)))
+        anchors = _all_of(sample) if whole else choose_anchors(X, metric, sample, clear, settings)
+        fitted = replace(_map_anchors(anchors, sample, settings), screen=sample.screen)
+    if len(drawn) < X.shape[0]:
+        inliers = _only(telling, scores, lambda scores: scores <= 1)
+        embedding, quality = survey(
+            fitted, X, sample.points, sample.rows, inliers, settings.workers
+        )
     else:
-        embedding = map_rows(FittedMap.place, fitted, X, settings.workers, "Placing")
-    novelty, shown = calibrate_novelty(given, sample, settings), embedding[sample.rows]
-    quality = measure_quality(sample.points, shown, None if settings.robust else sample.neighbors)
-    distortion = _distortion(sample, shown)
+        embedding = fitted.shown[sample.groups] if whole else _placed(fitted, X, settings)
+        near = None if settings.robust else sample.neighbors
+        quality = measure_quality(sample.points, embedding[sample.rows], near)
+    novelty = calibrate_novelty(given, sample, settings)
+    distortion = _distortion(sample, embedding[sample.rows])
     return FitResult(fitted, embedding, scores, novelty, distortion=distortion, quality=quality)
+
+
+def _map_anchors(anchors: Anchors, sample: Sample, settings: Settings) -> FittedMap:
+    if flat := map_if_flat(*anchors, settings):
+        return flat
+    fitted = map_by_levels(anchors, unfold_skeleton(anchors, settings), settings)
+    return _polished(fitted, anchors.graph, sample, settings)
+
+
+def _placed(fitted: FittedMap, X: Rows, settings: Settings) -> Array:
+    if np.array_equal(fitted.rows, np.arange(X.shape[0])):
+        return fitted.shown
+    return map_rows(FittedMap.place, fitted, X, settings.workers, "Placing")
+
+
+def _telling_rows(
+    X: Rows, drawn: Array, given: Points, numbers: Array, settings: Settings
+) -> Array | None:
+    """The mask of rows that have measured enough to be placed, if any could lack values."""
+    if not given.fills_gaps:
+        return None
+    telling = np.ones(X.shape[0], bool)
+    if len(drawn) < X.shape[0]:
+        some = given.take(np.arange(0, len(given), len(given) // FEWEST_ANCHORS + 1))
+        telling = ~map_rows(FilledPoints.are_vague, some, X, settings.workers, "Filling")
+    telling[drawn] = np.isin(drawn, numbers)
+    warn_of_vague_rows(int((~telling).sum()))
+    return telling
+
+
+def _only(
+    telling: Array | None, scores: Array | None, passing: Callable[[Array], Array]
+) -> Array | None:
+    """The mask of the telling rows whose scores pass. None stands for all rows."""
+    if scores is None:
+        return telling
+    return passing(scores) if telling is None else passing(scores) & telling
 
 
 def _all_of(sample: Sample) -> Anchors:
     graph = connected_graph(sample.points, sample.points.known_pairs())
     return Anchors(sample.points, sample.rows, graph)
-
-
-def _outlier_scores(X: Rows, sample: Sample, drawn: Array, settings: Settings) -> Array | None:
-    """Rows outside the sample are judged by its inliers."""
-    if (scores := sample.scores) is None:
-        return None
-    if len(drawn) < X.shape[0]:
-        scores = map_rows(Screen.score, sample.screen, X, settings.workers, "Scoring")
-        scores[drawn] = sample.scores
-    if settings.contamination is None:
-        warn_if_many(scores)
-    return scores
 
 
 def _polished(fitted: FittedMap, graph: Graph, sample: Sample, settings: Settings) -> FittedMap:

@@ -7,16 +7,13 @@ import numpy as np
 
 from lsde.arrays import Array
 from lsde.extension import Extension
-from lsde.fitting.alignment import align
-from lsde.fitting.candidates import rigid
 from lsde.fitting.plan import SOFTENED_C, Plan
 from lsde.fitting.result import FittedMap, Refinement
 from lsde.fitting.settings import Settings
-from lsde.fitting.trials import Judge, affordable, better_left_flat
+from lsde.fitting.trials import Judge, affordable
 from lsde.fitting.unfolding import Unfolding, unfold
 from lsde.graph.cells import cell_graph, cells_of
 from lsde.graph.edges import Graph
-from lsde.graph.flat import flat_coordinates
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.landmarks.anchors import Anchors
@@ -33,6 +30,10 @@ _FACTOR = 4  # points of one level for each of the next coarser
 def exact_up_to(settings: Settings) -> int:
     """The most points that are simply all solved for."""
     return 1 if settings.method == "factorized" else settings.n_landmarks or EXACT_UP_TO
+
+
+def landmark_count(usual: int, settings: Settings) -> int:
+    return settings.n_landmarks or int(np.clip(usual, *_LANDMARK_RANGE))
 
 
 class Skeleton(NamedTuple):
@@ -57,7 +58,8 @@ def unfold_skeleton(anchors: Anchors, settings: Settings, usual: int | None = No
 
         unfolding = unfold_factorized(anchors, order, settings)
     else:
-        unfolding = _unfold_landmarks(anchors, order, usual or len(order) // _FACTOR, settings)
+        count = landmark_count(usual or len(order) // _FACTOR, settings)
+        unfolding = _unfold_landmarks(anchors, order, count, settings)
     solved = order[: len(unfolding.rows)]
     level = cell_graph(anchors.points, anchors.graph, solved)
     refined = _refined(
@@ -70,38 +72,12 @@ def map_by_levels(anchors: Anchors, skeleton: Skeleton, settings: Settings) -> F
     (points, rows, graph), unfolding = anchors, skeleton.unfolding
     coordinates, refinement = _carry_down(points, graph, skeleton, settings)
     extension, width = Extension(points, coordinates), unfolding.width(settings)
-    fitted = FittedMap(unfolding, extension, rows, None, width, refinement)
-    if settings.method == "skeleton" and settings.n_neighbors is None:
-        return _flat_if_better(fitted, graph, skeleton.solved, settings)
-    return fitted
+    return FittedMap(unfolding, extension, rows, None, width, refinement)
 
 
-def _flat_if_better(
-    fitted: FittedMap, graph: Graph, landmarks: Array, settings: Settings
-) -> FittedMap:
-    points = fitted.extension.points
-    if (flat := flat_coordinates(points, settings.n_components or 2)) is None:
-        return fitted
-    judge = Judge(points, graph.two_steps(points).nearest(NEAREST), slice(None))
-    if not better_left_flat(judge.loss(flat[0]), judge.loss(fitted.shown), bool(graph.parts.any())):
-        return fitted
-    corners, count = flat[1], max(len(landmarks), len(flat[1]))
-    landmarks = np.append(corners, np.setdiff1d(landmarks, corners))[:count]
-    solved = points.take(landmarks)
-    plan = Plan.of(*rigid(solved, list(range(len(corners)))), solved, settings)
-    plan = plan.as_asked(solved, settings)
-    unfolding = unfold(plan, fitted.rows[landmarks], solved).covering("landmarks")
-    padded = np.pad(flat[0], ((0, 0), (0, settings.rank - flat[0].shape[1])))
-    extension = Extension(
-        points, align(padded, flat[0].shape[1], landmarks, unfolding.coordinates)[0]
-    )
-    return FittedMap(unfolding, extension, fitted.rows, fitted.screen, unfolding.width(settings))
-
-
-def _unfold_landmarks(anchors: Anchors, order: Array, usual: int, settings: Settings) -> Unfolding:
+def _unfold_landmarks(anchors: Anchors, order: Array, count: int, settings: Settings) -> Unfolding:
     """Solve for the landmarks asked for, or else for as many as a budget allows."""
     points, rows, graph = anchors
-    count = settings.n_landmarks or int(np.clip(usual, *_LANDMARK_RANGE))
     settings = replace(settings, compiling=True)
     if not points.complete:  # path lengths stand in for distances, and fit no configuration
         settings = replace(settings, rods=settings.rods.at_most(SOFTENED_C))

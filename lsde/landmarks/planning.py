@@ -24,7 +24,8 @@ def refuse_too_many_landmarks(X: Rows, metric: Metric, settings: Settings) -> No
     from lsde.graph.farthest import farthest_points
 
     plain = replace(settings, n_landmarks=None, robust=False)
-    sample = prepare_sample(gather_points(X, draw_sample(X.shape[0], plain), metric, plain), plain)
+    drawn = gather_points(X, draw_sample(X.shape[0], plain), metric, plain)[0]
+    sample = prepare_sample(drawn, plain)
     if len(sample.points) <= _PROBES[-1]:
         return
     graph = connected_graph(sample.points, sample.neighbors.first(8).pairs()[0])

@@ -20,13 +20,15 @@ _SUPPORT = 6  # neighbours that make company
 _TRUSTED_FROM = 500  # anchors; a screen made from fewer admits rows too lightly
 
 
-def open_window(points: Points, settings: Settings) -> tuple[Array, RecentRows, Screen | None]:
-    """Screen the first batch. Returns its inliers' numbers, the recent rows and the screen."""
-    sample, numbers = prepare_sample(points, settings), np.arange(len(points))
+def open_window(
+    points: Points, numbers: Array, settings: Settings
+) -> tuple[Array, RecentRows, Screen | None]:
+    """Screen the first batch. Returns its inliers' places, the recent rows and the screen."""
+    sample = prepare_sample(points, settings)
     if sample.scores is not None and settings.contamination is None:
         warn_if_many(sample.scores)
-    recent = _rejecting(RecentRows.open(points.rows), points, numbers, sample, settings)
-    return numbers[sample.groups >= 0], recent, sample.screen
+    recent = _rejecting(RecentRows.open(points.rows, numbers), points, numbers, sample, settings)
+    return np.flatnonzero(sample.groups >= 0), recent, sample.screen
 
 
 def admit(

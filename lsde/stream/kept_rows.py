@@ -15,7 +15,9 @@ from lsde.fitting.settings import Settings
 from lsde.graph.points import Metric, Points
 from lsde.landmarks.census import take_census
 from lsde.landmarks.fit import fit_landmarks
+from lsde.landmarks.flat import map_if_flat
 from lsde.stream.calibration import calibrated_on, recalibrated
+from lsde.stream.gaps import noting_gaps, with_gaps_filled
 from lsde.stream.linking import link_anchors
 from lsde.stream.memory import Memory
 from lsde.stream.settling import aligned, solve_anchors, with_map
@@ -26,11 +28,16 @@ _EXACT_EFFORT = 2.5e12
 
 def solve_kept_rows(stream: Stream, metric: Metric, settings: Settings) -> Stream:
     """Solve exactly if that fits the budget, and by landmarks otherwise."""
-    stream = replace(stream, added=0, torn=False, solves=stream.solves + 1)
+    stream = replace(with_gaps_filled(stream), added=0, torn=False, solves=stream.solves + 1)
     if not stream.history:
         return _solve_anchors_alone(stream, settings)
-    points = replace(stream.points, rows=stack(list(stream.history)))
-    numbers, memory = np.arange(stream.seen - len(points), stream.seen), None
+    kept = stack(list(stream.history))
+    first, (rows, vague) = stream.seen - kept.shape[0], stream.points.adapt_together(kept)
+    if vague.all():
+        return _solve_anchors_alone(stream, settings)
+    stream = noting_gaps(replace(stream, gaps=stream.gaps[:0]), kept, first)
+    points, numbers = replace(stream.points, rows=rows[~vague]), first + np.flatnonzero(~vague)
+    memory = None
     fitted = _solved_exactly(points, settings)
     if fitted is None:
         result = fit_landmarks(points.rows, metric, settings)
@@ -74,5 +81,6 @@ def _solve_anchors_alone(stream: Stream, settings: Settings) -> Stream:
     plan = Plan.of(graph, settings.n_neighbors, old.extension.points, settings, _EXACT_EFFORT)
     if plan.solver.effort <= _EXACT_EFFORT:
         settings = replace(settings, n_landmarks=graph.n)
-    solved = solve_anchors(old, links, stream.memory.witnessed, settings)
+    solved = map_if_flat(links.points, old.rows, graph, settings)
+    solved = solved or solve_anchors(old, links, stream.memory.witnessed, settings)
     return recalibrated(with_map(stream, solved, links.linked), settings, links.closest)

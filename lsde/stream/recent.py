@@ -17,8 +17,8 @@ class RecentRows:
     clearances: Array  # how far each then lay from the nearest inlier
 
     @classmethod
-    def open(cls, rows: Rows) -> "RecentRows":
-        return cls(rows, np.arange(rows.shape[0]), np.zeros(0, np.intp), np.zeros(0))
+    def open(cls, rows: Rows, numbers: Array) -> "RecentRows":
+        return cls(rows, numbers, np.zeros(0, np.intp), np.zeros(0))
 
     def push(self, rows: Rows, numbers: Array) -> "RecentRows":
         keep = slice(-max(_ROWS, len(numbers)), None)

@@ -15,6 +15,7 @@ from lsde.fitting.settings import Settings
 from lsde.fitting.trials import MARGIN
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.landmarks.anchors import Anchors
+from lsde.landmarks.flat import map_if_flat
 from lsde.landmarks.levels import EXACT_UP_TO, Skeleton, exact_up_to, map_by_levels, unfold_skeleton
 from lsde.metrics import procrustes_error
 from lsde.outliers.false_edges import without_false_edges
@@ -35,6 +36,9 @@ _AGREED = 0.03  # Procrustes error up to which a solve confirms the grown map
 def settle(stream: Stream, settings: Settings, review: bool = False) -> Stream:
     """In a ``review``, a map that was torn is solved again, as its graph may have healed."""
     links = link_anchors(stream, settings)
+    if flat := map_if_flat(stream.points, stream.map.rows, links.graph, settings, links.linked):
+        stream = with_map(stream, flat, np.arange(len(stream.points)))
+        return recalibrated(replace(stream, solves=stream.solves + 1, added=0), settings)
     return recalibrated(_mapped(stream, links, settings, review), settings, links.closest)
 
 

@@ -1,6 +1,6 @@
 """The state of a stream. Each step returns a new one, so a failed step changes nothing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Stream:
     solves: int = 0
     drift: float = 0.0
     warned: tuple[str, ...] = ()
+    # The row number and column of each value that was filled in, for the anchors and recent rows.
+    gaps: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
 
     @property
     def points(self) -> Points:

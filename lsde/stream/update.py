@@ -4,19 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.arrays import Array, Rows
+from lsde.arrays import Array, Rows, dense
 from lsde.extension import Extension
 from lsde.fitting.result import FittedMap
+from lsde.fitting.sample import gather_points
 from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import single_point
 from lsde.graph.duplicates import merge_duplicates
+from lsde.graph.filled import warn_of_vague_rows
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Points
+from lsde.graph.points import Metric, Points
 from lsde.graph.spreading import thin
 from lsde.landmarks.census import three_nearest
 from lsde.stream import history
 from lsde.stream.admission import admit, open_window, screened_again
 from lsde.stream.calibration import calibrated_on, note_strangeness, recalibrated
+from lsde.stream.gaps import noting_gaps, refilled, with_gaps_filled
 from lsde.stream.linking import merge_to_cap
 from lsde.stream.memory import Memory
 from lsde.stream.settling import settle
@@ -31,44 +34,51 @@ _REVIEW = 1.25  # the map is settled each time that the rows seen grow by this f
 _MOST_NEW = 3  # times the cap, from one batch
 
 
-def begin(points: Points, keep_history: bool, settings: Settings) -> Stream:
-    admitted, recent, screen = np.arange(len(points)), None, None
+def begin(batch: Rows, metric: Metric, keep_history: bool, settings: Settings) -> Stream:
+    seen = batch.shape[0]
+    points, admitted = gather_points(batch, np.arange(seen), metric, settings)
+    warn_of_vague_rows(seen - len(admitted))
+    inliers, recent, screen = points, None, None
     if settings.robust:
-        admitted, recent, screen = open_window(points, settings)
-    inliers = points.take(admitted)
-    numbers = admitted[_spaced(inliers, 0.0, settings)]
-    nowhere = Extension(points.take(numbers), np.zeros((len(numbers), settings.rank)))
+        passed, recent, screen = open_window(points, admitted, settings)
+        inliers, admitted = points.take(passed), admitted[passed]
+    numbers = admitted[chosen := _spaced(inliers, 0.0, settings)]
+    nowhere = Extension(inliers.take(chosen), np.zeros((len(numbers), settings.rank)))
     blank = FittedMap(single_point(numbers[:1], settings), nowhere, numbers, screen, 1)
-    kept = history.appended((), points.rows, settings.window) if keep_history else ()
+    kept = history.appended((), _as_kept(batch, points), settings.window) if keep_history else ()
     stream = Stream(
         map=blank,
         memory=Memory.of(numbers),
         novelty=None,
-        seen=len(points),
+        seen=seen,
         radius=0.0,
         history=kept,
         recent=recent,
         settled=np.zeros(len(numbers), bool),
         pending=len(numbers),
     )
-    found = three_nearest(stream.points, inliers.rows)
+    stream, found = noting_gaps(stream, batch, 0), three_nearest(stream.points, inliers.rows)
     stream = _learn(stream, inliers.rows, admitted, found, settings, due=True)
     stream = calibrated_on(stream, inliers, admitted)
     return replace(stream, radius=_radius(stream, 0, settings))
 
 
 def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
-    rows = stream.points.adapt(batch).copy()
-    before = stream.seen
-    numbers = before + np.arange(rows.shape[0])
+    before, stream = stream.seen, with_gaps_filled(stream)
+    stream, kept = noting_gaps(stream, batch, before), _as_kept(batch, stream.points)
+    rows, vague = stream.points.adapt_together(batch)
+    rows, numbers = rows[~vague], before + np.flatnonzero(~vague)
+    warn_of_vague_rows(int(vague.sum()))
     stream = replace(
         stream,
         map=stream.map.on_landmarks(),
-        seen=stream.seen + len(numbers),
+        seen=before + len(vague),
         radius=_radius(stream, len(numbers), settings),
-        history=history.appended(stream.history, rows, settings.window) if stream.history else (),
+        history=history.appended(stream.history, kept, settings.window) if stream.history else (),
         drift=0.0,
     )
+    if vague.all():
+        return stream
     # Rows on known ground may still refute an edge, or show the cap to be too small.
     due = before > len(stream.points) and _reviews(before) < _reviews(stream.seen)
     scores = stream.map.score(rows) if settings.robust else None
@@ -82,6 +92,11 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
         stream = stream.with_anchors(rows[novel], numbers[novel])
         found = _with_new_anchors(found, stream, len(novel), rows)
     return _learn(stream, rows, numbers, found, settings, due)
+
+
+def _as_kept(batch: Rows, points: Points) -> Rows:
+    """Gaps stay open in the history, and are filled from the anchors of the day."""
+    return np.array(dense(batch), np.float64) if points.fills_gaps else points.adapt(batch).copy()
 
 
 def _reviews(rows: int) -> int:
@@ -99,7 +114,7 @@ def _learn(
         memory = stream.memory.witnessed_again(three_nearest(stream.points, rows), numbers)
         stream = replace(stream, memory=memory, radius=max(stream.radius, _KNOWN * spacing))
     if due or overflows or _must_grow(stream, numbers):
-        return settle(screened_again(stream, settings), settings, due)
+        return settle(screened_again(refilled(stream), settings), settings, due)
     return stream if len(stream.points) == count else recalibrated(stream, settings)
 
 
