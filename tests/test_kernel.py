@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
-from support import cloud
+from support import assert_optimal, cloud
 
 from lsde import SDE, LandmarkSDE, SDEKernel, datasets
 
@@ -28,7 +28,10 @@ def test_mixtures_are_kernels_whatever_the_units(base_kernel, mix, n_landmarks):
 
 
 def test_the_formulas():
-    learned, D = SDE(40).fit(X).kernel(), cdist(X, X, "sqeuclidean")
+    solved, D = SDE().fit(X), cdist(X, X, "sqeuclidean")
+    learned = solved.kernel()
+    assert_optimal(solved, X)
+    assert np.trace(learned) > 1.01 * len(X) * X.var(axis=0).sum()
     learned, gaussian = learned / learned.diagonal().mean(), np.exp(-D / D.mean())
     model = SDEKernel()
     np.testing.assert_allclose(model.fit_transform(X), (1 + learned) * gaussian / 2, atol=1e-4)
@@ -46,16 +49,23 @@ def test_wide_sparse_rows(base_kernel):
     np.testing.assert_allclose(model.fit_transform(wide), model.fit_transform(X), atol=1e-5)
 
 
-def test_the_learned_kernel_separates_layers_that_a_wide_gaussian_cannot():
+def test_with_few_labels_the_learned_kernel_beats_a_gaussian_of_any_width():
     rows, truth = datasets.make_swiss_roll(700, random_state=0)
-    labels, model = truth[:, 0] > 45, SDEKernel(gamma=1e-4).fit(rows[:500])
+    labels, model = truth[:, 0] > 45, SDEKernel().fit(rows[:500])
 
-    def accuracy(weight):
-        K = model.set_params(weight=weight).transform(rows)[:, :20]
-        svm = SVC(kernel="precomputed", C=10).fit(K[:20], labels[:20])
-        return svm.score(K[500:], labels[500:])
+    def accuracy(**options):
+        """The mean over 25 sets of twenty labels."""
+        K, svm = model.set_params(**options).transform(rows), SVC(kernel="precomputed", C=10)
+        return np.mean(
+            [
+                svm.fit(K[some][:, some], labels[some]).score(K[500:, some], labels[500:])
+                for some in np.split(np.arange(500), 25)
+            ]
+        )
 
-    assert min(accuracy(0.5), accuracy(1)) > 0.9 > 0.82 > accuracy(0)
+    default = accuracy()
+    best = max(accuracy(weight=0, gamma=gamma) for gamma in np.logspace(-4, 0, 9))
+    assert 1 - default < 0.75 * (1 - best)
 
 
 @pytest.mark.slow

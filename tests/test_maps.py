@@ -219,8 +219,17 @@ def test_far_clusters_each_get_anchors():
 
 
 def test_the_corridor_closes(real):
-    wifi = real("uw_wifi")
-    assert procrustes_error(wifi["position"], SDE().fit_transform(wifi["X"])) < 0.52
+    """Two laps of a loop. Signal strength does not give its true shape, only its order."""
+    position, Y = real("uw_wifi")["position"], SDE().fit_transform(real("uw_wifi")["X"])
+
+    def turns(points):
+        z = (points - (points.max(axis=0) + points.min(axis=0)) / 2) @ [1, 1j]
+        assert np.abs(z).min() > 0.15 * np.abs(z).mean()  # the middle is empty
+        return abs(np.angle(z[1:] / z[:-1]).sum()) / (2 * np.pi)
+
+    assert turns(Y) == pytest.approx(turns(position), abs=0.2)
+    revisited = (pdist(position) < 1) & (pdist(np.arange(len(Y))[:, None]) > 100)
+    assert np.median(pdist(Y)[revisited]) < 0.2 * np.median(pdist(Y))
 
 
 @pytest.mark.parametrize(("name", "isomap"), [("oil_flow", 0.5), ("coil20", 0.46)])
