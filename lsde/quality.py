@@ -22,7 +22,8 @@ class Fidelity(NamedTuple):
     @property
     def faults(self) -> Array:
         """Distortion counts for little, as a few false neighbours inflate it on a true map."""
-        return np.array([self.distortion / 5, -np.log(max(self.recall, 1e-3))])
+        lost = -np.log(max(self.recall, 1e-3))
+        return np.array([min(self.distortion / 5, 3 * lost), lost])
 
     @property
     def loss(self) -> float:
