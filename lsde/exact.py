@@ -1,5 +1,8 @@
 """Exact mode: every distinct row goes into the semidefinite program."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
@@ -13,12 +16,14 @@ from lsde.fitting.plan import Plan
 from lsde.fitting.result import FitResult, FittedMap
 from lsde.fitting.sample import Sample, gather_points, prepare_sample, score_all_rows
 from lsde.fitting.settings import Settings
+from lsde.fitting.skeleton import Anchors, Skeleton
 from lsde.fitting.unfolding import unfold
 from lsde.graph.edges import clique_pairs, connected_graph
 from lsde.graph.filled import warn_of_vague_rows
+from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Metric
 from lsde.parallel.blocks import take_rows
-from lsde.polish.choice import polish_solved
+from lsde.polish.finish import Crowd, finish
 
 _PROBE_ROWS = 6000
 
@@ -41,11 +46,16 @@ def fit_exact(X: Rows, metric: Metric, settings: Settings) -> FitResult:
 
 
 def map_exactly(sample: Sample, settings: Settings, plan: Plan | None = None) -> FittedMap:
-    plan = plan or plan_exact_solve(sample, settings)
-    fitted = FittedMap.of_solved(sample, unfold(plan, sample.rows, sample.points), settings)
-    return (
-        polish_solved(fitted, plan.graph, sample.neighbors, settings) if settings.polish else fitted
-    )
+    """The map of a sample whose every point is in the solve."""
+    points, rows, plan = sample.points, sample.rows, plan or plan_exact_solve(sample, settings)
+    unfolding = unfold(plan, rows, points).covering("inliers" if settings.robust else "all")
+    graphs = () if plan.solver.name == "flat" else (plan.graph, plan.graph.inner())
+    skeleton = Skeleton(unfolding, np.arange(len(rows)), unfolding.coordinates, *graphs)
+    crowd = partial(Crowd.of, points, rows, sample.nearest, settings)
+    polish = settings.polish and len(rows) > NEIGHBORS  # or else all are each other's neighbours
+    settings = replace(settings, polish=polish, refine_patches=polish)
+    fitted = finish(Anchors(points, rows, plan.graph), skeleton, crowd, settings)
+    return replace(fitted, screen=sample.screen)
 
 
 def _expansion(X: Rows, groups: Array, extension: Extension) -> sparse.csr_array:

@@ -1,6 +1,6 @@
 """Place rows on a map by writing them as affine combinations of nearby points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,8 +12,10 @@ from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import EuclideanPoints, Points, gram_from_distances
 from lsde.projection import Projection, principal_projection
 
+_MOST_NEIGHBORS = 64
 _WIDEST = 200  # neighbours to try when the nearest all tie
 _BLOCK_ROWS = 2048
+_TOGETHER = 0.4  # a distance on the map, over the row's own from its nearest point
 _LAYOUT_COLUMNS = 4  # enough to tell layers apart
 _AXES, _SPANNING = 20, 500  # principal axes that a remote row follows, and points that find them
 
@@ -31,10 +33,31 @@ class Extension:
     coordinates: Array
     layered: bool = True  # whether to ignore points that are near a row but far away on the map
     extrapolates: bool = True  # whether a remote row goes on past the rim of the map
+    neighbors: int = NEIGHBORS
+    spacing: Array | None = None  # of each point, if the map has gaps that no row should land in
+
+    @staticmethod
+    def neighbors_for(width: int) -> int:
+        """A row can only be placed within the span of its neighbours."""
+        return int(np.clip(2 * width, NEIGHBORS, _MOST_NEIGHBORS))
+
+    def take(self, kept: Array) -> "Extension":
+        spacing = None if self.spacing is None else self.spacing[kept]
+        points, coordinates = self.points.take(kept), self.coordinates[kept]
+        return replace(self, points=points, coordinates=coordinates, spacing=spacing)
+
+    def extend(self, rows: Rows) -> "Extension":
+        """With these adapted rows as points too, where they are placed."""
+        coordinates, spacing = np.vstack([self.coordinates, self.place(rows)]), self.spacing
+        if spacing is not None:
+            spacing = np.append(spacing, self.weights(rows) @ spacing)
+        return replace(
+            self, points=self.points.extend(rows), coordinates=coordinates, spacing=spacing
+        )
 
     def place(self, queries: Rows) -> Array:
         """Weights cannot reach far past the points, so a linear map takes what they leave over."""
-        weights, remoteness = self._placement(queries, NEIGHBORS)
+        weights, remoteness = self._placement(queries, self.neighbors)
         placed, far = weights @ self.coordinates, np.flatnonzero(remoteness)
         if len(far) and self.extrapolates and self.points.complete:
             projection, projected, slope = self._linear_map
@@ -56,7 +79,7 @@ class Extension:
 
     def weights(self, queries: Rows) -> sparse.csr_array:
         """One row of weights over the points for each adapted query."""
-        return self._placement(queries, NEIGHBORS).weights
+        return self._placement(queries, self.neighbors).weights
 
     def _placement(self, queries: Rows, k: int) -> Placement:
         found = Neighbors(*self.points.nearest(queries, min(k + 1, len(self.points))))
@@ -91,6 +114,8 @@ class Extension:
             gram = self.points.gram(queries, *found)
         layout = self.coordinates[:, : _LAYOUT_COLUMNS * self.layered]
         weights, remoteness = affine_weights(gram, *found, horizon, layout)
+        if self.spacing is not None:
+            weights = _in_one_cluster(found, horizon, self.coordinates, self.spacing)
         n, k = weights.shape
         entries = weights.ravel(), found.indices.ravel(), np.arange(n + 1) * k
         return Placement(sparse.csr_array(entries, shape=(n, len(self.points))), remoteness)
@@ -102,6 +127,25 @@ class Extension:
                 "inverse_transform needs rows to interpolate, and metric='precomputed' gives none. "
                 "Fit on the rows themselves."
             )
-        reverse = Extension(EuclideanPoints(self.coordinates), self.coordinates, layered=False)
+        reverse = Extension(
+            EuclideanPoints(self.coordinates), self.coordinates, False, False, self.neighbors
+        )
         blocks = slices(len(coordinates), _BLOCK_ROWS)
         return np.vstack([self.points.blend(reverse.weights(coordinates[b])) for b in blocks])
+
+
+def _in_one_cluster(found: Neighbors, horizon: Array, coordinates: Array, spacing: Array) -> Array:
+    """Positive weights, for the nearest points that lie together on the map.
+
+    A point that has the row beyond its own neighbourhood counts for less. In many dimensions such
+    hubs are near to every row, and would draw it to the middle of its cluster.
+    """
+    unit, known = found.reach()[:, None].clip(1e-150), np.isfinite(found.distances)
+    r = (np.where(known, found.distances, unit) / unit).clip(1e-30)
+    taper = known * (1 - r * unit / horizon[:, None].clip(1e-150)).clip(0)
+    weights = (taper / r) ** 3 * (spacing[found.indices] / unit).clip(1e-3, 1) ** 10
+    weights /= weights.sum(axis=1, keepdims=True)
+    placed = coordinates[found.indices] / unit[:, :, None]
+    apart = squared_norms(placed[:, :, None] - placed[:, None]) / (_TOGETHER * r[:, :1, None]) ** 2
+    weights *= np.einsum("nij,nj->ni", 1 / (1 + apart), weights) ** 4
+    return weights / weights.sum(axis=1, keepdims=True)

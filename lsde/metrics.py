@@ -14,9 +14,25 @@ from lsde.graph.edges import unique_edges
 from lsde.graph.neighbors import Neighbors, Search
 from lsde.graph.points import Metric, Points
 from lsde.graph.sources import points_from_input
-from lsde.quality import NEAREST, recall, row_distortion, scaled_lengths
+from lsde.quality import (
+    NEAREST,
+    density,
+    global_correlations,
+    judged,
+    on_the_map,
+    recall,
+    row_distortion,
+    scaled_lengths,
+)
 
-__all__ = ["edge_distortion", "local_distortion", "neighbor_recall", "procrustes_error"]
+__all__ = [
+    "density_correlation",
+    "edge_distortion",
+    "global_correlation",
+    "local_distortion",
+    "neighbor_recall",
+    "procrustes_error",
+]
 
 
 def procrustes_error(truth: ArrayLike, embedding: ArrayLike) -> float:
@@ -71,7 +87,32 @@ def neighbor_recall(
     1 is perfect. Where distances in X tie, any row that is just as near counts.
     """
     points, near, coordinates = _neighborhoods(X, Y, n_neighbors, metric)
-    return recall(points, near, coordinates, np.arange(len(points)))
+    everyone = np.arange(len(points))
+    return recall(points, near, on_the_map(near, coordinates, everyone), everyone)
+
+
+def density_correlation(
+    X: ArrayLike, Y: ArrayLike, *, n_neighbors: int = NEAREST, metric: Metric | None = None
+) -> float:
+    """The rank correlation of each row's mean distance to its nearest, in X and on the map Y.
+
+    1 means that the map is crowded where the data is, and 0 that it says nothing of density.
+    """
+    points, near, coordinates = _neighborhoods(X, Y, n_neighbors, metric)
+    return density(near, on_the_map(near, coordinates, np.arange(len(points))))
+
+
+def global_correlation(X: ArrayLike, Y: ArrayLike, *, metric: Metric | None = None) -> float:
+    """The rank correlation of all distances in X and on the map Y, among at most 1,000 rows.
+
+    Distances in X are straight, so a sheet that is rightly unrolled scores low.
+    """
+    points, coordinates = points_from_input(X, metric), _columns(Y)
+    check_consistent_length(points.rows, coordinates)
+    if not points.complete:
+        raise ValueError("A sparse graph lacks most distances. Pass the rows or a dense matrix.")
+    some = judged(len(points))
+    return global_correlations(points.take(some), coordinates[some])[0]
 
 
 def local_distortion(

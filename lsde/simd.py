@@ -1,6 +1,6 @@
 """Explicit vectors for compiled code. LLVM does not vectorise loops over a few dozen columns well.
 
-A vector holds 64 bytes of its array's type, on any processor, and has +, - and *.
+A vector holds 64 bytes of its array's type, on any processor, and has +, -, * and /.
 """
 
 import operator
@@ -127,5 +127,5 @@ def _define(symbol: Any, instruction: str) -> None:
         return (lambda left, right: apply(left, right)) if isinstance(left, Vector) else None
 
 
-for _symbol, _instruction in (operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul"):
-    _define(_symbol, _instruction)
+for _name, _instruction in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
+    _define(getattr(operator, _name), _instruction)

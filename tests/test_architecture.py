@@ -17,6 +17,7 @@ LAYERS = [
     {"projection"},
     {"extension", "quality", "outliers"},
     {"fitting", "metrics", "datasets"},
+    {"layout"},
     {"polish"},
     {"exact"},
     {"landmarks"},

@@ -1,26 +1,26 @@
 """The measured choice of graph, the polish, and the measures of quality."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import least_squares
 from scipy.spatial.distance import cdist, pdist
+from scipy.stats import spearmanr
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 from support import assert_optimal, assert_same_shape, cloud, roll
-from threadpoolctl import threadpool_limits
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, NonEuclideanWarning, datasets, limits
-from lsde.extension import Extension
-from lsde.graph.neighbors import Search
-from lsde.graph.points import EuclideanPoints
 from lsde.graph.sources import points_from_input
-from lsde.metrics import local_distortion, neighbor_recall, procrustes_error
-from lsde.polish.choice import yields_to_pressing
-from lsde.polish.pressing import outline, press
+from lsde.metrics import (
+    density_correlation,
+    global_correlation,
+    local_distortion,
+    neighbor_recall,
+    procrustes_error,
+)
+from lsde.projection import project
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 every_estimator = pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
@@ -37,18 +37,31 @@ def plain_measures(X, Y):
     return recall, np.linalg.norm(error) / np.linalg.norm(d), rows
 
 
+def plain_correlations(X, Y):
+    """Of density, and of all distances."""
+    spacings = (np.sort(cdist(A, A))[:, 1:11].mean(axis=1) for A in (X, Y))
+    return spearmanr(*spacings).statistic, spearmanr(pdist(X), pdist(Y)).statistic
+
+
 def test_the_measures_follow_their_definitions():
     X = cloud(200)
     recall, _, rows = plain_measures(X, X[:, :2])
     for data, metric in ((X, "euclidean"), (cdist(X, X), "precomputed")):
         assert neighbor_recall(data, X[:, :2], metric=metric) == pytest.approx(recall)
         np.testing.assert_allclose(local_distortion(data, 7 * X[:, :2], metric=metric), rows)
+        found = [
+            f(data, X[:, :2], metric=metric) for f in (density_correlation, global_correlation)
+        ]
+        np.testing.assert_allclose(found, plain_correlations(X, X[:, :2]))
 
 
 def test_ties_and_copies_cost_a_true_map_nothing():
     X = np.vstack([np.indices((9, 9)).reshape(2, -1).T, np.zeros((15, 2))])
     assert neighbor_recall(X, X + 1e-6 * cloud(len(X), 2)) == 1
     assert local_distortion(X, 3 * X).max() < 1e-12
+    assert density_correlation(X, 0.1 * X) == pytest.approx(1)
+    assert global_correlation(X, 0.1 * X) == pytest.approx(1)
+    assert density_correlation(X, 0 * X) == global_correlation(X, 0 * X) == 0
 
 
 @every_estimator
@@ -60,7 +73,8 @@ def test_quality_measures_the_map_and_pca(estimator, form):
     else:
         wide = np.pad(X, ((0, 0), (0, 3000 * (form is sparse.csr_array))))
         model = estimator(n_neighbors=4).fit(wide if form == "distances" else form(wide))
-    expected = [plain_measures(X, Y)[:2] for Y in (model.embedding_, PCA(2).fit_transform(X))]
+    maps = model.embedding_, PCA(2).fit_transform(X)
+    expected = [plain_measures(X, Y)[:2] for Y in maps] + [plain_correlations(X, Y) for Y in maps]
     np.testing.assert_allclose(list(model.quality_.values()), np.ravel(expected), atol=3e-3)
     assert (model.quality_.recall, model.n_neighbors_) == (model.quality_["recall"], 4)
 
@@ -86,6 +100,7 @@ def test_the_polish_leaves_the_kernel_alone_and_can_be_turned_off():
     X = DIGITS[:200]
     plain, polished = SDE().fit(X), SDE(polish=True).fit(X)
     np.testing.assert_allclose(polished.kernel(), plain.kernel(), atol=1e-6)
+    assert (plain.laid_out_, polished.laid_out_) == (False, True)
     assert polished.quality_.recall > plain.quality_.recall + 0.05
     for options in ({"polish": False}, {"refine_patches": False}):
         np.testing.assert_allclose(
@@ -93,52 +108,15 @@ def test_the_polish_leaves_the_kernel_alone_and_can_be_turned_off():
         )
 
 
-def test_the_polish_depends_neither_on_threads_nor_on_rounding():
-    near, kernel, maps = (
-        Search().neighbors(EuclideanPoints(DIGITS), 10),
-        PCA(9).fit_transform(DIGITS),
-        [],
-    )
-    for threads in (1, 2):
-        with threadpool_limits(threads):
-            maps.append(press(kernel[:, :2], kernel, kernel, near))
-    np.testing.assert_array_equal(*maps)
-    kernel += 1e-13 * cloud(len(kernel), 9)
-    np.testing.assert_allclose(press(kernel[:, :2], kernel, kernel, near), maps[0], atol=0.1)
-
-
 @pytest.mark.parametrize("columns", [1, 3, 40])
-def test_the_outline_lengthens_no_distance_and_needs_only_distances(columns):
-    X = cloud(300, columns)
-    near = Search().neighbors(EuclideanPoints(X), 10)
+def test_principal_axes_lengthen_no_distance_and_need_only_distances(columns):
+    X, some = cloud(300, columns), np.arange(200)
     forms = (X, "euclidean"), (sparse.csr_array(X), "euclidean"), (cdist(X, X), "precomputed")
-    first, *others = (pdist(outline(points_from_input(*form), near)) for form in forms)
+    first, *others = (pdist(project(points_from_input(*f), some, 10, 1e-10)) for f in forms)
     np.testing.assert_allclose(others, [first, first], atol=1e-6)
     assert (first <= pdist(X) + 1e-9).all()
     best = pdist(PCA(min(columns, 10)).fit_transform(X))
     assert np.linalg.norm(first) / np.linalg.norm(best) > (0.999 if columns <= 10 else 0.9)
-
-
-def test_pressing_parts_what_the_kernel_lays_together_and_the_data_does_not():
-    kernel = np.random.default_rng(0).random((600, 2))
-    X = np.column_stack([kernel, np.arange(600) % 2])
-    near = Search().neighbors(points := EuclideanPoints(X), 10)
-    blind, guided = (
-        neighbor_recall(X, press(kernel, kernel, data, near))
-        for data in (kernel, outline(points, near))
-    )
-    assert guided > blind + 0.1
-
-
-def test_a_torn_map_yields_to_pressing_though_it_keeps_as_many_neighbours_as_a_noisy_one():
-    rng = np.random.default_rng(0)
-    X = np.pad(32 * rng.random((1000, 2)), ((0, 0), (0, 18))) + rng.normal(0, 0.3, (1000, 20))
-    near = Search().neighbors(points := EuclideanPoints(X), 10)
-    noisy, torn = X[:, :2], X[:, :2] + 50 * np.eye(1000, 1)
-    assert neighbor_recall(X, torn) == pytest.approx(neighbor_recall(X, noisy), abs=0.005)
-    fitted = SDE(n_neighbors=4).fit(X[:20])._map
-    maps = (replace(fitted, extension=Extension(points, Y)) for Y in (noisy, torn))
-    assert [yields_to_pressing(each, near) for each in maps] == [False, True]
 
 
 @pytest.mark.parametrize("n", [250, 350, 500])

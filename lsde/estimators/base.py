@@ -125,6 +125,10 @@ class Embedder(Model):
         return self._fitted.quality or self._map.quality()
 
     @property
+    def laid_out_(self) -> bool:
+        return self._map.kernel is not None
+
+    @property
     def n_neighbors_(self) -> int | None:
         return self._map.unfolding.n_neighbors
 

@@ -106,6 +106,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
+        separation: float = 0.5,
     ) -> None:
         self._remember(locals())
 
@@ -215,7 +216,7 @@ class IncrementalSDE(LazyOutput, Embedder):
     def _spectrum(self) -> tuple[Array, Array]:
         """Of the anchors' coordinates, and past those, of the last solve in proportion."""
         fitted, mapped = self._map, self._fitted.mapped
-        kernel = fitted.extension.coordinates if fitted.unpressed is None else fitted.unpressed
+        kernel = fitted.extension.coordinates if fitted.kernel is None else fitted.kernel
         values = principal_axes(kernel[mapped] if mapped.any() else kernel)[0]
         held, rest = np.split(fitted.unfolding.ratios, [len(values)])
         trace = values.sum() / (held.sum() or 1)

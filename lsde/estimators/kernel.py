@@ -1,7 +1,6 @@
 """The learned kernel, mixed with a standard one for use in classifiers."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from lsde.base_kernels import base_kernel
 from lsde.estimators.base import Embedder, Model, check_kernel_size
 from lsde.estimators.exact import SDE
 from lsde.estimators.landmark import LandmarkSDE
-from lsde.estimators.parameters import choice, count, positive
+from lsde.estimators.parameters import choice, count, positive, share
 from lsde.fitting.result import FittedMap
 from lsde.graph.points import Metric
 from lsde.graph.sources import own_copy
@@ -148,8 +147,7 @@ class SDEKernel(Model):
         count(parameters, "degree", 1)
         if self.gamma is not None:
             positive(parameters, "gamma")
-        if not (isinstance(self.weight, Real) and 0 <= float(self.weight) <= 1):
-            raise ValueError(f"weight must be a number from 0 to 1, not {self.weight!r}.")
+        share(parameters, "weight")
         if self.metric == "precomputed":
             raise ValueError("The base kernel needs the rows, so metric cannot be 'precomputed'.")
 

@@ -84,6 +84,7 @@ class LandmarkSDE(LazyOutput, Embedder):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
+        separation: float = 0.5,
     ) -> None:
         self._remember(locals())
 

@@ -38,6 +38,7 @@ def settings_from(p: Parameters) -> Settings:
         seed=_seed(p["random_state"]),
         workers=Workers(p["n_jobs"], bool(p["verbose"])),
         polish=choice(p, "polish", False, True) and bool(p.get("refine_patches", True)),
+        separation=share(p, "separation"),
         **_landmark_settings(p),
     )
 
@@ -100,6 +101,13 @@ def count(
     bounds = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
     others = "".join(f" or {word!r}" for word in words)
     raise ValueError(f"{name} must be a whole number {bounds}{others}, not {value!r}.")
+
+
+def share(parameters: Parameters, name: str) -> float:
+    value = parameters[name]
+    if isinstance(value, Real) and 0 <= float(value) <= 1:
+        return float(value)
+    raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}.")
 
 
 def positive(parameters: Parameters, name: str) -> float:

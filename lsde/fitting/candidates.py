@@ -10,6 +10,7 @@ from lsde.fitting.settings import Settings
 from lsde.graph.cracks import stitches
 from lsde.graph.edges import Graph, clique_pairs, connected_graph
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.parts import with_parts_tied
 from lsde.graph.points import Points
 from lsde.graph.spreading import nearest_of, spread
 
@@ -71,4 +72,4 @@ class Candidates:
 
     def _with_copies(self, pairs: Array, k: int) -> Candidate:
         graph = connected_graph(self._points, np.vstack([self.leaders[pairs], self._copies]))
-        return Candidate(graph, min(k, len(self.leaders) - 1))
+        return Candidate(with_parts_tied(graph, self._points), min(k, len(self.leaders) - 1))

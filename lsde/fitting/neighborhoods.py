@@ -36,9 +36,7 @@ def plan_exact_solve(sample: Sample, settings: Settings) -> Plan:
 def _best_measured(points: Points, candidates: Candidates, settings: Settings) -> Plan:
     judge = Judge(candidates.distinct, candidates.near, candidates.leaders)
     limit = limits.TRIAL_OPERATIONS
-    plan, loss = judge.best(Plan.of(*found, points, settings, limit) for found in candidates)
-    if plan is not None and plan.graph.parts.any():
-        plan = judge.tie_parts(plan, points, loss)[0]
+    plan = judge.best(Plan.of(*found, points, settings, limit) for found in candidates)
     return plan or Plan.of(*candidates.bare(), points, settings)
 
 

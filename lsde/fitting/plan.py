@@ -64,7 +64,7 @@ class Plan:
     @cached_property
     def problem(self) -> Problem:
         self.solver.check_limits()
-        n, edges, distances, _ = self.graph
+        n, edges, distances = self.graph[:3]
         return Problem.from_graph(n, edges, distances**2, self.rods, self.solver.wide)
 
     @cached_property

@@ -7,8 +7,6 @@ from scipy import sparse
 
 from lsde.arrays import Array, Rows
 from lsde.extension import Extension
-from lsde.fitting.sample import Sample
-from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import Unfolding
 from lsde.outliers.novelty import Novelty
 from lsde.outliers.screen import Screen
@@ -37,43 +35,26 @@ class FittedMap:
     screen: Screen | None
     width: int  # coordinates shown
     refinement: Refinement | None = None
-    unpressed: Array | None = None  # the anchors' coordinates before pressing, if they were pressed
-
-    @classmethod
-    def of_solved(cls, sample: Sample, unfolding: Unfolding, settings: Settings) -> "FittedMap":
-        """The map of a sample whose every point was in the solve."""
-        unfolding = unfolding.covering("inliers" if settings.robust else "all")
-        extension = Extension(sample.points, unfolding.coordinates)
-        return cls(unfolding, extension, sample.rows, sample.screen, unfolding.width(settings))
+    kernel: Array | None = None  # the anchors' coordinates in the kernel, if they were laid out
 
     def take(self, kept: Array) -> "FittedMap":
         """With these anchors alone, in this order."""
         if np.array_equal(kept, np.arange(len(self.rows))):
             return self
-        points, coordinates = self.extension.points.take(kept), self.extension.coordinates[kept]
-        unpressed = None if self.unpressed is None else self.unpressed[kept]
-        return replace(
-            self,
-            extension=Extension(points, coordinates),
-            rows=self.rows[kept],
-            unpressed=unpressed,
-        )
+        extension = self.extension.take(kept)
+        kernel = None if self.kernel is None else self.kernel[kept]
+        return replace(self, extension=extension, rows=self.rows[kept], kernel=kernel)
 
     def with_anchors(self, rows: Rows, numbers: Array) -> "FittedMap":
         """With more anchors at the end, placed like any new row."""
-        points = self.extension.points.extend(rows)
+        extension, kernel = self.extension.extend(rows), self.kernel
+        if kernel is not None:
+            kernel = np.vstack([kernel, Extension(self.extension.points, kernel).place(rows)])
+        return replace(self, extension=extension, rows=np.append(self.rows, numbers), kernel=kernel)
 
-        def extended(coordinates: Array) -> Array:
-            return np.vstack(
-                [coordinates, Extension(self.extension.points, coordinates).place(rows)]
-            )
-
-        return replace(
-            self,
-            extension=Extension(points, extended(self.extension.coordinates)),
-            rows=np.append(self.rows, numbers),
-            unpressed=None if self.unpressed is None else extended(self.unpressed),
-        )
+    def at(self, coordinates: Array) -> "FittedMap":
+        """With its anchors moved."""
+        return replace(self, extension=replace(self.extension, coordinates=coordinates))
 
     def on_landmarks(self) -> "FittedMap":
         """The same map, for when its points are only some of the rows."""
@@ -100,7 +81,7 @@ class FittedMap:
         return self.screen.score(rows)
 
     def invert(self, coordinates: Array) -> Array:
-        return Extension(self.extension.points, self.shown).invert(coordinates)
+        return self.at(self.shown).extension.invert(coordinates)
 
 
 @dataclass(frozen=True)

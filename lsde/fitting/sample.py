@@ -7,7 +7,7 @@ from scipy import sparse
 
 from lsde.arrays import Array, Rows
 from lsde.conversion import LARGEST
-from lsde.fitting.settings import Settings
+from lsde.fitting.settings import ATTRACTED, Settings
 from lsde.graph.duplicates import merge_duplicates
 from lsde.graph.filled import FilledPoints
 from lsde.graph.imputation import check_columns_meet, fill_gaps
@@ -29,6 +29,7 @@ class Sample(NamedTuple):
     groups: Array  # the point of each row given, or -1 for an outlier
     scores: Array | None  # of each row given
     screen: Screen | None
+    nearest: Neighbors | None = None  # as many as a layout takes, unless the screen has cut some
 
 
 def draw_sample(n: int, settings: Settings) -> Array:
@@ -69,10 +70,10 @@ def gather_points(
 def prepare_sample(points: Points, settings: Settings, numbers: Array | None = None) -> Sample:
     """``numbers`` are the points' input row numbers, if they are not simply the first rows."""
     k = settings.neighbors_sought
-    points, neighbors, rows, groups = merge_duplicates(points, k, settings.search)
-    rows = rows if numbers is None else numbers[rows]
+    points, nearest, rows, groups = merge_duplicates(points, max(k, ATTRACTED), settings.search)
+    neighbors, rows = nearest.first(k), rows if numbers is None else numbers[rows]
     if not settings.robust:
-        return Sample(points, neighbors, rows, groups, None, None)
+        return Sample(points, neighbors, rows, groups, None, None, nearest)
     inliers, neighbors, scores, screen = screen_points(
         points, neighbors, groups, settings.contamination, settings.workers
     )

@@ -12,6 +12,7 @@ from lsde.sdp.choice import choose_solver
 from lsde.sdp.problem import Rods
 from lsde.sdp.solvers.base import Solver, Stopping
 
+ATTRACTED = 15  # neighbours that a layout draws together
 SPECTRUM_SIZE = 10  # eigenvalues reported, at the least
 
 
@@ -36,6 +37,7 @@ class Settings:
     max_anchors: int | None = None
     compiling: bool = False  # whether the mode needs compiled code whatever the solver
     window: int | None = None
+    separation: float = 0.5
 
     @property
     def search(self) -> Search:

@@ -12,12 +12,20 @@ from scipy import sparse
 
 from lsde.arrays import Array, Rows, length_error, row_width, slices
 from lsde.fitting.result import FittedMap
-from lsde.graph.neighbors import TIE
+from lsde.graph.neighbors import TIE, Neighbors
 from lsde.graph.points import EuclideanPoints, Points
 from lsde.parallel.blocks import summarise_rows
 from lsde.parallel.workers import Workers
 from lsde.projection import Projection, principal_projection
-from lsde.quality import NEAREST, Quality, at_best_scale, judged
+from lsde.quality import (
+    NEAREST,
+    PERFECT,
+    Quality,
+    at_best_scale,
+    density,
+    global_correlations,
+    judged,
+)
 
 _BLOCK_ENTRIES = 4_000_000
 
@@ -48,14 +56,16 @@ class _Nearest(NamedTuple):
         distances[np.isinf(np.take_along_axis(ranked, best, 2))] = np.inf
         return _Nearest(np.take_along_axis(keys, best, 2), distances)
 
-    def figures(self, space: int) -> tuple[float, float]:
-        """The recall and the distortion of one of the maps."""
+    def figures(self, space: int) -> tuple[float, float, float]:
+        """The recall, distortion and density of one of the maps."""
         present = np.isfinite(self.distances[0, :, :, 0])
         if not present.any():
-            return 1.0, 0.0
+            return PERFECT[:3]
         true, mapped = (np.where(present, self.distances[0, :, :, s], 0) for s in (0, space))
         kept = self.distances[space, :, :, 0] <= true.max(axis=1, keepdims=True) * (1 + TIE)
-        return float(kept[present].mean()), length_error(true, at_best_scale(mapped, true))
+        near = (Neighbors(self.keys[s], self.distances[s, :, :, s]) for s in (0, space))
+        distortion = length_error(true, at_best_scale(mapped, true))
+        return float(kept[present].mean()), distortion, density(*near)
 
 
 def survey(
@@ -75,7 +85,9 @@ def survey(
     maps = fitted.place(points.rows), projection(points.rows)
     probes = _Probes(fitted, projection, points, numbers[which], maps, counted)
     placed, nearest = summarise_rows(_place, _merge, probes, X, None, workers, "Placing")
-    return np.concatenate(placed), Quality(*nearest.figures(1), *nearest.figures(2))
+    own, linear = global_correlations(points, *maps)
+    quality = Quality.of((*nearest.figures(1), own), (*nearest.figures(2), linear))
+    return np.concatenate(placed), quality
 
 
 def _place(probes: _Probes, block: Rows, numbers: Array) -> tuple[list[Array], _Nearest]:

@@ -8,14 +8,11 @@ import numpy as np
 from lsde import limits
 from lsde.arrays import Array, length_error, squared_edge_lengths
 from lsde.fitting.plan import Plan
-from lsde.graph.components import ties
-from lsde.graph.edges import with_pairs
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.quality import GOOD_ENOUGH, fidelity
 
 MARGIN = 0.01  # of the loss; by less than this, a map does not displace one that is preferred
-_FOR_SHAPE = 0.05  # the loss sees only neighbours, so it undervalues parts that keep their shape
 _SLACKS = 1000.0, 100.0, 30.0, 10.0
 
 
@@ -34,25 +31,15 @@ class Judge:
     def loss(self, coordinates: Array) -> float:
         return fidelity(self.points, self.near, coordinates[self.rows]).loss
 
-    def best(self, plans: Iterable[Plan]) -> tuple[Plan | None, float]:
-        """The plan of least loss, preferring earlier ones, and that loss."""
+    def best(self, plans: Iterable[Plan]) -> Plan | None:
+        """The plan of least loss, preferring earlier ones."""
         best, least = None, np.inf
         for plan in filter(affordable, plans):
             if (loss := self.loss(plan.trial_map())) < least - MARGIN:
                 best, least = plan, loss
             if least < GOOD_ENOUGH:
                 break
-        return best, least
-
-    def tie_parts(
-        self, plan: Plan, points: Points, loss: float | None = None
-    ) -> tuple[Plan, float]:
-        """Tied parts keep their shapes and places. On single rods they are free to unfold."""
-        graph = with_pairs(plan.graph, points, ties(points, plan.graph.parts))
-        tied = Plan.of(graph, plan.k, points, plan.settings, limits.TRIAL_OPERATIONS)
-        loose = self.loss(plan.trial_map()) if loss is None else loss
-        tied_loss = self.best([tied])[1]
-        return (tied, tied_loss) if tied_loss < loose + _FOR_SHAPE else (plan, loose)
+        return best
 
 
 def with_best_slack(plan: Plan) -> Plan:

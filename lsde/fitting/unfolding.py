@@ -79,7 +79,7 @@ def _announce(plan: Plan) -> None:
             "joined at their closest points, so how they lie relative to each other means little"
         )
         if len(graph.edges) - len(graph.inner().edges) > parts:
-            joined = "tied to each other by long rods, which may keep them from unfolding"
+            joined = "tied at their straight-line distances, which limits how far they unfold"
         warn(
             f"The neighbour graph has {parts + 1} separate parts. They were {joined}. Raise "
             "n_neighbors if they belong together, or embed them separately.",

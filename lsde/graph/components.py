@@ -5,10 +5,8 @@ from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array, offsets
+from lsde.arrays import Array
 from lsde.graph.points import Points
-
-_TIED_PARTS, _TIES = 2, 4
 
 
 def label_components(n: int, edges: Array) -> Array:
@@ -33,20 +31,6 @@ def bridges(points: Points, edges: Array) -> Array:
         found += [(i, partner[i]) for i in closest if parts.merge(labels[i], labels[partner[i]])]
         labels = np.unique([parts[part] for part in parts], return_inverse=True)[1][labels]
     return np.array(found, np.intp).reshape(-1, 2)
-
-
-def ties(points: Points, labels: Array) -> Array:
-    """Rods from all over each part to all over its few nearest parts."""
-    labels = np.unique(labels, return_inverse=True)[1]
-    sizes = np.bincount(labels)
-    # Ranks by the distance to other parts spread the ends, whatever the order of the rows.
-    members = np.lexsort((_nearest_foreigners(points, labels)[1], labels))
-    ends = members[offsets(sizes)[:-1, None] + np.arange(_TIES) * sizes[:, None] // _TIES]
-    middles = points.take(ends[:, _TIES // 2])
-    others = middles.nearest(middles.rows, min(_TIED_PARTS + 1, len(sizes)))[0][:, 1:]
-    return np.stack(
-        np.broadcast_arrays(ends[:, None], np.roll(ends, 1, axis=1)[others]), axis=-1
-    ).reshape(-1, 2)
 
 
 def _nearest_foreigners(points: Points, labels: Array) -> tuple[Array, Array]:

@@ -21,6 +21,7 @@ class Graph(NamedTuple):
     edges: Array
     distances: Array
     parts: Array
+    hinged: bool = False  # whether its parts are wound up, and so left free to swing
 
     def inner(self) -> "Graph":
         """Without the rods between parts."""

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from lsde.arrays import Array, adjacency, squared_edge_lengths
-from lsde.graph.edges import unique_edges
+from lsde.graph.edges import Graph, unique_edges
 from lsde.graph.neighbors import Neighbors
-from lsde.graph.points import Points
+from lsde.graph.points import EuclideanPoints, Points
+from lsde.graph.tangents import SOLID
 
 _ROUNDING = 1e-10  # of the largest squared distance
-_SOLID = 3  # dimensions; in more, no neighbourhood tells whether the data fills them
 _FILLING = 200  # points; fewer cannot tell a solid from a sheet that is thinly sampled
 _AROUND = 8  # neighbours
 _THIN = 0.25  # a neighbourhood's least extent, over its greatest
@@ -30,21 +30,21 @@ def already_flat(points: Points, near: Neighbors, which: Array | slice) -> Flat 
     In the plane only a string can be unfolded. In space, anything can that is thin or wound up.
     ``near`` holds the neighbours among the points ``which``, which include no near-copies.
     """
-    if (flat := flat_coordinates(points, _SOLID)) is None:
+    if (flat := flat_coordinates(points, SOLID)) is None:
         return None
     coordinates, near = flat.coordinates[which], near.first(_AROUND)
     (n, rank), (pairs, lengths) = coordinates.shape, near.pairs()
-    if n == 1 or (rank == _SOLID and n < _FILLING):
+    if n == 1 or (rank == SOLID and n < _FILLING):
         return None
     # Beside one very far row, all the others' shape would pass for rounding.
     errors = np.abs(np.sqrt(squared_edge_lengths(coordinates, pairs)) - lengths)
     if np.mean(errors > 1e-4 * lengths) > 0.5:
         return None
-    edges = unique_edges(n, pairs)
-    paths = adjacency(n, edges, np.sqrt(squared_edge_lengths(coordinates, edges)))
-    if rank == 1 or (rank == 2 and not _is_string(paths)):
+    edges, own = unique_edges(n, pairs), EuclideanPoints(coordinates)
+    graph = Graph(n, edges, own.between(*edges.T), np.zeros(n, int))
+    if rank == 1 or (rank == 2 and not _is_string(graph)):
         return flat
-    return None if _is_thin(coordinates, near) or _is_wound(coordinates, near, paths) else flat
+    return None if _is_thin(coordinates, near) or is_wound(own, near, graph) else flat
 
 
 def _is_thin(coordinates: Array, near: Neighbors) -> bool:
@@ -54,15 +54,18 @@ def _is_thin(coordinates: Array, near: Neighbors) -> bool:
     return bool(np.mean(extents[:, -1] < _THIN * extents[:, 0]) > 0.5)
 
 
-def _is_wound(coordinates: Array, near: Neighbors, paths: Array) -> bool:
-    along = csgraph.dijkstra(paths, indices=(some := near.spread_sample(16)))
-    straight = np.linalg.norm(coordinates[some, None] - coordinates, axis=2)
+def is_wound(points: Points, near: Neighbors, graph: Graph) -> bool:
+    """Whether many paths along the graph, which need not be connected, are far from straight."""
+    some = near.spread_sample(16)
+    along = csgraph.dijkstra(adjacency(graph.n, graph.edges, graph.distances), indices=some)
+    straight = points.between(*np.meshgrid(np.arange(graph.n), some))
     linked = np.isfinite(along) & (straight > 0)
-    return bool(np.quantile(along[linked] / straight[linked], 0.9) > _WOUND)
+    return bool((along[linked] > _WOUND * straight[linked]).sum() > linked.sum() / 10)
 
 
-def _is_string(paths: Array) -> bool:
+def _is_string(graph: Graph) -> bool:
     """Whether every point lies on the way from one end to the other."""
+    paths = adjacency(graph.n, graph.edges, graph.distances)
     one = csgraph.dijkstra(paths, indices=csgraph.dijkstra(paths, indices=0).argmax())
     other = csgraph.dijkstra(paths, indices=one.argmax())
     return bool(np.isfinite(one).all() and (one + other).max() <= _OFF_THE_PATH * one.max())

@@ -33,6 +33,9 @@ class MetricPoints(Points):
         indices, distances = map(np.concatenate, zip(*found))
         return indices, distances
 
+    def table(self) -> Array:
+        return self._table(self.rows, self.rows)
+
     def between(self, i: Array, j: Array) -> Array:
         keys, repeats = np.unique(i.astype(np.int64) * len(self) + j, return_inverse=True)
         distances = np.empty(len(keys))

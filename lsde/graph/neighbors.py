@@ -36,6 +36,11 @@ class Neighbors(NamedTuple):
         """The distance to each point's last neighbour."""
         return self.distances.max(axis=1, initial=0, where=np.isfinite(self.distances))
 
+    def spacing(self, k: int) -> Array:
+        """Each point's mean distance to its k nearest, or 0 if it has none."""
+        known = np.isfinite(distances := self.distances[:, :k])
+        return distances.sum(axis=1, where=known) / known.sum(axis=1).clip(1)
+
     def spread_sample(self, count: int) -> Array:
         """About ``count`` points, from crowded to isolated, whatever the order of the rows."""
         return np.argsort(self.distances.sum(axis=1))[:: len(self.indices) // count + 1]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 
 from lsde.arrays import Array, Rows, dense, row_width, slices, squared_norms, stack
@@ -82,6 +83,10 @@ class Points(ABC):
     @abstractmethod
     def between(self, i: Array, j: Array) -> Array:
         """Distances between points i and j, which have one shape."""
+
+    def table(self) -> Array:
+        """The distances between all the points."""
+        return self.between(*np.indices((len(self), len(self))))
 
     def gram(self, queries: Rows, indices: Array, distances: Array) -> Array:
         """For each query, the inner products of the offsets from it to the points named."""
@@ -160,6 +165,11 @@ class EuclideanPoints(Points):
 
     def between(self, i: Array, j: Array) -> Array:
         return _lengths(self.rows, i, self.rows, j)
+
+    def table(self) -> Array:
+        """By products, which are far quicker and keep only about half the digits."""
+        rows = self.rows if sparse.issparse(self.rows) else self.rows - self.rows[len(self) // 2]
+        return euclidean_distances(rows)
 
     def gram(self, queries: Rows, indices: Array, distances: Array) -> Array:
         if sparse.issparse(self.rows):

@@ -9,6 +9,7 @@ from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 
 STEEP = 0.5  # a slope at which an edge leaves the surface
+SOLID = 3  # dimensions; in more, neighbourhoods show no surface and no layers
 _EXPLAINED = 0.9  # of a typical neighbourhood's variance, held by the tangent plane
 _CLIFF = 5
 _MOST_DIMENSIONS = 6

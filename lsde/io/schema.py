@@ -20,7 +20,11 @@ STATES = {
         "fitting.result:FitResult",
         "map embedding scores novelty expansion distortion quality",
     ),
-    "quality": ("quality:Quality", "recall distortion pca_recall pca_distortion"),
+    "quality": (
+        "quality:Quality",
+        "recall distortion pca_recall pca_distortion density global_correlation "
+        "pca_density pca_global_correlation",
+    ),
     "stream": (
         "stream.state:Stream",
         "map memory novelty seen radius history recent settled pending pieces added torn solves "
@@ -33,10 +37,13 @@ STATES = {
     "mixture": ("estimators.kernel:Mixture", "embedder rows"),
     "map": (
         "fitting.result:FittedMap",
-        "unfolding extension rows screen width refinement unpressed",
+        "unfolding extension rows screen width refinement unpressed=kernel",
     ),
     "refinement": ("fitting.result:Refinement", "before after"),
-    "extension": ("extension:Extension", "points coordinates layered extrapolates"),
+    "extension": (
+        "extension:Extension",
+        "points coordinates layered extrapolates neighbors spacing",
+    ),
     "screen": ("outliers.screen:Screen", "points dimension heights gaps"),
     "unfolding": (
         "fitting.unfolding:Unfolding",

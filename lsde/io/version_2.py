@@ -8,7 +8,11 @@ from lsde.io.schema import record
 
 # The fields to add to each type of record.
 _ADDED: dict[str, dict[str, Any]] = {
-    "extension": {"extrapolates": False},
+    "extension": {"extrapolates": False, "neighbors": 12, "spacing": None},
+    **{name: {"separation": 0.5} for name in ("SDE", "LandmarkSDE", "IncrementalSDE")},
+    "quality": dict.fromkeys(
+        ["density", "global_correlation", "pca_density", "pca_global_correlation"], np.nan
+    ),
     "stream": {"gaps": np.zeros((0, 2), np.intp)},
 }
 

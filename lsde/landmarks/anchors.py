@@ -1,16 +1,17 @@
 """As many anchors as it takes to resolve all the rows, and the graph among them."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from lsde.arrays import Array, Rows
 from lsde.exceptions import warn
 from lsde.fitting.sample import Sample, gather_points
 from lsde.fitting.settings import Settings
-from lsde.graph.edges import Graph, within_hops
+from lsde.fitting.skeleton import Anchors
+from lsde.graph.edges import Graph, connected_graph, within_hops
+from lsde.graph.neighbors import NEIGHBORS, Neighbors, exact_neighbors
 from lsde.graph.points import Metric, Points
 from lsde.graph.spreading import nearest_of, spread
+from lsde.graph.tangents import SOLID, typical_dimension
 from lsde.landmarks.census import take_census
 from lsde.landmarks.witness import Testimony, anchor_graph, unresolved_cells, weigh_testimony
 from lsde.outliers.false_edges import without_false_edges
@@ -20,12 +21,24 @@ _FIRST_ANCHORS = 2500  # at most; more are added only where they are needed
 _ROWS_PER_ANCHOR = 2
 _BY_CHANCE = 0.005  # share of the cells that may look unresolved when none is
 _MOST_PASSES = 10
+_LINKED = 10  # neighbours, where they serve as the graph
 
 
-class Anchors(NamedTuple):
-    points: Points
-    rows: Array  # their input row numbers
-    graph: Graph
+def has_many_dimensions(points: Points, near: Neighbors) -> bool:
+    """Among its rows, and also from afar, where noise counts for less.
+
+    It then has no layers for nearest neighbours to cross, so they can serve as its graph.
+    """
+    if not points.complete or typical_dimension(points, near) <= SOLID:
+        return False
+    if len(some := near.spread_sample(FEWEST_ANCHORS)) == len(points):
+        return True
+    near = exact_neighbors(points := points.take(some), np.arange(len(some)), NEIGHBORS)
+    return typical_dimension(points, near) > SOLID
+
+
+def neighbor_graph(points: Points, near: Neighbors, settings: Settings) -> Graph:
+    return connected_graph(points, near.first(settings.n_neighbors or _LINKED).pairs()[0])
 
 
 def choose_anchors(

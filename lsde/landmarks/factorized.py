@@ -9,13 +9,13 @@ from lsde.arrays import Array
 from lsde.extension import Extension
 from lsde.fitting.plan import Plan
 from lsde.fitting.settings import Settings
+from lsde.fitting.skeleton import Anchors
 from lsde.fitting.unfolding import Unfolding, unfold
 from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph
+from lsde.graph.interpolation import extend_smoothly
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
-from lsde.landmarks.anchors import Anchors
-from lsde.landmarks.interpolation import extend_smoothly
 from lsde.sdp.solvers.factorized import FactorizedSolver
 
 _DEFAULT_LANDMARKS = 30

@@ -2,28 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from lsde.arrays import Array, Rows, length_error, squared_edge_lengths
 from lsde.exact import map_exactly
-from lsde.extension import Extension
 from lsde.fitting.calibration import calibrate_novelty
 from lsde.fitting.result import FitResult, FittedMap
 from lsde.fitting.sample import Sample, draw_sample, gather_points, prepare_sample, score_all_rows
 from lsde.fitting.settings import Settings
+from lsde.fitting.skeleton import Anchors
 from lsde.fitting.survey import survey
-from lsde.graph.edges import Graph, connected_graph, unique_edges
+from lsde.graph.edges import connected_graph, unique_edges
 from lsde.graph.filled import FilledPoints, warn_of_vague_rows
 from lsde.graph.points import Metric, Points
-from lsde.landmarks.anchors import FEWEST_ANCHORS, Anchors, choose_anchors
-from lsde.landmarks.flat import map_if_flat
-from lsde.landmarks.levels import exact_up_to, map_by_levels, unfold_skeleton
+from lsde.landmarks.anchors import (
+    FEWEST_ANCHORS,
+    choose_anchors,
+    has_many_dimensions,
+    neighbor_graph,
+)
 from lsde.landmarks.planning import refuse_too_many_landmarks
+from lsde.landmarks.skeleton import exact_up_to, flat_skeleton, unfold_skeleton
 from lsde.outliers.screen import CONFIDENT
 from lsde.parallel.blocks import map_rows
-from lsde.polish.choice import pressed
+from lsde.polish.finish import Crowd, finish
 from lsde.quality import NEAREST, measure_quality
 
 
@@ -41,8 +46,9 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> FitResult:
         fitted = map_exactly(sample, settings)
     else:
         clear = _only(telling, scores, lambda scores: scores <= max(CONFIDENT, np.median(scores)))
-        anchors = _all_of(sample) if whole else choose_anchors(X, metric, sample, clear, settings)
-        fitted = replace(_map_anchors(anchors, sample, settings), screen=sample.screen)
+        fitted = replace(
+            _map_by_landmarks(X, metric, sample, clear, settings), screen=sample.screen
+        )
     if len(drawn) < X.shape[0]:
         inliers = _only(telling, scores, lambda scores: scores <= 1)
         embedding, quality = survey(
@@ -57,11 +63,35 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> FitResult:
     return FitResult(fitted, embedding, scores, novelty, distortion=distortion, quality=quality)
 
 
-def _map_anchors(anchors: Anchors, sample: Sample, settings: Settings) -> FittedMap:
-    if flat := map_if_flat(*anchors, settings):
-        return flat
-    fitted = map_by_levels(anchors, unfold_skeleton(anchors, settings), settings)
-    return _polished(fitted, anchors.graph, sample, settings)
+def _map_by_landmarks(
+    X: Rows, metric: Metric, sample: Sample, counted: Array | None, settings: Settings
+) -> FittedMap:
+    points, rows, near = sample.points, sample.rows, None
+    if not points.complete:
+        anchors = Anchors(points, rows, connected_graph(points, points.known_pairs()))
+    elif has_many_dimensions(points, sample.neighbors):
+        near = sample.neighbors
+        if len(rows) > settings.anchor_cap:
+            kept = np.sort(
+                np.random.default_rng(settings.seed).permutation(len(rows))[: settings.anchor_cap]
+            )
+            points, rows = points.take(kept), rows[kept]
+            near = settings.search.neighbors(points, settings.neighbors_sought)
+        anchors = Anchors(points, rows, neighbor_graph(points, near, settings))
+    else:
+        anchors = choose_anchors(X, metric, sample, counted, settings)
+    skeleton = flat_skeleton(*anchors, settings) or unfold_skeleton(anchors, settings, near=near)
+    return finish(anchors, skeleton, partial(_crowd, anchors, sample, settings), settings)
+
+
+def _crowd(anchors: Anchors, sample: Sample, settings: Settings) -> Crowd:
+    """The sample and the anchors together, if ``max_anchors`` allows."""
+    rows, firsts = np.unique(np.append(sample.rows, anchors.rows), return_index=True)
+    if len(rows) > settings.anchor_cap and sample.points.complete:
+        return Crowd.of(anchors.points, anchors.rows, None, settings)
+    if len(rows) == len(sample.rows):
+        return Crowd.of(sample.points, sample.rows, sample.nearest, settings)
+    return Crowd.of(sample.points.join(anchors.points).take(firsts), rows, None, settings)
 
 
 def _placed(fitted: FittedMap, X: Rows, settings: Settings) -> Array:
@@ -92,33 +122,6 @@ def _only(
     if scores is None:
         return telling
     return passing(scores) if telling is None else passing(scores) & telling
-
-
-def _all_of(sample: Sample) -> Anchors:
-    graph = connected_graph(sample.points, sample.points.known_pairs())
-    return Anchors(sample.points, sample.rows, graph)
-
-
-def _polished(fitted: FittedMap, graph: Graph, sample: Sample, settings: Settings) -> FittedMap:
-    """If pressing helps the anchors, the sample's points become anchors too and are pressed."""
-    if not settings.polish:
-        return fitted
-    points, kernel = fitted.extension.points, fitted.extension.coordinates
-    near = graph.two_steps(points).nearest(NEAREST)
-    if (tried := pressed(fitted, kernel, near)) is fitted:
-        return fitted
-    rows, firsts = np.unique(np.append(sample.rows, fitted.rows), return_index=True)
-    if len(rows) > settings.anchor_cap:
-        return tried
-    near = sample.neighbors
-    if len(rows) > len(sample.rows) or settings.robust:  # the screen cuts some neighbours
-        points = sample.points.join(points).take(firsts)
-        near = settings.search.neighbors(points, NEAREST)
-    else:
-        points = sample.points
-    kernel = map_rows(Extension.place, fitted.extension, points.rows, settings.workers, "Placing")
-    finer = replace(fitted, extension=Extension(points, kernel), rows=rows)
-    return fitted if (tried := pressed(finer, kernel, near)) is finer else tried
 
 
 def _distortion(sample: Sample, shown: Array) -> float:

@@ -27,7 +27,7 @@ class Novelty:
         cls, points: Points, near: Neighbors, counts: Array | None = None
     ) -> "Novelty":
         """``counts`` are the rows that each point stands for. One that has a copy would find it."""
-        spacing = _mean(near.first(_CLOSEST).distances)
+        spacing = near.spacing(_CLOSEST)
         if counts is None:
             return cls(points, spacing, _strangeness(near, spacing))
         with_copy = Neighbors(
@@ -48,7 +48,7 @@ class Novelty:
 def _strangeness(near: Neighbors, spacing: Array) -> Array:
     near = near.first(NEIGHBORS)
     around = _mean(np.where(np.isfinite(near.distances), spacing[near.indices], np.inf))
-    strangeness = _mean(near.first(_CLOSEST).distances) / np.sqrt(around).clip(1e-150)
+    strangeness = near.spacing(_CLOSEST) / np.sqrt(around).clip(1e-150)
     return np.where(np.isinf(near.distances[:, :1]).any(axis=1), np.inf, strangeness)
 
 

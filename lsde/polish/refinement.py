@@ -46,7 +46,7 @@ def refine(
 
     If ``thorough``, data that is flat enough also gets a flattened map, kept if it measures better.
     """
-    width, (_, edges, distances, _) = unfolding.width(settings), rods
+    width, edges, distances = unfolding.width(settings), rods.edges, rods.distances
     start, shown = coordinates[:, : moving_dimensions(unfolding.ratios, width)], max(width, 2)
     partitions = _partitions(graph, edges, start.shape[1], _SWEEPS if thorough else _QUICK_SWEEPS)
 

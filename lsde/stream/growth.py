@@ -1,16 +1,16 @@
 """Add anchors to a map by solving only the regions around them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from lsde.arrays import Array, squared_edge_lengths, squared_norms
 from lsde.extension import Extension
+from lsde.fitting.alignment import align
 from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
 from lsde.graph.components import label_components
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
+from lsde.layout.outline import outline_of
 from lsde.polish.refinement import distortion, moving_dimensions, solve_regions, without_noise
 from lsde.sdp.problem import local_scale
 from lsde.stream.linking import Links
@@ -19,7 +19,6 @@ _TORN = 2.5  # an edge this many times longer on the map than its neighbours joi
 _SWUNG = 2.5  # an old anchor's move, in widths of its neighbourhood, that no mere fitting explains
 _STRAINED = 0.1  # distortion around the new points, beyond twice the map's own
 _OUTGROWN = 0.45  # share of new anchors that are only placed, as a whole solve is sure to follow
-_WARM_STAGES = 5
 
 
 def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tuple[FittedMap, bool]:
@@ -28,12 +27,10 @@ def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tup
     Also returns whether they contradict the map.
     """
     points, near, rods = fitted.extension.points, links.near, links.rods
-    if fitted.unpressed is not None:
-        return _grow_pressed(fitted, fitted.unpressed, links, new), False
+    if fitted.kernel is not None:
+        return _grow_layout(fitted, fitted.kernel, links, settings), False
     if new.mean() > _OUTGROWN:
-        return replace(
-            fitted, extension=Extension(points, _placed(links, fitted.extension.coordinates, new))
-        ), False
+        return fitted.at(_placed(links, fitted.extension.coordinates, new)), False
     coordinates = fitted.extension.coordinates - fitted.extension.coordinates[~new].mean(axis=0)
     variances = coordinates[~new].var(axis=0)
     # A view: solving for it moves the coordinates.
@@ -64,17 +61,17 @@ def grow(fitted: FittedMap, links: Links, new: Array, settings: Settings) -> tup
     stretched = squared_edge_lengths(coordinates, edges) > _TORN**2 * np.maximum(lengths, scale)
     # Where anchors are sparse, a whole flap may swing over to meet a rod and leave no strain.
     swung = squared_norms(moving[~new] - before) > (_SWUNG * near.reach()[~new]) ** 2
-    grown = replace(fitted, extension=Extension(points, coordinates))
+    grown = fitted.at(coordinates)
     return grown, bool(strained or stretched.any() or swung.any() or not placed.all())
 
 
-def _grow_pressed(fitted: FittedMap, kernel: Array, links: Links, new: Array) -> FittedMap:
-    from lsde.polish.pressing import outline, press
+def _grow_layout(fitted: FittedMap, kernel: Array, links: Links, settings: Settings) -> FittedMap:
+    """New anchors were placed as they came. The layout goes on from there."""
+    from lsde.layout.descent import settle_layout
 
-    both = _placed(links, np.hstack([kernel, fitted.shown]), new)
-    kernel, shown = np.hsplit(both, [kernel.shape[1]])
-    shown = press(shown, kernel, outline(links.points, links.closest), links.closest, _WARM_STAGES)
-    return replace(fitted, extension=Extension(links.points, shown), unpressed=kernel)
+    shown, outline = fitted.shown, outline_of(links.points, kernel, links.nearest, fitted.width)
+    outline = align(outline, fitted.width, np.arange(len(shown)), shown)[0]
+    return fitted.at(settle_layout(shown, outline, links.nearest, settings.separation))
 
 
 def _placed(links: Links, coordinates: Array, new: Array) -> Array:

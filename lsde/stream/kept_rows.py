@@ -15,7 +15,6 @@ from lsde.fitting.settings import Settings
 from lsde.graph.points import Metric, Points
 from lsde.landmarks.census import take_census
 from lsde.landmarks.fit import fit_landmarks
-from lsde.landmarks.flat import map_if_flat
 from lsde.stream.calibration import calibrated_on, recalibrated
 from lsde.stream.gaps import noting_gaps, with_gaps_filled
 from lsde.stream.linking import link_anchors
@@ -81,6 +80,5 @@ def _solve_anchors_alone(stream: Stream, settings: Settings) -> Stream:
     plan = Plan.of(graph, settings.n_neighbors, old.extension.points, settings, _EXACT_EFFORT)
     if plan.solver.effort <= _EXACT_EFFORT:
         settings = replace(settings, n_landmarks=graph.n)
-    solved = map_if_flat(links.points, old.rows, graph, settings)
-    solved = solved or solve_anchors(old, links, stream.memory.witnessed, settings)
+    solved = solve_anchors(old, links, stream.memory.witnessed, settings)
     return recalibrated(with_map(stream, solved, links.linked), settings, links.closest)

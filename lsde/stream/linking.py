@@ -8,12 +8,13 @@ from scipy.sparse import csgraph
 
 from lsde.arrays import Array, adjacency
 from lsde.fitting.result import FittedMap
-from lsde.fitting.settings import Settings
+from lsde.fitting.settings import ATTRACTED, Settings
 from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph, within_three_hops
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
-from lsde.landmarks.anchors import warn_of_folds
+from lsde.landmarks.anchors import has_many_dimensions, neighbor_graph, warn_of_folds
+from lsde.landmarks.skeleton import EXACT_UP_TO
 from lsde.landmarks.witness import anchor_graph, weigh_testimony
 from lsde.outliers.false_edges import without_false_edges
 from lsde.stream.memory import without_strays
@@ -31,6 +32,8 @@ class Links:
     points: Points
     graph: Graph  # as the rows have borne it out
     closest: Neighbors  # by distance alone
+    nearest: Neighbors  # the same, and as many as a layout takes
+    many_dimensions: bool  # if so, the graph is that of the closest
 
     @cached_property
     def rods(self) -> Graph:
@@ -44,19 +47,23 @@ class Links:
 
 def link_anchors(stream: Stream, settings: Settings) -> Links:
     points, census = stream.points, stream.memory.counted().census
-    k = settings.neighbors_sought
-    near = settings.exact_search.neighbors(points, k)
-    linked = without_strays(near.first(NEIGHBORS), census.population)
+    k = max(settings.neighbors_sought, ATTRACTED)
+    nearest = settings.exact_search.neighbors(points, k)
+    linked = without_strays(nearest.first(NEIGHBORS), census.population)
     if len(linked) < len(points):
         points, census = points.take(linked), census.take(linked)
-        near = settings.exact_search.neighbors(points, k)
+        nearest = settings.exact_search.neighbors(points, k)
+    near = nearest.first(settings.neighbors_sought)
+    if len(points) > EXACT_UP_TO and has_many_dimensions(points, near):
+        return Links(linked, points, neighbor_graph(points, near, settings), near, nearest, True)
     # Once rows have witnessed the edges, the screen has nothing to add.
     screen = None if stream.memory.witnessed else stream.map.screen
     true = without_false_edges(points, near, screen, settings.workers)
     testimony = weigh_testimony(points, census)
     if testimony.folded and len(stream.points) >= settings.anchor_cap:
         warn_of_folds(testimony, settings)
-    return Links(linked, points, anchor_graph(points, testimony, settings.n_neighbors, true), near)
+    graph = anchor_graph(points, testimony, settings.n_neighbors, true)
+    return Links(linked, points, graph, near, nearest, False)
 
 
 def merge_to_cap(stream: Stream, settings: Settings) -> tuple[Stream, float]:

@@ -1,25 +1,24 @@
 """Bring a stream's map up to date: grow it, or solve again."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from lsde.arrays import Array
 from lsde.exact import map_exactly
 from lsde.exceptions import held_back, warn
-from lsde.extension import Extension
 from lsde.fitting.alignment import align, principal_axes
 from lsde.fitting.result import FittedMap
 from lsde.fitting.sample import prepare_sample
 from lsde.fitting.settings import Settings
+from lsde.fitting.skeleton import Anchors, Skeleton
 from lsde.fitting.trials import MARGIN
 from lsde.graph.neighbors import NEIGHBORS
-from lsde.landmarks.anchors import Anchors
-from lsde.landmarks.flat import map_if_flat
-from lsde.landmarks.levels import EXACT_UP_TO, Skeleton, exact_up_to, map_by_levels, unfold_skeleton
+from lsde.landmarks.skeleton import EXACT_UP_TO, exact_up_to, flat_skeleton, unfold_skeleton
 from lsde.metrics import procrustes_error
 from lsde.outliers.false_edges import without_false_edges
-from lsde.polish.choice import pressed, worth_pressing, yields_to_pressing
+from lsde.polish.finish import Crowd, finish
 from lsde.polish.refinement import refine
 from lsde.quality import fidelity
 from lsde.stream.calibration import recalibrated
@@ -36,8 +35,11 @@ _AGREED = 0.03  # Procrustes error up to which a solve confirms the grown map
 def settle(stream: Stream, settings: Settings, review: bool = False) -> Stream:
     """In a ``review``, a map that was torn is solved again, as its graph may have healed."""
     links = link_anchors(stream, settings)
-    if flat := map_if_flat(stream.points, stream.map.rows, links.graph, settings, links.linked):
-        stream = with_map(stream, flat, np.arange(len(stream.points)))
+    points, rows = stream.points, stream.map.rows
+    if flat := flat_skeleton(points, rows, links.graph, settings, links.linked):  # strays and all
+        crowd = partial(Crowd.of, points, rows, None, settings)
+        fitted = finish(Anchors(points, rows, links.graph), flat, crowd, settings)
+        stream = with_map(stream, fitted, np.arange(len(points)))
         return recalibrated(replace(stream, solves=stream.solves + 1, added=0), settings)
     return recalibrated(_mapped(stream, links, settings, review), settings, links.closest)
 
@@ -85,34 +87,29 @@ def solve_anchors(
             near = without_false_edges(points, sample.neighbors, old.screen, settings.workers)
             return map_exactly(sample._replace(neighbors=near), settings).on_landmarks()
     anchors = Anchors(points, old.rows, graph)
-    skeleton = unfold_skeleton(anchors, settings, _LANDMARKS)
+    skeleton = flat_skeleton(*anchors, settings) or unfold_skeleton(
+        anchors, settings, _LANDMARKS, links.closest if links.many_dimensions else None
+    )
     if grown is not None and _confirms(skeleton, grown):
         unfolding, coordinates = skeleton.unfolding, grown.extension.coordinates
         coordinates, refinement = refine(
             points, graph, links.rods, coordinates, unfolding, settings, thorough=False
         )
-        extension = Extension(points, coordinates)
-        return replace(grown, unfolding=unfolding, extension=extension, refinement=refinement)
-    fitted = map_by_levels(anchors, skeleton, settings)
-    if not settings.polish or not worth_pressing(fitted, links.near):
-        return fitted
-    if old.unpressed is None and not yields_to_pressing(fitted, links.closest):
-        return fitted
-    return pressed(fitted, fitted.extension.coordinates, links.closest)
+        return replace(grown.at(coordinates), unfolding=unfolding, refinement=refinement)
+    return finish(anchors, skeleton, lambda: Crowd(points, old.rows, links.nearest), settings)
 
 
 def _confirms(skeleton: Skeleton, grown: FittedMap) -> bool:
-    both = skeleton.coordinates[:, : grown.width], grown.shown[skeleton.solved]
-    return grown.unpressed is None and procrustes_error(*both) < _AGREED
+    both = skeleton.unfolding.coordinates[:, : grown.width], grown.shown[skeleton.solved]
+    return grown.refinement is not None and procrustes_error(*both) < _AGREED
 
 
 def _is_worse(solved: FittedMap, grown: FittedMap, links: Links) -> bool:
-    # Pressing serves the nearest rows, whatever the graph says.
-    points, near = links.points, links.near if grown.unpressed is None else links.closest
-    return (
-        fidelity(points, near, solved.shown).loss
-        > fidelity(points, near, grown.shown).loss + MARGIN
-    )
+    """A layout is not comparable: it would win by fitting a sheet's noise."""
+    if solved.kernel is not None or grown.kernel is not None:
+        return False
+    after, before = (fidelity(links.points, links.near, m.shown).loss for m in (solved, grown))
+    return after > before + MARGIN
 
 
 def with_map(stream: Stream, fitted: FittedMap, linked: Array) -> Stream:
@@ -135,4 +132,4 @@ def aligned(fitted: FittedMap, common: Array, before: Array) -> tuple[FittedMap,
         return fitted, 0.0
     coordinates = principal_axes(fitted.extension.coordinates)[1]
     coordinates, drift = align(coordinates, fitted.width, common, before)
-    return replace(fitted, extension=Extension(fitted.extension.points, coordinates)), drift
+    return fitted.at(coordinates), drift

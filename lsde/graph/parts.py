@@ -1,0 +1,30 @@
+"""How the separate parts of a graph are held together in a solve.
+
+On single rods they swing as far apart as they can. That is the price of unfolding them, so it is
+paid only for parts that are wound up. Others are tied at their straight-line distances.
+"""
+
+import numpy as np
+
+from lsde.graph.edges import Graph, with_pairs
+from lsde.graph.flat import is_wound
+from lsde.graph.neighbors import NEIGHBORS, exact_neighbors
+from lsde.graph.peaks import density_peaks
+from lsde.graph.points import Points
+from lsde.graph.tangents import SOLID, typical_dimension
+
+_TIED, _HUBS = 200, 8  # points that are tied, and parts that each is tied to
+
+
+def with_parts_tied(graph: Graph, points: Points) -> Graph:
+    """Points all over the data get a rod to the first such point of each other part."""
+    if not graph.parts.any() or not points.complete:
+        return graph
+    inner, n = graph.inner(), graph.n
+    along = inner.two_steps(points).nearest(NEIGHBORS)
+    if typical_dimension(points, along) <= SOLID and is_wound(points, along, inner):
+        return graph._replace(hinged=True)
+    order = density_peaks(points, exact_neighbors(points, np.arange(n), min(NEIGHBORS, n - 1)))
+    firsts = order[np.sort(np.unique(graph.parts[order], return_index=True)[1])]
+    pairs = np.stack(np.meshgrid(np.union1d(order[:_TIED], firsts), firsts[:_HUBS]), axis=-1)
+    return with_pairs(graph, points, pairs[np.ptp(graph.parts[pairs], axis=-1) > 0])

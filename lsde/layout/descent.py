@@ -1,0 +1,86 @@
+"""Lay rows out, by descending the objective from their outline."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from scipy.optimize import brentq
+
+from lsde.arrays import Array, squared_edge_lengths
+from lsde.graph.neighbors import Neighbors
+from lsde.layout.objective import Objective, Weights
+from lsde.layout.springs import Springs
+from lsde.parallel.crew import Crew
+from lsde.parallel.progress import progress
+from lsde.parallel.threads import available_threads
+from lsde.quality import NEAREST
+
+_STEPS, _WARM_STEPS = 300, 50
+# For a share of the steps the attraction is stronger, so that clusters gather, and the outline more
+# so, or rounding would decide which way they pass each other.
+_GATHERING, _EARLY = 3.0, 0.3
+_MOMENTUM = 0.9
+_GAINS = 0.05, 50.0
+_REGROUP = 5  # steps
+_SHARED_ABOVE = 6000  # coordinates; for fewer, waking a thread costs more than it saves
+
+
+def lay_out(outline: Array, near: Neighbors, separation: float, verbose: bool = False) -> Array:
+    """The layout of rows that have these neighbours, in the units of their distances."""
+    with _objective(outline, near) as objective:
+        start, weights = outline / objective.springs.scale, Weights.at(separation)
+        return _in_data_units(_descend(objective, start, weights, _STEPS, _EARLY, verbose), near)
+
+
+def settle_layout(shown: Array, outline: Array, near: Neighbors, separation: float) -> Array:
+    """The same in a few steps, from a layout that most of the rows already have."""
+    with _objective(outline, near) as objective:
+        weights, start = Weights.at(separation), _centred(shown / objective.springs.scale)
+
+        def pressure(size: float) -> float:
+            objective.repulsion.regroup(Y := start * float(np.exp(size)))
+            return float((objective.slope(Y, weights)[0] * Y).sum())
+
+        # The map was returned in the units of the data, not at the size that it had settled at.
+        size = brentq(pressure, -3, 5, xtol=0.02) if pressure(-3) < 0 < pressure(5) else 0.0
+        settled = _descend(objective, start * np.exp(size), weights, _WARM_STEPS, 0.0, False)
+        return _in_data_units(settled, near)
+
+
+@contextmanager
+def _objective(outline: Array, near: Neighbors) -> Iterator[Objective]:
+    with Crew(available_threads() if outline.size > _SHARED_ABOVE else 1) as crew:
+        yield Objective(Springs.between(near), outline, crew)
+
+
+def _in_data_units(Y: Array, near: Neighbors) -> Array:
+    """At the scale that best keeps the distances to the nearest rows."""
+    pairs, true = near.first(NEAREST).pairs()
+    found = np.sqrt(squared_edge_lengths(Y, pairs), dtype=float)
+    return Y.astype(float) * (found @ true) / (found @ found or 1)
+
+
+def _centred(Y: Array) -> Array:
+    return np.ascontiguousarray(Y - Y.mean(axis=0), np.float32)
+
+
+def _descend(
+    objective: Objective, start: Array, weights: Weights, steps: int, early: float, verbose: bool
+) -> Array:
+    """With momentum, and for each coordinate a gain that grows while its slope keeps its sign."""
+    Y = _centred(start)
+    velocity, gain = np.zeros_like(Y), np.ones_like(Y)
+    with progress("Laying out", steps, verbose) as advance:
+        for step in range(steps):
+            if step % _REGROUP == 0:
+                objective.repulsion.regroup(Y)
+            boost = _GATHERING ** (1 - step / (early * steps)) if step < early * steps else 1.0
+            now = weights._replace(
+                attraction=boost * weights.attraction, outline=boost**2 * weights.outline
+            )
+            gradient, curvature = objective.slope(Y, now)
+            gain = np.where(gradient * velocity < 0, gain + 0.2, gain * 0.8).clip(*_GAINS)
+            velocity = _MOMENTUM * velocity - gain * gradient / curvature
+            Y = _centred(Y + velocity)
+            advance()
+    return Y

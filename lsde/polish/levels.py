@@ -1,0 +1,50 @@
+"""Carry the landmarks' coordinates down to all the anchors, through ever finer levels."""
+
+import numpy as np
+
+from lsde.arrays import Array
+from lsde.extension import Extension
+from lsde.fitting.result import Refinement
+from lsde.fitting.settings import Settings
+from lsde.fitting.skeleton import Anchors, Skeleton
+from lsde.graph.cells import cell_graph, cells_of
+from lsde.graph.edges import Graph
+from lsde.graph.interpolation import interpolate
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.points import Points
+from lsde.polish.refinement import refine
+
+FACTOR = 4  # points of one level for each of the next coarser
+
+
+def carry_down(
+    anchors: Anchors, skeleton: Skeleton, refinement: Refinement | None, settings: Settings
+) -> tuple[Array, Refinement | None]:
+    """Each level is a prefix of the order, and is placed from the one above.
+
+    If the landmarks have had their ``refinement``, so does each level. Otherwise one step serves.
+    """
+    (points, _, graph), (unfolding, order, coordinates, level, _) = anchors, skeleton
+    while level is not None and level.n < graph.n:
+        gradual = refinement is not None and 2 * FACTOR * level.n < graph.n
+        finer = order[: FACTOR * level.n] if gradual else order
+        above, level, members = level, cell_graph(points, graph, finer), points.take(finer)
+        coordinates = _interpolate(members, level, above, coordinates)
+        if refinement is not None:
+            rods = level.two_steps(members)
+            coordinates, refinement = refine(members, level, rods, coordinates, unfolding, settings)
+    return coordinates[np.argsort(order)], refinement
+
+
+def _interpolate(points: Points, graph: Graph, above: Graph, known: Array) -> Array:
+    """Place each point from its cell's landmark and that one's neighbours, never another layer."""
+    landmarks = np.arange(above.n)
+    if not points.complete:
+        return interpolate(graph, landmarks, known)
+    around, cells = above.nearest(NEIGHBORS - 1), cells_of(graph, landmarks)[0]
+    indices = np.column_stack([cells, around.indices[cells]])
+    distances = points.between(*np.broadcast_arrays(np.arange(graph.n)[:, None], indices))
+    distances[:, 1:][np.isinf(around.distances[cells])] = np.inf
+    found = Neighbors(indices, distances).without(above.parts[indices] != above.parts[cells, None])
+    extension = Extension(points.take(landmarks), known)
+    return extension.weights_over(points.rows, found, 2 * found.reach() + 1e-150) @ known

@@ -1,0 +1,52 @@
+"""Whether a kernel fits the columns shown: the one decision that the finish takes."""
+
+import numpy as np
+from scipy.sparse import csgraph
+from scipy.spatial.distance import cdist
+
+from lsde.arrays import Array, adjacency
+from lsde.graph.cells import cell_graph
+from lsde.graph.edges import Graph, within_hops
+from lsde.graph.neighbors import NEIGHBORS
+from lsde.graph.points import Points
+from lsde.quality import NEAREST
+
+FITS = 0.13  # unfolded sheets measure under 0.1, however noisy, and real clouds over 0.16
+_CELLS = 200  # noise averages out at their spacing
+
+
+def misfit(points: Points, graph: Graph, Y: Array) -> float:
+    """The mean error in the log of the distance between cells that are near, in data or map.
+
+    A kernel of more dimensions than the map crushes some rods, and lays distant cells together.
+    """
+    from lsde.graph.farthest import farthest_points
+
+    if graph.n <= NEIGHBORS:
+        return 0.0
+    cells = cell_graph(points, graph, chosen := farthest_points(graph, _CELLS))
+    # Cells of another layer may be nearer, but they are not within two steps.
+    linked = within_hops(cells.n, cells.inner().edges, 2).toarray() & ~np.eye(cells.n, dtype=bool)
+    mapped, true = cdist(Y[chosen], Y[chosen]), np.full(linked.shape, np.inf)
+    np.fill_diagonal(mapped, np.inf)
+    if graph.hinged:  # the solve does not say where such parts lie
+        mapped[cells.parts[:, None] != cells.parts] = np.inf
+    counts = linked.sum(axis=1).clip(max=NEAREST)
+    adjacent = _least(mapped, counts)
+    i, j = np.nonzero(linked | adjacent)
+    if points.complete:
+        true[i, j] = points.between(chosen[i], chosen[j])
+    else:
+        true = csgraph.dijkstra(adjacency(cells.n, cells.edges, cells.distances))
+    near = _least(np.where(linked, true, np.inf), counts)
+    if not near.any():
+        return 0.0
+    # Noise off the surface adds the same to every squared length.
+    noise = np.median(true[near] ** 2 - mapped[near] ** 2).clip(0, np.median(true[near]) ** 2 / 2)
+    ratios = np.sqrt(mapped[near | adjacent] ** 2 + noise) / true[near | adjacent]
+    return float(np.abs(np.log(ratios.clip(1e-3, 1e3))).mean())
+
+
+def _least(table: Array, counts: Array) -> Array:
+    """The mask of so many of the least entries in each row."""
+    return table.argsort(axis=1).argsort(axis=1) < counts[:, None]

@@ -1,0 +1,235 @@
+"""The layout's objective, its compiled forces, and what its maps promise."""
+
+import numpy as np
+import pytest
+import shapes
+from gauntlet import impurity, spread_error
+from scipy.spatial import Delaunay
+from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.metrics import silhouette_score
+from sklearn.neighbors import kneighbors_graph
+from sklearn.preprocessing import scale
+from support import cloud, every_mode, feed
+from threadpoolctl import threadpool_limits
+
+from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
+from lsde.graph.neighbors import Search
+from lsde.graph.points import EuclideanPoints
+from lsde.layout import tree
+from lsde.layout.descent import lay_out
+from lsde.layout.objective import Objective, Weights
+from lsde.layout.repulsion import Repulsion
+from lsde.layout.springs import Springs
+from lsde.metrics import procrustes_error
+from lsde.parallel.crew import Crew
+
+DIGITS, LABELS = load_digits(return_X_y=True)
+every_estimator = pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
+
+
+def nearest(X):
+    return Search().neighbors(EuclideanPoints(X), 15)
+
+
+def stated_objective(Y, X, outline, parts, weights):
+    """As docs/mathematics.md has it, over all pairs."""
+    n, D = len(X), cdist(X, X)
+    rank = D.argsort(axis=1).argsort(axis=1)
+    P = np.where((rank >= 1) & (rank <= 15), rank.clip(1) ** -0.5, 0)
+    P = (P + P.T) / P.sum() / 2
+    rods = (rank >= 1) & (rank <= 10)
+    u = (D * rods).sum(axis=1) / 10
+    u, D, outline = (values / np.median(u) for values in (u, D, outline - outline.mean(axis=0)))
+    w, squared, Y = (u[:, None] ** 2 + u**2) / 2, cdist(Y, Y, "sqeuclidean"), Y - Y.mean(axis=0)
+    q = w / (w + squared)
+    neighbours = -weights.attraction * (P * np.log(q)).sum() + np.log(q.sum() - n)
+    v, f = (rods | rods.T) / np.sqrt(np.outer(u, u)), np.sqrt(squared + 0.15 * w)
+    ff, fd, dd = ((v * terms).sum() for terms in (f * f, f * D, D * D))
+    yy, oo = (Y**2).sum(), (outline**2).sum()
+    between = sum((parts == p).sum() * (outline[parts == p].mean(0) ** 2).sum() for p in {*parts})
+    return (
+        neighbours
+        + weights.lengths * (1 - fd**2 / ff / dd)
+        + weights.outline * (1 - (Y * outline).sum() ** 2 / yy / oo)
+        + weights.size * (between / oo * np.log(fd / ff * np.sqrt(yy / oo))) ** 2
+    )
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 7])
+@pytest.mark.parametrize("separation", [0, 0.5, 1])
+def test_the_gradient_is_that_of_the_stated_objective(width, separation):
+    parts, weights = np.arange(48) // 24, Weights.at(separation)
+    X = cloud(48, 8) + 6 * parts[:, None]
+    outline, Y = X[:, :width], 2 * cloud(48, width, seed=1)
+    Y -= Y.mean(axis=0)
+    objective = Objective(Springs.between(nearest(X)), outline, Crew(1))
+    objective.repulsion.regroup(single := Y.astype(np.float32))
+    found = objective.slope(single, weights)[0] * 4 / 48
+
+    def change(step):
+        up, down = (stated_objective(Y + s, X, outline, parts, weights) for s in (step, -step))
+        return (up - down) / 2e-5
+
+    expected = [change(1e-5 * step.reshape(Y.shape)) for step in np.eye(Y.size)]
+    np.testing.assert_allclose(found.ravel(), expected, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    ("width", "error"), [(1, 0.03), (2, 0.02), (3, 0.03), (10, 0.3), (40, 0.3)]
+)
+@pytest.mark.parametrize("n", [2, 17, 3000])
+def test_the_fast_repulsion_agrees_with_all_pairs(width, error, n):
+    rng = np.random.default_rng(n)
+    Y = (20 * rng.normal(size=(n, width)) + 40 * rng.integers(3, size=(n, 1))).astype(np.float32)
+    repulsion = Repulsion(units := rng.uniform(0.5, 2, n), width, Crew(2))
+    repulsion.regroup(Y)
+    pushes, total = repulsion(Y)
+    w = (units[:, None] ** 2 + units**2) / 2
+    q = w / (w + cdist(Y, Y, "sqeuclidean")) * ~np.eye(n, dtype=bool)
+    expected = (q**2 / w).sum(axis=1)[:, None] * Y - (q**2 / w) @ Y
+    assert np.linalg.norm(pushes - expected) < error * np.linalg.norm(expected)
+    assert total == pytest.approx(q.sum(), rel=error)
+
+
+@pytest.mark.parametrize("width", [2, 30])
+def test_the_work_for_a_row_hardly_grows_with_their_number(width):
+    def sources(n):
+        repulsion = Repulsion(np.ones(n), width, Crew(1))
+        repulsion.regroup((n**0.5 * cloud(n, width)).astype(np.float32))
+        return repulsion._counts.mean()
+
+    assert sources(50_000) <= min(1.6 * sources(5000), tree.CAPACITY)
+
+
+def test_threads_change_no_digit():
+    X = cloud(3500)
+    near, maps = nearest(X), []
+    for threads in (1, 2, 3):
+        with threadpool_limits(threads):
+            maps.append(lay_out(X[:, :2], near, 0.5))
+    np.testing.assert_array_equal(maps[1:], [maps[0]] * 2)
+
+
+@pytest.fixture(scope="module")
+def digits():
+    return LandmarkSDE().fit(DIGITS)
+
+
+@pytest.mark.parametrize("change", ["shuffled", "units", "rounding", "one row fewer"])
+def test_a_small_change_of_input_is_a_small_change_of_map(digits, change):
+    rng, rows = np.random.default_rng(0), np.arange(len(DIGITS))
+    rows = {"shuffled": rng.permutation(rows), "one row fewer": rows[:-1]}.get(change, rows)
+    X = DIGITS[rows] * (1000 if change == "units" else 1)
+    X += rng.normal(0, 1e-15, X.shape) * (change == "rounding")
+    assert procrustes_error(digits.embedding_[rows], LandmarkSDE().fit_transform(X)) < 0.1
+
+
+@pytest.mark.parametrize("estimator", [LandmarkSDE, IncrementalSDE])
+def test_one_more_row(estimator):
+    fewer, more = (estimator().fit_transform(DIGITS[:n])[:700] for n in (700, 701))
+    assert procrustes_error(fewer, more) < 0.1
+
+
+def test_separation_trades_lengths_for_gaps(digits):
+    models = [LandmarkSDE(separation=0).fit(DIGITS), digits, LandmarkSDE(separation=1).fit(DIGITS)]
+    assert np.diff([model.quality_.distortion for model in models]).min() > 0.1
+    assert np.diff([silhouette_score(model.embedding_, LABELS) for model in models]).min() > 0.05
+    assert digits.quality_.recall > 0.5
+    assert digits.quality_.density > 0.6
+
+
+@every_mode
+@pytest.mark.parametrize("value", [-0.1, 1.5, np.nan, "auto", None])
+def test_a_separation_out_of_range_is_refused(make, value):
+    with pytest.raises(ValueError, match="separation must be a number from 0 to 1"):
+        make(separation=value).fit(cloud(30))
+
+
+@every_estimator
+@pytest.mark.parametrize(("noise", "n_components"), [(0.05, 1), (0.35, 2)])
+def test_a_sheet_is_never_laid_out(estimator, noise, n_components):
+    X, flat = datasets.make_s_curve(700, n_noise_features=20, noise=noise, random_state=0)
+    model = estimator(n_components, polish=True, separation=1).fit(X)
+    assert not model.laid_out_
+    assert procrustes_error(flat[:, :n_components], model.embedding_) < 0.05
+
+
+@pytest.mark.parametrize("n_components", [1, 3, 5])
+def test_any_number_of_columns(n_components):
+    model = LandmarkSDE(n_components).fit(DIGITS[:700])
+    assert model.laid_out_
+    assert model.quality_.recall > 1.2 * model.quality_.pca_recall
+
+
+@pytest.mark.filterwarnings("ignore::lsde.NonEuclideanWarning")
+@pytest.mark.parametrize("form", ["cosine", "cityblock", "table", "graph"])
+def test_any_metric(form):
+    X = DIGITS[:600]
+    given = {"table": cdist(X, X), "graph": kneighbors_graph(X, 15, mode="distance")}.get(form, X)
+    model = LandmarkSDE(metric=form if given is X else "precomputed", n_landmarks=100).fit(given)
+    assert model.laid_out_
+    assert model.quality_.recall > 0.55
+    assert np.isfinite(model.transform(given[:5])).all()
+
+
+def test_a_stream_keeps_its_layout_as_it_grows(digits):
+    model = feed(IncrementalSDE(), DIGITS, 6)
+    assert model.laid_out_
+    assert model.quality_.recall > 0.9 * digits.quality_.recall
+
+
+def test_one_far_row_leaves_the_others_their_map(digits):
+    model = LandmarkSDE().fit(np.vstack([DIGITS, np.full(64, 1e6)]))
+    assert model.quality_.recall > 0.95 * digits.quality_.recall
+
+
+@every_estimator
+def test_separate_parts_lie_at_about_their_distances(estimator):
+    X, centres = shapes.clusters(400 if estimator is SDE else 1200)
+    assert spread_error(centres, estimator().fit_transform(X)) < 0.3
+
+
+def test_the_branches_of_a_tree_stay_apart():
+    X, branches = shapes.tree(6000)
+    ours, linear = (impurity(branches, m.fit_transform(X)) for m in (LandmarkSDE(), PCA(2)))
+    assert ours <= linear
+
+
+def test_new_rows_fill_their_cluster_and_never_land_between_two():
+    rng, labels = np.random.default_rng(0), np.arange(1500) // 500
+    centres, widths = rng.normal(0, 10, (3, 10))[labels], np.array([[0.25], [1], [2]])[labels]
+    X, new = (centres + widths * rng.normal(size=centres.shape) for _ in range(2))
+    model = LandmarkSDE().fit(X)
+    for old, placed in zip(np.split(model.embedding_, 3), np.split(model.transform(new), 3)):
+        assert np.sqrt(placed.var(axis=0).sum() / old.var(axis=0).sum()) == pytest.approx(
+            1, abs=0.2
+        )
+        assert cdist(placed, old).min(axis=1).max() < old.std(axis=0).max()
+
+
+def test_the_map_of_a_layout_is_continuous(digits):
+    def largest_step(count):
+        path = digits.transform(np.linspace(DIGITS[0], DIGITS[1], count))
+        return np.linalg.norm(np.diff(path, axis=0), axis=1).max()
+
+    assert largest_step(20_000) < largest_step(2000) / 5
+
+
+@pytest.mark.parametrize("estimator", [LandmarkSDE, IncrementalSDE])
+def test_worn_out_engines_land_outside_the_healthy_ones(estimator, real):
+    X, remaining = scale(real("turbofans")["X"].astype(float)), real("turbofans")["remaining"]
+    model = estimator().fit(X[remaining > 125][::8])
+    hull = Delaunay(model.embedding_)
+    assert (hull.find_simplex(model.transform(X[remaining < 10])) >= 0).mean() < 0.05
+    assert (hull.find_simplex(model.transform(X[remaining > 125][3::8])) >= 0).mean() > 0.95
+
+
+@pytest.mark.parametrize("estimator", [SDE, LandmarkSDE])
+def test_more_columns_give_a_better_round_trip(estimator):
+    def error(n_components):
+        model, new = estimator(n_components, n_neighbors=4).fit(DIGITS[:600]), DIGITS[600:900]
+        return np.linalg.norm(model.inverse_transform(model.transform(new)) - new)
+
+    assert error(20) < 0.85 * error(5)
