@@ -1,6 +1,7 @@
 """Timing, memory and reporting for the benchmarks. Memory is read from Linux's /proc."""
 
 import argparse
+import gzip
 import re
 import time
 import warnings
@@ -100,3 +101,16 @@ def target(label, value, low=-np.inf, high=np.inf):
     print(
         f"{'met' if low <= value <= high else 'MISSED'}: {label}: {value:.3g}, {limit}", flush=True
     )
+
+
+def fashion(folder=Path("/usr/share/datasets/fashion-mnist")):
+    """All 70,000 images and their labels, from Debian's dataset-fashion-mnist."""
+
+    def read(name, header):
+        parts = (
+            gzip.decompress((folder / f"{part}-{name}.gz").read_bytes())
+            for part in ("train", "t10k")
+        )
+        return np.concatenate([np.frombuffer(part, np.uint8, offset=header) for part in parts])
+
+    return read("images-idx3-ubyte", 16).reshape(-1, 784), read("labels-idx1-ubyte", 8)

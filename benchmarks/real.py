@@ -1,112 +1,151 @@
-"""Maps of real data: lsde beside PCA, Isomap, UMAP and PaCMAP. Saves real.png."""
+"""Maps of real data: lsde beside PCA, Isomap, UMAP, densMAP, PaCMAP and openTSNE."""
 
 import warnings
+from unittest.mock import patch
 
 import matplotlib.pyplot as plt
 import numpy as np
-from common import REAL_SETS, header, load, main, real_sets, row, target, timed
-from scipy.spatial.distance import pdist
-from scipy.stats import gmean, spearmanr
+from common import REAL_SETS, header, load, main, row, target, timed
+from measures import Figures, Judge
+from scipy.stats import gmean
 from sklearn.datasets import load_sample_images
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.image import extract_patches_2d
-from sklearn.manifold import Isomap, trustworthiness
-from sklearn.model_selection import cross_val_score, train_test_split
+from sklearn.manifold import Isomap
+from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier
 
-from lsde import SDE, LandmarkSDE, plot
-from lsde.graph.neighbors import Search
-from lsde.graph.points import EuclideanPoints
-from lsde.metrics import edge_distortion, neighbor_recall, procrustes_error
+from lsde import LandmarkSDE, plot
+from lsde.metrics import procrustes_error
 
-FIGURES = "Recall", "Distortion", "Trustworthiness", "Rank correlation", "Seconds"
-EXACT_ROWS = 5000
+SETS = [*REAL_SETS, "mnist10k", "genomes", "thymus", "alanine"]
+TIMED = "mnist10k", "usps", "thymus", "alanine"
+OURS = "LandmarkSDE"
+
+
+def sets(folder, names=SETS):
+    """Each set's name, rows, labels or None, and the components that it is shown in."""
+    for name in names:
+        data = load(folder, name)
+        yield name, data["X"].astype(float), data.get("y"), 3 if name == "isomap_faces32" else 2
+
+
+def from_pca(X, width):
+    """The same layout, with PCA alone as its outline."""
+    with patch("lsde.polish.finish.outline_of", lambda p, *_: PCA(width).fit_transform(p.rows)):
+        return LandmarkSDE(width).fit_transform(X)
 
 
 def methods():
+    from openTSNE import TSNE
     from pacmap import PaCMAP
     from umap import UMAP
 
     return {
-        "PCA": PCA,
-        "Isomap": lambda width: Isomap(n_neighbors=10, n_components=width),
-        "UMAP": lambda width: UMAP(n_components=width),
-        "PaCMAP": PaCMAP,
-        "LandmarkSDE": LandmarkSDE,
-        "SDE": SDE,
-        "SDE, polished": lambda width: SDE(width, polish=True),
+        "PCA": lambda X, width: PCA(width).fit_transform(X),
+        "Isomap": lambda X, width: Isomap(n_neighbors=10, n_components=width).fit_transform(X),
+        "UMAP": lambda X, width: UMAP(n_components=width).fit_transform(X),
+        "densMAP": lambda X, width: UMAP(n_components=width, densmap=True).fit_transform(X),
+        "PaCMAP": lambda X, width: PaCMAP(width).fit_transform(X),
+        "openTSNE": lambda X, width: np.array(TSNE(width, n_jobs=-1).fit(X)),
+        OURS: lambda X, width: LandmarkSDE(width).fit_transform(X),
+        "separation=0": lambda X, width: LandmarkSDE(width, separation=0).fit_transform(X),
+        "separation=1": lambda X, width: LandmarkSDE(width, separation=1).fit_transform(X),
+        "PCA as the outline": from_pca,
     }
 
 
-def measure(X, Y):
-    """The last two are taken on 2,000 of the rows."""
-    pairs = Search().neighbors(EuclideanPoints(X), 10).pairs()[0]
-    some = np.random.default_rng(0).permutation(len(X))[:2000]
-    return (
-        neighbor_recall(X, Y),
-        edge_distortion(X, Y, pairs, rescale=True),
-        trustworthiness(X[some], Y[some], n_neighbors=10),
-        spearmanr(pdist(X[some]), pdist(Y[some])).statistic,
-    )
-
-
 def scoreboard(folder):
-    """Default parameters; Isomap has 10 neighbours"""
+    """Default parameters. Isomap has 10 neighbours, and only the nine sets. Saves real.png"""
     warnings.simplefilter("ignore")
-    makers, results = methods(), {}
-    for name in ("UMAP", "PaCMAP", "LandmarkSDE"):  # compile
-        makers[name](2).fit_transform(load(folder, "usps")["X"][:4200])
-    SDE().fit(load(folder, "uw_wifi")["X"])
-    figure, axes = plt.subplots(len(REAL_SETS), len(makers), figsize=(21, 24), layout="constrained")
-    header("Data", "Method", *FIGURES)
-    for (name, X, width), panels in zip(real_sets(folder), axes):
+    makers, results, seconds = methods(), {}, {}
+    for name in ("UMAP", "densMAP", "PaCMAP", OURS):  # compile
+        makers[name](load(folder, "usps")["X"][:4200], 2)
+    figure, axes = plt.subplots(len(SETS), len(makers), figsize=(30, 36), layout="constrained")
+    header("Data", "Method", *Figures._fields, "seconds")
+    for (name, X, y, width), panels in zip(sets(folder), axes):
+        judge = Judge(X, y)
         for (method, make), ax in zip(makers.items(), panels):
             ax.axis("off")
-            if len(X) < EXACT_ROWS or not method.startswith("SDE"):
-                seconds, Y = timed(make(width).fit_transform, X)
-                results[name, method] = (*measure(X, Y), seconds)
-                row(name, method, *results[name, method])
-                color = load(folder, name).get("y", np.arange(len(X)))
-                plot.embedding(Y, color, ax=ax, cmap="turbo", s=4000 / len(X)).set_title(
-                    f"{name}, {method}"
-                )
-                if (name, method) == ("uw_wifi", "SDE"):
-                    corridor = procrustes_error(load(folder, name)["position"], Y)
+            if method != "Isomap" or name in REAL_SETS:
+                seconds[name, method], Y = timed(make, X, width)
+                results[name, method] = judge(Y)
+                row(name, method, *results[name, method], seconds[name, method])
+                color = np.arange(len(X)) if y is None else judge.labels
+                plot.embedding(Y, color, ax=ax, cmap="turbo", s=4000 / len(X))
+                ax.set_title(f"{name}, {method}")
     figure.savefig("real.png", dpi=70)
-    check_targets(results)
-    target("SDE, error on uw_wifi", corridor, high=0.52)
 
+    def column(method, names=SETS):
+        return Figures(*np.transpose([results[name, method] for name in names]))
 
-def check_targets(results):
-    def column(method, names=REAL_SETS):
-        return np.array([results[name, method] for name in names]).T
-
-    small = [name for name in REAL_SETS if (name, "SDE") in results]
-    ours, isomap = column("LandmarkSDE"), column("Isomap")
-    gain = ours[0] / np.maximum(isomap[0], column("PCA")[0])
-    target("LandmarkSDE, least recall over the better of PCA and Isomap", gain.min(), low=0.95)
-    target("its geometric mean", gmean(gain), low=1.4)
-    target("its mean distortion", ours[1].mean(), high=isomap[1].mean())
-    target(
-        "its time over UMAP's, above 4,000 rows", max((ours[4] / column("UMAP")[4])[-3:]), high=2
+    print()
+    header("Mean of all sets", *Figures._fields)
+    for method in makers:
+        row(method, *np.nanmean(column(method, REAL_SETS if method == "Isomap" else SETS), axis=1))
+    check_maps(column)
+    umap, pacmap, ours = (
+        np.array([seconds[n, m] for n in TIMED]) for m in ("UMAP", "PaCMAP", OURS)
     )
-    exact, polished, ours = (column(m, small) for m in ("SDE", "SDE, polished", "LandmarkSDE"))
-    target("SDE, least recall over Isomap's", min(exact[0] / column("Isomap", small)[0]), low=0.9)
-    target("SDE polished, recall over LandmarkSDE's", gmean(polished[0] / ours[0]), low=1)
+    target("times as fast as UMAP, in geometric mean", gmean(umap / ours), low=3)
+    target("times as fast as PaCMAP, at least", min(pacmap / ours), low=1)
+
+
+def check_maps(column):
+    ours, umap = column(OURS), column("UMAP")
+    lead = Figures(*np.nanmean(np.subtract(ours, umap), axis=1))
+    target("recall over UMAP's, in geometric mean", gmean(ours.recall / umap.recall), low=1.1)
+    target("the least of those", min(ours.recall / umap.recall), low=0.75)
+    target("wide recall less UMAP's", lead.wide_recall, low=0)
+    target("accuracy less UMAP's", lead.accuracy, low=-0.01)
+    target("distortion over UMAP's", ours.distortion.mean() / umap.distortion.mean(), high=0.75)
+    target("density", ours.density.mean(), low=0.75)
+    target("global correlation less UMAP's", lead.global_correlation, low=0.1)
+    target("global correlation on coil20", ours.global_correlation[SETS.index("coil20")], low=0.6)
+    close, pca, isomap = (column(m, REAL_SETS) for m in ("separation=0", "PCA", "Isomap"))
+    gain = gmean(close.recall / np.maximum(pca.recall, isomap.recall))
+    target("separation=0, recall over the better of PCA and Isomap", gain, low=1.5)
+    target(
+        "its distortion over Isomap's",
+        close.distortion.mean() / isomap.distortion.mean(),
+        high=0.85,
+    )
+    apart = np.nanmean(column("separation=1").clusters - umap.clusters)
+    target("separation=1, clusters less UMAP's", apart, low=-0.03)
 
 
 def held_out(folder):
-    """Accuracy of five nearest neighbours on the map, with a fifth of the rows held out"""
+    """Accuracy of a vote among the ten nearest on the map, with a fifth of the rows held out"""
     header("Data", "Training rows", "Held out")
-    for name in ("coil20", "load_digits"):
-        data, vote = load(folder, name), KNeighborsClassifier()
-        X, new, y, labels = train_test_split(data["X"], data["y"], test_size=0.2, random_state=0)
-        model = LandmarkSDE().fit(X)
-        known = cross_val_score(vote, model.embedding_, y, cv=20).mean()
-        row(
-            name, known, unseen := vote.fit(model.embedding_, y).score(model.transform(new), labels)
-        )
-        target(f"{name}, loss of accuracy", known - unseen, high=0.05)
+    losses = []
+    for name, X, y, width in sets(folder):
+        if y is not None:
+            X, new, y, labels = train_test_split(X, y, test_size=0.2, random_state=0)
+            model = LandmarkSDE(width).fit(X)
+            vote = KNeighborsClassifier(10).fit(model.embedding_, y)
+            known, unseen = (
+                np.mean(vote.predict(None) == y),
+                vote.score(model.transform(new), labels),
+            )
+            row(name, known, unseen)
+            losses.append(known - unseen)
+    target("the greatest loss of accuracy", max(losses), high=0.02)
+
+
+def stability(folder):
+    """The Procrustes error between two maps of nearly the same input"""
+    header("Data", "One row fewer", "Shuffled", "Other units")
+    worst, rng = 0, np.random.default_rng(0)
+    for name, X, _, width in sets(folder):
+        Y, rows = LandmarkSDE(width).fit_transform(X), np.arange(len(X))
+        changes = (np.delete(rows, rng.choice(rows)), 1), (rng.permutation(rows), 1), (rows, 1000)
+        errors = [
+            procrustes_error(Y[kept], LandmarkSDE(width).fit_transform(unit * X[kept]))
+            for kept, unit in changes
+        ]
+        row(name, *errors)
+        worst = max(worst, *errors)
+    target("the greatest", worst, high=0.1)
 
 
 def patches(folder):
@@ -120,21 +159,22 @@ def patches(folder):
             for image in images
         ]
         seconds, model = timed(LandmarkSDE(n_jobs=-1).fit, np.reshape(cut, (500_000, -1)))
-        row(name, seconds, *model.quality_.values())
+        row(name, seconds, *list(model.quality_.values())[:4])
 
 
 def picture(folder):
     """The README's picture, saved as digits.png"""
     data, makers = load(folder, "load_digits"), methods()
     figure, axes = plt.subplots(1, 3, figsize=(12, 4.3), layout="constrained")
-    for ax, method in zip(axes, ("PCA", "LandmarkSDE", "UMAP")):
-        recall, distortion, *_ = measure(data["X"], Y := makers[method](2).fit_transform(data["X"]))
+    for ax, method in zip(axes, ("PCA", OURS, "UMAP")):
+        found = Judge(data["X"])(Y := makers[method](data["X"], 2))
         plot.embedding(Y, data["y"], ax=ax, cmap="tab10", s=7).set(xticks=[], yticks=[])
         ax.set_title(
-            f"{method}\nneighbours kept {recall:.0%}, their distances off by {distortion:.0%}"
+            f"{method}\nneighbours kept {found.recall:.0%}, "
+            f"their distances off by {found.distortion:.0%}"
         )
     figure.savefig("digits.png", dpi=80)
 
 
 if __name__ == "__main__":
-    main(__doc__, scoreboard, held_out, patches, picture)
+    main(__doc__, scoreboard, held_out, stability, patches, picture)

@@ -72,7 +72,9 @@ def _as_floats(X: Any) -> Rows:
     pandas = sys.modules.get("pandas")  # its NA does not convert to a float
     if pandas and isinstance(X, np.ndarray) and X.dtype == object:
         X = np.where(pandas.isna(X), np.nan, X)
-    rows = check_array(X, "csr", dtype=_FLOATS, ensure_all_finite=False)
+    # Single precision holds any integer of two bytes exactly.
+    small = isinstance(X, np.ndarray) and X.dtype.kind in "biu" and X.dtype.itemsize <= 2
+    rows = check_array(X, "csr", dtype=np.float32 if small else _FLOATS, ensure_all_finite=False)
     if sparse.issparse(rows) and not rows.has_canonical_format:
         (rows := rows.copy()).sum_duplicates()
     return rows

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from lsde.arrays import Array, Rows
+from lsde.arrays import Array, Rows, slices
 from lsde.graph.imputation import measured_means
 from lsde.graph.points import Points
 from lsde.graph.precomputed import DistanceTable
@@ -25,7 +25,12 @@ class Projection(NamedTuple):
             rows = rows[:, self.columns] ** 2
         if sparse.issparse(rows):
             return rows @ self.axes - self.mean @ self.axes
-        return np.nan_to_num(rows - self.mean, copy=False) @ self.axes
+        projected = np.empty((len(rows), self.axes.shape[1]))
+        for block in slices(len(rows), 100_000 // rows.shape[1]):
+            projected[block] = (offsets := rows[block] - self.mean) @ self.axes
+            if np.isnan(projected[block]).any():
+                projected[block] = np.nan_to_num(offsets) @ self.axes
+        return projected
 
 
 def principal_projection(points: Points, width: int, accuracy: float) -> Projection:

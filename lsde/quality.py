@@ -13,7 +13,7 @@ from lsde.projection import project
 
 NEAREST = 10  # neighbours that the measures look at
 GOOD_ENOUGH = 0.07  # a loss that leaves too little to gain from trying another map
-_JUDGED = 2000  # points whose neighbourhoods stand for all
+JUDGED = 2000  # points whose neighbourhoods stand for all
 _PAIRED = 1000  # of those, whose every distance is compared
 
 Figures = tuple[float, ...]  # recall, distortion, density and global correlation
@@ -54,13 +54,13 @@ class Quality:
 
 def fidelity(points: Points, near: Neighbors, coordinates: Array) -> Fidelity:
     """``near`` holds the neighbours of all the points."""
-    which = near.spread_sample(5 * _JUDGED)
+    which = near.spread_sample(5 * JUDGED)
     near = near.take(which).first(NEAREST)
     kept = recall(points, near, on_the_map(near, coordinates, which), which)
     return Fidelity(kept, length_error(*scaled_lengths(near, coordinates, which)))
 
 
-def judged(n: int, count: int = _JUDGED) -> Array:
+def judged(n: int, count: int = JUDGED) -> Array:
     return np.sort(np.random.default_rng(0).permutation(n)[:count])
 
 
@@ -74,7 +74,7 @@ def measure_quality(points: Points, coordinates: Array, near: Neighbors | None =
     near = exact_neighbors(points, which, k) if near is None else near.take(which).first(k)
     if not points.complete:
         return Quality.of((*_local(points, near, coordinates, which), np.nan), (np.nan,) * 4)
-    maps = coordinates, project(points, which, width, 1e-3)
+    maps = coordinates, project(points.in_brief(), which, width, 1e-3)
     overall = global_correlations(points.take(which), *(Y[which] for Y in maps))
     own, linear = ((*_local(points, near, Y, which), r) for Y, r in zip(maps, overall))
     return Quality.of(own, linear)

@@ -114,6 +114,46 @@ def total(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), generate
 
 
+@intrinsic
+def gathered(_: Any, table: Any, rows: Any, at: Any, width: Any, column: Any) -> Any:
+    """One column of a table of this width, in the ``rows`` listed from position ``at`` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (at, width, column), vector = (
+            arguments[2:],
+            ir.Constant(context.get_value_type(signature.return_type), None),
+        )
+        listing = types.void(signature.args[1])
+        for lane in range(signature.return_type.lanes):
+            place = arguments[1], builder.add(at, at.type(lane))
+            row = builder.zext(builder.load(_entry(context, builder, listing, place, 1)), at.type)
+            place = arguments[0], builder.add(builder.mul(row, width), column)
+            value = builder.load(_entry(context, builder, signature, place, 1))
+            vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+        return vector
+
+    return Vector(table.dtype)(table, rows, types.intp, types.intp, types.intp), generate
+
+
+@intrinsic
+def any_below(_: Any, vector: Any, limits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(vector.lanes))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(vector, limits), generate
+
+
+@intrinsic
+def root(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, name = arguments[0].type, f"llvm.sqrt.v{vector.lanes}f{vector.dtype.bitwidth}"
+        sqrt = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return builder.call(sqrt, arguments)
+
+    return vector(vector), generate
+
+
 def _define(symbol: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:

@@ -33,8 +33,9 @@ def test_the_graph_does_not_depend_on_the_columns_shown(make, X):
 @pytest.mark.parametrize("X", [load_iris().data, scale(load_wine().data)], ids=["iris", "wine"])
 @pytest.mark.parametrize("n_landmarks", [None, 100])
 def test_a_kernel_of_high_rank_is_learned(X, n_landmarks):
-    embedding = SDEKernel(n_landmarks=n_landmarks).fit(X).embedder_.embedding_
-    assert embedding.var(axis=0).sum() > 1.02 * X.var(axis=0).sum()
+    model = SDEKernel(n_landmarks=n_landmarks).fit(X).embedder_
+    solved = X[getattr(model, "landmark_indices_", slice(None))]
+    assert np.trace(model.kernel()) > 1.02 * len(solved) * solved.var(axis=0).sum()
 
 
 @every_estimator

@@ -238,6 +238,7 @@ def test_a_stream_of_tied_rows_keeps_both_halves():
 def test_anchors_are_not_added_for_ever_in_many_dimensions(monkeypatch):
     monkeypatch.setattr("lsde.landmarks.anchors._FIRST_ANCHORS", 300)
     monkeypatch.setattr("lsde.landmarks.anchors.unresolved_cells", lambda _: np.arange(30))
+    monkeypatch.setattr("lsde.landmarks.fit.has_many_dimensions", lambda *_: False)
     model = LandmarkSDE(n_landmarks=30, refine_patches=False).fit(cloud(5000, 10))
     assert 300 < len(model.anchor_indices_) < 700
 

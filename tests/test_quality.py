@@ -1,12 +1,14 @@
 """quality_ and intrinsic_dimension_ say what their documentation does."""
 
+from functools import partial
+
 import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
-from support import cloud, every_mode, feed, roll
+from support import cloud, feed, roll
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE
 from lsde.metrics import neighbor_recall
@@ -46,7 +48,7 @@ def test_a_window_that_holds_only_outliers_still_has_figures():
     assert 0 <= model.quality_.recall <= 1
 
 
-@every_mode
+@pytest.mark.parametrize("make", [SDE, partial(LandmarkSDE, n_landmarks=120), IncrementalSDE])
 def test_the_intrinsic_dimension_holds_95_percent_of_the_trace(make):
     model = make(n_neighbors=6).fit(NOISE)
     values = np.linalg.eigvalsh(model.kernel())[::-1]

@@ -19,13 +19,13 @@ from lsde.fitting.alignment import principal_axes
 from lsde.fitting.result import FittedMap
 from lsde.fitting.sample import SAMPLE_ROWS
 from lsde.fitting.settings import Settings
-from lsde.fitting.survey import row_keys, survey
+from lsde.fitting.survey import survey
 from lsde.graph.filled import FilledPoints
 from lsde.graph.points import Metric
 from lsde.inputs import check_rows
 from lsde.parallel.blocks import map_rows, take_rows
 from lsde.parallel.workers import Workers
-from lsde.quality import Quality, judged
+from lsde.quality import Quality
 from lsde.stream import history, update
 from lsde.stream.kept_rows import solve_kept_rows
 
@@ -192,13 +192,11 @@ class IncrementalSDE(LazyOutput, Embedder):
         counted = np.ones(rows.shape[0], bool) if fitted.screen is None else self.inlier_mask_
         if isinstance(points, FilledPoints):
             counted &= ~points.are_vague(rows)
-        if not counted.any():
-            return fitted.quality()
-        usable = np.flatnonzero(counted)
-        distinct = np.sort(usable[np.unique(row_keys(rows)[usable], return_index=True)[1]])
-        drawn = distinct[judged(len(distinct))]
-        probes = replace(points, rows=points.adapt(rows[drawn]))
-        return survey(fitted, rows, probes, drawn, counted, Workers(self.n_jobs))[1]
+        return (
+            survey(fitted, rows, counted, Workers(self.n_jobs))[1]
+            if counted.any()
+            else fitted.quality()
+        )
 
     def _outlier_scores(self) -> Array:
         scores = self._per_kept_row(FittedMap.score)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lsde.arrays import row_width
-from lsde.fitting.sample import Sample
+from lsde.fitting.sample import SAMPLE_ROWS, Sample
 from lsde.fitting.settings import Settings
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
@@ -15,11 +15,20 @@ _MOST_ENTRIES, _FEWEST_POINTS = 5e6, 5000  # of the reference, which the model m
 GROSS = 2  # outliers that score less may be the rare rows of clean data
 
 
-def calibrate_novelty(given: Points, sample: Sample, settings: Settings) -> Novelty:
-    """``given`` are the rows that ``sample`` was made from, which were drawn at random."""
+def calibrate_novelty(
+    given: Points, sample: Sample, settings: Settings, held: bool = False
+) -> Novelty:
+    """``given`` are the rows that ``sample`` was made from, which were drawn at random.
+
+    If the model has ``held`` the sample's points anyway, they all serve.
+    """
     points, near, n = sample.points, sample.neighbors, len(sample.points)
     counts = np.bincount(sample.groups[sample.groups >= 0], minlength=n)
-    most = max(_FEWEST_POINTS, int(_MOST_ENTRIES / row_width(points.rows)))
+    most = (
+        n
+        if held
+        else int(np.clip(_MOST_ENTRIES / row_width(points.rows), _FEWEST_POINTS, SAMPLE_ROWS))
+    )
     if n > most:
         kept = np.sort(np.random.default_rng(settings.seed).permutation(n)[:most])
         points, counts = points.take(kept), counts[kept]

@@ -32,10 +32,14 @@ class Sample(NamedTuple):
     nearest: Neighbors | None = None  # as many as a layout takes, unless the screen has cut some
 
 
-def draw_sample(n: int, settings: Settings) -> Array:
-    """Row numbers, drawn from n alone so that chunking cannot change them."""
+def sample_size(settings: Settings) -> int:
     # Screening costs more a row than anything else does, and gains little from a denser sample.
-    size = max(SAMPLE_ROWS // (1 + settings.robust), 8 * (settings.n_landmarks or 0))
+    return max(SAMPLE_ROWS // (1 + settings.robust), 8 * (settings.n_landmarks or 0))
+
+
+def draw_sample(n: int, settings: Settings, size: int | None = None) -> Array:
+    """Row numbers, drawn from n alone so that chunking cannot change them."""
+    size = size or sample_size(settings)
     if n <= size:
         return np.arange(n)
     return np.sort(np.random.default_rng(settings.seed).choice(n, size, replace=False))

@@ -16,7 +16,7 @@ class Anchors(NamedTuple):
 
 class Skeleton(NamedTuple):
     unfolding: Unfolding
-    order: Array  # of all anchors, well spread; the solved ones come first
+    order: Array  # of the anchors that a map may rest on, well spread; the solved ones come first
     coordinates: Array  # of the solved ones; of all, if the data is flat
     graph: Graph | None = None  # among the solved ones, unless the data is flat
     rods: Graph | None = None  # among the same: enough lengths to fix their shape

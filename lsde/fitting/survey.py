@@ -14,17 +14,17 @@ from lsde.arrays import Array, Rows, length_error, row_width, slices
 from lsde.fitting.result import FittedMap
 from lsde.graph.neighbors import TIE, Neighbors
 from lsde.graph.points import EuclideanPoints, Points
-from lsde.parallel.blocks import summarise_rows
+from lsde.parallel.blocks import summarise_rows, take_rows
 from lsde.parallel.workers import Workers
 from lsde.projection import Projection, principal_projection
 from lsde.quality import (
+    JUDGED,
     NEAREST,
     PERFECT,
     Quality,
     at_best_scale,
     density,
     global_correlations,
-    judged,
 )
 
 _BLOCK_ENTRIES = 4_000_000
@@ -69,21 +69,19 @@ class _Nearest(NamedTuple):
 
 
 def survey(
-    fitted: FittedMap,
-    X: Rows,
-    sample: Points,
-    numbers: Array,
-    counted: Array | None,
-    workers: Workers,
+    fitted: FittedMap, X: Rows, counted: Array | None, workers: Workers
 ) -> tuple[Array, Quality]:
-    """The map of all rows, and its quality among the distinct ones that ``counted`` keeps.
-
-    ``sample`` holds distinct rows that were drawn at random, and ``numbers`` says which.
-    """
-    points = sample.take(which := judged(len(sample)))
+    """The map of all rows, and its quality among the distinct ones that ``counted`` keeps."""
+    numbers = np.arange(X.shape[0]) if counted is None else np.flatnonzero(counted)
+    # Not the seed of any sample, whose rows the map was fitted to.
+    drawn = np.random.default_rng([0, 1]).choice(len(numbers), min(len(numbers), JUDGED), False)
+    numbers, points = numbers[np.sort(drawn)], fitted.extension.points
+    rows = points.adapt(take_rows(X, numbers, workers))
+    distinct = np.sort(np.unique(_keys(rows), return_index=True)[1])
+    points = points.of_rows(rows[distinct], numbers := numbers[distinct])
     projection = principal_projection(points, fitted.width, 1e-3)
     maps = fitted.place(points.rows), projection(points.rows)
-    probes = _Probes(fitted, projection, points, numbers[which], maps, counted)
+    probes = _Probes(fitted, projection, points, numbers, maps, counted)
     placed, nearest = summarise_rows(_place, _merge, probes, X, None, workers, "Placing")
     own, linear = global_correlations(points, *maps)
     quality = Quality.of((*nearest.figures(1), own), (*nearest.figures(2), linear))
@@ -98,7 +96,7 @@ def _place(probes: _Probes, block: Rows, numbers: Array) -> tuple[list[Array], _
         usable = np.arange(rows.shape[0])
         if probes.counted is not None:
             usable = usable[probes.counted[numbers[part]]]
-        keys, distinct = np.unique(row_keys(rows)[usable], return_index=True)
+        keys, distinct = np.unique(_keys(rows)[usable], return_index=True)
         if len(usable := usable[distinct]):
             nearest += _offers(
                 probes, rows[usable], placed[-1][usable], numbers[part][usable], keys
@@ -117,7 +115,7 @@ def _offers(probes: _Probes, rows: Rows, mapped: Array, numbers: Array, keys: Ar
     distances = np.stack(
         [mine.join(space.take(wanted)).between(*pairs) for space, mine in zip(spaces, own)], axis=-1
     )
-    itself = keys[found] == row_keys(probes.points.rows)[:, None]
+    itself = keys[found] == _keys(probes.points.rows)[:, None]
     distances[itself | (numbers[found] == probes.numbers[:, None])] = np.inf
     return _Nearest(keys[found], distances)
 
@@ -128,7 +126,7 @@ def _merge(
     return a[0] + b[0], a[1] + b[1]
 
 
-def row_keys(rows: Rows) -> Array:
+def _keys(rows: Rows) -> Array:
     """One number for each row, the same for its copies. BLAS would round them differently."""
     factors = np.random.default_rng(0).normal(size=rows.shape[1])
     return rows @ factors if sparse.issparse(rows) else np.nansum(rows * factors, axis=1)

@@ -30,11 +30,12 @@ def merge_duplicates(points: Points, k: int, search: Search) -> Distinct:
             leaders, merged = np.unique(leaders[labels], return_inverse=True)
             points, firsts, groups = points.merge(leaders, merged), firsts[leaders], merged[groups]
         neighbors = search.neighbors(points, k)
-        pairs, distances = neighbors.pairs()
-        close = distances <= _threshold(points, neighbors)
+        close = neighbors.distances <= _threshold(points, neighbors)
         if not close.any():
             return Distinct(points, neighbors, firsts, groups)
-        labels = label_components(len(points), pairs[close])
+        labels = label_components(
+            len(points), np.column_stack([close.nonzero()[0], neighbors.indices[close]])
+        )
 
 
 def _label_identical(points: Points) -> Array:

@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
-from lsde.arrays import Array, slices
+from lsde.arrays import Array, offsets, slices
+from lsde.graph.indexed import IndexedPoints
 from lsde.graph.points import EuclideanPoints, Points
 from lsde.parallel.workers import Workers
 
@@ -31,6 +34,21 @@ class Neighbors(NamedTuple):
         """Every (point, neighbour) pair, with its distance."""
         i, column = np.nonzero(np.isfinite(self.distances))
         return np.column_stack([i, self.indices[i, column]]), self.distances[i, column]
+
+    def _listed(self) -> sparse.csr_array:
+        n, known = len(self.indices), np.isfinite(self.distances)
+        pattern = (a.astype(np.int32) for a in (self.indices[known], offsets(known.sum(axis=1))))
+        return sparse.csr_array((self.distances[known], *pattern), (n, n))
+
+    def edges(self) -> tuple[Array, Array]:
+        """The same with each pair once, the lower point first. No distance may be zero."""
+        listed = self._listed()
+        upper = sparse.triu(listed.maximum(listed.T), 1)
+        return np.column_stack(upper.coords).astype(np.intp), upper.data
+
+    def parts(self) -> Array:
+        """Labels of the groups of points that have no neighbour in another."""
+        return csgraph.connected_components(self._listed(), directed=False)[1]
 
     def reach(self) -> Array:
         """The distance to each point's last neighbour."""
@@ -63,6 +81,8 @@ class Search:
         k = min(k, n - 1)
         if k == 0:
             return Neighbors(np.zeros((n, 0), np.intp), np.zeros((n, 0)))
+        if isinstance(points, IndexedPoints):
+            return self._by_cells(points, k)
         if self._approximates(points, k):
             from lsde.graph.approximate import propose_neighbors
 
@@ -70,6 +90,18 @@ class Search:
         blocks = [(np.arange(n)[block], k) for block in slices(n, _BLOCK_ROWS)]
         found = self.workers.map(_search_block, points, blocks, "Neighbours")
         return Neighbors(*map(np.concatenate, zip(*found)))
+
+    def _by_cells(self, points: IndexedPoints, k: int) -> Neighbors:
+        """A task takes the rows of a few cells, which mostly probe and measure the same others."""
+        workers = self.workers.on_all_cores()
+        order = points.index(workers).order
+        blocks = [(order[block], k) for block in slices(len(points), 2 * _BLOCK_ROWS)]
+        found = Neighbors(np.empty((len(points), k), np.intp), np.empty((len(points), k)))
+        for (which, _), part in zip(
+            blocks, workers.map(_search_cells, points, blocks, "Neighbours")
+        ):
+            found.indices[which], found.distances[which] = part
+        return found
 
     def _approximates(self, points: Points, k: int) -> bool:
         if not isinstance(points, EuclideanPoints) or len(points) <= 2 * k + 2:
@@ -81,6 +113,12 @@ class Search:
 
 def _search_block(points: Points, task: tuple[Array, int]) -> Neighbors:
     return exact_neighbors(points, *task)
+
+
+def _search_cells(points: IndexedPoints, task: tuple[Array, int]) -> Neighbors:
+    which, k = task
+    found = Neighbors(*points.nearest_to_own(which, k + 1))
+    return found.without(found.indices == which[:, None]).first(k)
 
 
 def exact_neighbors(points: Points, which: Array, k: int, spare: int = 2) -> Neighbors:

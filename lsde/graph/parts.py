@@ -24,6 +24,8 @@ def with_parts_tied(graph: Graph, points: Points) -> Graph:
     along = inner.two_steps(points).nearest(NEIGHBORS)
     if typical_dimension(points, along) <= SOLID and is_wound(points, along, inner):
         return graph._replace(hinged=True)
+    if len(np.unique(graph.parts)) == 2:  # there is no chain of parts to be pulled straight
+        return graph
     order = density_peaks(points, exact_neighbors(points, np.arange(n), min(NEIGHBORS, n - 1)))
     firsts = order[np.sort(np.unique(graph.parts[order], return_index=True)[1])]
     pairs = np.stack(np.meshgrid(np.union1d(order[:_TIED], firsts), firsts[:_HUBS]), axis=-1)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -84,6 +85,10 @@ class Points(ABC):
     def between(self, i: Array, j: Array) -> Array:
         """Distances between points i and j, which have one shape."""
 
+    def in_brief(self) -> "Points":
+        """The same points in fewer columns, if they have been put on some for searching."""
+        return self
+
     def table(self) -> Array:
         """The distances between all the points."""
         return self.between(*np.indices((len(self), len(self))))
@@ -121,7 +126,7 @@ def _lengths(left: Rows, i: Array, right: Rows, j: Array) -> Array:
             offsets = left[a[block]] - right[b[block]]
             squared[block] = (offsets * offsets).sum(axis=1)
         else:
-            offsets = right.take(b[block], axis=0)
+            offsets = right.take(b[block], axis=0).astype(np.float64, copy=False)
             offsets -= left.take(a[block], axis=0)
             squared[block] = squared_norms(offsets)
     return np.sqrt(squared).reshape(i.shape)
@@ -138,8 +143,9 @@ class EuclideanPoints(Points):
     centred: bool = False
     euclidean: ClassVar[bool] = True
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_index", EuclideanIndex(self.rows))
+    @cached_property
+    def _index(self) -> EuclideanIndex:
+        return EuclideanIndex(self.rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The index is rebuilt, never stored.
@@ -156,10 +162,10 @@ class EuclideanPoints(Points):
 
     def search_cost(self) -> float:
         """Multiply-adds to find every point's neighbours exactly."""
-        return vars(self)["_index"].query_cost * len(self)
+        return self._index.query_cost * len(self)
 
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
-        indices = vars(self)["_index"].candidates(queries, k)
+        indices = self._index.candidates(queries, k)
         each = np.arange(len(indices))[:, None]
         return in_order(indices, _lengths(queries, each, self.rows, indices))
 
@@ -177,7 +183,7 @@ class EuclideanPoints(Points):
         n, k = indices.shape
         gram = np.empty((n, k, k))
         for block in slices(n, 200_000 // (k * self.rows.shape[1])):
-            offsets = self.rows.take(indices[block], axis=0)
+            offsets = self.rows.take(indices[block], axis=0).astype(np.float64, copy=False)
             offsets -= queries[block, None]
             # The copy steers numpy from syrk, whose global lock stalls other threads, to gemm.
             np.matmul(offsets, offsets.mT.copy(), out=gram[block])

@@ -60,6 +60,8 @@ STATES = {
     "factored_kernel": ("sdp.kernel:FactoredKernel", "coordinates"),
     "tree_kernel": ("sdp.kernel:TreeKernel", "regression innovation nodes"),
     "euclidean_points": ("graph.points:EuclideanPoints", "rows spherical centred"),
+    "indexed_points": ("graph.indexed:IndexedPoints", "rows spherical centred cells"),
+    "cells": ("graph.cell_index:Cells", "centre unit axes means probes surplus"),
     "filled_points": ("graph.filled:FilledPoints", "rows spherical centred"),
     "incomplete_points": ("graph.incomplete:IncompletePoints", "rows"),
     "metric_points": ("graph.metric:MetricPoints", "rows metric"),

@@ -4,10 +4,11 @@ import numpy as np
 
 from lsde.arrays import Array, Rows
 from lsde.exceptions import warn
-from lsde.fitting.sample import Sample, gather_points
+from lsde.fitting.sample import Sample, draw_sample, gather_points
 from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors
-from lsde.graph.edges import Graph, connected_graph, within_hops
+from lsde.graph.components import bridges
+from lsde.graph.edges import Graph, within_hops
 from lsde.graph.neighbors import NEIGHBORS, Neighbors, exact_neighbors
 from lsde.graph.points import Metric, Points
 from lsde.graph.spreading import nearest_of, spread
@@ -38,7 +39,16 @@ def has_many_dimensions(points: Points, near: Neighbors) -> bool:
 
 
 def neighbor_graph(points: Points, near: Neighbors, settings: Settings) -> Graph:
-    return connected_graph(points, near.first(settings.n_neighbors or _LINKED).pairs()[0])
+    """Its parts are joined where some of their points are closest, as a search of all is slow."""
+    near = near.first(settings.n_neighbors or _LINKED)
+    n, (edges, distances), parts = len(points), near.edges(), near.parts()
+    if parts.any():
+        firsts = np.unique(parts, return_index=True)[1]
+        some = np.union1d(near.spread_sample(_FIRST_ANCHORS), firsts)
+        within = np.column_stack([np.arange(len(some)), np.searchsorted(some, firsts[parts[some]])])
+        joins = some[bridges(points.take(some), within)]
+        edges, distances = np.vstack([edges, joins]), np.append(distances, points.between(*joins.T))
+    return Graph(n, edges, distances, parts)
 
 
 def choose_anchors(
@@ -51,6 +61,7 @@ def choose_anchors(
     usable = (
         np.arange(len(sample.rows)) if counted is None else np.flatnonzero(counted[sample.rows])
     )
+    usable = usable[draw_sample(len(usable), settings)]
     pool, rows = sample.points.take(usable), sample.rows[usable]
     seed = np.array([sample.neighbors.reach()[usable].argmin()])
     chosen = spread(pool, seed, np.arange(len(pool)), _first_count(X.shape[0], settings))

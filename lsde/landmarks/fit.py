@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -13,23 +13,30 @@ from lsde.fitting.calibration import calibrate_novelty
 from lsde.fitting.result import FitResult, FittedMap
 from lsde.fitting.sample import Sample, draw_sample, gather_points, prepare_sample, score_all_rows
 from lsde.fitting.settings import Settings
-from lsde.fitting.skeleton import Anchors
+from lsde.fitting.skeleton import Anchors, Skeleton
 from lsde.fitting.survey import survey
-from lsde.graph.edges import connected_graph, unique_edges
+from lsde.graph.edges import connected_graph
 from lsde.graph.filled import FilledPoints, warn_of_vague_rows
+from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Metric, Points
+from lsde.inputs import is_dask_array
 from lsde.landmarks.anchors import (
     FEWEST_ANCHORS,
     choose_anchors,
     has_many_dimensions,
     neighbor_graph,
 )
+from lsde.landmarks.crowd import gather_crowd, gather_many, rows_allowed
 from lsde.landmarks.planning import refuse_too_many_landmarks
 from lsde.landmarks.skeleton import exact_up_to, flat_skeleton, unfold_skeleton
 from lsde.outliers.screen import CONFIDENT
-from lsde.parallel.blocks import map_rows
-from lsde.polish.finish import Crowd, finish
+from lsde.parallel.blocks import map_rows, take_rows
+from lsde.polish.finish import finish
+from lsde.polish.levels import FACTOR
 from lsde.quality import NEAREST, measure_quality
+
+_GLANCE = 999  # rows
+_UNLAID_ANCHORS = 5000  # for data of many dimensions that is not laid out after all
 
 
 def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> FitResult:
@@ -37,67 +44,90 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> FitResult:
     whole = metric == "precomputed" and sparse.issparse(X)
     if not whole:
         refuse_too_many_landmarks(X, metric, settings)
-    drawn = np.arange(X.shape[0]) if whole else draw_sample(X.shape[0], settings)
-    given, numbers = gather_points(X, drawn, metric, settings)
+    n = X.shape[0]
+    drawn, given, numbers = _draw(X, metric, whole, settings)
     sample = prepare_sample(given, settings, numbers)
     scores = score_all_rows(X, sample, numbers, settings)
     telling = _telling_rows(X, drawn, given, numbers, settings)
-    if len(drawn) == X.shape[0] and len(sample.points) <= exact_up_to(settings):
+    inliers, crowd = _only(telling, scores, lambda scores: scores <= 1), None
+    if len(drawn) == n and len(sample.points) <= exact_up_to(settings):
         fitted = map_exactly(sample, settings)
     else:
         clear = _only(telling, scores, lambda scores: scores <= max(CONFIDENT, np.median(scores)))
-        fitted = replace(
-            _map_by_landmarks(X, metric, sample, clear, settings), screen=sample.screen
-        )
-    if len(drawn) < X.shape[0]:
-        inliers = _only(telling, scores, lambda scores: scores <= 1)
-        embedding, quality = survey(
-            fitted, X, sample.points, sample.rows, inliers, settings.workers
-        )
+        anchors, skeleton = _solve(X, metric, sample, clear, settings)
+        gather = cache(partial(gather_crowd, X, metric, sample, anchors.rows, inliers, settings))
+        fitted = replace(finish(anchors, skeleton, gather, settings), screen=sample.screen)
+        crowd = None if fitted.kernel is None else gather()
+    if crowd is not None and crowd.whole and not whole:
+        embedding = _placed_beside(fitted, X, settings)
+        quality = measure_quality(crowd.points, fitted.shown, crowd.near)
+    elif len(drawn) < n:
+        embedding, quality = survey(fitted, X, inliers, settings.workers)
     else:
         embedding = fitted.shown[sample.groups] if whole else _placed(fitted, X, settings)
         near = None if settings.robust else sample.neighbors
         quality = measure_quality(sample.points, embedding[sample.rows], near)
-    novelty = calibrate_novelty(given, sample, settings)
-    distortion = _distortion(sample, embedding[sample.rows])
+    novelty = calibrate_novelty(given, sample, settings, fitted.extension.points is sample.points)
+    edges, lengths = sample.neighbors.first(NEAREST).edges()
+    distortion = length_error(lengths, np.sqrt(squared_edge_lengths(embedding[sample.rows], edges)))
     return FitResult(fitted, embedding, scores, novelty, distortion=distortion, quality=quality)
 
 
-def _map_by_landmarks(
+def _draw(X: Rows, metric: Metric, whole: bool, settings: Settings) -> tuple[Array, Points, Array]:
+    """The rows drawn, the points among them, and those points' rows.
+
+    If a glance shows many dimensions, the sample is all the rows that a layout would take.
+    """
+    n = X.shape[0]
+    drawn = np.arange(n) if whole else draw_sample(n, settings)
+    if metric in ("precomputed", "nan_euclidean") or settings.robust or n <= _GLANCE:
+        return drawn, *gather_points(X, drawn, metric, settings)
+    rows = X if not is_dask_array(X) else take_rows(X, drawn, settings.workers)
+    within = drawn if rows is X else np.arange(len(drawn))
+    some = gather_points(
+        rows, within[draw_sample(len(drawn), settings, _GLANCE)], metric, settings
+    )[0]
+    if not has_many_dimensions(some, settings.exact_search.neighbors(some, NEIGHBORS)):
+        return drawn, gather_points(rows, within, metric, settings)[0], drawn
+    count = rows_allowed(n, some, settings)
+    drawn = draw_sample(n, settings, count if settings.polish else min(count, len(drawn)))
+    return drawn, *gather_many(X, drawn, some, metric, settings)
+
+
+def _solve(
     X: Rows, metric: Metric, sample: Sample, counted: Array | None, settings: Settings
-) -> FittedMap:
-    points, rows, near = sample.points, sample.rows, None
+) -> tuple[Anchors, Skeleton]:
+    points, rows, near = sample.points, sample.rows, sample.neighbors
     if not points.complete:
         anchors = Anchors(points, rows, connected_graph(points, points.known_pairs()))
-    elif has_many_dimensions(points, sample.neighbors):
-        near = sample.neighbors
-        if len(rows) > settings.anchor_cap:
-            kept = np.sort(
-                np.random.default_rng(settings.seed).permutation(len(rows))[: settings.anchor_cap]
-            )
+    elif not has_many_dimensions(points, near):
+        anchors = choose_anchors(X, metric, sample, counted, settings)
+    else:
+        if settings.max_anchors and len(rows) > settings.anchor_cap:
+            kept = draw_sample(len(rows), settings, settings.anchor_cap)
             points, rows = points.take(kept), rows[kept]
             near = settings.search.neighbors(points, settings.neighbors_sought)
         anchors = Anchors(points, rows, neighbor_graph(points, near, settings))
-    else:
-        anchors = choose_anchors(X, metric, sample, counted, settings)
-    skeleton = flat_skeleton(*anchors, settings) or unfold_skeleton(anchors, settings, near=near)
-    return finish(anchors, skeleton, partial(_crowd, anchors, sample, settings), settings)
-
-
-def _crowd(anchors: Anchors, sample: Sample, settings: Settings) -> Crowd:
-    """The sample and the anchors together, if ``max_anchors`` allows."""
-    rows, firsts = np.unique(np.append(sample.rows, anchors.rows), return_index=True)
-    if len(rows) > settings.anchor_cap and sample.points.complete:
-        return Crowd.of(anchors.points, anchors.rows, None, settings)
-    if len(rows) == len(sample.rows):
-        return Crowd.of(sample.points, sample.rows, sample.nearest, settings)
-    return Crowd.of(sample.points.join(anchors.points).take(firsts), rows, None, settings)
+        skeleton = unfold_skeleton(anchors, settings, near=near)
+        most = max(_UNLAID_ANCHORS, FACTOR * len(skeleton.solved))
+        return anchors, skeleton._replace(order=skeleton.order[:most])
+    return anchors, flat_skeleton(*anchors, settings) or unfold_skeleton(anchors, settings)
 
 
 def _placed(fitted: FittedMap, X: Rows, settings: Settings) -> Array:
     if np.array_equal(fitted.rows, np.arange(X.shape[0])):
         return fitted.shown
     return map_rows(FittedMap.place, fitted, X, settings.workers, "Placing")
+
+
+def _placed_beside(fitted: FittedMap, X: Rows, settings: Settings) -> Array:
+    """The map of all rows, when only copies and outliers are not among its anchors."""
+    embedding, others = np.empty((X.shape[0], fitted.width)), np.ones(X.shape[0], bool)
+    embedding[fitted.rows], others[fitted.rows] = fitted.shown, False
+    if others.any():
+        rows = take_rows(X, np.flatnonzero(others), settings.workers)
+        embedding[others] = map_rows(FittedMap.place, fitted, rows, settings.workers, "Placing")
+    return embedding
 
 
 def _telling_rows(
@@ -122,10 +152,3 @@ def _only(
     if scores is None:
         return telling
     return passing(scores) if telling is None else passing(scores) & telling
-
-
-def _distortion(sample: Sample, shown: Array) -> float:
-    edges = unique_edges(len(sample.points), sample.neighbors.first(NEAREST).pairs()[0])
-    return length_error(
-        sample.points.between(*edges.T), np.sqrt(squared_edge_lengths(shown, edges))
-    )

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq
 
 from lsde.arrays import Array, squared_edge_lengths
+from lsde.compiler import compiled
 from lsde.graph.neighbors import Neighbors
 from lsde.layout.objective import Objective, Weights
-from lsde.layout.springs import Springs
 from lsde.parallel.crew import Crew
 from lsde.parallel.progress import progress
 from lsde.parallel.threads import available_threads
@@ -21,7 +22,7 @@ _STEPS, _WARM_STEPS = 300, 50
 _GATHERING, _EARLY = 3.0, 0.3
 _MOMENTUM = 0.9
 _GAINS = 0.05, 50.0
-_REGROUP = 5  # steps
+_REGROUP = 8  # steps
 _SHARED_ABOVE = 6000  # coordinates; for fewer, waking a thread costs more than it saves
 
 
@@ -32,32 +33,40 @@ def lay_out(outline: Array, near: Neighbors, separation: float, verbose: bool = 
         return _in_data_units(_descend(objective, start, weights, _STEPS, _EARLY, verbose), near)
 
 
-def settle_layout(shown: Array, outline: Array, near: Neighbors, separation: float) -> Array:
+def settle_layout(
+    shown: Array,
+    outline: Array,
+    near: Neighbors,
+    separation: float,
+    steps: int = _WARM_STEPS,
+    verbose: bool = False,
+) -> Array:
     """The same in a few steps, from a layout that most of the rows already have."""
     with _objective(outline, near) as objective:
         weights, start = Weights.at(separation), _centred(shown / objective.springs.scale)
 
+        @cache
         def pressure(size: float) -> float:
             objective.repulsion.regroup(Y := start * float(np.exp(size)))
             return float((objective.slope(Y, weights)[0] * Y).sum())
 
         # The map was returned in the units of the data, not at the size that it had settled at.
-        size = brentq(pressure, -3, 5, xtol=0.02) if pressure(-3) < 0 < pressure(5) else 0.0
-        settled = _descend(objective, start * np.exp(size), weights, _WARM_STEPS, 0.0, False)
+        size = brentq(pressure, -3, 5, xtol=0.1) if pressure(-3) < 0 < pressure(5) else 0.0
+        settled = _descend(objective, start * np.exp(size), weights, steps, 0.0, verbose)
         return _in_data_units(settled, near)
 
 
 @contextmanager
 def _objective(outline: Array, near: Neighbors) -> Iterator[Objective]:
     with Crew(available_threads() if outline.size > _SHARED_ABOVE else 1) as crew:
-        yield Objective(Springs.between(near), outline, crew)
+        yield Objective(near, outline, crew)
 
 
 def _in_data_units(Y: Array, near: Neighbors) -> Array:
     """At the scale that best keeps the distances to the nearest rows."""
     pairs, true = near.first(NEAREST).pairs()
     found = np.sqrt(squared_edge_lengths(Y, pairs), dtype=float)
-    return Y.astype(float) * (found @ true) / (found @ found or 1)
+    return Y.astype(float) * (found * true).sum() / ((found**2).sum() or 1)
 
 
 def _centred(Y: Array) -> Array:
@@ -78,9 +87,31 @@ def _descend(
             now = weights._replace(
                 attraction=boost * weights.attraction, outline=boost**2 * weights.outline
             )
-            gradient, curvature = objective.slope(Y, now)
-            gain = np.where(gradient * velocity < 0, gain + 0.2, gain * 0.8).clip(*_GAINS)
-            velocity = _MOMENTUM * velocity - gain * gradient / curvature
-            Y = _centred(Y + velocity)
+            _advance(
+                *(a.ravel() for a in (Y, velocity, gain, *objective.slope(Y, now))), Y.shape[1]
+            )
             advance()
     return Y
+
+
+@compiled
+def _advance(
+    Y: Array, velocity: Array, gain: Array, gradient: Array, curvature: Array, width: int
+) -> None:
+    least, most = np.float32(_GAINS[0]), np.float32(_GAINS[1])
+    for at in range(len(Y)):
+        steady = gradient[at] * velocity[at] < 0
+        gain[at] = min(
+            most, max(least, gain[at] + np.float32(0.2) if steady else gain[at] * np.float32(0.8))
+        )
+        velocity[at] = (
+            np.float32(_MOMENTUM) * velocity[at] - gain[at] * gradient[at] / curvature[at]
+        )
+        Y[at] += velocity[at]
+    for c in range(width):
+        mean = 0.0
+        for at in range(c, len(Y), width):
+            mean += Y[np.uint64(at)]
+        shift = np.float32(mean * width / len(Y))
+        for at in range(c, len(Y), width):
+            Y[np.uint64(at)] -= shift

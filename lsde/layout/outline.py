@@ -6,12 +6,14 @@ from lsde.arrays import Array
 from lsde.fitting.alignment import principal_axes
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
+from lsde.parallel.threads import serial_blas
 from lsde.projection import project
 from lsde.spectrum import fix_signs
 
 _AXES, _SPANNING = 10, 2000  # principal axes that stand for the data, and rows that find them
 
 
+@serial_blas()  # so that threads cannot change a digit
 def outline_of(points: Points, kernel: Array, near: Neighbors, width: int) -> Array:
     """Kernel PCA of the mean of the learned kernel and the linear one, over all the points.
 

@@ -17,26 +17,40 @@ class Repulsion:
         n, self._crew = len(units), crew
         count, self._halves = -(-n // LEAF), (units**2 / 2).astype(np.float32)
         self._ranges, self._order = tree.node_ranges(count), np.arange(n, dtype=np.int32)
+        # Runs of nodes: the root, and the two subtrees that threads can take apart.
+        middle, end = 2 * ((count + 1) // 2), len(self._ranges)
+        self._root, self._subtrees = (
+            np.array([[0, 1]]),
+            np.array([[1, middle], [middle, end]]).clip(max=end),
+        )
         self._sources = np.zeros((count * LEAF + len(self._ranges), width + 3), np.float32)
         self._leaves = count * LEAF + np.flatnonzero(self._ranges[:, 1] == 1)
         self._lists = np.empty((count, tree.CAPACITY), np.int32)
         self._counts = np.zeros(count, np.int32)
         self._lanes = np.empty((count, 2 * width + 2, LEAF), np.float32)
-        self._pushes = np.empty((n, width + 1), np.float32)
+        self._pushes = np.empty((n, width), np.float32)
+        self._nearness = np.empty(count)
 
     def regroup(self, Y: Array) -> None:
         """The groups serve until the rows have moved by about their spacing."""
-        tree.split(Y, self._ranges, self._order, np.empty(len(Y), np.float32), 0, len(self._ranges))
-        tree.gather(Y, self._halves, self._ranges, self._order, self._sources)
+        splitting = Y, self._ranges, self._order, np.empty(len(Y), np.float32)
+        tree.split(0, 1, self._root, *splitting)
+        self._crew.share(tree.split, len(self._subtrees), self._subtrees, *splitting)
+        self._gather(Y)
         listing = self._sources, self._ranges, self._leaves, self._lists, self._counts
         self._crew.share(tree.list_sources, len(self._leaves), *listing)
 
+    def _gather(self, Y: Array) -> None:
+        gathering = Y, self._halves, self._ranges, self._order, self._sources
+        self._crew.share(tree.gather, len(self._subtrees), self._subtrees, *gathering)
+        tree.gather(0, 1, self._root, *gathering)
+
     def __call__(self, Y: Array) -> tuple[Array, float]:
         """For each row the sum of q^2 / w times its offsets from the others, and the sum of q."""
-        tree.gather(Y, self._halves, self._ranges, self._order, self._sources)
+        self._gather(Y)
         arrays = self._sources, self._lists, self._counts, self._order, self._lanes, self._pushes
-        self._crew.share(_repel, len(self._leaves), *arrays)
-        return self._pushes[:, :-1], float(self._pushes[:, -1].sum(dtype=float)) - len(Y)
+        self._crew.share(_repel, len(self._leaves), *arrays, self._nearness)
+        return self._pushes, float(self._nearness.sum())
 
 
 @step
@@ -93,9 +107,10 @@ def _repel(
     order: Array,
     lanes: Array,
     pushes: Array,
+    nearness: Array,
 ) -> None:
     """A leaf's lanes hold its rows' coordinates and half units, and then their sums."""
-    columns = pushes.shape[1]
+    columns = pushes.shape[1] + 1
     for leaf in range(first, last):
         for c in range(columns):
             for lane in range(LEAF):
@@ -104,6 +119,8 @@ def _repel(
             _in_the_plane(sources, lists[leaf, : counts[leaf]], lanes[leaf])
         else:
             _in_any_width(sources, lists[leaf, : counts[leaf]], lanes[leaf])
+        nearness[leaf] = 0
         for lane in range(min(LEAF, len(order) - leaf * LEAF)):
-            for c in range(columns):
+            nearness[leaf] += lanes[leaf, 2 * columns - 1, lane] - 1  # less each row's to itself
+            for c in range(columns - 1):
                 pushes[order[leaf * LEAF + lane], c] = lanes[leaf, columns + c, lane]

@@ -1,98 +1,154 @@
-"""The terms of the layout that act between neighbours: their attraction, and their lengths."""
+"""The terms of the layout that act between neighbours: their attraction, and their lengths.
+
+Rows of about equal degree form *bundles* of 16, one to each lane of a vector. A bundle's springs
+are stored rank by rank, padded with idle ones, so that no sum runs across lanes.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from lsde.arrays import Array, offsets
 from lsde.compiler import compiled, inlined
 from lsde.fitting.settings import ATTRACTED
 from lsde.graph.neighbors import Neighbors
 from lsde.quality import NEAREST
+from lsde.simd import gathered, load, root, splat, store, total
 
-SOFTNESS = 0.15  # of w, added to each squared length so that no force flips as two rows pass
+_LANES = 16
+_WINDOW = 1024  # rows are sorted by degree only this far, which keeps their order for the cache
+_SOFTNESS = 0.15  # of w, added to each squared length so that no force flips as two rows pass
 _UNITS = 0.05, 20  # the range of a row's unit, relative to the median
 
 
 class Springs(NamedTuple):
     """Each row's springs, to its neighbours and from those that have it for one."""
 
-    starts: Array
+    rows: Array  # in each lane of each bundle; the last row fills the last bundle
+    starts: Array  # of each bundle's springs
     ends: Array
     affinity: Array  # P, which sums to the number of rows
-    weight: Array  # in the distortion, or 0 past the ten nearest
-    length: Array
-    units: Array  # of each row: its mean distance to those ten. Their median is 1
+    squared_unit: Array  # w
+    weight: Array  # v, in the distortion: 0 past the ten nearest
+    length: Array  # d
+    totals: Array  # for each row, the sums of P, of v and of v d^2
+    units: Array  # of each row: its mean distance to its ten nearest. Their median is 1
     scale: float  # that median, in the data
 
     @classmethod
     def between(cls, near: Neighbors) -> "Springs":
         indices, distances = near.first(ATTRACTED)
         (n, k), present = indices.shape, np.isfinite(distances)
-        by_rank = present * np.arange(1, k + 1) ** -0.5
-        lengths = np.where(present & (np.arange(k) < NEAREST), distances, 0)
-        units = near.spacing(NEAREST)
-        scale = float(np.median(units))
-        lengths, units = lengths / scale, units / scale
+        by_rank = present * np.arange(1, k + 1, dtype=np.float32) ** -0.5
+        by_rank /= 2 * by_rank.sum(axis=1, keepdims=True).clip(1)
+        scale = float(np.median(units := near.spacing(NEAREST)))
         # One very far row must not be all that the distortion sees.
-        lengths *= np.minimum(1, _UNITS[1] / units)[:, None]
-        units = units.clip(*_UNITS).astype(np.float32)
+        lengths = np.where(present & (np.arange(k) < NEAREST), distances, 0)
+        lengths /= np.maximum(scale, units / _UNITS[1])[:, None]
+        units = (units / scale).clip(*_UNITS).astype(np.float32)
 
-        def matrix(values: Array) -> sparse.csr_array:
-            entries = values[present], indices[present], offsets(present.sum(axis=1))
-            return sparse.csr_array(entries, (n, n), np.float32)
-
-        P, rods = matrix(by_rank / by_rank.sum(axis=1, keepdims=True) / 2), matrix(lengths)
-        # The sum of a real and an imaginary matrix keeps both on one pattern.
-        both = (P + P.T + 1j * rods.maximum(rods.T)).astype(np.complex64)
-        affinity, length = both.data.real.copy(), both.data.imag.copy()
-        product = units.repeat(np.diff(both.indptr)) * units[both.indices]
-        weight = (length > 0) / np.sqrt(product)
-        ends = both.indices.astype(np.uint32)
-        return cls(both.indptr.astype(np.int64), ends, affinity, weight, length, units, scale)
-
-    def parts(self) -> Array:
-        """Labels of the groups of rows that no spring joins to the others."""
-        pattern = self.affinity, self.ends.view(np.int32), self.starts
-        return csgraph.connected_components(sparse.csr_array(pattern), connection="strong")[1]
-
-    def per_row(self, values: Array) -> Array:
-        return np.add.reduceat(values, self.starts[:-1])
-
-
-@inlined
-def _pull_on(i: int, width: int, Y: Array, springs: Springs, sums: Array) -> None:
-    starts, ends, affinity, weight, length, units, _ = springs
-    half, ff, fd = np.float32(0.5), np.float32(0), np.float32(0)
-    for c in range(3 * width):
-        sums[i, c] = 0
-    for e in range(starts[i], starts[i + 1]):
-        j, squared = ends[e], np.float32(0)
-        for c in range(width):
-            squared += (Y[i, c] - Y[j, c]) ** 2
-        w = half * (units[i] ** 2 + units[j] ** 2)
-        mapped = np.sqrt(squared + np.float32(SOFTNESS) * w)
-        draw, hold = affinity[e] / (w + squared), weight[e] * length[e] / mapped
-        ff += weight[e] * mapped**2
-        fd += weight[e] * mapped * length[e]
-        for c in range(width):
-            offset = Y[i, c] - Y[j, c]
-            sums[i, c] += draw * offset
-            sums[i, width + c] += weight[e] * offset
-            sums[i, 2 * width + c] += hold * offset
-    sums[i, 3 * width], sums[i, 3 * width + 1] = ff, fd
+        listed, back = (
+            np.where(present, indices, -1).astype(np.int32, "C"),
+            np.empty((n, k), np.int8),
+        )
+        _rank_in_reverse(listed, back, degrees := np.zeros(n, np.int64))
+        rows = np.argsort(np.arange(n) // _WINDOW * n - degrees, kind="stable").astype(np.int32)
+        lanes, rows = np.argsort(rows), np.pad(rows, (0, -n % _LANES), "edge")
+        starts = offsets(_LANES * degrees[rows].reshape(-1, _LANES).max(axis=1))
+        ends, (P, v, d) = np.zeros(starts[-1], np.int32), np.zeros((3, starts[-1]), np.float32)
+        w, totals = np.ones(starts[-1], np.float32), np.zeros((n, 3), np.float32)
+        springs = cls(rows, starts, ends, P, w, v, d, totals, units, scale)
+        slots = starts[lanes // _LANES] + lanes % _LANES
+        _fill(
+            listed,
+            back,
+            by_rank.astype(np.float32, "C"),
+            lengths.astype(np.float32, "C"),
+            slots,
+            springs,
+        )
+        return springs
 
 
 @compiled
-def pull(first: int, last: int, Y: Array, springs: Springs, sums: Array) -> None:
-    """Each row's sums over its springs, of length f on the map, d in the data and weight v.
+def _rank_in_reverse(listed: Array, back: Array, degrees: Array) -> None:
+    """Where each row stands in its neighbour's list, or -1; and how many springs each gets."""
+    for i in range(len(listed)):
+        for rank in range(listed.shape[1]):
+            j, found = listed[i, rank], -1
+            if j >= 0:
+                for other in range(listed.shape[1]):
+                    found = other if listed[j, other] == i else found
+                degrees[i] += 1
+                degrees[j] += found < 0
+            back[i, rank] = found
 
-    They are the offsets times P / (w + f^2), times v and times v d / f; then v f^2 and v f d.
+
+@inlined
+def _add(springs: Springs, slots: Array, i: int, j: int, P: float, d: float) -> None:
+    at, units = slots[i], springs.units
+    v = (d > 0) / np.sqrt(units[i] * units[j])
+    springs.ends[at], springs.affinity[at], springs.weight[at], springs.length[at] = j, P, v, d
+    springs.squared_unit[at], slots[i] = (units[i] ** 2 + units[j] ** 2) / 2, at + _LANES
+    springs.totals[i, 0] += P
+    springs.totals[i, 1] += v
+    springs.totals[i, 2] += v * d * d
+
+
+@compiled
+def _fill(listed: Array, back: Array, P: Array, d: Array, slots: Array, springs: Springs) -> None:
+    for i in range(len(listed)):
+        for rank in range(listed.shape[1]):
+            j, other = listed[i, rank], back[i, rank]
+            if other >= 0:
+                _add(springs, slots, i, j, P[i, rank] + P[j, other], max(d[i, rank], d[j, other]))
+            elif j >= 0:
+                _add(springs, slots, i, j, P[i, rank], d[i, rank])
+                _add(springs, slots, j, i, P[i, rank], d[i, rank])
+
+
+@inlined
+def _pull_on(bundle: int, width: int, Y: Array, springs: Springs, sums: Array, fit: Array) -> None:
+    zero, first = splat(Y, 0), bundle * (4 * width) * _LANES
+    own, ff, fd = first + 3 * width * _LANES, zero, zero
+    for c in range(width):
+        store(sums, own + c * _LANES, gathered(Y, springs.rows, bundle * _LANES, width, c))
+        for term in range(3):
+            store(sums, first + (term * width + c) * _LANES, zero)
+    for at in range(springs.starts[bundle], springs.starts[bundle + 1], _LANES):
+        x = load(sums, own) - gathered(Y, springs.ends, at, width, 0)
+        y = (
+            load(sums, own + _LANES) - gathered(Y, springs.ends, at, width, 1)
+            if width > 1
+            else zero
+        )
+        squared, w, v = x * x + y * y, load(springs.squared_unit, at), load(springs.weight, at)
+        for c in range(2, width):
+            z = load(sums, own + c * _LANES) - gathered(Y, springs.ends, at, width, c)
+            squared = squared + z * z
+        f, vd = root(squared + splat(Y, _SOFTNESS) * w), v * load(springs.length, at)
+        draw, hold = load(springs.affinity, at) / (w + squared), vd / f
+        ff, fd = ff + v * f * f, fd + vd * f
+        for c in range(width):
+            z = x if c == 0 else y
+            if c > 1:
+                z = load(sums, own + c * _LANES) - gathered(Y, springs.ends, at, width, c)
+            to, stride = first + c * _LANES, width * _LANES
+            store(sums, to, load(sums, to) + draw * z)
+            store(sums, to + stride, load(sums, to + stride) + v * z)
+            store(sums, to + 2 * stride, load(sums, to + 2 * stride) + hold * z)
+    fit[0, bundle], fit[1, bundle] = total(ff), total(fd)
+
+
+@compiled
+def pull(first: int, last: int, Y: Array, springs: Springs, sums: Array, fit: Array) -> None:
+    """Sum over the springs of each bundle, with f their softened length on the map.
+
+    ``sums`` gets each row's offsets times P / (w + offset^2), times v and times v d / f, and then
+    its coordinates. ``fit`` gets each bundle's v f^2 and v f d.
     """
-    for i in range(first, last):
+    for bundle in range(first, last):
         if Y.shape[1] == 2:  # loops of a known length are unrolled
-            _pull_on(i, 2, Y, springs, sums)
+            _pull_on(bundle, 2, Y, springs, sums, fit)
         else:
-            _pull_on(i, Y.shape[1], Y, springs, sums)
+            _pull_on(bundle, Y.shape[1], Y, springs, sums, fit)

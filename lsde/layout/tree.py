@@ -8,11 +8,11 @@ numbered depth first, so a node's left child follows it.
 import numpy as np
 
 from lsde.arrays import Array
-from lsde.compiler import compiled, step
+from lsde.compiler import compiled, inlined, step
 
 LEAF = 16  # rows, which fill one vector
 CAPACITY = 768  # sources for one leaf
-_OPENING = 0.05  # a node's variance, over its squared distance, up to which it acts as one source
+_OPENING = 0.08  # a node's variance, over its squared distance, up to which it acts as one source
 
 
 def node_ranges(leaves: int) -> Array:
@@ -47,9 +47,11 @@ def _select(keys: Array, order: Array, low: int, high: int, middle: int) -> None
 
 
 @compiled
-def split(Y: Array, ranges: Array, order: Array, keys: Array, first: int, last: int) -> None:
-    """Sort the rows of these nodes into their halves, along the axis on which each spreads most."""
-    for node in range(first, last):
+def split(
+    first: int, last: int, runs: Array, Y: Array, ranges: Array, order: Array, keys: Array
+) -> None:
+    """Sort the rows of some runs of nodes into halves, along the widest axis of each."""
+    for node in range(runs[first, 0], runs[last - 1, 1]):
         if ranges[node, 1] == 1:
             continue
         low = ranges[node, 0] * LEAF
@@ -66,32 +68,55 @@ def split(Y: Array, ranges: Array, order: Array, keys: Array, first: int, last: 
         _select(keys, order, low, high - 1, low + (ranges[node, 1] + 1) // 2 * LEAF)
 
 
+@inlined
+def _gather(
+    node: int, width: int, Y: Array, halves: Array, ranges: Array, order: Array, sources: Array
+) -> None:
+    own, left = ranges[0, 1] * LEAF + node, (ranges[node, 1] + 1) // 2
+    start, count, stride = own + 1, 2, 2 * left - 1
+    if ranges[node, 1] == 1:
+        start, count, stride = ranges[node, 0] * LEAF, LEAF, 1
+        for slot in range(start, start + LEAF):
+            row = order[min(slot, len(order) - 1)]
+            for c in range(width):
+                sources[slot, c] = Y[row, c]
+            sources[slot, width], sources[slot, width + 1] = halves[row], slot < len(order)
+    mass = variance = np.float32(0)
+    for child in range(count):
+        at = np.uint64(start + child * stride)
+        mass += sources[at, width + 1]
+        variance += sources[at, width + 1] * sources[at, width + 2]
+    for c in range(width + 1):
+        mean = squares = np.float32(0)
+        for child in range(count):  # about the first, which keeps the digits
+            at = np.uint64(start + child * stride)
+            offset = sources[at, c] - sources[start, c]
+            mean += sources[at, width + 1] * offset
+            squares += sources[at, width + 1] * offset * offset
+        sources[own, c] = sources[start, c] + mean / mass
+        if c < width:
+            variance += max(squares - mean * mean / mass, np.float32(0))
+    sources[own, width + 1], sources[own, width + 2] = mass, variance / mass
+
+
 @compiled
-def gather(Y: Array, halves: Array, ranges: Array, order: Array, sources: Array) -> None:
-    """Fill the sources from the rows' present places. Rows of padding have no mass."""
-    width, base = Y.shape[1], ranges[0, 1] * LEAF
-    for at in range(base):
-        row = order[min(at, len(order) - 1)]
-        for c in range(width):
-            sources[at, c] = Y[row, c]
-        sources[at, width], sources[at, width + 1] = halves[row], at < len(order)
-    for node in range(len(ranges) - 1, -1, -1):
-        own, left = base + node, (ranges[node, 1] + 1) // 2
-        start, stop, stride = own + 1, own + 2 * left + 1, 2 * left - 1
-        if ranges[node, 1] == 1:
-            start, stop, stride = ranges[node, 0] * LEAF, (ranges[node, 0] + 1) * LEAF, 1
-        mass, variance = np.float32(0), np.float32(0)
-        for at in range(start, stop, stride):
-            mass += sources[at, width + 1]
-            variance += sources[at, width + 1] * sources[at, width + 2]
-        for c in range(width + 1):
-            mean = np.float32(0)
-            for at in range(start, stop, stride):
-                mean += sources[at, width + 1] * sources[at, c]
-            sources[own, c] = mean = mean / mass
-            for at in range(start, stop if c < width else start, stride):
-                variance += sources[at, width + 1] * (sources[at, c] - mean) ** 2
-        sources[own, width + 1], sources[own, width + 2] = mass, variance / mass
+def gather(
+    first: int,
+    last: int,
+    runs: Array,
+    Y: Array,
+    halves: Array,
+    ranges: Array,
+    order: Array,
+    sources: Array,
+) -> None:
+    """Fill the sources of some runs of nodes from the map. Rows of padding have no mass."""
+    for run in range(first, last):
+        for node in range(runs[run, 1] - 1, runs[run, 0] - 1, -1):
+            if Y.shape[1] == 2:  # loops of a known length are unrolled
+                _gather(node, 2, Y, halves, ranges, order, sources)
+            else:
+                _gather(node, Y.shape[1], Y, halves, ranges, order, sources)
 
 
 @step
@@ -128,7 +153,7 @@ def list_sources(
     On a line it is stricter, as the forces from both sides nearly cancel.
     """
     for leaf in range(first, last):
-        opening, counts[leaf] = _OPENING / (1 if sources.shape[1] > 4 else 10), 0
+        opening, counts[leaf] = _OPENING / (1 if sources.shape[1] > 4 else 16), 0
         while not counts[leaf]:
             counts[leaf] = _list_for(leaves[leaf], sources, ranges, opening, lists[leaf])
             opening *= 1.3

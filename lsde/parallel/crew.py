@@ -15,7 +15,8 @@ class Crew(ThreadPoolExecutor):
 
     def share(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
         """Call ``kernel(first, last, *arguments)`` over ``count`` items, in this thread too."""
-        bounds = [member * count // self._size for member in range(self._size + 1)]
+        size = min(self._size, count)
+        bounds = [member * count // size for member in range(size + 1)]
         others = [self.submit(kernel, *b, *arguments) for b in pairwise(bounds[1:])]
         kernel(*bounds[:2], *arguments)
         for other in others:

@@ -4,14 +4,14 @@ import sys
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
 from joblib.parallel import get_active_backend
 
 from lsde.parallel.progress import progress
-from lsde.parallel.threads import serial_blas, usable_cores
+from lsde.parallel.threads import available_threads, serial_blas, usable_cores
 
 _PIECE_BYTES = 4_000_000  # a client warns of graphs that carry much more
 
@@ -57,6 +57,10 @@ class Workers:
         """As joblib reads ``n_jobs``, less its rule that a daemon process gets only one."""
         n_jobs = self.n_jobs or get_active_backend()[1] or 1
         return n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)
+
+    def on_all_cores(self) -> "Workers":
+        """Unless ``n_jobs`` is set, as many threads as the solve and the layout take."""
+        return replace(self, n_jobs=self.n_jobs or get_active_backend()[1] or available_threads())
 
     def map(
         self, function: Callable[..., Any], shared: Any, items: Sequence[Any], label: str

@@ -3,7 +3,6 @@ restored in them. If not, the rows are laid out, with the kernel as their outlin
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from lsde.graph.points import Points
 from lsde.graph.tangents import SOLID
 from lsde.layout.outline import outline_of
 from lsde.parallel.blocks import map_rows
-from lsde.polish.levels import carry_down
+from lsde.polish.levels import carry_down, spread_over
 from lsde.polish.misfit import FITS, misfit
 from lsde.polish.refinement import refine, worth_refining
 from lsde.quality import NEAREST
@@ -30,10 +29,18 @@ class Crowd(NamedTuple):
     points: Points
     rows: Array
     near: Neighbors
+    whole: bool = False  # whether only copies and outliers were left out
 
     @classmethod
-    def of(cls, points: Points, rows: Array, near: Neighbors | None, settings: Settings) -> "Crowd":
-        return cls(points, rows, near or settings.search.neighbors(points, ATTRACTED))
+    def of(
+        cls,
+        points: Points,
+        rows: Array,
+        near: Neighbors | None,
+        settings: Settings,
+        whole: bool = False,
+    ) -> "Crowd":
+        return cls(points, rows, near or settings.search.neighbors(points, ATTRACTED), whole)
 
 
 def finish(
@@ -50,22 +57,26 @@ def finish(
             restored, refinement = refine(solved, *graphs, restored, unfolding, settings)
         if fits := misfit(solved, skeleton.graph, restored[:, :shown]) <= FITS:
             skeleton = skeleton._replace(coordinates=restored)
-    kernel, refinement = carry_down(anchors, skeleton, refinement if fits else None, settings)
-    extension = Extension(anchors.points, kernel, neighbors=Extension.neighbors_for(width))
-    fitted = FittedMap(unfolding, extension, anchors.rows, None, width, refinement)
-    return fitted if fits or not settings.polish else _laid_out(fitted, crowd(), settings)
+    if not fits and settings.polish:
+        return _laid_out(anchors, skeleton, crowd(), settings)
+    kept, kernel, refinement = carry_down(anchors, skeleton, refinement if fits else None, settings)
+    points = anchors.points if len(kept) == len(anchors.rows) else anchors.points.take(kept)
+    extension = Extension(points, kernel, neighbors=Extension.neighbors_for(width))
+    return FittedMap(unfolding, extension, anchors.rows[kept], None, width, refinement)
 
 
-def _laid_out(fitted: FittedMap, crowd: Crowd, settings: Settings) -> FittedMap:
-    from lsde.layout.descent import lay_out
+def _laid_out(anchors: Anchors, skeleton: Skeleton, crowd: Crowd, settings: Settings) -> FittedMap:
+    from lsde.layout.levels import lay_out_by_levels
 
-    kernel = fitted.extension.coordinates
-    if not np.array_equal(crowd.rows, fitted.rows):
-        kernel = map_rows(
-            Extension.place, fitted.extension, crowd.points.rows, settings.workers, "Placing"
-        )
-    outline = outline_of(crowd.points, kernel, crowd.near, fitted.width)
-    Y = lay_out(outline, crowd.near, settings.separation, settings.workers.verbose)
-    spacing = crowd.near.spacing(NEAREST) if fitted.width <= SOLID else None
-    extension = Extension(crowd.points, Y, neighbors=fitted.extension.neighbors, spacing=spacing)
-    return replace(fitted, extension=extension, rows=crowd.rows, kernel=kernel)
+    kernel, width = spread_over(anchors.graph, skeleton), skeleton.unfolding.width(settings)
+    if not np.array_equal(crowd.rows, anchors.rows):
+        placing = Extension.place, Extension(anchors.points, kernel), crowd.points.rows
+        kernel = map_rows(*placing, settings.workers.on_all_cores(), "Placing")
+    points = crowd.points.in_brief()
+    outline = outline_of(points, kernel, crowd.near, width)
+    Y = lay_out_by_levels(points, outline, crowd.near, settings)
+    spacing = crowd.near.spacing(NEAREST) if width <= SOLID else None
+    extension = Extension(
+        crowd.points, Y, neighbors=Extension.neighbors_for(width), spacing=spacing
+    )
+    return FittedMap(skeleton.unfolding, extension, crowd.rows, None, width, kernel=kernel)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lsde.arrays import Array
+from lsde.arrays import Array, adjacency
 from lsde.extension import Extension
 from lsde.fitting.result import Refinement
 from lsde.fitting.settings import Settings
@@ -15,25 +15,40 @@ from lsde.graph.points import Points
 from lsde.polish.refinement import refine
 
 FACTOR = 4  # points of one level for each of the next coarser
+_SMOOTHINGS = 3
 
 
 def carry_down(
     anchors: Anchors, skeleton: Skeleton, refinement: Refinement | None, settings: Settings
-) -> tuple[Array, Refinement | None]:
+) -> tuple[Array, Array, Refinement | None]:
     """Each level is a prefix of the order, and is placed from the one above.
 
     If the landmarks have had their ``refinement``, so does each level. Otherwise one step serves.
+    Returns the anchors that the order lists, ascending, and their coordinates.
     """
     (points, _, graph), (unfolding, order, coordinates, level, _) = anchors, skeleton
-    while level is not None and level.n < graph.n:
-        gradual = refinement is not None and 2 * FACTOR * level.n < graph.n
+    while level is not None and level.n < len(order):
+        gradual = refinement is not None and 2 * FACTOR * level.n < len(order)
         finer = order[: FACTOR * level.n] if gradual else order
         above, level, members = level, cell_graph(points, graph, finer), points.take(finer)
         coordinates = _interpolate(members, level, above, coordinates)
         if refinement is not None:
             rods = level.two_steps(members)
             coordinates, refinement = refine(members, level, rods, coordinates, unfolding, settings)
-    return coordinates[np.argsort(order)], refinement
+    return np.sort(order), coordinates[np.argsort(order)], refinement
+
+
+def spread_over(graph: Graph, skeleton: Skeleton) -> Array:
+    """Rough coordinates for an outline: each cell's landmark's, averaged along the edges."""
+    coordinates = skeleton.coordinates
+    if skeleton.graph is None or len(coordinates) == graph.n:
+        return coordinates[np.argsort(skeleton.order)]
+    inner, coordinates = graph.inner().edges, coordinates[cells_of(graph, skeleton.solved)[0]]
+    links = adjacency(graph.n, inner, np.ones(len(inner)))
+    for _ in range(_SMOOTHINGS):
+        coordinates = (coordinates + links @ coordinates) / (1 + np.diff(links.indptr))[:, None]
+    # Averaging shrinks the later columns most, which would misstate the spectrum.
+    return coordinates * skeleton.coordinates.std(axis=0) / coordinates.std(axis=0).clip(1e-300)
 
 
 def _interpolate(points: Points, graph: Graph, above: Graph, known: Array) -> Array:

@@ -40,7 +40,9 @@ def solve_kept_rows(stream: Stream, metric: Metric, settings: Settings) -> Strea
     fitted = _solved_exactly(points, settings)
     if fitted is None:
         result = fit_landmarks(points.rows, metric, settings)
-        fitted, counted = result.map, None if result.scores is None else result.scores <= 1
+        plain = result.map.extension.take(np.arange(len(result.map.rows)))  # a stream adds to them
+        fitted = replace(result.map, extension=plain)
+        counted = None if result.scores is None else result.scores <= 1
         memory = take_census(
             points.rows, counted, fitted.extension.points, np.inf, settings.workers
         )[0]

@@ -45,16 +45,19 @@ class Links:
         return self.rods.nearest(NEIGHBORS)
 
 
-def link_anchors(stream: Stream, settings: Settings) -> Links:
+def link_anchors(stream: Stream, settings: Settings, merging: bool = False) -> Links:
+    """In many dimensions ordinary rows are nobody's neighbour, so only a merge drops strays."""
     points, census = stream.points, stream.memory.counted().census
-    k = max(settings.neighbors_sought, ATTRACTED)
+    k, linked = max(settings.neighbors_sought, ATTRACTED), np.arange(len(points))
     nearest = settings.exact_search.neighbors(points, k)
-    linked = without_strays(nearest.first(NEIGHBORS), census.population)
+    many = len(points) > EXACT_UP_TO and has_many_dimensions(points, nearest.first(NEIGHBORS))
+    if merging or not many:
+        linked = without_strays(nearest.first(NEIGHBORS), census.population)
     if len(linked) < len(points):
         points, census = points.take(linked), census.take(linked)
         nearest = settings.exact_search.neighbors(points, k)
     near = nearest.first(settings.neighbors_sought)
-    if len(points) > EXACT_UP_TO and has_many_dimensions(points, near):
+    if many:
         return Links(linked, points, neighbor_graph(points, near, settings), near, nearest, True)
     # Once rows have witnessed the edges, the screen has nothing to add.
     screen = None if stream.memory.witnessed else stream.map.screen
@@ -71,7 +74,7 @@ def merge_to_cap(stream: Stream, settings: Settings) -> tuple[Stream, float]:
 
     Strays are dropped, or an endless stream would fill its cap with them.
     """
-    links = link_anchors(stream, settings)
+    links = link_anchors(stream, settings, merging=True)
     stream = stream.keeping(links.linked)
     kept, memory, spacing = stream.memory.merged(links.points, links.graph, settings.anchor_cap)
     return stream.keeping(kept, memory), spacing
