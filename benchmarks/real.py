@@ -12,7 +12,7 @@ from sklearn.datasets import load_sample_images
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.manifold import Isomap
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 
 from lsde import LandmarkSDE, plot
@@ -115,20 +115,22 @@ def check_maps(column):
 
 
 def held_out(folder):
-    """Accuracy of a vote among the ten nearest on the map, with a fifth of the rows held out"""
+    """Accuracy of a vote among the ten nearest on the map, with each fifth held out in turn"""
+
+    def accuracies(X, y, width, known, new):
+        model = LandmarkSDE(width).fit(X[known])
+        vote = KNeighborsClassifier(10).fit(model.embedding_, y[known])
+        return np.mean(vote.predict(None) == y[known]), vote.score(model.transform(X[new]), y[new])
+
     header("Data", "Training rows", "Held out")
-    losses = []
+    losses, folds = [], KFold(shuffle=True, random_state=0)
     for name, X, y, width in sets(folder):
         if y is not None:
-            X, new, y, labels = train_test_split(X, y, test_size=0.2, random_state=0)
-            model = LandmarkSDE(width).fit(X)
-            vote = KNeighborsClassifier(10).fit(model.embedding_, y)
-            known, unseen = (
-                np.mean(vote.predict(None) == y),
-                vote.score(model.transform(new), labels),
+            known, new = np.mean(
+                [accuracies(X, y, width, *fold) for fold in folds.split(X)], axis=0
             )
-            row(name, known, unseen)
-            losses.append(known - unseen)
+            row(name, known, new)
+            losses.append(known - new)
     target("the greatest loss of accuracy", max(losses), high=0.02)
 
 

@@ -143,7 +143,7 @@ def _in_one_cluster(found: Neighbors, horizon: Array, coordinates: Array, spacin
     unit, known = found.reach()[:, None].clip(1e-150), np.isfinite(found.distances)
     r = (np.where(known, found.distances, unit) / unit).clip(1e-30)
     taper = known * (1 - r * unit / horizon[:, None].clip(1e-150)).clip(0)
-    weights = (taper / r) ** 3 * (spacing[found.indices] / unit).clip(1e-3, 1) ** 10
+    weights = (taper / r) ** 4 * (spacing[found.indices] / unit).clip(1e-3, 1) ** 8
     weights /= weights.sum(axis=1, keepdims=True)
     placed = coordinates[found.indices] / unit[:, :, None]
     apart = squared_norms(placed[:, :, None] - placed[:, None]) / (_TOGETHER * r[:, :1, None]) ** 2

@@ -37,8 +37,8 @@ class SDE(LazyOutput, Embedder):
     constraints : {"equality", "inequality"}, default="equality"
         With "inequality" a rod may shrink for free.
     polish : bool, default=False
-        Fit the kernel into the columns shown, if that measures better. ``embedding_`` is then no
-        longer kernel PCA of K, and the certificate still describes K.
+        Restore the rods' lengths if K fits the columns shown, and otherwise lay the rows out.
+        ``embedding_`` is then no longer kernel PCA of K, and the certificate still describes K.
     robust : bool, default=False
         Find outliers and false edges, and keep them out of the solve.
     contamination : "auto" or float, default="auto"
@@ -62,13 +62,18 @@ class SDE(LazyOutput, Embedder):
         Seeds sampling and approximate search. None is a fixed seed.
     verbose : bool, default=False
         Show progress bars.
+    separation : float from 0 to 1, default=0.5
+        In a layout, 0 keeps the lengths between neighbours and 1 opens gaps between clusters. It
+        has no effect without ``polish``, or if K fits the columns.
 
     Attributes
     ----------
     embedding_ : ndarray of shape (n_samples, n_components)
     quality_ : Bunch
-        The ``recall`` and ``distortion`` of ``embedding_``, with ``pca_recall`` and
-        ``pca_distortion`` to compare. See ``lsde.metrics``.
+        The ``recall``, ``distortion``, ``density`` and ``global_correlation`` of ``embedding_``,
+        and PCA's to compare, as ``pca_recall`` and so on. See ``lsde.metrics``.
+    laid_out_ : bool
+        Whether the map is a layout, and so not at true scale everywhere.
     n_neighbors_ : int
         The k that was used, or the median degree of a graph that was not made from one.
     eigenvalues_, explained_variance_ratio_ : ndarray

@@ -38,7 +38,7 @@ class IncrementalSDE(LazyOutput, Embedder):
     The map rests on a capped set of *anchors*. Each row bears witness to which anchors are
     adjacent. A row on new ground becomes an anchor, and only the region around it is solved. The
     landmarks are solved again when a set share of the anchors is new, or when rows contradict the
-    map, and the better map is kept. Each is aligned with the last, so its columns need not be
+    map. Each map is aligned with the last, so its columns need not be
     principal axes. Time per row does not grow with the stream.
 
     Parameters

@@ -14,9 +14,10 @@ from lsde.landmarks.fit import fit_landmarks
 class LandmarkSDE(LazyOutput, Embedder):
     """Semidefinite embedding of large data, through an exact solve on landmarks.
 
-    Passes over all rows choose evenly spread *anchors* and show which of them are adjacent.
-    *Landmarks* among those are unfolded exactly, the answer is carried back to the anchors and
-    polished, and every row is placed from its nearest anchors. Time grows linearly with the rows.
+    On a sheet, passes over all rows choose evenly spread *anchors* and show which are adjacent.
+    *Landmarks* among those are unfolded exactly, the answer is carried back to the anchors, and
+    every row is placed from its nearest anchors. Data that does not lie flat is laid out instead,
+    every row of it, around an outline from the solve. Time grows about linearly with the rows.
     X may be a Dask array or data frame, which stays in blocks. By default, an input of up to 500
     rows is solved as by ``SDE``.
 
@@ -24,20 +25,20 @@ class LandmarkSDE(LazyOutput, Embedder):
     ----------
     n_landmarks : int or "auto", default="auto"
         "auto" takes a quarter of the anchors, from 125 to 1,000, or fewer if a budget of operations
-        demands it; for the factorised method, 30.
+        demands it; for data of many dimensions, 200; for the factorised method, 30.
     method : {"skeleton", "factorized"}, default="skeleton"
         "skeleton" joins the landmarks whose cells touch. "factorized" is the classic K = Q L Q'
         (Weinberger, Packer and Saul, 2005), always solved by SCS. Its rods resist shrinking
         with a stiffness of at most 10, as so few landmarks cannot meet every length.
     max_anchors : int or "auto", default="auto"
         "auto" adds anchors until they resolve the data's folds. An integer is a cap, raised to four
-        for each landmark asked for.
+        for each landmark asked for. It also caps the rows that are laid out.
     refine_patches : bool, default=True
         Whether to restore the anchors' edge lengths at each level. False also turns ``polish`` off.
     n_neighbors : int or "auto", default="auto"
         An integer ties each anchor to that many nearest, besides the edges that the rows bear out.
     polish : bool, default=True
-        Press a kernel of many dimensions into the columns shown, if that measures better.
+        Lay the rows out if the kernel does not fit the columns shown.
 
     The other parameters are those of ``SDE``.
 
@@ -48,7 +49,7 @@ class LandmarkSDE(LazyOutput, Embedder):
     distortion_ : float
         The edge distortion of ``embedding_`` on the sample's 10-nearest-neighbour graph.
     refinement_ : Refinement or None
-        The anchors' edge distortion before and after refinement.
+        The anchors' edge distortion before and after refinement, if the kernel fits the columns.
 
     The other attributes are those of ``SDE``. The certificate, spectrum and edges describe the
     solve on the landmarks, as ``certificate_.scope`` says.

@@ -70,7 +70,8 @@ def gather_crowd(
     if count < rows_wanted(len(chosen), points, settings):
         warn(
             f"Laying out all {len(chosen):,} rows would pass lsde.limits.MEMORY_BYTES, so only "
-            f"{count:,} were, and the others were placed. Raise that limit for a finer map."
+            f"{max(count, len(anchors)):,} were, and the others were placed. "
+            "Raise that limit for a finer map."
         )
     whole, sampled = count >= len(chosen), len(sample.groups)
     if len(points) <= count and sampled >= min(n, count) and np.isin(anchors, sample.rows).all():

@@ -89,8 +89,8 @@ def _draw(X: Rows, metric: Metric, whole: bool, settings: Settings) -> tuple[Arr
     )[0]
     if not has_many_dimensions(some, settings.exact_search.neighbors(some, NEIGHBORS)):
         return drawn, gather_points(rows, within, metric, settings)[0], drawn
-    count = rows_allowed(n, some, settings)
-    drawn = draw_sample(n, settings, count if settings.polish else min(count, len(drawn)))
+    if settings.polish:
+        drawn = draw_sample(n, settings, max(len(drawn), rows_allowed(n, some, settings)))
     return drawn, *gather_many(X, drawn, some, metric, settings)
 
 

@@ -1,0 +1,154 @@
+"""Every row of large real data: Fashion-MNIST beside UMAP, PaCMAP, openTSNE and pynndescent."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from common import fashion, forget_peak, header, isolated, main, peak_megabytes, row, target, timed
+from measures import Figures, Judge
+from sklearn.decomposition import PCA
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+
+from lsde import LandmarkSDE
+from lsde.graph.indexed import indexed
+from lsde.graph.neighbors import Search
+from lsde.parallel.workers import Workers
+
+TRAINING = 60_000
+
+
+def maker(method):
+    if method == "UMAP":
+        from umap import UMAP
+
+        return lambda X: UMAP().fit_transform(X)
+    if method == "PaCMAP":
+        from pacmap import PaCMAP
+
+        return lambda X: PaCMAP().fit_transform(X)
+    if method == "openTSNE":
+        from openTSNE import TSNE
+
+        return lambda X: np.array(TSNE(n_jobs=-1).fit(PCA(50).fit_transform(X)))
+    return LandmarkSDE().fit_transform
+
+
+def fit_alone(method, path):
+    """Seconds, the peak memory of the whole process, and the map."""
+    X, make = np.load(path), maker(method)
+    if method != "openTSNE":  # compile
+        make(X[: 31_000 if method == "LandmarkSDE" else 4200])
+    forget_peak()
+    seconds, Y = timed(make, X)
+    return seconds, peak_megabytes(), Y
+
+
+def compare(X, labels, methods):
+    judge, results = Judge(X, labels), {}
+    header("Method", "Seconds", "Peak MB", *Figures._fields)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder, "rows.npy"), X)
+        for method in methods:
+            seconds, memory, Y = isolated(fit_alone, method, path)
+            results[method] = seconds, memory, (figures := judge(Y)).recall
+            row(method, seconds, memory, *figures)
+    return results
+
+
+def whole_fit(folder):
+    """All 70,000 x 784, as float32, each method in a process of its own"""
+    X, y = fashion()
+    found = compare(X.astype(np.float32), y, ["LandmarkSDE", "UMAP", "PaCMAP", "openTSNE"])
+    (seconds, memory, recall), umap = found["LandmarkSDE"], found["UMAP"]
+    target("times as fast as UMAP or PaCMAP", min(umap[0], found["PaCMAP"][0]) / seconds, low=4)
+    target("times as fast as openTSNE", found["openTSNE"][0] / seconds, low=10)
+    target("recall over UMAP's", recall / umap[2], low=2)
+    target("peak MB", memory, high=1500)
+
+
+def by_cells(X):
+    workers = Workers(-1)
+    return Search(workers=workers).neighbors(indexed(X, False, False, 0, workers), 15).indices
+
+
+def neighbors(folder):
+    """The 15 nearest of every row, with the share that are right on 1,000 rows"""
+    from pynndescent import NNDescent
+
+    X = fashion()[0].astype(np.float32)
+    true = NearestNeighbors(n_neighbors=16).fit(X).kneighbors(X[:1000])[1][:, 1:]
+    searches = {
+        "Cells": by_cells,
+        "pynndescent": lambda X: NNDescent(X, n_neighbors=16).neighbor_graph[0][:, 1:],
+    }
+    header("Search", "Seconds", "Right")
+    results = []
+    for name, search in searches.items():
+        search(X[:5000])
+        seconds, found = timed(search, X)
+        results.append((seconds, (found[:1000, :, None] == true[:, None]).any(axis=2).mean()))
+        row(name, *results[-1])
+    target("share right", results[0][1], low=0.95)
+    target("times as fast as pynndescent", results[1][0] / results[0][0], low=5)
+
+
+def new_rows(folder):
+    """The 10,000 test images placed on the map of the 60,000 others"""
+    from umap import UMAP
+
+    X, y = fashion()
+    X, results = X.astype(np.float32), []
+    header("Method", "Seconds", "Accuracy")
+    for model in LandmarkSDE(n_jobs=-1), UMAP():
+        model.fit(X[:TRAINING]).transform(X[TRAINING : TRAINING + 100])
+        seconds, Y = timed(model.transform, X[TRAINING:])
+        vote = KNeighborsClassifier(10).fit(model.embedding_, y[:TRAINING])
+        results.append((seconds, vote.score(Y, y[TRAINING:])))
+        row(type(model).__name__, *results[-1])
+    target("times as fast as UMAP", results[1][0] / results[0][0], low=5)
+    target("accuracy less UMAP's", results[0][1] - results[1][1], low=0)
+
+
+def shifted(n):
+    """Images moved by up to two pixels, none twice alike, in 50 principal components."""
+    (X, y), rng = fashion(), np.random.default_rng(0)
+    shifts, images = np.divmod(rng.permutation(25 * len(X))[:n], len(X))
+    padded = np.pad(X.reshape(-1, 28, 28), ((0, 0), (2, 2), (2, 2)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (28, 28), (1, 2))
+    rows = windows[images, shifts // 5, shifts % 5].reshape(n, -1)
+    axes = PCA(50).fit(rows[:20_000].astype(np.float32))
+    parts = [axes.transform(part.astype(np.float32)) for part in np.array_split(rows, 50)]
+    return np.vstack(parts), y[images]
+
+
+def million(folder):
+    """70,000 shifted images, and a million"""
+    X, y = shifted(1_000_000)
+    small, large = (compare(X[:n], y[:n], ["LandmarkSDE"])["LandmarkSDE"] for n in (70_000, None))
+    target("time over that of 70,000", large[0] / small[0], high=20)
+    target("peak MB", large[1], high=4000)
+
+
+def million_by_umap(folder):
+    """The same million, for the recall that lsde must pass"""
+    compare(*shifted(1_000_000), ["UMAP"])
+
+
+def cluster(folder):
+    """The neighbours of 300,000 shifted images, on workers of one thread each"""
+    from distributed import Client, LocalCluster
+
+    X, results = shifted(300_000)[0], []
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    header("Workers", "Seconds")
+    for count in 1, 2:
+        with LocalCluster(n_workers=count, threads_per_worker=1, **options) as local, Client(local):
+            by_cells(X[:40_000])
+            results.append(timed(by_cells, X))
+            row(count, results[-1][0])
+    target("times as fast on two", results[0][0] / results[1][0], low=1.6)
+    target("lists that differ", (results[0][1] != results[1][1]).any(axis=1).sum(), high=0)
+
+
+if __name__ == "__main__":
+    main(__doc__, whole_fit, neighbors, new_rows, million, million_by_umap, cluster)
