@@ -106,6 +106,7 @@ def test_every_row_is_laid_out_and_the_model_keeps_its_contracts(tmp_path):
         np.testing.assert_array_equal(restored.transform(new), together)
 
 
+@pytest.mark.slow
 def test_types_threads_chunks_and_workers_change_nothing():
     with threadpool_limits(1):
         expected = fit().embedding_

@@ -182,6 +182,7 @@ def test_a_stream_keeps_its_layout_as_it_grows(digits):
 def test_one_far_row_leaves_the_others_their_map(digits):
     model = LandmarkSDE().fit(np.vstack([DIGITS, np.full(64, 1e6)]))
     assert model.quality_.recall > 0.95 * digits.quality_.recall
+    assert procrustes_error(digits.embedding_, model.embedding_[:-1]) < 0.2
 
 
 @every_estimator

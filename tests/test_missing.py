@@ -21,7 +21,7 @@ def fit(estimator, X, **options):
 
 
 @every_estimator
-@pytest.mark.parametrize("seed", [0, 2])
+@pytest.mark.parametrize("seed", [2, pytest.param(0, marks=pytest.mark.slow)])
 def test_a_tenth_of_ten_columns_missing_makes_no_shortcut(estimator, seed):
     X, flat = shapes.roll(800 if estimator is SDE else 2000, seed=seed)
     X = shapes.with_gaps(shapes.turned(X, 10, seed), seed)

@@ -1,8 +1,10 @@
 """The overall shape that a layout starts from, and is tied to."""
 
+import math
+
 import numpy as np
 
-from lsde.arrays import Array
+from lsde.arrays import Array, squared_norms
 from lsde.fitting.alignment import principal_axes
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
@@ -11,6 +13,8 @@ from lsde.projection import project
 from lsde.spectrum import fix_signs
 
 _AXES, _SPANNING = 10, 2000  # principal axes that stand for the data, and rows that find them
+# One far row would otherwise be the whole outline.
+_USUAL, _FARTHEST = 0.99, 2  # the share of rows that count, and how far past those the others lie
 
 
 @serial_blas()  # so that threads cannot change a digit
@@ -21,6 +25,10 @@ def outline_of(points: Points, kernel: Array, near: Neighbors, width: int) -> Ar
     again. The axes of all points depend less on the choice of landmarks than the landmarks' own.
     """
     if points.complete:
-        linear = project(points, near.spread_sample(_SPANNING), max(_AXES, width), 1e-4)
+        some = near.spread_sample(_SPANNING)  # the most isolated come last
+        usual = some[: math.ceil(_USUAL * len(some))]
+        linear = project(points, usual, max(_AXES, width), 1e-4)
+        radii = np.sqrt(squared_norms(linear)).clip(1e-150)
+        linear *= np.minimum(1, _FARTHEST * radii[usual].max() / radii)[:, None]
         kernel = np.hstack([kernel, linear]) / np.sqrt(2)
     return fix_signs(principal_axes(kernel)[1][:, :width])

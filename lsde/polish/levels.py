@@ -8,7 +8,7 @@ from lsde.fitting.result import Refinement
 from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors, Skeleton
 from lsde.graph.cells import cell_graph, cells_of
-from lsde.graph.edges import Graph
+from lsde.graph.edges import Graph, unique_edges
 from lsde.graph.interpolation import interpolate
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
@@ -43,12 +43,15 @@ def spread_over(graph: Graph, skeleton: Skeleton) -> Array:
     coordinates = skeleton.coordinates
     if skeleton.graph is None or len(coordinates) == graph.n:
         return coordinates[np.argsort(skeleton.order)]
-    inner, coordinates = graph.inner().edges, coordinates[cells_of(graph, skeleton.solved)[0]]
-    links = adjacency(graph.n, inner, np.ones(len(inner)))
+    coordinates, pairs = coordinates[cells_of(graph, skeleton.solved)[0]], graph.inner().edges
+    if len(pairs) > NEIGHBORS * graph.n:  # a mean over so many would leave no shape
+        pairs = unique_edges(graph.n, graph.inner().nearest(NEIGHBORS).pairs()[0])
+    links = adjacency(graph.n, pairs, np.ones(len(pairs)))
     for _ in range(_SMOOTHINGS):
         coordinates = (coordinates + links @ coordinates) / (1 + np.diff(links.indptr))[:, None]
     # Averaging shrinks the later columns most, which would misstate the spectrum.
-    return coordinates * skeleton.coordinates.std(axis=0) / coordinates.std(axis=0).clip(1e-300)
+    before, after = skeleton.coordinates.std(axis=0), coordinates.std(axis=0)
+    return coordinates * before / np.maximum(after, before / 10).clip(1e-150)
 
 
 def _interpolate(points: Points, graph: Graph, above: Graph, known: Array) -> Array:
