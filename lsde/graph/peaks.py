@@ -11,6 +11,8 @@ from lsde.arrays import Array
 from lsde.graph.neighbors import NEIGHBORS, Neighbors, exact_neighbors
 from lsde.graph.points import Points
 
+_ISOLATED = 3  # times the spacing of a point's neighbours
+
 
 def density_peaks(points: Points, near: Neighbors) -> Array:
     """First those whose nearest denser point is farthest, relative to their own spacing."""
@@ -18,7 +20,9 @@ def density_peaks(points: Points, near: Neighbors) -> Array:
     spacing = near.spacing(NEIGHBORS)
     spacing[spacing == 0] = spacing.max()
     clearance = _to_denser(points, near, np.argsort(np.argsort(spacing, kind="stable")))
-    return np.argsort(-clearance / spacing, kind="stable")
+    # A far row is as far from a denser point as from any, but it is no peak.
+    isolation = spacing / (_ISOLATED * np.median(spacing[near.indices], axis=1))
+    return np.argsort(-clearance / spacing / isolation.clip(1), kind="stable")
 
 
 def _to_denser(points: Points, near: Neighbors, rank: Array) -> Array:
