@@ -2,10 +2,23 @@
 
 import numpy as np
 import shapes
-from common import header, isolated, load, main, peak_megabytes, row, target, timed
+from common import fashion, header, isolated, load, main, peak_megabytes, row, target, timed
+from measures import Judge
+from sklearn.preprocessing import scale
 
 from lsde import IncrementalSDE, LandmarkSDE, datasets
-from lsde.metrics import neighbor_recall, procrustes_error
+from lsde.metrics import procrustes_error
+
+REAL = "frey_faces", "cmu_mocap86", "usps", "mnist10k", "turbofans"
+BESIDE_A_FIT = (
+    "Seconds",
+    "One fit's",
+    "Worst batch",
+    "A fit so far",
+    "Solves",
+    "Recall",
+    "The fit's",
+)
 
 
 def sheet(n, seed=0):
@@ -71,22 +84,6 @@ def batches(folder):
     target("single rows, partial_fit over transform", update / place, high=5)
 
 
-def umap_update(folder):
-    """The first ten batches, beside UMAP.update"""
-    from umap import UMAP
-
-    X, truth = sheet(10_000)
-    UMAP(n_epochs=11).fit(X[:4500]).update(X[4500:4600])
-    parts = np.split(X, 10)
-    seconds, model = timed(UMAP().fit, parts[0])
-    seconds += sum(timed(model.update, part)[0] for part in parts[1:])
-    run_stream(X[:2000], truth)
-    times, errors, _ = run_stream(X, truth)
-    header("Method", "Seconds", "Error")
-    row("UMAP.update", seconds, procrustes_error(truth, model.embedding_))
-    row("IncrementalSDE", times.sum(), errors[-1])
-
-
 def feed(model, X, size):
     for start in range(0, len(X), size):
         model.partial_fit(X[start : start + size])
@@ -128,18 +125,102 @@ def awkward(folder):
     target("worst error; where density varies, beyond LandmarkSDE's", max(excess), high=0.02)
 
 
+def real_rows(folder, name):
+    X = load(folder, name)["X"].astype(float)
+    return scale(X) if name == "turbofans" else X
+
+
+def timed_stream(X, size):
+    model = IncrementalSDE()
+    times = [timed(model.partial_fit, X[at : at + size])[0] for at in range(0, len(X), size)]
+    return np.array(times), model
+
+
+def beside_a_fit(name, X, size):
+    """Print a row. Returns the times, and the ratios to a fit of time, worst batch and recall."""
+    (times, model), judge = timed_stream(X, size), Judge(X)
+    seconds, batch = timed(LandmarkSDE().fit_transform, X)
+    so_far = timed(LandmarkSDE().fit, X[: size * (times.argmax() + 1)])[0]
+    recalls = judge(model.embedding_).recall, judge(batch).recall
+    row(name, times.sum(), seconds, times.max(), so_far, model.n_solves_, *recalls)
+    return times, (times.sum() / seconds, times.max() / so_far, recalls[0] / recalls[1])
+
+
+def check_beside_a_fit(ratios):
+    target("time over one fit's, at most", max(r[0] for r in ratios), high=6)
+    target("worst batch over a fit of the rows so far", max(r[1] for r in ratios), high=1.2)
+    target("recall over the fit's, at least", min(r[2] for r in ratios), low=0.85)
+
+
 def real(folder):
-    """Real data in row order, batches of 50"""
-    header("Data", "Seconds", "Whole solves", "Recall", "LandmarkSDE's")
+    """Real data in row order, batches of 100"""
+    timed_stream(real_rows(folder, "usps")[:5000], 300)  # loads the compiled code
+    header("Data", *BESIDE_A_FIT)
+    check_beside_a_fit([beside_a_fit(name, real_rows(folder, name), 100)[1] for name in REAL])
+
+
+def umap_update(folder):
+    """The first 2,000 rows of the same, beside UMAP.update, which takes hours on the whole"""
+    from umap import UMAP
+
+    header("Data", "Seconds", "UMAP.update's")
+    UMAP().fit((X := real_rows(folder, "usps"))[:200]).update(X[200:300])
+    timed_stream(X[:2000], 300)
     ratios = []
-    for name in ("cmu_mocap86", "frey_faces", "uw_wifi"):
-        seconds, model = timed(feed, IncrementalSDE(), X := load(folder, name)["X"], 50)
-        recalls = [
-            neighbor_recall(X, Y) for Y in (model.embedding_, LandmarkSDE().fit_transform(X))
-        ]
-        row(name, seconds, model.n_solves_, *recalls)
-        ratios.append(recalls[0] / recalls[1])
-    target("least recall over LandmarkSDE's", min(ratios), low=0.9)
+    for name in REAL:
+        first, *rest = np.array_split(X := real_rows(folder, name)[:2000], 20)
+        seconds, model = timed(UMAP().fit, first)
+        seconds += sum(timed(model.update, part)[0] for part in rest)
+        row(name, ours := timed_stream(X, 100)[0].sum(), seconds)
+        ratios.append(seconds / ours)
+    target("times as fast as UMAP.update, at least", min(ratios), low=3)
+
+
+def large(folder):
+    """Fashion-MNIST in batches of 1,000"""
+    timed_stream((X := fashion()[0].astype(np.float32))[:6000], 1000)
+    header("Data", *BESIDE_A_FIT)
+    times, ratios = beside_a_fit("Fashion", X, 1000)
+    check_beside_a_fit([ratios])
+    late, early = np.median(times[-10:]), np.median(times[10:20])
+    target("median of the last ten batches over that of 11 to 20", late / early, high=2)
+
+
+def stillness(folder):
+    """Probe rows, seen and unseen, on an unchanging distribution, from the tenth of 40 batches"""
+    rng, forgetful = np.random.default_rng(0), {"window": 5000, "keep_history": False}
+    clusters = rng.permutation(shapes.clusters(40_500, seed=3)[0])
+    streams = {
+        "Eight clusters": (clusters, {}),
+        "The same, window=5000, no history": (clusters, forgetful),
+        **{name: (rng.permutation(real_rows(folder, name)), {}) for name in REAL[1:4]},
+        "mnist10k, no history": (real_rows(folder, "mnist10k"), {"keep_history": False}),
+    }
+    header("Data", "Greatest move of rows seen", "Of new rows", "Greatest spread over least")
+    worst = []
+    for name, (X, options) in streams.items():
+        model, probes = IncrementalSDE(**options), X[:1000]
+        batches = np.array_split(X[500:], 40)
+        maps = np.array([model.partial_fit(batch).transform(probes) for batch in batches])[8:]
+        spreads = np.linalg.norm(maps.std(axis=1), axis=1)
+        moves = np.linalg.norm(np.diff(maps, axis=0), axis=2) / spreads[1:, None]
+        new, seen = (part.mean(axis=1).max() for part in np.hsplit(moves, 2))
+        worst.append((seen, new, spreads.max() / spreads.min()))
+        row(name, *worst[-1])
+    target("the greatest mean move, over the spread", np.max(worst, axis=0)[:2].max(), high=0.05)
+    target("the greatest change of spread", np.max(worst, axis=0)[2], high=1.2)
+
+
+def batch_sizes(folder):
+    """Recall after 2,000 rows"""
+    header("Data", "Batches of 1", "10", "1,000")
+    spreads = []
+    for name in "frey_faces", "usps":
+        judge = Judge(X := real_rows(folder, name)[:2000])
+        recalls = [judge(timed_stream(X, size)[1].embedding_).recall for size in (1, 10, 1000)]
+        row(name, *recalls)
+        spreads.append(min(recalls) / max(recalls))
+    target("least over greatest", min(spreads), low=0.9)
 
 
 def forgetting(rows=1_000_000):
@@ -182,4 +263,6 @@ def memory(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, batches, awkward, real, window, umap_update, memory)
+    main(
+        __doc__, real, umap_update, large, stillness, batch_sizes, batches, awkward, window, memory
+    )

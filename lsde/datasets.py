@@ -8,7 +8,7 @@ and ``truth`` holds arc length and height. ``hole`` cuts a rectangle from the mi
 import numpy as np
 from sklearn.utils import check_scalar
 
-from lsde.arrays import Array
+from lsde.numerics.arrays import Array
 from lsde.outliers.contamination import CONTAMINATIONS, Seed, contaminate
 
 __all__ = [

@@ -8,13 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import procrustes
 from sklearn.utils import check_array, check_consistent_length, check_scalar
 
-from lsde.arrays import Array, dense, length_error, squared_edge_lengths
-from lsde.conversion import check_block
-from lsde.graph.edges import unique_edges
-from lsde.graph.neighbors import Neighbors, Search
-from lsde.graph.points import Metric, Points
-from lsde.graph.sources import points_from_input
-from lsde.quality import (
+from lsde.fitting.quality import (
     NEAREST,
     density,
     global_correlations,
@@ -24,6 +18,12 @@ from lsde.quality import (
     row_distortion,
     scaled_lengths,
 )
+from lsde.graph.edges import unique_edges
+from lsde.graph.neighbors import Neighbors, Search
+from lsde.graph.points import Metric, Points
+from lsde.graph.sources import points_from_input
+from lsde.inputs.conversion import check_block
+from lsde.numerics.arrays import Array, dense, length_error, squared_edge_lengths
 
 __all__ = [
     "density_correlation",

@@ -18,12 +18,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length
 
-from lsde.arrays import Array
-from lsde.conversion import check_block
+from lsde.fitting.quality import NEAREST
 from lsde.graph.neighbors import exact_neighbors
 from lsde.graph.sources import points_from_input
+from lsde.inputs.conversion import check_block
 from lsde.metrics import local_distortion
-from lsde.quality import NEAREST
+from lsde.numerics.arrays import Array
 
 __all__ = [
     "breakdown",

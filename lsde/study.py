@@ -10,11 +10,11 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
-from lsde.arrays import Array, dense
-from lsde.conversion import check_block
 from lsde.datasets import make_swiss_roll
 from lsde.exceptions import held_back, warn
+from lsde.inputs.conversion import check_block
 from lsde.metrics import neighbor_recall, procrustes_error
+from lsde.numerics.arrays import Array, dense
 from lsde.outliers.contamination import Kind, check_contamination, contaminate
 from lsde.parallel.workers import Workers
 

@@ -7,17 +7,15 @@ import lsde
 
 PACKAGE = Path(lsde.__file__).parent
 LAYERS = [
-    {"compile_cache"},
-    {"arrays", "compiler", "simd", "exceptions", "limits"},
-    {"conversion", "weights"},
+    {"numerics", "exceptions", "limits"},
     {"inputs"},
-    {"parallel", "io", "base_kernels"},
+    {"parallel", "io"},
     {"sdp"},
-    {"graph", "spectrum"},
-    {"projection"},
-    {"extension", "quality", "outliers"},
-    {"fitting", "metrics", "datasets"},
-    {"layout"},
+    {"graph"},
+    {"spectral"},
+    {"placement", "outliers"},
+    {"fitting", "datasets"},
+    {"layout", "metrics"},
     {"polish"},
     {"exact"},
     {"landmarks"},
@@ -41,3 +39,8 @@ def test_each_layer_imports_only_from_those_below():
         for top, *rest in imported_modules(path):
             assert top != "lsde" or rest[0] == own or LEVEL[rest[0]] < LEVEL[own], (path, rest)
             assert (own, top) != ("sdp", "sklearn")
+
+
+def test_the_modules_at_the_top_are_the_public_ones():
+    public = {"__init__", "datasets", "exceptions", "limits", "metrics", "plot", "study"}
+    assert {path.stem for path in PACKAGE.glob("*.py")} == public

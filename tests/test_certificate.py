@@ -10,8 +10,9 @@ from scipy.sparse.linalg import ArpackNoConvergence
 from sklearn.exceptions import ConvergenceWarning
 from support import MODES, assert_certificate_is_true, assert_optimal, cloud, roll
 
-from lsde import SDE, datasets, limits, spectrum
+from lsde import SDE, datasets, limits
 from lsde.sdp.solvers import dense
+from lsde.spectral import spectrum
 
 
 def fit_and_check(model, X):

@@ -7,7 +7,7 @@ import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from lsde import compile_cache
+from lsde.numerics import compile_cache
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def call(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
 
     def call(answer):
-        source = f"from lsde.compiler import compiled\n@compiled\ndef f(): return {answer}"
+        source = f"from lsde.numerics.compiler import compiled\n@compiled\ndef f(): return {answer}"
         (tmp_path / "passes.py").write_text(source)
         f = runpy.run_path(str(tmp_path / "passes.py"), run_name="__main__")["f"]
         return f(), bool(f.stats.cache_hits)
@@ -57,7 +57,9 @@ def test_a_filled_cache_is_read_where_nothing_can_be_written(call, monkeypatch):
 
 
 def test_the_shared_files_are_those_that_define_steps_for_other_files():
-    package = Path(compile_cache.__file__).parent
+    package = Path(compile_cache.__file__).parents[1]
     defining = {p for p in package.rglob("*.py") if "intrinsic(" in p.read_text()}
     defining |= {p for p in package.rglob("*.py") if "@intrinsic" in p.read_text()}
-    assert defining == {package / name for name in compile_cache._SHARED_FILES}
+    assert defining == {
+        (package / "numerics" / name).resolve() for name in compile_cache._SHARED_FILES
+    }

@@ -16,9 +16,10 @@ from distributed import Client, LocalCluster, get_task_stream, get_worker, wait,
 from scipy import sparse
 from support import MODES, cloud, every_mode, roll, run_python
 
-from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, inputs, study
+from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, study
 from lsde.fitting import survey
 from lsde.graph.approximate import _in_single_precision
+from lsde.inputs import validation as inputs
 from lsde.parallel import workers
 from lsde.parallel.workers import Workers
 

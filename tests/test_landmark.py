@@ -12,7 +12,7 @@ from support import MODES, assert_certificate_is_true, cloud, roll, roll_truth
 from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, datasets
 from lsde.graph.neighbors import Search
 from lsde.graph.points import EuclideanPoints
-from lsde.landmarks import witness
+from lsde.graph.witness import Witnesses
 from lsde.metrics import edge_distortion, procrustes_error
 from lsde.polish.pinned import Region, solve_pinned
 from lsde.sdp.problem import Rods
@@ -197,9 +197,9 @@ def test_anchors_are_added_until_the_folds_are_resolved_and_a_cap_warns():
 
 @pytest.mark.slow
 def test_ground_that_the_sample_misses_gets_anchors():
-    crowd = np.random.default_rng(0).random((200_000, 2))
+    laid = np.random.default_rng(0).random((200_000, 2))
     spur = np.linspace([1, 0.5], [3, 0.5], 40)
-    rows = LandmarkSDE(n_landmarks=100).fit(np.vstack([crowd, spur])).anchor_indices_
+    rows = LandmarkSDE(n_landmarks=100).fit(np.vstack([laid, spur])).anchor_indices_
     assert (rows >= 200_000).sum() > 20
 
 
@@ -237,19 +237,20 @@ def test_a_stream_of_tied_rows_keeps_both_halves():
 
 def test_anchors_are_not_added_for_ever_in_many_dimensions(monkeypatch):
     monkeypatch.setattr("lsde.landmarks.anchors._FIRST_ANCHORS", 300)
-    monkeypatch.setattr("lsde.landmarks.anchors.unresolved_cells", lambda _: np.arange(30))
+    monkeypatch.setattr("lsde.graph.witness.Witnesses.unresolved_cells", lambda _: np.arange(30))
     monkeypatch.setattr("lsde.landmarks.fit.has_many_dimensions", lambda *_: False)
     model = LandmarkSDE(n_landmarks=30, refine_patches=False).fit(cloud(5000, 10))
     assert 300 < len(model.anchor_indices_) < 700
 
 
-@pytest.mark.parametrize(("others", "guesses"), [(20, False), (1, True)])
-def test_a_cell_of_few_rows_guesses_its_edges_only_among_others_like_it(others, guesses):
+@pytest.mark.parametrize("others", [1, 20])
+def test_a_cell_of_few_rows_guesses_no_edge_to_another_layer(others):
     """Two layers, hinged at a corner, each with a cell of one row far from that."""
     layer = np.indices((12, 12, 1)).reshape(3, -1).T
-    anchors = EuclideanPoints(np.vstack([layer, layer + np.array([0, 0, 0.9])]))
+    anchors = EuclideanPoints(np.vstack([layer, layer + np.array([0, 0, 1.6])]))
     sure = np.vstack([np.argwhere(np.triu(squareform(pdist(anchors.rows)) == 1)), [0, 144]])
     population, none = np.where(np.arange(288) % 144 == 117, 1, others), sure[:0]
-    testimony = witness.Testimony(sure, none, none, none, population, np.bincount(sure.ravel()))
-    graph = witness.anchor_graph(anchors, testimony, None, Search().neighbors(anchors, 12))
-    assert ([117, 261] in graph.edges.tolist()) == guesses
+    witnesses = Witnesses(sure, none, none, none, population, np.bincount(sure.ravel()))
+    near = Search().neighbors(anchors, 12)
+    assert 261 in near.indices[117]
+    assert [117, 261] not in witnesses.graph(anchors, near).edges.tolist()

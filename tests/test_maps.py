@@ -1,4 +1,4 @@
-"""The measured choice of graph, the polish, and the measures of quality."""
+"""The default graph, the polish, and the measures of quality."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 from support import assert_optimal, assert_same_shape, cloud, roll
 
-from lsde import SDE, IncrementalSDE, LandmarkSDE, NonEuclideanWarning, datasets, limits
+from lsde import SDE, IncrementalSDE, LandmarkSDE, NonEuclideanWarning, datasets
 from lsde.graph.sources import points_from_input
 from lsde.metrics import (
     density_correlation,
@@ -20,7 +20,7 @@ from lsde.metrics import (
     neighbor_recall,
     procrustes_error,
 )
-from lsde.projection import project
+from lsde.spectral.projection import project
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 every_estimator = pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
@@ -88,7 +88,7 @@ def test_a_polished_map_of_digits_beats_pca_and_keeps_its_contracts(model, rows)
     assert model.quality_.recall > 1.6 * model.quality_.pca_recall
     near = np.argsort(cdist(X, X))[:, 1:11]
     true, mapped = (np.take_along_axis(cdist(A, A), near, 1) for A in (X, Y))
-    slack = 0.05 if isinstance(model, IncrementalSDE) else 0.02  # a stream scales its anchors only
+    slack = 0.05 if isinstance(model, IncrementalSDE) else 0.02  # a stream's layout keeps its size
     assert (true * mapped).sum() / (mapped**2).sum() == pytest.approx(1, abs=slack)
     np.testing.assert_allclose(model.transform(X + 1e-9), Y, atol=1e-5)
     np.testing.assert_allclose(model.inverse_transform(Y[:50]), X[:50], atol=1e-5)
@@ -127,21 +127,16 @@ def test_the_polish_does_not_blur_a_sheet(n):
     assert procrustes_error(truth, polished) < procrustes_error(truth, plain) + 0.003
 
 
-def test_the_graph_follows_the_data():
-    """A thin roll needs narrow cliques, and a ring of clumps the wide web."""
-    assert SDE().fit(roll(300)).n_neighbors_ <= 5
+def test_a_ring_of_clumps_closes():
     angles = np.linspace(0, 2 * np.pi, 40, endpoint=False).repeat(7)
     ring = np.column_stack([np.cos(angles), np.sin(angles)])
     model = SDE().fit(np.pad(ring, ((0, 0), (0, 6))) + 0.012 * cloud(280, 8))
-    assert model.n_neighbors_ == 10
     assert procrustes_error(ring, model.embedding_) < 0.1
 
 
-def test_the_graph_ignores_the_solver_and_keeps_to_its_limit(monkeypatch):
-    X = cloud(90)
+@pytest.mark.parametrize("X", [cloud(90), roll(90)])
+def test_the_graph_ignores_the_solver(X):
     np.testing.assert_array_equal(SDE().fit(X).edges_, SDE(solver="lowrank").fit(X).edges_)
-    monkeypatch.setattr(limits, "TRIAL_OPERATIONS", 1.0)
-    np.testing.assert_array_equal(SDE().fit(X).edges_, SDE(n_neighbors=4).fit(X).edges_)
 
 
 @every_estimator

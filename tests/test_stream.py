@@ -2,19 +2,19 @@
 
 import pickle
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import shapes
 from scipy.linalg import orthogonal_procrustes
+from sklearn.datasets import load_digits
 from support import assert_same_shape, feed, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
-from lsde.graph.neighbors import exact_neighbors
+from lsde.graph.neighbors import Search, exact_neighbors
 from lsde.graph.points import EuclideanPoints
-from lsde.metrics import procrustes_error
-from lsde.stream import admission, settling, update
+from lsde.metrics import neighbor_recall, procrustes_error
+from lsde.stream import admission, mapping, schedule
 from lsde.stream.memory import without_strays
 
 
@@ -133,14 +133,14 @@ def test_a_failed_batch_leaves_the_model_as_it_was(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(settling, "align", interrupt)
+    monkeypatch.setattr(mapping, "align", interrupt)
     for call in (
         model.refine,
         lambda: model.partial_fit(roll(99, 1)),
     ):
         with pytest.raises(KeyboardInterrupt):
             call()
-    monkeypatch.setattr(update, "_forget", interrupt)  # a few rows start no solve
+    monkeypatch.setattr(schedule, "is_due_a_solve", interrupt)  # a few rows start no solve
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(roll(3, 1))
     assert pickle.dumps(model) == before
@@ -217,18 +217,6 @@ def test_a_step_in_density_unfolds_in_a_stream_and_in_a_batch(n, dense):
     assert procrustes_error(flat, feed(IncrementalSDE(), X, 10).embedding_) < 0.03
 
 
-def test_a_worse_solve_does_not_replace_the_map(monkeypatch):
-    def crumpled(old, *arguments):
-        scrambled = np.random.default_rng(0).permutation(old.extension.coordinates)
-        return replace(old, extension=replace(old.extension, coordinates=scrambled))
-
-    X, flat = drifting(1800)
-    model = IncrementalSDE().fit(X[:1000])
-    monkeypatch.setattr(settling, "solve_anchors", crumpled)
-    assert model.partial_fit(X[1000:]).n_solves_ == 2
-    assert procrustes_error(flat, model.embedding_) < 0.05
-
-
 @pytest.mark.parametrize("keep_history", [False, True])
 def test_a_window_forgets_old_ground_in_bounded_memory(keep_history):
     X, flat = drifting(8000)
@@ -266,7 +254,9 @@ def test_merging_cells_counts_no_row_twice(batches):
     X, _ = drifting(1200)
     with warnings.catch_warnings(action="ignore"):  # the cap may be too small
         model = feed(IncrementalSDE(max_anchors=150), X, batches)
-    counted = model._state.memory.counted().census.population.sum() + len(model.anchor_indices_)
+    counted = model._state.cover.memory.counted().census.population.sum() + len(
+        model.anchor_indices_
+    )
     assert 0.5 * len(X) < counted <= len(X)
 
 
@@ -288,3 +278,67 @@ def test_an_idle_sensor_does_not_bar_new_ground():
         model.partial_fit(np.vstack([X[:1].repeat(700, axis=0), batch]))
     assert np.mean(model.score_samples(X[800:]) < -1) < 0.05
     assert procrustes_error(flat, model.transform(X)) < 0.05
+
+
+def clusters(n):
+    return np.random.default_rng(0).permutation(shapes.clusters(n, seed=1)[0])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"window": 1500, "keep_history": False, "max_anchors": 1000}]
+)
+def test_an_unchanging_distribution_gives_a_map_that_settles(options):
+    X, model = clusters(6300), IncrementalSDE(n_landmarks=60, **options)
+    maps = np.array([model.partial_fit(rows).transform(X[:300]) for rows in np.split(X[300:], 20)])
+    spreads = np.linalg.norm(maps[8:].std(axis=1), axis=1)
+    assert spreads.max() < 1.2 * spreads.min()
+    assert (
+        np.linalg.norm(np.diff(maps[8:], axis=0), axis=2).mean(axis=1).max() < 0.06 * spreads.min()
+    )
+
+
+def test_every_kept_row_is_laid_out_whatever_the_cap_and_the_batch_size():
+    X = load_digits().data[:1200]
+    batch = LandmarkSDE(n_landmarks=60).fit(X).quality_.recall
+    for batches in 3, 240:
+        model = feed(IncrementalSDE(max_anchors=300, n_landmarks=60), X, batches)
+        assert len(model.anchor_indices_) <= 1.2 * 300
+        assert neighbor_recall(X, model.embedding_) > 0.85 * batch
+        np.testing.assert_allclose(model.transform(X), model.embedding_, atol=1e-8)
+
+
+def test_repeated_rows_join_their_originals_in_a_layout():
+    X = load_digits().data[:900]
+    model = IncrementalSDE(n_landmarks=40).fit(X)
+    model.partial_fit(np.vstack([X[:60], X[60:120] + 1e-9, X[120:180] + 1, X[120:180] + 1]))
+    Y = model.embedding_
+    assert model.n_solves_ == 1
+    np.testing.assert_allclose(Y[900:1020], Y[:120], atol=1e-5)
+    np.testing.assert_allclose(Y[1020:1080], Y[1080:], atol=1e-5)
+
+
+def test_solves_and_updates_come_ever_more_rarely():
+    X, model, moved = clusters(4000), IncrementalSDE(n_landmarks=40), []
+    for rows in np.split(X, 200):
+        moved.append(model.partial_fit(rows).drift_ > 0)
+    assert model.n_solves_ <= 2 + np.log2(200)
+    assert 0 < sum(moved[100:]) <= 10
+
+
+def test_a_robust_stream_does_not_mind_the_size_of_its_batches():
+    X, flat = shapes.roll(200, 40)
+    for batches in 4, 200:
+        model = feed(IncrementalSDE(robust=True), X, batches)
+        assert model.inlier_mask_.mean() > 0.95
+        assert procrustes_error(flat, model.embedding_) < 0.05
+
+
+def test_neighbours_are_kept_up_as_rows_arrive():
+    points, search = EuclideanPoints(clusters(500)), Search()
+    before, true = search.neighbors(points.take(np.arange(400)), 8), search.neighbors(points, 8)
+    found = search.extended(points, before)
+    np.testing.assert_array_equal(found.indices[400:], true.indices[400:])
+    own = np.arange(500)[:, None]
+    np.testing.assert_allclose(found.distances, points.between(own, found.indices))
+    mutual = (true.indices[true.indices] == own[:, :, None]).any(axis=2)
+    assert (true.indices[:, :, None] == found.indices[:, None]).any(axis=2)[mutual].all()

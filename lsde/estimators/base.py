@@ -16,22 +16,22 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from lsde import limits
-from lsde.arrays import Array, Rows, dense
-from lsde.conversion import check_block
 from lsde.estimators.parameters import settings_from
 from lsde.exceptions import ProblemTooLargeError, warn
+from lsde.fitting.quality import Quality
 from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
 from lsde.graph.neighbors import NEIGHBORS, Search
 from lsde.graph.points import Metric
-from lsde.inputs import check_frame_columns, check_rows, is_dask_array, is_dask_frame
+from lsde.inputs.conversion import check_block
+from lsde.inputs.validation import check_frame_columns, check_rows, is_dask_array, is_dask_frame
 from lsde.io import models
+from lsde.numerics.arrays import Array, Rows, dense
 from lsde.outliers.novelty import Novelty
 from lsde.parallel.blocks import map_frame_lazily, map_rows, map_rows_lazily
 from lsde.parallel.workers import Workers
-from lsde.quality import Quality
 from lsde.sdp.certificate import Certificate
-from lsde.spectrum import intrinsic_dimension
+from lsde.spectral.spectrum import intrinsic_dimension
 
 
 def check_kernel_size(rows: int, columns: int, copies: int) -> None:
@@ -253,7 +253,10 @@ class Embedder(Model):
         shape: tuple[int, ...],
         state: Any = None,
     ) -> Array:
-        fitted, X = state or self._map, check_rows(self, X, reset=False, lazy=True)
+        fitted, X = (
+            self._map if state is None else state,
+            check_rows(self, X, reset=False, lazy=True),
+        )
         if is_dask_array(X):
             return map_rows_lazily(function, fitted, X, shape)
         return map_rows(function, fitted, X, Workers(self.n_jobs, self.verbose), "Placing")

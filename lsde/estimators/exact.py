@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lsde.estimators.base import Embedder, LazyOutput
-from lsde.exact import fit_exact
+from lsde.exact.fit import fit_exact
 from lsde.graph.points import Metric
 
 

@@ -11,21 +11,21 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from lsde.arrays import Array, Rows, slices, stack
 from lsde.estimators.base import Embedder, LazyOutput
 from lsde.estimators.parameters import choice
 from lsde.exceptions import held_back, warn
 from lsde.fitting.alignment import principal_axes
+from lsde.fitting.quality import Quality
 from lsde.fitting.result import FittedMap
 from lsde.fitting.sample import SAMPLE_ROWS
 from lsde.fitting.settings import Settings
 from lsde.fitting.survey import survey
 from lsde.graph.filled import FilledPoints
-from lsde.graph.points import Metric
-from lsde.inputs import check_rows
+from lsde.graph.points import Metric, Points
+from lsde.inputs.validation import check_rows
+from lsde.numerics.arrays import Array, Rows, slices, stack
 from lsde.parallel.blocks import map_rows, take_rows
 from lsde.parallel.workers import Workers
-from lsde.quality import Quality
 from lsde.stream import history, update
 from lsde.stream.kept_rows import solve_kept_rows
 
@@ -179,13 +179,17 @@ class IncrementalSDE(LazyOutput, Embedder):
                 )
 
     def _per_kept_row(self, function: Callable[[FittedMap, Rows], Array]) -> Array:
-        fitted, workers = self._map, Workers(self.n_jobs)
-        blocks = self._fitted.history or [fitted.extension.points.rows[np.argsort(fitted.rows)]]
-        return np.concatenate([map_rows(function, fitted, rows, workers, "") for rows in blocks])
+        cover, workers = self._fitted.cover, Workers(self.n_jobs)
+        blocks = self._fitted.history or [cover.points.rows[np.argsort(cover.rows)]]
+        return np.concatenate([map_rows(function, self._map, rows, workers, "") for rows in blocks])
+
+    def distance_to_data(self, X: ArrayLike) -> Array:
+        """How far each row lies from the nearest anchor."""
+        return self._per_row(Points.distance_from, X, (), self._fitted.points)
 
     def _quality(self) -> Quality:
         """Among the kept rows that belong on the map, or if there are none, among the anchors."""
-        fitted, points = self._map, self._map.extension.points
+        fitted, points = self._map, self._fitted.points
         if not self._fitted.history:
             return fitted.quality()
         rows = stack(list(self._fitted.history))
@@ -199,23 +203,30 @@ class IncrementalSDE(LazyOutput, Embedder):
         )
 
     def _outlier_scores(self) -> Array:
-        scores = self._per_kept_row(FittedMap.score)
-        admitted = np.isin(self.kept_indices_, self._map.rows)
+        scores, kept = self._per_kept_row(FittedMap.score), self.kept_indices_
+        admitted = np.isin(kept, self._fitted.cover.rows)
         scores[admitted] = scores[admitted].clip(max=1)
-        if not self._fitted.history:
-            return scores
-        distances = self._per_kept_row(FittedMap.distance)
-        return self._fitted.recent.overrule(scores, distances, self.kept_indices_[0])
+        return scores
 
     @property
     def embedding_(self) -> Array:
-        return self._per_kept_row(FittedMap.place)
+        stream, fitted, kept = self._fitted, self._map, self.kept_indices_
+        if not stream.lays_out_history:
+            return self._per_kept_row(FittedMap.place)
+        embedding, current = np.empty((len(kept), fitted.width)), fitted.rows >= kept[0]
+        embedding[fitted.rows[current] - kept[0]] = fitted.shown[current]
+        if len(others := np.flatnonzero(~np.isin(kept, fitted.rows))):
+            rows = history.latest(stream.history, len(kept) - others[0])[others - others[0]]
+            embedding[others] = map_rows(FittedMap.place, fitted, rows, Workers(self.n_jobs), "")
+        return embedding
 
     def _spectrum(self) -> tuple[Array, Array]:
         """Of the anchors' coordinates, and past those, of the last solve in proportion."""
-        fitted, mapped = self._map, self._fitted.mapped
-        kernel = fitted.extension.coordinates if fitted.kernel is None else fitted.kernel
-        values = principal_axes(kernel[mapped] if mapped.any() else kernel)[0]
+        stream, fitted = self._fitted, self._map
+        extension = fitted.extension
+        if fitted.kernel is not None:
+            extension = replace(extension, coordinates=fitted.kernel)
+        values = principal_axes(extension.place(stream.points.rows[stream.linked]))[0]
         held, rest = np.split(fitted.unfolding.ratios, [len(values)])
         trace = values.sum() / (held.sum() or 1)
         values = -np.sort(-np.append(values, rest * trace))
@@ -236,7 +247,7 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def anchor_indices_(self) -> Array:
-        return np.sort(self._map.rows)
+        return np.sort(self._fitted.cover.rows)
 
     @property
     def landmark_indices_(self) -> Array:
@@ -248,7 +259,7 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def cover_radius_(self) -> float:
-        return self._fitted.radius
+        return self._fitted.cover.radius
 
     @property
     def n_samples_seen_(self) -> int:

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsde.arrays import Array, Rows, squared_norms
-from lsde.base_kernels import base_kernel
 from lsde.estimators.base import Embedder, Model, check_kernel_size
+from lsde.estimators.base_kernels import base_kernel
 from lsde.estimators.exact import SDE
 from lsde.estimators.landmark import LandmarkSDE
 from lsde.estimators.parameters import choice, count, positive, share
 from lsde.fitting.result import FittedMap
 from lsde.graph.points import Metric
 from lsde.graph.sources import own_copy
-from lsde.inputs import check_rows
+from lsde.inputs.validation import check_rows
+from lsde.numerics.arrays import Array, Rows, squared_norms
 from lsde.parallel.blocks import map_rows, take_rows
 from lsde.parallel.workers import Workers
 

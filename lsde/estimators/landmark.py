@@ -4,11 +4,11 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from lsde.arrays import Array
 from lsde.estimators.base import Embedder, LazyOutput
 from lsde.fitting.result import Refinement
 from lsde.graph.points import Metric
 from lsde.landmarks.fit import fit_landmarks
+from lsde.numerics.arrays import Array
 
 
 class LandmarkSDE(LazyOutput, Embedder):

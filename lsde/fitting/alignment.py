@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lsde.arrays import Array
-from lsde.spectrum import NEGLIGIBLE
+from lsde.numerics.arrays import Array
+from lsde.spectral.spectrum import NEGLIGIBLE
 
 
 def principal_axes(coordinates: Array) -> tuple[Array, Array]:

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.arrays import row_width
 from lsde.fitting.sample import SAMPLE_ROWS, Sample
 from lsde.fitting.settings import Settings
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
+from lsde.numerics.arrays import row_width
 from lsde.outliers.novelty import Novelty
 
 _MOST_ENTRIES, _FEWEST_POINTS = 5e6, 5000  # of the reference, which the model must carry

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows
-from lsde.extension import Extension
+from lsde.fitting.quality import Quality, measure_quality
 from lsde.fitting.unfolding import Unfolding
+from lsde.numerics.arrays import Array, Rows
 from lsde.outliers.novelty import Novelty
 from lsde.outliers.screen import Screen
-from lsde.quality import Quality, measure_quality
+from lsde.placement.extension import Extension
 
 
 @dataclass(frozen=True)
@@ -36,21 +36,17 @@ class FittedMap:
     width: int  # coordinates shown
     refinement: Refinement | None = None
     kernel: Array | None = None  # the anchors' coordinates in the kernel, if they were laid out
+    outline: Array | None = None  # and the one that they were tied to
 
     def take(self, kept: Array) -> "FittedMap":
         """With these anchors alone, in this order."""
         if np.array_equal(kept, np.arange(len(self.rows))):
             return self
         extension = self.extension.take(kept)
-        kernel = None if self.kernel is None else self.kernel[kept]
-        return replace(self, extension=extension, rows=self.rows[kept], kernel=kernel)
-
-    def with_anchors(self, rows: Rows, numbers: Array) -> "FittedMap":
-        """With more anchors at the end, placed like any new row."""
-        extension, kernel = self.extension.extend(rows), self.kernel
-        if kernel is not None:
-            kernel = np.vstack([kernel, Extension(self.extension.points, kernel).place(rows)])
-        return replace(self, extension=extension, rows=np.append(self.rows, numbers), kernel=kernel)
+        kernel, outline = (None if a is None else a[kept] for a in (self.kernel, self.outline))
+        return replace(
+            self, extension=extension, rows=self.rows[kept], kernel=kernel, outline=outline
+        )
 
     def at(self, coordinates: Array) -> "FittedMap":
         """With its anchors moved."""
@@ -72,8 +68,7 @@ class FittedMap:
         return points.in_blocks(lambda block: place(block)[:, : self.width], rows)
 
     def distance(self, rows: Rows) -> Array:
-        points = self.extension.points
-        return points.in_blocks(lambda block: points.nearest(block, 1)[1][:, 0], rows)
+        return self.extension.points.distance_from(rows)
 
     def score(self, rows: Rows) -> Array:
         if self.screen is None:

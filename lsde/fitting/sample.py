@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows
-from lsde.conversion import LARGEST
 from lsde.fitting.settings import ATTRACTED, Settings
 from lsde.graph.duplicates import merge_duplicates
 from lsde.graph.filled import FilledPoints
@@ -15,6 +13,8 @@ from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Metric, Points
 from lsde.graph.precomputed import points_from_distances
 from lsde.graph.sources import own_copy, points_from_rows
+from lsde.inputs.conversion import LARGEST
+from lsde.numerics.arrays import Array, Rows
 from lsde.outliers.screen import Screen
 from lsde.outliers.verdict import screen_points, warn_if_many
 from lsde.parallel.blocks import map_rows, take_rows

@@ -1,6 +1,6 @@
 """What a user asked for, checked and in the form that the stages take."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -47,14 +47,9 @@ class Settings:
     def exact_search(self) -> Search:
         return Search("exact", self.seed, self.workers)
 
-    @property
-    def for_trials(self) -> "Settings":
-        """Graphs are tried with the default rods, so that the user's cannot change the graph."""
-        return replace(self, rods=Rods(), stop=Stopping(1e-4))
-
-    def solver_for(self, graph: Graph, budget: float = np.inf, name: str | None = None) -> Solver:
+    def solver_for(self, graph: Graph, budget: float = np.inf) -> Solver:
         return choose_solver(
-            graph.n, graph.edges, name or self.solver, self.rods, self.stop, budget, self.compiling
+            graph.n, graph.edges, self.solver, self.rods, self.stop, budget, self.compiling
         )
 
     @property

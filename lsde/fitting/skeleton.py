@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from lsde.arrays import Array
 from lsde.fitting.unfolding import Unfolding
 from lsde.graph.edges import Graph
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array
 
 
 class Anchors(NamedTuple):

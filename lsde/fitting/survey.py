@@ -10,14 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows, length_error, row_width, slices
-from lsde.fitting.result import FittedMap
-from lsde.graph.neighbors import TIE, Neighbors
-from lsde.graph.points import EuclideanPoints, Points
-from lsde.parallel.blocks import summarise_rows, take_rows
-from lsde.parallel.workers import Workers
-from lsde.projection import Projection, principal_projection
-from lsde.quality import (
+from lsde.fitting.quality import (
     JUDGED,
     NEAREST,
     PERFECT,
@@ -26,6 +19,13 @@ from lsde.quality import (
     density,
     global_correlations,
 )
+from lsde.fitting.result import FittedMap
+from lsde.graph.neighbors import TIE, Neighbors
+from lsde.graph.points import EuclideanPoints, Points
+from lsde.numerics.arrays import Array, Rows, length_error, row_width, slices
+from lsde.parallel.blocks import summarise_rows, take_rows
+from lsde.parallel.workers import Workers
+from lsde.spectral.projection import Projection, principal_projection
 
 _BLOCK_ENTRIES = 4_000_000
 

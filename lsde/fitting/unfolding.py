@@ -6,16 +6,16 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from lsde import limits
-from lsde.arrays import Array
 from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, warn
 from lsde.fitting.plan import SOFTENED_C, Plan
 from lsde.fitting.settings import Settings
 from lsde.graph.flat import flat_coordinates
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array
 from lsde.sdp.certificate import Certificate, Status
 from lsde.sdp.kernel import FactoredKernel
 from lsde.sdp.solution import Solution
-from lsde.spectrum import intrinsic_dimension, leading_spectrum
+from lsde.spectral.spectrum import intrinsic_dimension, leading_spectrum
 
 _EFFORT_A_MINUTE = 3e12  # on two cores
 _LONG_EFFORT = 1.5 * _EFFORT_A_MINUTE

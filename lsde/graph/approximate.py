@@ -13,7 +13,7 @@ import joblib
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows
+from lsde.numerics.arrays import Array, Rows
 
 _SEARCH = """
 import os, sys

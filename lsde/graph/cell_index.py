@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, slices
+from lsde.numerics.arrays import Array, slices
 from lsde.parallel.threads import serial_blas
 
 if TYPE_CHECKING:

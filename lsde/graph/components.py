@@ -5,8 +5,8 @@ from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array
 
 
 def label_components(n: int, edges: Array) -> Array:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array
 from lsde.graph.components import label_components
 from lsde.graph.neighbors import Neighbors, Search
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array
 
 COINCIDENT = 1e-5  # of the typical distance to a neighbour
 _ROUNDING = 1e-8  # of the typical distance between any two points
@@ -23,7 +23,7 @@ class Distinct(NamedTuple):
 
 def merge_duplicates(points: Points, k: int, search: Search) -> Distinct:
     firsts = groups = np.arange(len(points))
-    labels = _label_identical(points)
+    labels = label_identical(points)
     while True:
         leaders = np.unique(labels, return_index=True)[1]
         if len(leaders) < len(labels):
@@ -38,7 +38,7 @@ def merge_duplicates(points: Points, k: int, search: Search) -> Distinct:
         )
 
 
-def _label_identical(points: Points) -> Array:
+def label_identical(points: Points) -> Array:
     """Exact copies go first, because thousands of them would make the search quadratic."""
     rows = points.rows
     if not points.complete:

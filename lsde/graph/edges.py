@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, adjacency
 from lsde.graph.components import bridges, label_components
-from lsde.graph.neighbors import Neighbors
+from lsde.graph.neighbors import NEIGHBORS, TIE, Neighbors
 from lsde.graph.points import Points
 from lsde.graph.precomputed import DistanceGraph
+from lsde.numerics.arrays import Array, adjacency
 
+_STRAIGHT = np.cos(np.radians(125))  # two edges at a wider angle stand in for a third
 _INDEFINITE = 1e-4  # of a neighbourhood's largest eigenvalue; single-precision input stays below
 
 
@@ -35,6 +36,19 @@ class Graph(NamedTuple):
         distances = points.between(*pairs.T)
         known = np.isfinite(distances)
         return self._replace(edges=pairs[known], distances=distances[known])
+
+    def pruned(self) -> "Graph":
+        """Without the long edges that two shorter ones nearly follow. They cut across bends."""
+        (i, j), c = (
+            np.vstack([self.edges, self.edges[:, ::-1]]).T,
+            np.tile(self.distances, 2)[:, None],
+        )
+        around, a = self.nearest(NEIGHBORS // 2).take(i)
+        b = self.as_points().between(*np.broadcast_arrays(around, j[:, None]))
+        a, b = a.clip(max=c), b.clip(max=c)
+        followed = c**2 > (1 + TIE) * (a**2 + b**2 - 2 * a * b * _STRAIGHT)
+        kept = ~followed.reshape(2, len(self.edges), around.shape[1]).any(axis=(0, 2))
+        return self._replace(edges=self.edges[kept], distances=self.distances[kept])
 
     def as_points(self) -> DistanceGraph:
         return DistanceGraph(adjacency(self.n, self.edges, self.distances), np.arange(self.n))
@@ -69,10 +83,14 @@ def within_hops(n: int, edges: Array, hops: int) -> sparse.csr_array:
     return sparse.linalg.matrix_power(step, hops).tocsr()
 
 
+def are_linked(links: sparse.csr_array, pairs: Array) -> Array:
+    return links[tuple(pairs.T)] if len(pairs) else np.zeros(0, bool)
+
+
 def within_three_hops(n: int, edges: Array, pairs: Array) -> Array:
     """Which of these pairs are at most three edges apart."""
     step = within_hops(n, edges, 1)
-    near = step[tuple(pairs.T)] if len(pairs) else np.zeros(0, bool)
+    near = are_linked(step, pairs)
     start, end = pairs[~near].T
     near[~near] = ((step[start] @ step) * step[end]).sum(axis=1) > 0
     return near

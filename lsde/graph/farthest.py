@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array, adjacency
-from lsde.compiler import compiled
 from lsde.graph.edges import Graph
+from lsde.numerics.arrays import Array, adjacency
+from lsde.numerics.compiler import compiled
 
 _GROUP = 128  # points whose greatest distance is kept, so that the farthest is found quickly
 

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from lsde.arrays import Array, Rows
 from lsde.exceptions import warn
 from lsde.graph.imputation import fill_from, fill_gaps
 from lsde.graph.points import EuclideanPoints
+from lsde.numerics.arrays import Array, Rows
 
 
 class FilledPoints(EuclideanPoints):

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array, adjacency, squared_edge_lengths
 from lsde.graph.edges import Graph, unique_edges
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import EuclideanPoints, Points
 from lsde.graph.tangents import SOLID
+from lsde.numerics.arrays import Array, adjacency, squared_edge_lengths
 
 _ROUNDING = 1e-10  # of the largest squared distance
 _FILLING = 200  # points; fewer cannot tell a solid from a sheet that is thinly sampled

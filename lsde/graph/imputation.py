@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array, slices, squared_norms
 from lsde.graph.search import BLOCK_ENTRIES, least
+from lsde.numerics.arrays import Array, slices, squared_norms
 
 _NEAREST = 24  # rows that a gap is filled from
 _ROUNDS = 4
@@ -69,7 +69,7 @@ def fill_from(references: Array, rows: Array, own: Array | None = None) -> tuple
 
 def _weights(offsets: Array) -> Array:
     """The farthest neighbour only marks where the weights have faded to zero."""
-    from lsde.weights import affine_weights
+    from lsde.graph.weights import affine_weights
 
     r = np.sqrt(squared_norms(offsets))
     horizon, unmapped = r.max(axis=1) * (1 + 1e-6), np.zeros((1, 0))

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, slices, squared_norms
 from lsde.graph.imputation import measured_means
 from lsde.graph.points import Points, in_order
 from lsde.graph.search import BLOCK_ENTRIES, least
+from lsde.numerics.arrays import Array, Rows, slices, squared_norms
 
 
 @dataclass(frozen=True)

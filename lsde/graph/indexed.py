@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows, slices, squared_norms
 from lsde.exceptions import warn
 from lsde.graph.cell_index import Cells
 from lsde.graph.points import EuclideanPoints, in_order
 from lsde.graph.search import least
+from lsde.numerics.arrays import Array, Rows, slices, squared_norms
 from lsde.parallel.workers import Workers
 
 _WORTH_INDEXING = 3e9  # rows^2 x (columns + 50)
@@ -24,6 +24,7 @@ _BLOCK_ROWS = 4096
 
 class _Index(NamedTuple):
     reduced: Array
+    own: Array  # the cell of each row
     order: Array  # of the rows, by cell
     panels: Any
 
@@ -40,15 +41,17 @@ class IndexedPoints(EuclideanPoints):
 
     def index(self, workers: Workers | None = None) -> _Index:
         """It is built when first needed, and travels to workers, but is never saved."""
-        from lsde.graph.scan import Panels
-
         if "_filed" not in vars(self):
             blocks = [self.rows[block] for block in slices(len(self), _BLOCK_ROWS)]
             parts = (workers or Workers(1)).map(_file_block, self.cells, blocks, "Indexing")
-            reduced, own = map(np.concatenate, zip(*parts))
-            panels = Panels.of(reduced, own, self.cells.means)
-            vars(self)["_filed"] = _Index(reduced, panels.members[panels.members >= 0], panels)
+            self._file(*map(np.concatenate, zip(*parts)))
         return vars(self)["_filed"]
+
+    def _file(self, reduced: Array, own: Array) -> None:
+        from lsde.graph.scan import Panels
+
+        panels = Panels.of(reduced, own, self.cells.means)
+        vars(self)["_filed"] = _Index(reduced, own, panels.members[panels.members >= 0], panels)
 
     def probing(self, probes: int, surplus: int) -> "IndexedPoints":
         points = replace(self, cells=replace(self.cells, probes=probes, surplus=surplus))
@@ -61,8 +64,12 @@ class IndexedPoints(EuclideanPoints):
     def take(self, indices: Array) -> Any:
         return self.of_rows(self.rows[indices], indices)
 
-    def extend(self, rows: Rows) -> Any:
-        return self.take(np.arange(len(self))).extend(rows)
+    def extend(self, rows: Rows) -> "IndexedPoints":
+        """The new rows join the same cells."""
+        points, before = replace(self, rows=np.vstack([self.rows, _narrowest(rows)])), self.index()
+        more = _file_block(self.cells, rows)
+        points._file(np.vstack([before.reduced, more[0]]), np.append(before.own, more[1]))
+        return points
 
     def merge(self, firsts: Array, groups: Array) -> "IndexedPoints":
         return replace(self, rows=self.rows[firsts])

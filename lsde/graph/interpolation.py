@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array
 from lsde.graph.edges import Graph
+from lsde.numerics.arrays import Array
 from lsde.sdp.laplacian import laplacian, symmetric_factor
 
 

@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances
 from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
 
-from lsde.arrays import Array, Rows, slices
 from lsde.graph.points import Metric, Points, nearest_in_table
 from lsde.graph.search import BLOCK_ENTRIES
+from lsde.numerics.arrays import Array, Rows, slices
 
 
 @dataclass(frozen=True)

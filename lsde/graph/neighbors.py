@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array, offsets, slices
 from lsde.graph.indexed import IndexedPoints
 from lsde.graph.points import EuclideanPoints, Points
+from lsde.numerics.arrays import Array, offsets, slices
 from lsde.parallel.workers import Workers
 
 APPROXIMATE_ABOVE = 1.5e12  # rows^2 x (columns + 50) at which pynndescent repays its compilation
@@ -87,7 +87,31 @@ class Search:
             from lsde.graph.approximate import propose_neighbors
 
             return _repair(points, *propose_neighbors(points.rows, k, self.seed), k)
-        blocks = [(np.arange(n)[block], k) for block in slices(n, _BLOCK_ROWS)]
+        return self._of(points, np.arange(n), k)
+
+    def extended(self, points: Points, before: Neighbors) -> Neighbors:
+        """The same when the first points' are known. Those take in the new ones that list them."""
+        known, k = before.indices.shape
+        found = self._of(points, np.arange(known, len(points)), k)
+        pairs, distances = found.pairs()
+        offered = np.flatnonzero(
+            distances < np.pad(before.distances[:, -1], (0, len(points) - known))[pairs[:, 1]]
+        )
+        offered = offered[np.lexsort((distances[offered], pairs[offered, 1]))]
+        takers, first, taker = np.unique(pairs[offered, 1], return_index=True, return_inverse=True)
+        both = Neighbors(*(np.pad(a[takers], ((0, 0), (0, k)), "edge") for a in before))
+        both.distances[:, k:] = np.inf
+        slots = taker, k + (np.arange(len(offered)) - first[taker])
+        slots, offered = tuple(s[slots[1] < 2 * k] for s in slots), offered[slots[1] < 2 * k]
+        both.indices[slots], both.distances[slots] = known + pairs[offered, 0], distances[offered]
+        near = Neighbors(*map(np.vstack, zip(before, found)))
+        near.indices[takers], near.distances[takers] = both.without(np.isinf(both.distances)).first(
+            k
+        )
+        return near
+
+    def _of(self, points: Points, which: Array, k: int) -> Neighbors:
+        blocks = [(which[block], k) for block in slices(len(which), _BLOCK_ROWS)]
         found = self.workers.map(_search_block, points, blocks, "Neighbours")
         return Neighbors(*map(np.concatenate, zip(*found)))
 

@@ -7,9 +7,9 @@ many dimensions the farthest are the oddest.
 
 import numpy as np
 
-from lsde.arrays import Array
 from lsde.graph.neighbors import NEIGHBORS, Neighbors, exact_neighbors
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array
 
 _ISOLATED = 3  # times the spacing of a point's neighbours
 

@@ -11,8 +11,8 @@ from scipy import sparse
 from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 
-from lsde.arrays import Array, Rows, dense, row_width, slices, squared_norms, stack
 from lsde.graph.search import EuclideanIndex, least
+from lsde.numerics.arrays import Array, Rows, dense, row_width, slices, squared_norms, stack
 
 Metric: TypeAlias = str | Callable[..., float]
 _BLOCK_ROWS, _BLOCK_ENTRIES = 2048, 4_000_000
@@ -65,6 +65,10 @@ class Points(ABC):
     @abstractmethod
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
         """Indices and distances of the k <= n nearest points, nearest first."""
+
+    def distance_from(self, rows: Rows) -> Array:
+        """How far each input row lies from the nearest point."""
+        return self.in_blocks(lambda block: self.nearest(block, 1)[1][:, 0], rows)
 
     def blend(self, weights: sparse.csr_array) -> Array:
         """Affine combinations of the rows. A missing value counts as the others' mean."""

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_non_negative
 
-from lsde.arrays import Array, Rows, adjacency, spans
 from lsde.graph.points import Points, nearest_in_table
+from lsde.numerics.arrays import Array, Rows, adjacency, spans
 
 _UNMEASURED = (
     "If 0 stands for a pair that was not measured, pass a sparse matrix: scipy.sparse.csr_array(D)."

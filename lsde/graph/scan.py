@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array, offsets, spans, squared_norms
-from lsde.compiler import compiled, inlined, step
-from lsde.simd import any_below, load, spread, store
+from lsde.numerics.arrays import Array, offsets, spans, squared_norms
+from lsde.numerics.compiler import compiled, inlined, step
+from lsde.numerics.simd import any_below, load, spread, store
 
 _LANES = 16
 _TOGETHER = 4  # queries that share each load of a panel; more would spill the registers

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
 
-from lsde.arrays import Array, Rows, dense, slices, squared_norms
+from lsde.numerics.arrays import Array, Rows, dense, slices, squared_norms
 
 BLOCK_ENTRIES = 2_000_000  # of a query-by-point table
 _SELECTION_COST = 50  # picking the least entries costs this many multiply-adds an entry

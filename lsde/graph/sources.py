@@ -5,13 +5,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
 
-from lsde.arrays import Rows, dense
-from lsde.conversion import check_block
 from lsde.exceptions import warn
 from lsde.graph.incomplete import IncompletePoints
 from lsde.graph.metric import MetricPoints
 from lsde.graph.points import EuclideanPoints, Metric, Points, directions
 from lsde.graph.precomputed import looks_like_distances, points_from_distances
+from lsde.inputs.conversion import check_block
+from lsde.numerics.arrays import Rows, dense
 
 # "sqeuclidean", "cosine" and "correlation" are squared lengths, and rods take the lengths.
 _EUCLIDEAN = "euclidean", "l2", "minkowski", "sqeuclidean", "cosine", "correlation"

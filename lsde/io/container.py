@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from lsde.arrays import Array
+from lsde.numerics.arrays import Array
 
 
 def write(path: str | os.PathLike[str], version: int, tree: Any) -> None:

@@ -21,28 +21,32 @@ STATES = {
         "map embedding scores novelty expansion distortion quality",
     ),
     "quality": (
-        "quality:Quality",
+        "fitting.quality:Quality",
         "recall distortion pca_recall pca_distortion density global_correlation "
         "pca_density pca_global_correlation",
     ),
     "stream": (
         "stream.state:Stream",
-        "map memory novelty seen radius history recent settled pending pieces added torn solves "
-        "drift warned gaps",
+        "map cover novelty seen history recent strays near mapped solved added pieces "
+        "many_dimensions solves drift warned gaps",
     ),
+    "cover": ("stream.cover:Cover", "points rows memory radius"),
     "memory": ("stream.memory:Memory", "census visited nearest distances"),
-    "census": ("landmarks.census:Census", "population closest pairs witnesses approach offered"),
-    "recent_rows": ("stream.recent:RecentRows", "rows numbers rejected clearances"),
+    "census": ("graph.census:Census", "population closest pairs witnesses approach offered"),
+    "recent_rows": (
+        "stream.recent:RecentRows",
+        "rows numbers counted screened_at rejections suspects",
+    ),
     "novelty": ("outliers.novelty:Novelty", "points spacing ordinary"),
     "mixture": ("estimators.kernel:Mixture", "embedder rows"),
     "map": (
         "fitting.result:FittedMap",
-        "unfolding extension rows screen width refinement unpressed=kernel",
+        "unfolding extension rows screen width refinement unpressed=kernel outline",
     ),
     "refinement": ("fitting.result:Refinement", "before after"),
     "extension": (
-        "extension:Extension",
-        "points coordinates layered extrapolates neighbors spacing",
+        "placement.extension:Extension",
+        "points coordinates layered extrapolates neighbors spacing scale",
     ),
     "screen": ("outliers.screen:Screen", "points dimension heights gaps"),
     "unfolding": (

@@ -35,7 +35,7 @@ _CLASSES: dict[str, tuple[str, str, dict[str, str]]] = {
     "DistanceTable": ("graph.precomputed", "distance_table", {}),
     "DistanceGraph": ("graph.precomputed", "distance_graph", {}),
 }
-_GONE = "modes", "graph.outliers"  # modules and packages
+_GONE = "modes", "graph.outliers", "extension"  # modules and packages
 
 Fields = dict[str, Any]
 

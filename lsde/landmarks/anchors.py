@@ -2,53 +2,22 @@
 
 import numpy as np
 
-from lsde.arrays import Array, Rows
 from lsde.exceptions import warn
 from lsde.fitting.sample import Sample, draw_sample, gather_points
 from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors
-from lsde.graph.components import bridges
-from lsde.graph.edges import Graph, within_hops
-from lsde.graph.neighbors import NEIGHBORS, Neighbors, exact_neighbors
-from lsde.graph.points import Metric, Points
+from lsde.graph.census import take_census
+from lsde.graph.edges import within_hops
+from lsde.graph.points import Metric
 from lsde.graph.spreading import nearest_of, spread
-from lsde.graph.tangents import SOLID, typical_dimension
-from lsde.landmarks.census import take_census
-from lsde.landmarks.witness import Testimony, anchor_graph, unresolved_cells, weigh_testimony
-from lsde.outliers.false_edges import without_false_edges
+from lsde.graph.witness import Witnesses
+from lsde.numerics.arrays import Array, Rows
 
 FEWEST_ANCHORS = 1000  # unless there are fewer rows
 _FIRST_ANCHORS = 2500  # at most; more are added only where they are needed
 _ROWS_PER_ANCHOR = 2
 _BY_CHANCE = 0.005  # share of the cells that may look unresolved when none is
 _MOST_PASSES = 10
-_LINKED = 10  # neighbours, where they serve as the graph
-
-
-def has_many_dimensions(points: Points, near: Neighbors) -> bool:
-    """Among its rows, and also from afar, where noise counts for less.
-
-    It then has no layers for nearest neighbours to cross, so they can serve as its graph.
-    """
-    if not points.complete or typical_dimension(points, near) <= SOLID:
-        return False
-    if len(some := near.spread_sample(FEWEST_ANCHORS)) == len(points):
-        return True
-    near = exact_neighbors(points := points.take(some), np.arange(len(some)), NEIGHBORS)
-    return typical_dimension(points, near) > SOLID
-
-
-def neighbor_graph(points: Points, near: Neighbors, settings: Settings) -> Graph:
-    """Its parts are joined where some of their points are closest, as a search of all is slow."""
-    near = near.first(settings.n_neighbors or _LINKED)
-    n, (edges, distances), parts = len(points), near.edges(), near.parts()
-    if parts.any():
-        firsts = np.unique(parts, return_index=True)[1]
-        some = np.union1d(near.spread_sample(_FIRST_ANCHORS), firsts)
-        within = np.column_stack([np.arange(len(some)), np.searchsorted(some, firsts[parts[some]])])
-        joins = some[bridges(points.take(some), within)]
-        edges, distances = np.vstack([edges, joins]), np.append(distances, points.between(*joins.T))
-    return Graph(n, edges, distances, parts)
 
 
 def choose_anchors(
@@ -71,30 +40,28 @@ def choose_anchors(
         chosen = np.sort(chosen)
         anchors = pool.take(chosen)
         census, draw = take_census(X, counted, anchors, cover, settings.workers)
-        testimony = weigh_testimony(anchors, census)
+        witnesses = Witnesses.of(anchors, census)
         # A few far rows are strays, unless they are all that the cell has.
         deep = np.flatnonzero(draw.uncovered >= census.population.clip(1, 3))
-        cells = np.union1d(unresolved_cells(testimony), deep)
+        cells = np.union1d(witnesses.unresolved_cells(), deep)
         # In many dimensions some cells always look unresolved, and more anchors do not help.
-        evident = np.union1d(testimony.hollow, deep)
+        evident = np.union1d(witnesses.hollow, deep)
         if len(cells if len(cells) < unresolved / 2 else evident) <= _BY_CHANCE * len(chosen):
             break
         unresolved = len(cells)
         # A fold that shows in one cell is as near to those around it.
-        around = np.flatnonzero(within_hops(len(chosen), testimony.doubtful, 2)[cells].sum(axis=0))
+        around = np.flatnonzero(within_hops(len(chosen), witnesses.possible, 2)[cells].sum(axis=0))
         count = min(len(chosen) + len(cells) + len(around), settings.anchor_cap)
         if count == len(chosen) or passes == _MOST_PASSES:
-            if testimony.folded:
-                warn_of_folds(testimony, settings)
+            if witnesses.folded:
+                warn_of_folds(witnesses, settings)
             break
         drawn, before = draw.rows(around), rows[chosen]
         pool, rows = gather_points(X, np.union1d(rows, drawn), metric, settings)
         kept, candidates = (np.flatnonzero(np.isin(rows, some)) for some in (before, drawn))
         chosen = spread(pool, kept, candidates, count)
     near = settings.exact_search.neighbors(anchors, settings.neighbors_sought)
-    near = without_false_edges(anchors, near, sample.screen, settings.workers)
-    graph = anchor_graph(anchors, testimony, settings.n_neighbors, near)
-    return Anchors(anchors, rows[chosen], graph)
+    return Anchors(anchors, rows[chosen], witnesses.graph(anchors, near, settings.n_neighbors))
 
 
 def _first_count(n: int, settings: Settings) -> int:
@@ -102,8 +69,8 @@ def _first_count(n: int, settings: Settings) -> int:
     return int(min(settings.anchor_cap, max(usual, 4 * (settings.n_landmarks or 0))))
 
 
-def warn_of_folds(testimony: Testimony, settings: Settings) -> None:
-    count, hollow_share = len(testimony.population), testimony.hollow_share
+def warn_of_folds(witnesses: Witnesses, settings: Settings) -> None:
+    count, hollow_share = len(witnesses.population), witnesses.hollow_share
     remedy = "Raise max_anchors"
     if settings.max_anchors is None:
         remedy = f"Set max_anchors to a number above {count:,}, or embed the data in pieces"

@@ -1,16 +1,18 @@
-"""The rods among the landmarks of data that has many dimensions."""
+"""The rods among the landmarks, where those between touching cells will not do."""
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
-from lsde.arrays import adjacency, length_error
-from lsde.graph.edges import Graph, connected_graph
-from lsde.graph.neighbors import NEIGHBORS, exact_neighbors
+from lsde.graph.edges import Graph, connected_graph, within_hops
+from lsde.graph.neighbors import NEIGHBORS, TIE, exact_neighbors
 from lsde.graph.points import Points
 from lsde.graph.precomputed import DistanceTable
+from lsde.graph.search import BLOCK_ENTRIES
 from lsde.graph.tangents import SOLID
-from lsde.projection import project
+from lsde.numerics.arrays import Array, adjacency, length_error, slices
+from lsde.spectral.projection import project
 
 _TANGLED = 0.13  # noisy sheets and solids measure up to 0.1, and images from 0.15
 
@@ -26,6 +28,21 @@ def braced(cells: Graph, points: Points) -> Graph:
         near = exact_neighbors(points, np.arange(cells.n), min(NEIGHBORS, cells.n - 1))
         pairs = np.vstack([pairs, near.pairs()[0]])
     return connected_graph(points, pairs)._replace(parts=cells.parts)
+
+
+def braced_by_paths(cells: Graph, graph: Graph, landmarks: Array) -> Graph:
+    """A given graph cannot be flattened afterwards, so rods across each cell prevent creases.
+
+    Paths stand in for their lengths. They follow the surface, and so lock no curvature in.
+    """
+    paths, reach = adjacency(*graph[:3]), 2 * cells.distances.max()
+    i, j = sparse.triu(within_hops(cells.n, cells.edges, 2), 1).coords
+    lengths = np.empty(len(i))
+    for block in slices(cells.n, BLOCK_ENTRIES // graph.n):
+        found = csgraph.dijkstra(paths, indices=landmarks[block], limit=reach * (1 + TIE))
+        here = (block.start <= i) & (i < block.stop)
+        lengths[here] = found[i[here] - block.start, landmarks[j[here]]]
+    return cells._replace(edges=np.column_stack([i, j]).astype(np.intp), distances=lengths)
 
 
 def _is_a_cloud(graph: Graph) -> bool:

@@ -5,8 +5,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array
-from lsde.extension import Extension
 from lsde.fitting.plan import Plan
 from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors
@@ -16,6 +14,8 @@ from lsde.graph.edges import Graph
 from lsde.graph.interpolation import extend_smoothly
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array
+from lsde.placement.extension import Extension
 from lsde.sdp.solvers.factorized import FactorizedSolver
 
 _DEFAULT_LANDMARKS = 30
@@ -32,7 +32,7 @@ def unfold_factorized(anchors: Anchors, order: Array, settings: Settings) -> Unf
     Q = _reconstruction(points.take(support), skeleton, count)
     rods = replace(settings.rods, shrink_C=min(settings.rods.shrink_C, _SHRINK_C))
     supporting, settings = points.take(support), replace(settings, rods=rods)
-    plan = Plan.of(skeleton, settings.n_neighbors, supporting, settings, budget=0)
+    plan = Plan.of(skeleton, settings.n_neighbors, supporting, replace(settings, solver="dense"))
     plan = replace(plan, solver=FactorizedSolver(Q, settings.stop))
     unfolding = unfold(plan, rows[support], supporting)
     return replace(unfolding.covering("factorized"), landmarks=count)

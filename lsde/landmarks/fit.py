@@ -7,33 +7,29 @@ from functools import cache, partial
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows, length_error, squared_edge_lengths
-from lsde.exact import map_exactly
+from lsde.exact.fit import map_exactly
 from lsde.fitting.calibration import calibrate_novelty
+from lsde.fitting.quality import NEAREST, measure_quality
 from lsde.fitting.result import FitResult, FittedMap
 from lsde.fitting.sample import Sample, draw_sample, gather_points, prepare_sample, score_all_rows
 from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors, Skeleton
 from lsde.fitting.survey import survey
+from lsde.graph.builder import has_many_dimensions, neighbor_graph
 from lsde.graph.edges import connected_graph
 from lsde.graph.filled import FilledPoints, warn_of_vague_rows
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Metric, Points
-from lsde.inputs import is_dask_array
-from lsde.landmarks.anchors import (
-    FEWEST_ANCHORS,
-    choose_anchors,
-    has_many_dimensions,
-    neighbor_graph,
-)
-from lsde.landmarks.crowd import gather_crowd, gather_many, rows_allowed
+from lsde.inputs.validation import is_dask_array
+from lsde.landmarks.anchors import FEWEST_ANCHORS, choose_anchors
+from lsde.landmarks.layout_rows import gather_layout_rows, gather_many, rows_allowed
 from lsde.landmarks.planning import refuse_too_many_landmarks
 from lsde.landmarks.skeleton import exact_up_to, flat_skeleton, unfold_skeleton
+from lsde.numerics.arrays import Array, Rows, length_error, squared_edge_lengths
 from lsde.outliers.screen import CONFIDENT
 from lsde.parallel.blocks import map_rows, take_rows
 from lsde.polish.finish import finish
 from lsde.polish.levels import FACTOR
-from lsde.quality import NEAREST, measure_quality
 
 _GLANCE = 999  # rows
 _UNLAID_ANCHORS = 5000  # for data of many dimensions that is not laid out after all
@@ -49,18 +45,20 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> FitResult:
     sample = prepare_sample(given, settings, numbers)
     scores = score_all_rows(X, sample, numbers, settings)
     telling = _telling_rows(X, drawn, given, numbers, settings)
-    inliers, crowd = _only(telling, scores, lambda scores: scores <= 1), None
+    inliers, laid = _only(telling, scores, lambda scores: scores <= 1), None
     if len(drawn) == n and len(sample.points) <= exact_up_to(settings):
         fitted = map_exactly(sample, settings)
     else:
         clear = _only(telling, scores, lambda scores: scores <= max(CONFIDENT, np.median(scores)))
         anchors, skeleton = _solve(X, metric, sample, clear, settings)
-        gather = cache(partial(gather_crowd, X, metric, sample, anchors.rows, inliers, settings))
+        gather = cache(
+            partial(gather_layout_rows, X, metric, sample, anchors.rows, inliers, settings)
+        )
         fitted = replace(finish(anchors, skeleton, gather, settings), screen=sample.screen)
-        crowd = None if fitted.kernel is None else gather()
-    if crowd is not None and crowd.whole and not whole:
+        laid = None if fitted.kernel is None else gather()
+    if laid is not None and laid.whole and not whole:
         embedding = _placed_beside(fitted, X, settings)
-        quality = measure_quality(crowd.points, fitted.shown, crowd.near)
+        quality = measure_quality(laid.points, fitted.shown, laid.near)
     elif len(drawn) < n:
         embedding, quality = survey(fitted, X, inliers, settings.workers)
     else:
@@ -107,7 +105,7 @@ def _solve(
             kept = draw_sample(len(rows), settings, settings.anchor_cap)
             points, rows = points.take(kept), rows[kept]
             near = settings.search.neighbors(points, settings.neighbors_sought)
-        anchors = Anchors(points, rows, neighbor_graph(points, near, settings))
+        anchors = Anchors(points, rows, neighbor_graph(points, near, settings.n_neighbors))
         skeleton = unfold_skeleton(anchors, settings, near=near)
         most = max(_UNLAID_ANCHORS, FACTOR * len(skeleton.solved))
         return anchors, skeleton._replace(order=skeleton.order[:most])

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from lsde import limits
-from lsde.arrays import Rows
 from lsde.exceptions import ProblemTooLargeError
 from lsde.fitting.sample import draw_sample, gather_points, prepare_sample
 from lsde.fitting.settings import Settings
 from lsde.graph.cells import cell_graph
 from lsde.graph.edges import connected_graph
 from lsde.graph.points import Metric
+from lsde.numerics.arrays import Rows
 
 _PROBES = 625, 2500, 10_000  # landmarks
 

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.arrays import Array
 from lsde.fitting.alignment import align
-from lsde.fitting.plan import SOFTENED_C, Plan
+from lsde.fitting.plan import Plan
 from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors, Skeleton
 from lsde.fitting.unfolding import Unfolding, unfold
@@ -18,13 +17,17 @@ from lsde.graph.parts import with_parts_tied
 from lsde.graph.peaks import density_peaks
 from lsde.graph.points import Points
 from lsde.graph.spreading import spread
-from lsde.landmarks.bracing import braced
+from lsde.landmarks.bracing import braced, braced_by_paths
+from lsde.numerics.arrays import Array
 from lsde.polish.levels import FACTOR
+from lsde.sdp.problem import Rods
+from lsde.sdp.solvers.base import Stopping
 
 EXACT_UP_TO = 500  # points; with no more than this, landmarks save nothing
 _LANDMARK_RANGE = 125, 1000  # what n_landmarks="auto" starts from
 _EFFORT = 6e10  # what n_landmarks="auto" will spend
 _PEAKS = 200  # landmarks for data of many dimensions; more give it no better outline
+_PATH_C = 100.0  # the stiffness of rods whose lengths are those of paths
 _ALL = slice(None)
 
 
@@ -67,15 +70,19 @@ def _unfold_landmarks(
     points, rows, graph = anchors
     settings = replace(settings, compiling=True)
     if not points.complete:  # path lengths stand in for distances, and fit no configuration
-        settings = replace(settings, rods=settings.rods.at_most(SOFTENED_C))
+        settings = replace(settings, rods=settings.rods.at_most(_PATH_C))
     while True:
         level, landmarks = cell_graph(points, graph, chosen), points.take(chosen)
         level = braced(level, landmarks) if bracing else level
+        level = level if points.complete else braced_by_paths(level, graph, chosen)
         level = level if settings.n_neighbors else with_parts_tied(level, landmarks)
-        plan = Plan.of(level, settings.n_neighbors, landmarks, settings.for_trials, budget)
+        # By the default solver and rods, so that the user's cannot change the graph.
+        usual = replace(settings, solver="auto", rods=Rods(), stop=Stopping(1e-4))
+        plan = Plan.of(level, settings.n_neighbors, landmarks, usual, budget)
         if plan.solver.effort <= budget:
-            unfolding = unfold(plan.as_asked(landmarks, settings), rows[chosen], landmarks)
-            return unfolding.covering("landmarks"), level
+            if usual != settings:
+                plan = Plan.of(level, settings.n_neighbors, landmarks, settings)
+            return unfold(plan, rows[chosen], landmarks).covering("landmarks"), level
         chosen = chosen[: int(0.8 * len(chosen))]
 
 

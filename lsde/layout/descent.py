@@ -7,16 +7,16 @@ from functools import cache
 import numpy as np
 from scipy.optimize import brentq
 
-from lsde.arrays import Array, squared_edge_lengths
-from lsde.compiler import compiled
+from lsde.fitting.quality import NEAREST
 from lsde.graph.neighbors import Neighbors
 from lsde.layout.objective import Objective, Weights
+from lsde.numerics.arrays import Array, squared_edge_lengths, squared_norms
+from lsde.numerics.compiler import compiled
 from lsde.parallel.crew import Crew
 from lsde.parallel.progress import progress
 from lsde.parallel.threads import available_threads
-from lsde.quality import NEAREST
 
-_STEPS, _WARM_STEPS = 300, 50
+_STEPS = 300
 # For a share of the steps the attraction is stronger, so that clusters gather, and the outline more
 # so, or rounding would decide which way they pass each other.
 _GATHERING, _EARLY = 3.0, 0.3
@@ -38,10 +38,14 @@ def settle_layout(
     outline: Array,
     near: Neighbors,
     separation: float,
-    steps: int = _WARM_STEPS,
+    steps: int,
     verbose: bool = False,
+    leeway: Array | None = None,
 ) -> Array:
-    """The same in a few steps, from a layout that most of the rows already have."""
+    """The same in a few steps, from a layout that most of the rows already have.
+
+    ``leeway`` is how far each row may move, as a share of the map's spread.
+    """
     with _objective(outline, near) as objective:
         weights, start = Weights.at(separation), _centred(shown / objective.springs.scale)
 
@@ -51,8 +55,8 @@ def settle_layout(
             return float((objective.slope(Y, weights)[0] * Y).sum())
 
         # The map was returned in the units of the data, not at the size that it had settled at.
-        size = brentq(pressure, -3, 5, xtol=0.1) if pressure(-3) < 0 < pressure(5) else 0.0
-        settled = _descend(objective, start * np.exp(size), weights, steps, 0.0, verbose)
+        size = brentq(pressure, -3.0, 5.0, xtol=0.1) if pressure(-3.0) < 0 < pressure(5.0) else 0.0
+        settled = _descend(objective, start * np.exp(size), weights, steps, 0.0, verbose, leeway)
         return _in_data_units(settled, near)
 
 
@@ -74,11 +78,18 @@ def _centred(Y: Array) -> Array:
 
 
 def _descend(
-    objective: Objective, start: Array, weights: Weights, steps: int, early: float, verbose: bool
+    objective: Objective,
+    start: Array,
+    weights: Weights,
+    steps: int,
+    early: float,
+    verbose: bool,
+    leeway: Array | None = None,
 ) -> Array:
     """With momentum, and for each coordinate a gain that grows while its slope keeps its sign."""
     Y = _centred(start)
     velocity, gain = np.zeros_like(Y), np.ones_like(Y)
+    origin, spread = Y.copy(), np.sqrt(squared_norms(Y).mean())
     with progress("Laying out", steps, verbose) as advance:
         for step in range(steps):
             if step % _REGROUP == 0:
@@ -90,6 +101,8 @@ def _descend(
             _advance(
                 *(a.ravel() for a in (Y, velocity, gain, *objective.slope(Y, now))), Y.shape[1]
             )
+            if leeway is not None:
+                _confine(Y, origin, np.float32(spread) * leeway)
             advance()
     return Y
 
@@ -115,3 +128,14 @@ def _advance(
         shift = np.float32(mean * width / len(Y))
         for at in range(c, len(Y), width):
             Y[np.uint64(at)] -= shift
+
+
+@compiled
+def _confine(Y: Array, origin: Array, radii: Array) -> None:
+    for i in range(len(Y)):
+        squared = 0.0
+        for c in range(Y.shape[1]):
+            squared += (Y[i, c] - origin[i, c]) ** 2
+        if squared > radii[i] ** 2:
+            for c in range(Y.shape[1]):
+                Y[i, c] = origin[i, c] + (Y[i, c] - origin[i, c]) * radii[i] / np.sqrt(squared)

@@ -3,17 +3,17 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from lsde.arrays import Array
 from lsde.fitting.settings import ATTRACTED, Settings
 from lsde.graph.indexed import indexed, is_worth_indexing
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import EuclideanPoints, Points
 from lsde.graph.tangents import SOLID
 from lsde.layout.descent import lay_out, settle_layout
+from lsde.numerics.arrays import Array
 
 _AT_ONCE = 30_000  # rows
 _FACTOR = 8
-_FINE_STEPS = 80
+_FINE_STEPS, _SETTLING_STEPS = 80, 40
 
 
 def lay_out_by_levels(points: Points, outline: Array, near: Neighbors, settings: Settings) -> Array:
@@ -38,12 +38,19 @@ def lay_out_by_levels(points: Points, outline: Array, near: Neighbors, settings:
         above[parents[known]] + (outline[known] - outline[chosen[parents[known]]]) / _FACTOR
     )
     start[~known] = outline[~known] @ np.linalg.lstsq(outline[chosen], above)[0]
-    # Neighbours on the map become neighbours in memory.
+    return lay_out_from(start, outline, near, settings)
+
+
+def lay_out_from(
+    start: Array, outline: Array, near: Neighbors, settings: Settings, leeway: Array | None = None
+) -> Array:
+    """From a map that is nearly right. Neighbours on it become neighbours in memory."""
     order = cKDTree(start[:, :SOLID], balanced_tree=False).indices
     place, near = np.argsort(order), near.take(order)
-    near = Neighbors(place[near.indices], near.distances)
+    near, verbose = Neighbors(place[near.indices], near.distances), settings.workers.verbose
+    steps, leeway = (_FINE_STEPS, None) if leeway is None else (_SETTLING_STEPS, leeway[order])
     return settle_layout(
-        start[order], outline[order], near, settings.separation, _FINE_STEPS, verbose
+        start[order], outline[order], near, settings.separation, steps, verbose, leeway
     )[place]
 
 

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array
-from lsde.compiler import compiled
 from lsde.fitting.settings import ATTRACTED
 from lsde.graph.neighbors import Neighbors
 from lsde.layout.repulsion import Repulsion
 from lsde.layout.springs import Springs, pull
+from lsde.numerics.arrays import Array
+from lsde.numerics.compiler import compiled
 from lsde.parallel.crew import Crew
 
 

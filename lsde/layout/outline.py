@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from lsde.arrays import Array, squared_norms
 from lsde.fitting.alignment import principal_axes
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array, squared_norms
 from lsde.parallel.threads import serial_blas
-from lsde.projection import project
-from lsde.spectrum import fix_signs
+from lsde.spectral.projection import project
+from lsde.spectral.spectrum import fix_signs
 
 _AXES, _SPANNING = 10, 2000  # principal axes that stand for the data, and rows that find them
 # One far row would otherwise be the whole outline.
@@ -18,11 +18,14 @@ _USUAL, _FARTHEST = 0.99, 2  # the share of rows that count, and how far past th
 
 
 @serial_blas()  # so that threads cannot change a digit
-def outline_of(points: Points, kernel: Array, near: Neighbors, width: int) -> Array:
+def outline_of(
+    points: Points, kernel: Array, near: Neighbors, width: int, earlier: Array | None = None
+) -> Array:
     """Kernel PCA of the mean of the learned kernel and the linear one, over all the points.
 
     Maximum variance lays the branches of a tree on each other, and only the data can part them
     again. The axes of all points depend less on the choice of landmarks than the landmarks' own.
+    An ``earlier`` outline counts for as much as both, so that a stream's holds still.
     """
     if points.complete:
         some = near.spread_sample(_SPANNING)  # the most isolated come last
@@ -31,4 +34,6 @@ def outline_of(points: Points, kernel: Array, near: Neighbors, width: int) -> Ar
         radii = np.sqrt(squared_norms(linear)).clip(1e-150)
         linear *= np.minimum(1, _FARTHEST * radii[usual].max() / radii)[:, None]
         kernel = np.hstack([kernel, linear]) / np.sqrt(2)
+    if earlier is not None:
+        kernel = np.hstack([kernel, earlier]) / np.sqrt(2)
     return fix_signs(principal_axes(kernel)[1][:, :width])

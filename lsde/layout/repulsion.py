@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from lsde.arrays import Array
-from lsde.compiler import compiled, step
 from lsde.layout import tree
 from lsde.layout.tree import LEAF
+from lsde.numerics.arrays import Array
+from lsde.numerics.compiler import compiled, step
+from lsde.numerics.simd import load, splat, spread, store
 from lsde.parallel.crew import Crew
-from lsde.simd import load, splat, spread, store
 
 
 class Repulsion:

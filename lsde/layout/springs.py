@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array, offsets
-from lsde.compiler import compiled, inlined
+from lsde.fitting.quality import NEAREST
 from lsde.fitting.settings import ATTRACTED
 from lsde.graph.neighbors import Neighbors
-from lsde.quality import NEAREST
-from lsde.simd import gathered, load, root, splat, store, total
+from lsde.numerics.arrays import Array, offsets
+from lsde.numerics.compiler import compiled, inlined
+from lsde.numerics.simd import gathered, load, root, splat, store, total
 
 _LANES = 16
 _WINDOW = 1024  # rows are sorted by degree only this far, which keeps their order for the cache

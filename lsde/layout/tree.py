@@ -7,8 +7,8 @@ numbered depth first, so a node's left child follows it.
 
 import numpy as np
 
-from lsde.arrays import Array
-from lsde.compiler import compiled, inlined, step
+from lsde.numerics.arrays import Array
+from lsde.numerics.compiler import compiled, inlined, step
 
 LEAF = 16  # rows, which fill one vector
 CAPACITY = 768  # sources for one leaf

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array, adjacency
 from lsde.graph.components import label_components
 from lsde.graph.edges import unique_edges
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array, adjacency
 from lsde.outliers.residuals import Residuals, measure_rows
 from lsde.outliers.surface import Surface
 from lsde.parallel.workers import Workers

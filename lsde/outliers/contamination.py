@@ -8,11 +8,11 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array, adjacency, dense
-from lsde.conversion import check_block
 from lsde.graph.edges import connected_graph
 from lsde.graph.neighbors import Neighbors, Search
 from lsde.graph.points import EuclideanPoints
+from lsde.inputs.conversion import check_block
+from lsde.numerics.arrays import Array, adjacency, dense
 
 Seed: TypeAlias = int | Generator | np.random.RandomState | None
 Kind: TypeAlias = str | Callable[..., tuple[ArrayLike, ArrayLike]]

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array
 from lsde.graph.neighbors import NEIGHBORS, Neighbors, Search
 from lsde.graph.points import Points
 from lsde.graph.tangents import STEEP, step_from_plane
+from lsde.numerics.arrays import Array
 from lsde.outliers.residuals import Residuals, closeness, measure_rows
 from lsde.outliers.screen import FEW, Screen
 from lsde.parallel.workers import Workers

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsde.arrays import Array, Rows
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array, Rows
 
 _CLOSEST = 2
 

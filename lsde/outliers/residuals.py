@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, slices, squared_norms
 from lsde.graph.duplicates import COINCIDENT
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.graph.tangents import fit_planes
+from lsde.numerics.arrays import Array, Rows, slices, squared_norms
 from lsde.parallel.workers import Workers
 
 THIN = 0.15  # a height that does no harm, relative to the neighbourhood's radius

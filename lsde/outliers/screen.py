@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lsde.arrays import Array, Rows
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array, Rows
 from lsde.outliers.residuals import THIN, Residuals, measure_block, measure_rows
 from lsde.parallel.workers import Workers
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array
 from lsde.graph.components import label_components
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.graph.tangents import fit_planes, local_dimension
+from lsde.numerics.arrays import Array
 from lsde.outliers.false_edges import Edges, inspect_edges
 from lsde.outliers.residuals import THIN, Residuals, closeness, measure_rows
 from lsde.outliers.screen import Screen

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array
 from lsde.exceptions import warn
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array
 from lsde.outliers.appeal import in_sound_groups, near_misses, on_bridges
 from lsde.outliers.false_edges import edges_from, inspect_edges, true_neighbors
 from lsde.outliers.residuals import measure_rows

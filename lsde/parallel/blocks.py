@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, offsets, row_width, slices, split_indices, stack
-from lsde.inputs import checked_part, is_dask_array
+from lsde.inputs.validation import checked_part, is_dask_array
+from lsde.numerics.arrays import Array, Rows, offsets, row_width, slices, split_indices, stack
 from lsde.parallel.workers import Workers, opaque, run_task
 
 _BLOCK_ROWS, _BLOCK_ENTRIES = 16_384, 4_000_000  # of a block in memory

@@ -13,8 +13,8 @@ from llvmlite import binding
 from numba.core import types
 from numba.extending import intrinsic
 
-from lsde.arrays import Array
-from lsde.compiler import step
+from lsde.numerics.arrays import Array
+from lsde.numerics.compiler import step
 
 _TOGETHER_ABOVE = 3e5  # bytes touched between meetings
 _SPINS = 20_000  # before giving the processor to another thread

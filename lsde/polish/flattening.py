@@ -7,12 +7,12 @@ crushes the flap. Tangent planes know nothing of variance, so they give a map wi
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, slices
 from lsde.graph.components import label_components
 from lsde.graph.edges import Graph
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.graph.tangents import plane_coordinates
+from lsde.numerics.arrays import Array, slices
 from lsde.sdp.laplacian import laplacian, symmetric_factor
 
 _SMOOTHINGS = 4

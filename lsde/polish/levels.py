@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from lsde.arrays import Array, adjacency
-from lsde.extension import Extension
 from lsde.fitting.result import Refinement
 from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors, Skeleton
@@ -12,6 +10,8 @@ from lsde.graph.edges import Graph, unique_edges
 from lsde.graph.interpolation import interpolate
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array, adjacency
+from lsde.placement.extension import Extension
 from lsde.polish.refinement import refine
 
 FACTOR = 4  # points of one level for each of the next coarser
@@ -33,7 +33,7 @@ def carry_down(
         above, level, members = level, cell_graph(points, graph, finer), points.take(finer)
         coordinates = _interpolate(members, level, above, coordinates)
         if refinement is not None:
-            rods = level.two_steps(members)
+            rods = (level.pruned() if points.complete else level).two_steps(members)
             coordinates, refinement = refine(members, level, rods, coordinates, unfolding, settings)
     return np.sort(order), coordinates[np.argsort(order)], refinement
 

@@ -4,12 +4,12 @@ import numpy as np
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
-from lsde.arrays import Array, adjacency
+from lsde.fitting.quality import NEAREST
 from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph, within_hops
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
-from lsde.quality import NEAREST
+from lsde.numerics.arrays import Array, adjacency
 
 FITS = 0.13  # unfolded sheets measure under 0.1, however noisy, and real clouds over 0.16
 _CELLS = 200  # noise averages out at their spacing

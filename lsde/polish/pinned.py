@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array
-from lsde.compiler import compiled, inlined, step
+from lsde.numerics.arrays import Array
+from lsde.numerics.compiler import compiled, inlined, step
 from lsde.sdp.problem import Rods
 
 _CORNER = 1e-2  # strain within which absolute loss is rounded off, so that it has a gradient

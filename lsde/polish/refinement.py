@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lsde.arrays import Array, length_error, squared_edge_lengths
 from lsde.fitting.alignment import lay_parts_on
+from lsde.fitting.quality import fidelity
 from lsde.fitting.result import Refinement
 from lsde.fitting.settings import SPECTRUM_SIZE, Settings
 from lsde.fitting.unfolding import Unfolding
@@ -13,10 +13,10 @@ from lsde.graph.edges import Graph
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
 from lsde.graph.tangents import typical_dimension
+from lsde.numerics.arrays import Array, length_error, squared_edge_lengths
 from lsde.polish.flattening import flatten
-from lsde.quality import fidelity
 from lsde.sdp.problem import local_scale
-from lsde.spectrum import intrinsic_dimension
+from lsde.spectral.spectrum import intrinsic_dimension
 
 _REGION_POINTS = 500
 _WHOLE = 3000  # points that are one region, which also mends errors as wide as the map

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lsde.arrays import Array
+from lsde.numerics.arrays import Array
 from lsde.sdp.certificate import Status
 from lsde.sdp.problem import Problem, Rods
 from lsde.sdp.solution import Callback, Iteration, Solution

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array
-from lsde.compiler import compiled
+from lsde.numerics.arrays import Array
+from lsde.numerics.compiler import compiled
 
 
 def substitute(upper: sparse.csr_array, loads: Array, transposed: bool) -> Array:

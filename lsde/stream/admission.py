@@ -4,20 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.arrays import Array, Rows
-from lsde.fitting.sample import Sample, prepare_sample
+from lsde.fitting.sample import prepare_sample
 from lsde.fitting.settings import Settings
-from lsde.graph.neighbors import exact_neighbors
+from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
-from lsde.outliers.appeal import THICKER
-from lsde.outliers.residuals import measure_block
-from lsde.outliers.screen import CONFIDENT, FEW, Screen
+from lsde.numerics.arrays import Array, Rows
+from lsde.outliers.screen import CONFIDENT, Screen
 from lsde.outliers.verdict import warn_if_many
+from lsde.stream.cover import Cover
 from lsde.stream.recent import RecentRows
 from lsde.stream.state import Stream
 
-_SUPPORT = 6  # neighbours that make company
-_TRUSTED_FROM = 500  # anchors; a screen made from fewer admits rows too lightly
+_YOUNG = 1.15  # while all rows are recent, they are screened again on growing by this factor
 
 
 def open_window(
@@ -27,84 +25,38 @@ def open_window(
     sample = prepare_sample(points, settings)
     if sample.scores is not None and settings.contamination is None:
         warn_if_many(sample.scores)
-    recent = _rejecting(RecentRows.open(points.rows, numbers), points, numbers, sample, settings)
-    return np.flatnonzero(sample.groups >= 0), recent, sample.screen
+    passed = sample.groups >= 0
+    return np.flatnonzero(passed), RecentRows.screened(points.rows, numbers, passed), sample.screen
 
 
-def admit(
-    stream: Stream, rows: Rows, numbers: Array, scores: Array, settings: Settings
-) -> tuple[Stream, Rows, Array]:
-    """The recent rows that the map may learn from, and their numbers.
+def admit(stream: Stream, rows: Rows, numbers: Array, scores: Array, settings: Settings) -> Stream:
+    """Clear inliers join the cover at once. The others wait to be screened among the recent rows.
 
-    Rows on the map's own surface pass, but extend it only if they have company as close as rows
-    usually have, or clutter could lead it away step by step. The others wait until several gather,
-    and are then screened among the recent rows.
+    That is due when as many have failed as the last screening rejected, which steady clutter takes
+    a whole window to do, and new ground does at once.
     """
     assert stream.recent is not None
-    recent, fitted = stream.recent.push(rows, numbers), stream.map
-    stream, batch = replace(stream, recent=recent), np.arange(len(recent.numbers))[-len(numbers) :]
-    if len(recent.numbers) <= FEW:
-        return stream, rows, numbers
-    novel, passing = fitted.distance(rows) > stream.radius, scores <= CONFIDENT
-    if not novel.any():
-        return stream, rows[passing], numbers[passing]
+    clear, before = scores <= CONFIDENT, stream.recent
+    recent = before.push(rows, numbers, clear, int((scores > 1).sum()))
+    young = recent.numbers[0] <= stream.cover.rows.min() and recent.has_room
+    grown = young and stream.seen > _YOUNG * recent.screened_at
+    if not grown and recent.suspects < max(NEIGHBORS, recent.rejections):
+        cover = stream.cover.with_rows(rows[clear], numbers[clear], settings)
+        return replace(stream, cover=cover, recent=recent)
     window = replace(stream.points, rows=recent.rows)
-    some = np.arange(len(window))[:: len(window) // 100 + 1]
-    reach = exact_neighbors(window, some, _SUPPORT).reach()
-    usual = np.median(reach[reach > 0]) if reach.any() else np.inf  # copies show no spacing
-    lonely = np.zeros(len(numbers), bool)
-    lonely[novel] = exact_neighbors(window, batch[novel], _SUPPORT).reach() > 2 * usual
-    admitted = batch[passing & ~lonely]
-    suspects = novel & (scores > 1)
-    if (doubtful := suspects & lonely).any():  # clutter is both sparse and rough
-        suspects[doubtful] = _lie_flat(window, batch[doubtful], some, stream)
-    if _have_gathered(window, batch[suspects], stream):
-        inliers = np.flatnonzero(prepare_sample(window, settings).groups >= 0)
-        admitted = np.union1d(
-            admitted, inliers[fitted.distance(window.rows[inliers]) > stream.radius]
-        )
-    return stream, recent.rows[admitted], recent.numbers[admitted]
-
-
-def _lie_flat(window: Points, doubtful: Array, ordinary: Array, stream: Stream) -> Array:
-    """Which ``doubtful`` rows have a neighbourhood about as thin as the ``ordinary`` ones do."""
-    assert stream.map.screen is not None
-    task = window, stream.map.screen.dimension
-    own, others = (
-        measure_block(task, window.rows[some]).thickness() for some in (doubtful, ordinary)
+    sample = prepare_sample(window, settings)
+    passed = sample.groups >= 0
+    after = RecentRows.screened(recent.rows, recent.numbers, passed)
+    if young:  # so that the first verdicts, on few rows, leave no trace
+        cover = Cover.of(window.take(np.flatnonzero(passed)), recent.numbers[passed], settings)
+        fitted = replace(stream.map, screen=sample.screen)
+        return replace(stream, map=fitted, cover=cover, recent=after, solved=0)
+    counted = recent.counted & (recent.numbers < numbers[0])
+    cover = stream.cover.with_rows(
+        recent.rows[passed & ~counted], recent.numbers[passed & ~counted], settings
     )
-    return own <= THICKER * np.median(others)
-
-
-def _have_gathered(window: Points, suspects: Array, stream: Stream) -> bool:
-    """Whether some of these suspects lie among other rows that the map does not explain."""
-    if not len(suspects):
-        return False
-    near = exact_neighbors(window, suspects, _SUPPORT)
-    company = np.unique(near.indices)
-    unexplained = np.isin(near.indices, company[stream.map.score(window.rows[company]) > 1])
-    return bool((unexplained.sum(axis=1) >= _SUPPORT - 1).sum() >= 2)
-
-
-def screened_again(stream: Stream, settings: Settings) -> Stream:
-    """While the map is young, judge its anchors among themselves each time that they have grown."""
-    count = len(stream.points)
-    young = count - stream.pending < _TRUSTED_FROM and not stream.memory.witnessed
-    if stream.recent is None or not stream.solves or not young:
-        return stream
-    sample = prepare_sample(stream.points, replace(settings, contamination=None))
-    recent = _rejecting(stream.recent, stream.points, stream.map.rows, sample, settings)
-    stream = stream.keeping(np.flatnonzero(sample.groups >= 0))
-    return replace(stream, recent=recent, map=replace(stream.map, screen=sample.screen))
-
-
-def _rejecting(
-    recent: RecentRows, points: Points, numbers: Array, sample: Sample, settings: Settings
-) -> RecentRows:
-    """Note the rows that the screening of ``sample`` rejected, although their scores would pass."""
-    out = np.flatnonzero(sample.groups < 0)
-    if sample.screen is None or settings.contamination is not None or not len(out):
-        return recent
-    if not len(out := out[sample.screen.score(points.rows[out]) <= 1]):
-        return recent
-    return recent.rejecting(numbers[out], sample.points.nearest(points.rows[out], 1)[1][:, 0])
+    return replace(
+        stream,
+        cover=cover,
+        recent=replace(after, counted=(passed | counted)[-len(after.numbers) :]),
+    )

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.arrays import Array, Rows
 from lsde.fitting.calibration import GROSS
 from lsde.fitting.settings import Settings
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array, Rows
 from lsde.outliers.novelty import Novelty
 from lsde.outliers.screen import FEW, Screen
 from lsde.outliers.verdict import threshold
@@ -34,20 +34,20 @@ def calibrated_on(stream: Stream, rows: Points, numbers: Array) -> Stream:
     """Start the pool from rows that were learned at once. An anchor is measured without itself."""
     assert stream.novelty is not None
     some = np.sort(np.random.default_rng(0).permutation(len(numbers))[:_POOL])
-    ordinary, anchors = stream.novelty.strangeness(rows.rows[some]), stream.map.rows[stream.mapped]
+    ordinary, anchors = (
+        stream.novelty.strangeness(rows.rows[some]),
+        stream.cover.rows[stream.linked],
+    )
     _, here, there = np.intersect1d(numbers[some], anchors, return_indices=True)
     ordinary[here] = stream.novelty.ordinary[there]
     return replace(stream, novelty=replace(stream.novelty, ordinary=ordinary))
 
 
-def recalibrated(stream: Stream, settings: Settings, near: Neighbors | None = None) -> Stream:
-    """Measure from the present anchors, strays apart. ``near`` saves a search among them."""
-    points, mapped, screen = stream.points, stream.mapped, stream.map.screen
-    if not mapped.any():
-        return stream
-    points = points if mapped.all() else points.take(np.flatnonzero(mapped))
-    if near is None:
-        near = settings.exact_search.neighbors(points, NEIGHBORS if stream.novelty is None else 2)
+def recalibrated(stream: Stream, settings: Settings) -> Stream:
+    """Measure from the present anchors, strays apart."""
+    points, screen = stream.points, stream.map.screen
+    points = points.take(stream.linked) if len(stream.strays) else points
+    near = settings.exact_search.neighbors(points, NEIGHBORS if stream.novelty is None else 2)
     novelty = Novelty.leaving_each_out(points, near)
     if stream.novelty is not None:
         novelty = replace(novelty, ordinary=stream.novelty.ordinary)

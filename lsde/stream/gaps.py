@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, dense
 from lsde.graph.filled import FilledPoints
 from lsde.graph.imputation import fill_gaps
 from lsde.graph.incomplete import IncompletePoints
+from lsde.numerics.arrays import Array, Rows, dense
 from lsde.stream.state import Stream
 
 
@@ -15,8 +15,8 @@ def noting_gaps(stream: Stream, batch: Rows, first: int) -> Stream:
     """Remember what a batch lacks, and forget it of rows that can no longer become anchors."""
     if not stream.points.fills_gaps:
         return stream
-    wanted = np.append(stream.map.rows, [] if stream.recent is None else stream.recent.numbers)
-    kept = stream.gaps[np.isin(stream.gaps[:, 0], wanted)]
+    wanted = np.append(stream.cover.rows, [] if stream.recent is None else stream.recent.numbers)
+    kept = stream.gaps[np.isin(stream.gaps[:, 0], wanted) | (stream.gaps[:, 0] >= stream.mapped)]
     return replace(
         stream, gaps=np.vstack([kept, _places(batch, first + np.arange(batch.shape[0]))])
     )
@@ -24,11 +24,11 @@ def noting_gaps(stream: Stream, batch: Rows, first: int) -> Stream:
 
 def refilled(stream: Stream) -> Stream:
     """Fill the anchors' gaps again from each other, and drop those that turn out to be vague."""
-    gaps = stream.gaps[np.isin(stream.gaps[:, 0], stream.map.rows)]
+    gaps = stream.gaps[np.isin(stream.gaps[:, 0], stream.cover.rows)]
     if not len(gaps):
         return stream
-    rows, order = stream.points.rows.copy(), np.argsort(stream.map.rows)
-    rows[order[np.searchsorted(stream.map.rows, gaps[:, 0], sorter=order)], gaps[:, 1]] = np.nan
+    rows, order = stream.points.rows.copy(), np.argsort(stream.cover.rows)
+    rows[order[np.searchsorted(stream.cover.rows, gaps[:, 0], sorter=order)], gaps[:, 1]] = np.nan
     return _filled(stream, rows)
 
 
@@ -36,8 +36,8 @@ def with_gaps_filled(stream: Stream) -> Stream:
     """A stream saved by 0.2 has anchors with gaps, and goes on as one begun now."""
     if not isinstance(stream.points, IncompletePoints):
         return stream
-    gaps = _places(stream.points.rows, stream.map.rows)
-    stream = _filled(replace(stream, gaps=gaps), stream.points.rows)
+    gaps = _places(stream.points.rows, stream.cover.rows)
+    stream = _filled(replace(stream, gaps=gaps, solved=0), stream.points.rows)
     if stream.recent is None:
         return stream
     return replace(
@@ -52,6 +52,5 @@ def _places(rows: Rows, numbers: Array) -> Array:
 
 def _filled(stream: Stream, rows: Array) -> Stream:
     rows, vague = fill_gaps(rows)
-    extension = replace(stream.map.extension, points=FilledPoints(rows))
-    stream = replace(stream, map=replace(stream.map, extension=extension))
-    return stream.keeping(np.flatnonzero(~vague))
+    cover = replace(stream.cover, points=FilledPoints(rows))
+    return replace(stream, cover=cover.take(np.flatnonzero(~vague)))

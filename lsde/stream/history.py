@@ -1,6 +1,6 @@
 """The rows that a stream keeps, as a tuple of blocks."""
 
-from lsde.arrays import Rows, stack
+from lsde.numerics.arrays import Rows, stack
 
 History = tuple[Rows, ...]
 _BLOCK_ROWS = 4096
@@ -19,3 +19,13 @@ def appended(history: History, rows: Rows, window: int | None) -> History:
     while excess >= history[0].shape[0]:
         history, excess = history[1:], excess - history[0].shape[0]
     return (history[0][excess:], *history[1:]) if excess > 0 else history
+
+
+def latest(history: History, count: int) -> Rows:
+    """So many rows from the end, or all if there are fewer."""
+    blocks = list[Rows]()
+    for block in reversed(history):
+        blocks.append(block[max(0, block.shape[0] - count) :])
+        if (count := count - block.shape[0]) <= 0:
+            break
+    return stack(blocks[::-1])

@@ -4,22 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.arrays import stack
-from lsde.exact import map_exactly
+from lsde.exact.fit import map_exactly
+from lsde.exact.planning import plan_exact_solve
 from lsde.fitting.calibration import GROSS
-from lsde.fitting.neighborhoods import plan_exact_solve
 from lsde.fitting.plan import Plan
 from lsde.fitting.result import FittedMap
 from lsde.fitting.sample import SAMPLE_ROWS, prepare_sample
 from lsde.fitting.settings import Settings
+from lsde.graph.census import take_census
 from lsde.graph.points import Metric, Points
-from lsde.landmarks.census import take_census
 from lsde.landmarks.fit import fit_landmarks
+from lsde.numerics.arrays import stack
 from lsde.stream.calibration import calibrated_on, recalibrated
+from lsde.stream.cover import Cover
 from lsde.stream.gaps import noting_gaps, with_gaps_filled
+from lsde.stream.layout_rows import caught_up
 from lsde.stream.linking import link_anchors
+from lsde.stream.mapping import solve, solved_as
 from lsde.stream.memory import Memory
-from lsde.stream.settling import aligned, solve_anchors, with_map
 from lsde.stream.state import Stream
 
 _EXACT_EFFORT = 2.5e12
@@ -27,7 +29,7 @@ _EXACT_EFFORT = 2.5e12
 
 def solve_kept_rows(stream: Stream, metric: Metric, settings: Settings) -> Stream:
     """Solve exactly if that fits the budget, and by landmarks otherwise."""
-    stream = replace(with_gaps_filled(stream), added=0, torn=False, solves=stream.solves + 1)
+    stream = caught_up(with_gaps_filled(stream), settings)
     if not stream.history:
         return _solve_anchors_alone(stream, settings)
     kept = stack(list(stream.history))
@@ -38,30 +40,20 @@ def solve_kept_rows(stream: Stream, metric: Metric, settings: Settings) -> Strea
     points, numbers = replace(stream.points, rows=rows[~vague]), first + np.flatnonzero(~vague)
     memory = None
     fitted = _solved_exactly(points, settings)
+    if fitted is None and stream.lays_out_history:
+        return recalibrated(solve(stream, settings), settings)
     if fitted is None:
         result = fit_landmarks(points.rows, metric, settings)
-        plain = result.map.extension.take(np.arange(len(result.map.rows)))  # a stream adds to them
-        fitted = replace(result.map, extension=plain)
-        counted = None if result.scores is None else result.scores <= 1
-        memory = take_census(
-            points.rows, counted, fitted.extension.points, np.inf, settings.workers
-        )[0]
+        fitted, counted = result.map, None if result.scores is None else result.scores <= 1
+        anchors = fitted.extension.points
+        memory = take_census(points.rows, counted, anchors, np.inf, settings.workers)[0]
     unfolding = replace(fitted.unfolding, rows=numbers[fitted.unfolding.rows])
     fitted = replace(fitted, unfolding=unfolding, rows=numbers[fitted.rows])
-    _, common, earlier = np.intersect1d(fitted.rows, stream.map.rows, return_indices=True)
-    fitted, drift = aligned(fitted, common, stream.map.shown[earlier])
-    visited = fitted.rows.copy()
-    np.maximum.at(visited, fitted.extension.points.nearest(points.rows, 1)[0][:, 0], numbers)
-    settled = np.ones(len(visited), bool)
-    stream = replace(
-        stream,
-        map=fitted,
-        memory=Memory.of(visited, memory),
-        novelty=None,
-        settled=settled,
-        pending=0,
-        drift=drift,
-    )
+    anchors, visited = fitted.extension.points.take(np.arange(len(fitted.rows))), fitted.rows.copy()
+    np.maximum.at(visited, anchors.nearest(points.rows, 1)[0][:, 0], numbers)
+    cover = Cover(anchors, fitted.rows, Memory.of(visited, memory), stream.cover.radius)
+    stream = solved_as(replace(stream, map=replace(stream.map, screen=fitted.screen)), fitted)
+    stream = replace(stream, cover=cover, novelty=None, strays=numbers[:0])
     if settings.robust:
         usual = np.flatnonzero(fitted.score(points.rows) < GROSS)
         points, numbers = points.take(usual), numbers[usual]
@@ -77,10 +69,8 @@ def _solved_exactly(points: Points, settings: Settings) -> FittedMap | None:
 
 
 def _solve_anchors_alone(stream: Stream, settings: Settings) -> Stream:
-    links = link_anchors(stream, settings)
-    old, graph = stream.map.take(links.linked), links.graph
-    plan = Plan.of(graph, settings.n_neighbors, old.extension.points, settings, _EXACT_EFFORT)
+    links = link_anchors(stream.points, stream.cover.memory, settings)
+    plan = Plan.of(links.graph, settings.n_neighbors, links.points, settings, _EXACT_EFFORT)
     if plan.solver.effort <= _EXACT_EFFORT:
-        settings = replace(settings, n_landmarks=graph.n)
-    solved = solve_anchors(old, links, stream.memory.witnessed, settings)
-    return recalibrated(with_map(stream, solved, links.linked), settings, links.closest)
+        settings = replace(settings, n_landmarks=links.graph.n)
+    return recalibrated(solve(stream, settings, links), settings)

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array
 from lsde.graph.cells import cells_of
+from lsde.graph.census import Census
 from lsde.graph.edges import Graph, unique_edges
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
-from lsde.landmarks.census import Census
+from lsde.numerics.arrays import Array
 
 _UNREAD = 4000  # rows that wait to be counted together, which is far cheaper than batch by batch
 _SHORT = 3  # times the spacing after a merge; merged cells could not find such an edge again

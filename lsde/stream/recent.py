@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lsde.arrays import Array, Rows, stack
+from lsde.numerics.arrays import Array, Rows, stack
 
 _ROWS = 2000
 
@@ -13,30 +13,33 @@ _ROWS = 2000
 class RecentRows:
     rows: Rows
     numbers: Array
-    rejected: Array  # rows that a screening threw out for their company, which scores cannot see
-    clearances: Array  # how far each then lay from the nearest inlier
+    counted: Array  # whether the cover has each
+    screened_at: int  # rows seen at the last screening
+    rejections: int  # by that screening
+    suspects: int  # rows that have scored as outliers since
 
     @classmethod
-    def open(cls, rows: Rows, numbers: Array) -> "RecentRows":
-        return cls(rows, numbers, np.zeros(0, np.intp), np.zeros(0))
-
-    def push(self, rows: Rows, numbers: Array) -> "RecentRows":
-        keep = slice(-max(_ROWS, len(numbers)), None)
-        return replace(
-            self,
-            rows=stack([self.rows, rows])[keep],
-            numbers=np.append(self.numbers, numbers)[keep],
+    def screened(cls, rows: Rows, numbers: Array, passed: Array) -> "RecentRows":
+        kept = slice(-_ROWS, None)
+        return cls(
+            rows[kept],
+            numbers[kept],
+            passed[kept],
+            int(numbers[-1]) + 1,
+            int((~passed[kept]).sum()),
+            0,
         )
 
-    def rejecting(self, numbers: Array, clearances: Array) -> "RecentRows":
-        rejected = np.append(self.rejected, numbers)
-        clearances = np.append(self.clearances, clearances)
-        return replace(self, rejected=rejected[-_ROWS:], clearances=clearances[-_ROWS:])
+    @property
+    def has_room(self) -> bool:
+        return len(self.numbers) < _ROWS
 
-    def overrule(self, scores: Array, distances: Array, first: int) -> Array:
-        """Rejected rows stay outliers until anchors come much closer. Rows start at ``first``."""
-        rows = self.rejected[self.rejected >= first] - first
-        clearances = self.clearances[self.rejected >= first]
-        still = rows[distances[rows] > clearances / 2]
-        scores[still] = scores[still].clip(1 + 1e-6)
-        return scores
+    def push(self, rows: Rows, numbers: Array, counted: Array, suspects: int) -> "RecentRows":
+        kept = slice(-max(_ROWS, len(numbers)), None)
+        return replace(
+            self,
+            rows=stack([self.rows, rows])[kept],
+            numbers=np.append(self.numbers, numbers)[kept],
+            counted=np.append(self.counted, counted)[kept],
+            suspects=self.suspects + suspects,
+        )

@@ -28,7 +28,6 @@ class Solver(ABC):
     iterations: int = 25  # expected; interior-point methods take about this many on any problem
     speed: float = 1.0  # its rate of operations, relative to the patch solver's
     wide: bool = False  # as in ``Problem``
-    settles_early: bool = False  # whether its map is ready long before its proof
 
     @abstractmethod
     def solve(self, problem: Problem, callback: Callback) -> Solution:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas, cholesky, lapack
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from lsde.arrays import Array
+from lsde.numerics.arrays import Array
 from lsde.parallel.threads import available_threads, serial_blas
 from lsde.sdp.kernel import Primal
 from lsde.sdp.laplacian import laplacian

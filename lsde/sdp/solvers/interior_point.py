@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array
+from lsde.numerics.arrays import Array
 from lsde.sdp.certificate import Status, certify
 from lsde.sdp.problem import Problem
 from lsde.sdp.solution import Callback, Iteration, Solution

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from lsde.arrays import Array, adjacency, offsets
+from lsde.numerics.arrays import Array, adjacency, offsets
 from lsde.parallel.team import Team
 from lsde.sdp.problem import Problem
 from lsde.sdp.solvers.lowrank import descent

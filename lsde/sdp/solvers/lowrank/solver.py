@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.sparse import csgraph
 
-from lsde.arrays import Array, adjacency
+from lsde.numerics.arrays import Array, adjacency
 from lsde.parallel.threads import available_threads, serial_blas
 from lsde.sdp.certificate import Proof, Status, certify
 from lsde.sdp.kernel import Primal
@@ -33,7 +33,6 @@ class LowRankSolver(Solver):
     name = "lowrank"
     speed = 1.2
     wide = True
-    settles_early = True
 
     def __init__(self, n: int, edges: Array, rods: Rods, stop: Stopping) -> None:
         self.n, self.stop, rank = n, stop, min(n + 16, 32 + n // 50, 128)

@@ -9,8 +9,8 @@ rounding a millionfold; orthogonal maps magnify nothing.
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, offsets, spans
-from lsde.compiler import compiled, step
+from lsde.numerics.arrays import Array, offsets, spans
+from lsde.numerics.compiler import compiled, step
 from lsde.sdp.kernel import Primal, TreeKernel
 from lsde.sdp.solvers.patch.layout import Layout
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from lsde import limits
-from lsde.arrays import Array
+from lsde.numerics.arrays import Array
 from lsde.parallel.threads import available_threads, serial_blas
 from lsde.sdp.problem import Problem
 from lsde.sdp.solution import Callback, Solution

@@ -5,11 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from lsde.arrays import Array, offsets
+from lsde.numerics.arrays import Array, offsets, spans
 from lsde.sdp.solvers.patch.ordering import Elimination, eliminate
 
 _RETRY_ABOVE = 2e8  # operations per iteration that pay for one more ordering of 1,000 points
 _MOST_ORDERINGS = 12
+_STAR, _NARROW = 3, 16  # leaves of one point that are chained, and their greatest joint separator
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def build_tree(n: int, edges: Array, budget: float) -> Tree | None:
     best, to_beat = None, budget
     for seed in range(_MOST_ORDERINGS):
         if (elimination := eliminate(n, edges, to_beat, seed)) is not None:
-            tree = _merge_patches(elimination)
+            tree = _merge_patches(_chain_leaves(elimination))
             if tree.operations < to_beat:
                 best, to_beat = tree, tree.operations
         if best is None or best.operations < (seed + 1) * _RETRY_ABOVE * (1 + n / 1000):
@@ -72,6 +73,29 @@ def build_tree(n: int, edges: Array, budget: float) -> Tree | None:
 
 def _parents(elimination: Elimination) -> Array:
     return np.append(elimination.separators[elimination.starts[:-2]], -1)
+
+
+def _chain_leaves(elimination: Elimination) -> Elimination:
+    """Every child widens its parent's patch by one, so the leaves of a star become one child."""
+    rank, starts, separators = elimination
+    n, widths, parents = len(rank), np.diff(starts), _parents(elimination)
+    leaves = np.setdiff1d(np.arange(n - 1), parents)
+    leaves = leaves[np.argsort(parents[leaves], kind="stable")]
+    theirs = separators[spans(starts[leaves], widths[leaves])]
+    joint = np.unique(parents[leaves].repeat(widths[leaves]) * n + theirs)
+    sizes = np.bincount(joint // n, minlength=n)
+    stars = (np.bincount(parents[leaves], minlength=n) >= _STAR) & (sizes <= _NARROW)
+    if not len(leaves := leaves[stars[parents[leaves]]]):
+        return elimination
+    above = parents[leaves]
+    shared = joint[spans(offsets(sizes)[above], sizes[above])] % n
+    keys = [
+        np.arange(n).repeat(widths) * n + separators,
+        leaves.repeat(sizes[above]) * n + shared,
+        (leaves[:-1] * n + leaves[1:])[np.diff(above) == 0],
+    ]
+    low, high = np.divmod(np.unique(np.concatenate(keys)), n)
+    return Elimination(rank, offsets(np.bincount(low, minlength=n)), high)
 
 
 def _root_at_centre(elimination: Elimination) -> Elimination:

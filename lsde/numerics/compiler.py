@@ -11,7 +11,7 @@ from numba.core import cgutils, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import get_cython_function_address, intrinsic
 
-from lsde.compile_cache import PassCache
+from lsde.numerics.compile_cache import PassCache
 
 # The passes never allocate, and leaving out reference counts shortens compilation.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}, "_nrt": False}

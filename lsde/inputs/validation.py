@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from lsde.arrays import Array, Rows, offsets
-from lsde.conversion import check_block
+from lsde.inputs.conversion import check_block
+from lsde.numerics.arrays import Array, Rows, offsets
 
 _SMALL_CHUNK = 2000  # rows; with fewer, a task costs more to schedule than to run
 _SMALL_BYTES = 1e8

@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn.impute import KNNImputer
 from sklearn.utils.extmath import row_norms
 
-from lsde.arrays import Array, Rows, dense
+from lsde.numerics.arrays import Array, Rows, dense
 
 
 def base_kernel(rows: Rows, training: Rows, kind: str, gamma: float | None, degree: int) -> Array:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lsde.arrays import Array, Rows, slices, squared_norms
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import EuclideanPoints, Points, gram_from_distances
-from lsde.projection import Projection, principal_projection
+from lsde.numerics.arrays import Array, Rows, slices, squared_norms
+from lsde.spectral.projection import Projection, principal_projection
 
 _MOST_NEIGHBORS = 64
 _WIDEST = 200  # neighbours to try when the nearest all tie
@@ -35,6 +35,7 @@ class Extension:
     extrapolates: bool = True  # whether a remote row goes on past the rim of the map
     neighbors: int = NEIGHBORS
     spacing: Array | None = None  # of each point, if the map has gaps that no row should land in
+    scale: float = 1.0  # of such a map, relative to the data
 
     @staticmethod
     def neighbors_for(width: int) -> int:
@@ -46,36 +47,28 @@ class Extension:
         points, coordinates = self.points.take(kept), self.coordinates[kept]
         return replace(self, points=points, coordinates=coordinates, spacing=spacing)
 
-    def extend(self, rows: Rows) -> "Extension":
-        """With these adapted rows as points too, where they are placed."""
-        coordinates, spacing = np.vstack([self.coordinates, self.place(rows)]), self.spacing
-        if spacing is not None:
-            spacing = np.append(spacing, self.weights(rows) @ spacing)
-        return replace(
-            self, points=self.points.extend(rows), coordinates=coordinates, spacing=spacing
-        )
-
     def place(self, queries: Rows) -> Array:
         """Weights cannot reach far past the points, so a linear map takes what they leave over."""
         weights, remoteness = self._placement(queries, self.neighbors)
         placed, far = weights @ self.coordinates, np.flatnonzero(remoteness)
         if len(far) and self.extrapolates and self.points.complete:
-            projection, projected, slope = self._linear_map
-            left = projection(queries[far]) - weights[far] @ projected
+            (projection, slope), used = self._linear_map, np.unique(weights[far].indices)
+            left = projection(queries[far]) - weights[far][:, used] @ projection(
+                self.points.rows[used]
+            )
             placed[far] += remoteness[far, None] * left @ slope
         return placed
 
     @cached_property
-    def _linear_map(self) -> tuple[Projection, Array, Array]:
-        """The points' principal axes, the points on them, and the regression of the map on that."""
+    def _linear_map(self) -> tuple[Projection, Array]:
+        """The points' principal axes, and the regression of the map on those."""
         some = np.arange(len(self.points))[:: len(self.points) // _SPANNING + 1]
-        projection = principal_projection(self.points.take(some), _AXES, 1e-10)
-        projected = projection(self.points.rows)
-        X, Y = (columns - columns.mean(axis=0) for columns in (projected, self.coordinates))
+        projection = principal_projection(spanning := self.points.take(some), _AXES, 1e-4)
+        X, Y = (a - a.mean(axis=0) for a in (projection(spanning.rows), self.coordinates[some]))
         # A ridge of the unexplained variance keeps an axis of faint noise from being magnified.
         ridge = np.sqrt(squared_norms(Y - X @ np.linalg.lstsq(X, Y)[0]).mean()) * np.eye(X.shape[1])
         slope = np.linalg.lstsq(np.vstack([X, ridge]), np.pad(Y, ((0, len(ridge)), (0, 0))))[0]
-        return projection, projected, slope
+        return projection, slope
 
     def weights(self, queries: Rows) -> sparse.csr_array:
         """One row of weights over the points for each adapted query."""
@@ -104,7 +97,7 @@ class Extension:
         return self._placement_over(queries, found, horizon).weights
 
     def _placement_over(self, queries: Rows, found: Neighbors, horizon: Array) -> Placement:
-        from lsde.weights import affine_weights
+        from lsde.graph.weights import affine_weights
 
         if not self.points.complete:  # only the map knows how its points are spaced
             placed = self.coordinates[found.indices]
@@ -115,7 +108,9 @@ class Extension:
         layout = self.coordinates[:, : _LAYOUT_COLUMNS * self.layered]
         weights, remoteness = affine_weights(gram, *found, horizon, layout)
         if self.spacing is not None:
-            weights = _in_one_cluster(found, horizon, self.coordinates, self.spacing)
+            weights = _in_one_cluster(
+                found, horizon, self.coordinates[found.indices] / self.scale, self.spacing
+            )
         n, k = weights.shape
         entries = weights.ravel(), found.indices.ravel(), np.arange(n + 1) * k
         return Placement(sparse.csr_array(entries, shape=(n, len(self.points))), remoteness)
@@ -134,7 +129,7 @@ class Extension:
         return np.vstack([self.points.blend(reverse.weights(coordinates[b])) for b in blocks])
 
 
-def _in_one_cluster(found: Neighbors, horizon: Array, coordinates: Array, spacing: Array) -> Array:
+def _in_one_cluster(found: Neighbors, horizon: Array, placed: Array, spacing: Array) -> Array:
     """Positive weights, for the nearest points that lie together on the map.
 
     A point that has the row beyond its own neighbourhood counts for less. In many dimensions such
@@ -145,7 +140,7 @@ def _in_one_cluster(found: Neighbors, horizon: Array, coordinates: Array, spacin
     taper = known * (1 - r * unit / horizon[:, None].clip(1e-150)).clip(0)
     weights = (taper / r) ** 4 * (spacing[found.indices] / unit).clip(1e-3, 1) ** 8
     weights /= weights.sum(axis=1, keepdims=True)
-    placed = coordinates[found.indices] / unit[:, :, None]
+    placed = placed / unit[:, :, None]
     apart = squared_norms(placed[:, :, None] - placed[:, None]) / (_TOGETHER * r[:, :1, None]) ** 2
     weights *= np.einsum("nij,nj->ni", 1 / (1 + apart), weights) ** 4
     return weights / weights.sum(axis=1, keepdims=True)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from lsde.arrays import Rows, dense
+from lsde.numerics.arrays import Rows, dense
 
 LARGEST = 1e75  # squared distances are squared again
 _FLOATS = [np.float64, np.float32]

@@ -1,4 +1,4 @@
-"""Exact mode: every distinct row goes into the semidefinite program."""
+"""An exact fit, from the rows to their coordinates."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,11 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from lsde import limits
-from lsde.arrays import Array, Rows
+from lsde.exact.planning import plan_exact_solve, refuse_wide_cliques
 from lsde.exceptions import ProblemTooLargeError
-from lsde.extension import Extension
 from lsde.fitting.calibration import calibrate_novelty
-from lsde.fitting.neighborhoods import plan_exact_solve, refuse_wide_cliques
 from lsde.fitting.plan import Plan
 from lsde.fitting.result import FitResult, FittedMap
 from lsde.fitting.sample import Sample, gather_points, prepare_sample, score_all_rows
@@ -22,8 +20,10 @@ from lsde.graph.edges import clique_pairs, connected_graph
 from lsde.graph.filled import warn_of_vague_rows
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Metric
+from lsde.numerics.arrays import Array, Rows
 from lsde.parallel.blocks import take_rows
-from lsde.polish.finish import Crowd, finish
+from lsde.placement.extension import Extension
+from lsde.polish.finish import LayoutRows, finish
 
 _PROBE_ROWS = 6000
 
@@ -45,16 +45,18 @@ def fit_exact(X: Rows, metric: Metric, settings: Settings) -> FitResult:
     return FitResult(fitted, embedding, scores, novelty, _expansion(X, groups, fitted.extension))
 
 
-def map_exactly(sample: Sample, settings: Settings, plan: Plan | None = None) -> FittedMap:
+def map_exactly(
+    sample: Sample, settings: Settings, plan: Plan | None = None, present: FittedMap | None = None
+) -> FittedMap:
     """The map of a sample whose every point is in the solve."""
     points, rows, plan = sample.points, sample.rows, plan or plan_exact_solve(sample, settings)
     unfolding = unfold(plan, rows, points).covering("inliers" if settings.robust else "all")
     graphs = () if plan.solver.name == "flat" else (plan.graph, plan.graph.inner())
     skeleton = Skeleton(unfolding, np.arange(len(rows)), unfolding.coordinates, *graphs)
-    crowd = partial(Crowd.of, points, rows, sample.nearest, settings)
+    laid = partial(LayoutRows.of, points, rows, sample.nearest, settings)
     polish = settings.polish and len(rows) > NEIGHBORS  # or else all are each other's neighbours
     settings = replace(settings, polish=polish, refine_patches=polish)
-    fitted = finish(Anchors(points, rows, plan.graph), skeleton, crowd, settings)
+    fitted = finish(Anchors(points, rows, plan.graph), skeleton, laid, settings, present)
     return replace(fitted, screen=sample.screen)
 
 

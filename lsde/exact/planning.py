@@ -1,15 +1,19 @@
 """The graph of neighbourhoods that an exact solve unfolds."""
 
 from lsde import limits
+from lsde.exact.rods import cloud_rods, net_of, surface_rods
+from lsde.exact.slack import affordable, with_best_slack
 from lsde.exceptions import ProblemTooLargeError, warn
-from lsde.fitting.candidates import NARROW, Candidates
 from lsde.fitting.plan import Plan
 from lsde.fitting.sample import Sample
 from lsde.fitting.settings import Settings
-from lsde.fitting.trials import Judge, affordable, with_best_slack
+from lsde.graph.builder import has_many_dimensions
 from lsde.graph.edges import clique_pairs, connected_graph
 from lsde.graph.flat import already_flat
-from lsde.graph.points import Points
+from lsde.graph.neighbors import NEIGHBORS
+from lsde.graph.parts import with_parts_tied
+
+_FEW = 4  # neighbours; with no more, all points are tied to each other
 
 
 def plan_exact_solve(sample: Sample, settings: Settings) -> Plan:
@@ -17,27 +21,22 @@ def plan_exact_solve(sample: Sample, settings: Settings) -> Plan:
     if not points.complete:
         plan = Plan.of(connected_graph(points, points.known_pairs()), None, points, settings)
         softened = plan.rods != settings.rods and affordable(plan)
-        return (with_best_slack(plan) if softened else plan).as_asked(points, settings)
-    if k is None and n > NARROW + 1:
-        candidates = Candidates(points, sample.neighbors, settings)
+        return with_best_slack(plan) if softened else plan
+    if k is None and n > _FEW + 1:
+        surface = not has_many_dimensions(points, sample.neighbors)
+        net = net_of(points, sample.neighbors, surface, settings)
         if settings.keeps_flat_data and (
-            flat := already_flat(points, candidates.near, candidates.leaders)
+            flat := already_flat(points, net.graph.nearest(NEIGHBORS), net.members)
         ):
             return Plan.keeping(flat.coordinates, points, settings)
-        return _best_measured(points, candidates, settings.for_trials).as_asked(points, settings)
+        graph = surface_rods(points, net, settings) if surface else cloud_rods(points, net)
+        return Plan.of(with_parts_tied(graph, points), None, points, settings)
     refuse_wide_cliques(n, settings)
     if k is not None and 1 < n <= k:
         warn(f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}.")
-    k = min(k or NARROW, n - 1)
+    k = min(k or _FEW, n - 1)
     graph = connected_graph(points, clique_pairs(sample.neighbors.first(k)))
-    return Plan.of(graph, k, points, settings).as_asked(points, settings)
-
-
-def _best_measured(points: Points, candidates: Candidates, settings: Settings) -> Plan:
-    judge = Judge(candidates.distinct, candidates.near, candidates.leaders)
-    limit = limits.TRIAL_OPERATIONS
-    plan = judge.best(Plan.of(*found, points, settings, limit) for found in candidates)
-    return plan or Plan.of(*candidates.bare(), points, settings)
+    return Plan.of(graph, k, points, settings)
 
 
 def refuse_wide_cliques(n: int, settings: Settings) -> None:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lsde.arrays import Array
-from lsde.compiler import compiled, step
+from lsde.numerics.arrays import Array
+from lsde.numerics.compiler import compiled, step
 
 _RIDGE = 0.01
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from lsde.arrays import Array, Rows, slices
 from lsde.graph.imputation import measured_means
 from lsde.graph.points import Points
 from lsde.graph.precomputed import DistanceTable
-from lsde.spectrum import NEGLIGIBLE, leading_eigenpairs
+from lsde.numerics.arrays import Array, Rows, slices
+from lsde.spectral.spectrum import NEGLIGIBLE, leading_eigenpairs
 
 
 class Projection(NamedTuple):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.arrays import Array, Rows
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
+from lsde.numerics.arrays import Array, Rows
 from lsde.parallel.blocks import summarise_rows
 from lsde.parallel.workers import Workers
 
@@ -80,18 +80,18 @@ class Census:
 
 
 class Draw(NamedTuple):
-    """For each anchor, slots for rows drawn from its cell, as lottery tickets."""
+    """For each anchor, slots for rows drawn from its cell, each as its priority and number."""
 
-    tickets: Array
+    slots: Array
 
     @property
     def uncovered(self) -> Array:
         """For each cell, how many of its rows lie far from every anchor, counted up to a few."""
-        return (self.tickets[:, _COVERED_SLOTS:] < _EMPTY).sum(axis=1)
+        return (self.slots[:, _COVERED_SLOTS:] < _EMPTY).sum(axis=1)
 
     def rows(self, cells: Array) -> Array:
-        tickets = self.tickets[cells]
-        return tickets[tickets < _EMPTY] & (1 << _ROW_BITS) - 1
+        slots = self.slots[cells]
+        return slots[slots < _EMPTY] & (1 << _ROW_BITS) - 1
 
 
 def take_census(
@@ -113,17 +113,17 @@ def _count(shared: tuple[Points, float], block: Rows, numbers: Array) -> tuple[C
     anchors, cover = shared
     found = three_nearest(anchors, anchors.adapt(block) if len(numbers) else block)
     cell, depth = found.indices[:, 0], found.distances[:, 0]
-    # A hash of the row's number decides its slot and its luck, so chunks cannot change the draw.
-    luck = (numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(_ROW_BITS + 1)
-    luck = luck.astype(np.int64)
-    slot = np.where(depth > cover, _COVERED_SLOTS + luck % _UNCOVERED_SLOTS, luck % _COVERED_SLOTS)
+    # A hash of the row's number decides its slot and priority, so chunks cannot change the draw.
+    rank = (numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(_ROW_BITS + 1)
+    rank = rank.astype(np.int64)
+    slot = np.where(depth > cover, _COVERED_SLOTS + rank % _UNCOVERED_SLOTS, rank % _COVERED_SLOTS)
     drawn = np.full((len(anchors), _COVERED_SLOTS + _UNCOVERED_SLOTS), _EMPTY)
-    np.minimum.at(drawn.ravel(), cell * drawn.shape[1] + slot, luck << _ROW_BITS | numbers)
+    np.minimum.at(drawn.ravel(), cell * drawn.shape[1] + slot, rank << _ROW_BITS | numbers)
     return Census.of_rows(len(anchors), found), Draw(drawn)
 
 
 def _merge(a: tuple[Census, Draw], b: tuple[Census, Draw]) -> tuple[Census, Draw]:
-    return a[0] + b[0], Draw(np.minimum(a[1].tickets, b[1].tickets))
+    return a[0] + b[0], Draw(np.minimum(a[1].slots, b[1].slots))
 
 
 def _keys(pairs: Array) -> Array:

@@ -16,7 +16,7 @@ from typing import Any
 import numba
 from numba.core import caching
 
-_SHARED_FILES = "compiler.py", "simd.py", "parallel/team.py"  # whose code ends up inside passes
+_SHARED_FILES = "compiler.py", "simd.py", "../parallel/team.py"  # which end up inside passes
 
 
 @cache

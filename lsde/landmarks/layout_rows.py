@@ -1,19 +1,20 @@
 """The rows that a landmark fit lays out: all of them, unless a limit is in the way."""
 
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 from scipy import sparse
 
 from lsde import limits
-from lsde.arrays import Array, Rows, dense, row_width
 from lsde.exceptions import warn
 from lsde.fitting.sample import Sample, gather_points, prepare_sample, sample_size
 from lsde.fitting.settings import Settings
 from lsde.graph.indexed import indexed, is_worth_indexing
 from lsde.graph.points import EuclideanPoints, Metric, Points
+from lsde.numerics.arrays import Array, Rows, dense, row_width
 from lsde.parallel.blocks import take_rows
-from lsde.polish.finish import Crowd
+from lsde.polish.finish import LayoutRows
 
 # At the peak of a fit, beyond the input. Rows are gathered, and then copied.
 _BYTES_A_ROW, _BYTES_A_COLUMN, _BYTES_A_COORDINATE = 1800, 16, 100
@@ -41,13 +42,7 @@ def gather_many(
     X: Rows, indices: Array, like: Points, metric: Metric, settings: Settings
 ) -> tuple[Points, Array]:
     """As ``gather_points``, but indexed by cells where that pays."""
-    if (
-        not isinstance(like, EuclideanPoints)
-        or like.fills_gaps
-        or sparse.issparse(like.rows)
-        or settings.neighbor_search != "auto"
-        or not is_worth_indexing(len(indices), X.shape[1])
-    ):
+    if not _pays_to_index(like, len(indices), settings):
         return gather_points(X, indices, metric, settings)
     rows, workers = dense(take_rows(X, indices, settings.workers)), settings.workers.on_all_cores()
     if like.spherical:
@@ -55,14 +50,31 @@ def gather_many(
     return indexed(rows, like.spherical, like.centred, settings.seed, workers), indices
 
 
-def gather_crowd(
+def indexed_if_it_pays(points: Points, settings: Settings) -> Points:
+    if not _pays_to_index(points, len(points), settings):
+        return points
+    workers = settings.workers.on_all_cores()
+    return indexed(points.rows, points.spherical, points.centred, settings.seed, workers)
+
+
+def _pays_to_index(like: Points, count: int, settings: Settings) -> TypeGuard[EuclideanPoints]:
+    return (
+        isinstance(like, EuclideanPoints)
+        and not like.fills_gaps
+        and not sparse.issparse(like.rows)
+        and settings.neighbor_search == "auto"
+        and is_worth_indexing(count, like.rows.shape[1])
+    )
+
+
+def gather_layout_rows(
     X: Rows,
     metric: Metric,
     sample: Sample,
     anchors: Array,
     inliers: Array | None,
     settings: Settings,
-) -> Crowd:
+) -> LayoutRows:
     """The rows ``anchors``, and as many ``inliers`` as allowed. None stands for all rows."""
     n, points = X.shape[0], sample.points
     chosen = np.arange(n) if inliers is None else np.flatnonzero(inliers)
@@ -75,10 +87,10 @@ def gather_crowd(
         )
     whole, sampled = count >= len(chosen), len(sample.groups)
     if len(points) <= count and sampled >= min(n, count) and np.isin(anchors, sample.rows).all():
-        return Crowd.of(points, sample.rows, sample.nearest, settings, whole=sampled == n)
+        return LayoutRows.of(points, sample.rows, sample.nearest, settings, whole=sampled == n)
     if not whole:
         others = np.random.default_rng(settings.seed).permutation(np.setdiff1d(chosen, anchors))
         chosen = np.union1d(anchors, others[: max(0, count - len(anchors))])
     points, numbers = gather_many(X, chosen, points, metric, settings)
-    crowd = prepare_sample(points, replace(settings, robust=False), numbers)
-    return Crowd.of(crowd.points, crowd.rows, crowd.nearest, settings, whole)
+    laid = prepare_sample(points, replace(settings, robust=False), numbers)
+    return LayoutRows.of(laid.points, laid.rows, laid.nearest, settings, whole)

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 from sklearn.exceptions import ConvergenceWarning
 
-from lsde.arrays import Array
 from lsde.exceptions import warn
+from lsde.numerics.arrays import Array
 from lsde.parallel.threads import serial_blas
 from lsde.sdp.solution import Solution
 

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from lsde.arrays import Array, length_error, squared_norms
 from lsde.graph.neighbors import TIE, Neighbors, exact_neighbors
 from lsde.graph.points import EuclideanPoints, Points
-from lsde.projection import project
+from lsde.numerics.arrays import Array, length_error, squared_norms
+from lsde.spectral.projection import project
 
 NEAREST = 10  # neighbours that the measures look at
-GOOD_ENOUGH = 0.07  # a loss that leaves too little to gain from trying another map
 JUDGED = 2000  # points whose neighbourhoods stand for all
 _PAIRED = 1000  # of those, whose every distance is compared
 

@@ -1,0 +1,1 @@
+"""Exact mode: every distinct row goes into the semidefinite program."""

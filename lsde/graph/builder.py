@@ -1,0 +1,148 @@
+"""The graph of which points are adjacent: the one that ``n_neighbors="auto"`` means in every mode.
+
+On a curve, a sheet or a solid, it grows from a spanning tree by taking in the near pairs that it
+already links in a few steps. That closes a crack from its tip, however long the crack is. A
+shortcut between two layers has no tip, and so it never gets in.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from lsde.graph.components import bridges, label_components
+from lsde.graph.edges import (
+    Graph,
+    are_linked,
+    connected_graph,
+    unique_edges,
+    within_hops,
+    within_three_hops,
+)
+from lsde.graph.neighbors import NEIGHBORS, TIE, Neighbors, exact_neighbors
+from lsde.graph.points import Points
+from lsde.graph.tangents import SOLID, step_from_plane, typical_dimension
+from lsde.numerics.arrays import Array, adjacency
+
+LINKED = 10  # neighbours, where they serve as the graph
+_SURE, _CLOSE = 4, 6  # neighbours that hardly ever lie on another layer, and that seldom do
+_AROUND = 8  # evenly spread points on a sheet have up to this many next to them
+_OVERVIEW = 1000  # points that show the data from afar
+_ACROSS = 4 * NEIGHBORS  # among which the next string is sought
+_COLLINEAR = 0.9  # share of a string's neighbourhood that lies along one axis
+_LEVEL, _UPRIGHT = 0.6, 0.85  # slopes, as of chords over a fifth and a third of a circle
+NO_PAIRS = np.zeros((0, 2), np.intp)
+
+
+class Evidence(NamedTuple):
+    """Pairs that other rows speak for, if the points stand for more rows than themselves."""
+
+    sure: Array = NO_PAIRS  # these are edges
+    likely: Array = NO_PAIRS  # these count as neighbours, if they are next to each other
+    possible: Array = NO_PAIRS  # these may close a crack
+
+
+def has_many_dimensions(points: Points, near: Neighbors) -> bool:
+    """Among its rows, and also from afar, where noise counts for less.
+
+    It then has no layers for nearest neighbours to cross, so they can serve as its graph.
+    """
+    if not points.complete or typical_dimension(points, near) <= SOLID:
+        return False
+    if len(some := near.spread_sample(_OVERVIEW)) == len(points):
+        return True
+    near = exact_neighbors(points := points.take(some), np.arange(len(some)), NEIGHBORS)
+    return typical_dimension(points, near) > SOLID
+
+
+def neighbor_graph(points: Points, near: Neighbors, k: int | None = None) -> Graph:
+    """Its parts are joined where some of their points are closest, as a search of all is slow."""
+    near = near.first(k or LINKED)
+    n, (edges, distances), parts = len(points), near.edges(), near.parts()
+    if parts.any():
+        firsts = np.unique(parts, return_index=True)[1]
+        some = np.union1d(near.spread_sample(2 * _OVERVIEW), firsts)
+        within = np.column_stack([np.arange(len(some)), np.searchsorted(some, firsts[parts[some]])])
+        joins = some[bridges(points.take(some), within)]
+        edges, distances = np.vstack([edges, joins]), np.append(distances, points.between(*joins.T))
+    return Graph(n, edges, distances, parts)
+
+
+def surface_graph(
+    points: Points, near: Neighbors, evidence: Evidence | None = None, reach: Array | None = None
+) -> Graph:
+    """``reach`` masks the neighbours that are near enough to be taken for adjacent."""
+    n, (sure, likely, possible) = len(points), evidence or Evidence()
+    if n == 1:
+        return connected_graph(points, NO_PAIRS)
+    reached = near if reach is None else near.without(~reach)
+    adjacent = near.first(_AROUND)
+    likely = likely[(adjacent.indices[likely] == likely[:, ::-1, None]).any(axis=(1, 2))]
+    pairs = unique_edges(n, np.vstack([reached.pairs()[0], likely]))
+    edges = _spanned(points, _spanned(points, sure, likely), pairs)
+    edges = close_cracks(n, edges, reached.first(_CLOSE).pairs()[0])
+    graph = Graph(n, edges, points.between(*edges.T), np.zeros(n, int))
+    around = graph.two_steps(points).nearest(NEIGHBORS)
+    if _are_strings(points, around.first(_SURE)):
+        edges = _with_rungs(points, around.first(_SURE), edges)
+    # Longer pairs could creep round a bend and up a fold, so they must keep to the surface.
+    close = are_linked(within_hops(n, edges, 2), pairs)
+    close, longer = pairs[close], pairs[~close]
+    slopes = _slopes(points, around, longer, typical_dimension(points, near))
+    # A loop has no tip either, so only its slope can speak for the pair that closes one.
+    edges = np.vstack([edges, close, longer[slopes < _LEVEL]])
+    edges = close_cracks(n, edges, longer[slopes < _UPRIGHT])
+    # Anchors may lie as far apart as layers do, and then their slopes say little.
+    possible = unique_edges(n, np.vstack([possible, adjacent.pairs()[0]]))
+    for _ in range(2 * (evidence is not None)):
+        edges = np.vstack([edges, possible[within_three_hops(n, edges, possible)]])
+    return connected_graph(points, edges)
+
+
+def close_cracks(n: int, edges: Array, pairs: Array) -> Array:
+    """The edges with every pair that they come to link in three steps."""
+    while (linked := within_three_hops(n, edges, pairs)).any():
+        edges, pairs = np.vstack([edges, pairs[linked]]), pairs[~linked]
+    return unique_edges(n, edges)
+
+
+def _spanned(points: Points, edges: Array, pairs: Array) -> Array:
+    """The edges with the shortest pairs that join their parts, as far as any do."""
+    groups = label_components(len(points), edges)
+    order = np.argsort(points.between(*pairs.T), kind="stable")
+    ends, count = np.sort(groups[pairs[order]], axis=1), groups.max() + 1
+    firsts = np.unique(ends @ [count, 1], return_index=True)[1]
+    forest = csgraph.minimum_spanning_tree(adjacency(count, ends[firsts], firsts + 1.0))
+    return np.vstack([edges, pairs[order[forest.data.astype(np.intp) - 1]]])
+
+
+def _slopes(points: Points, around: Neighbors, pairs: Array, dimension: int) -> Array:
+    """The greater of each pair's slopes over the tangent planes at its two ends."""
+    if not len(pairs):
+        return np.zeros(0)
+    ways, present = np.vstack([pairs, pairs[:, ::-1]]), np.isfinite(around.distances)
+    return step_from_plane(points, around, present, dimension, ways)[1].reshape(2, -1).max(axis=0)
+
+
+def _are_strings(points: Points, near: Neighbors) -> bool:
+    some = near.spread_sample(_OVERVIEW)
+    present = np.isfinite((near := near.take(some)).distances)
+    gram = points.gram(points.rows[some], *near) * present[:, None] * present[:, :, None]
+    extents = np.linalg.eigvalsh(gram)
+    return bool(np.mean(extents[:, -1] > _COLLINEAR * extents.sum(axis=1)) > 0.5)
+
+
+def _with_rungs(points: Points, near: Neighbors, edges: Array) -> Array:
+    """Strings that run side by side, as scan lines do, sample a surface.
+
+    A rung runs from a point to where another string passes closest. Rungs close the gap between
+    two strings like any crack, so the turns of one spiral get none.
+    """
+    n = len(points)
+    pairs, lengths = exact_neighbors(points, np.arange(n), min(_ACROSS, n - 1)).pairs()
+    beside = np.broadcast_arrays(pairs[:, :1], near.indices[pairs[:, 1], :2])
+    feet = np.flatnonzero(lengths <= points.between(*beside).min(axis=1) * (1 + TIE))
+    rungs = pairs[feet := feet[_slopes(points, near, pairs[feet], 1) > _UPRIGHT]]
+    edges = close_cracks(n, _spanned(points, edges, rungs), rungs)
+    braces = np.stack(beside, axis=-1)[feet][are_linked(within_hops(n, edges, 1), rungs)]
+    return np.vstack([edges, braces.reshape(-1, 2)])

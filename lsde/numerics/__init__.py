@@ -1,0 +1,1 @@
+"""Array helpers, and the means to compile and cache vector code."""

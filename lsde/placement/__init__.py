@@ -1,0 +1,1 @@
+"""Out-of-sample extension: placing rows among points that have coordinates."""

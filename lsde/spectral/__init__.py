@@ -1,0 +1,1 @@
+"""Eigenvectors: kernel PCA of a learned kernel, and PCA of any points."""

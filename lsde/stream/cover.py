@@ -1,0 +1,109 @@
+"""A stream's anchors: a capped set of rows that covers all the ground it has seen."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lsde.fitting.sample import draw_sample
+from lsde.fitting.settings import Settings
+from lsde.graph.census import three_nearest
+from lsde.graph.duplicates import merge_duplicates
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.points import Points
+from lsde.graph.spreading import thin
+from lsde.numerics.arrays import Array, Rows
+from lsde.polish.finish import LayoutRows
+from lsde.stream.linking import link_anchors
+from lsde.stream.memory import Memory
+
+_KNOWN = 1.25  # known ground reaches this far past the anchors' spacing, or its gaps fill for ever
+_LEAST_RADIUS = 0.02  # of the usual spacing
+_ROOMY = 0.7  # share of the cap below which new anchors are spaced more finely again
+_OVERFLOW = 1.2  # anchors are merged back to their cap once they pass it by this factor
+_MOST_NEW = 3  # times the cap, from one batch
+
+
+@dataclass(frozen=True)
+class Cover:
+    points: Points
+    rows: Array  # their arrival numbers
+    memory: Memory
+    radius: float  # a row this close to an anchor is on known ground
+
+    @classmethod
+    def of(cls, points: Points, numbers: Array, settings: Settings) -> "Cover":
+        chosen = _spaced(points, 0.0, settings)
+        cover = cls(points.take(chosen), numbers[chosen], Memory.of(numbers[chosen]), 0.0)
+        found = three_nearest(cover.points, points.rows)
+        return cover._counting(points.rows, numbers, found, 1.0, settings)
+
+    @classmethod
+    def sampling(cls, laid: LayoutRows, seen: int, settings: Settings) -> "Cover":
+        """In many dimensions no few rows cover the others, and a sample stands for them best."""
+        some = draw_sample(len(laid.rows), settings, settings.anchor_cap)
+        memory, radius = Memory.of(np.full(len(some), seen - 1)), np.median(laid.near.reach())
+        return cls(laid.points.take(some), laid.rows[some], memory, float(radius))
+
+    def take(self, kept: Array, memory: Memory | None = None) -> "Cover":
+        """With these anchors alone, in ascending order."""
+        memory = memory or self.memory.take(kept)
+        return Cover(self.points.take(kept), self.rows[kept], memory, self.radius)
+
+    def spaced_for(self, arriving: int, usual: float, settings: Settings) -> "Cover":
+        """With room to spare, the radius falls as far as would fill the cap on a sheet."""
+        count, radius = len(self.rows), self.radius
+        if count < _ROOMY * settings.anchor_cap:
+            radius *= (count / settings.anchor_cap) ** (min(1, arriving / count) / 2)
+        return replace(self, radius=max(radius, _LEAST_RADIUS * usual))
+
+    def with_rows(self, rows: Rows, numbers: Array, settings: Settings) -> "Cover":
+        """Count them in the cells, after giving anchors to those on new ground."""
+        cover, found = self, three_nearest(self.points, rows)
+        if len(novel := np.flatnonzero(found.distances[:, 0] > self.radius)):
+            candidates = replace(self.points, rows=rows[novel])
+            novel = novel[_spaced(candidates, self.radius / _KNOWN, settings)]
+            points, memory = (
+                self.points.extend(rows[novel]),
+                self.memory.with_anchors(numbers[novel]),
+            )
+            cover = Cover(points, np.append(self.rows, numbers[novel]), memory, self.radius)
+            found = _with_new_anchors(found, points, len(self.rows), rows)
+        return cover._counting(rows, numbers, found, _OVERFLOW, settings)
+
+    def _counting(
+        self, rows: Rows, numbers: Array, found: Neighbors, overflow: float, settings: Settings
+    ) -> "Cover":
+        cover = replace(self, memory=self.memory.with_rows(found, numbers))._forgetting(
+            settings.window
+        )
+        if len(cover.rows) <= overflow * settings.anchor_cap:
+            return cover
+        # Strays are dropped, or an endless stream would fill its cap with them.
+        links = link_anchors(cover.points, cover.memory, settings, merging=True)
+        cover = cover.take(links.linked)
+        kept, memory, spacing = cover.memory.merged(links.points, links.graph, settings.anchor_cap)
+        cover = cover.take(kept, memory)
+        memory = memory.witnessed_again(three_nearest(cover.points, rows), numbers)
+        return replace(cover, memory=memory, radius=max(self.radius, _KNOWN * spacing))
+
+    def _forgetting(self, window: int | None) -> "Cover":
+        visited = self.memory.visited
+        if window is None or visited.min() > visited.max() - window:
+            return self
+        return self.take(np.flatnonzero(visited > visited.max() - window))
+
+
+def _spaced(points: Points, radius: float, settings: Settings) -> Array:
+    """Which of these points become anchors."""
+    distinct = np.arange(len(points))
+    if radius == 0:
+        points, _, distinct, _ = merge_duplicates(points, NEIGHBORS, settings.search)
+    return distinct[thin(points, _MOST_NEW * settings.anchor_cap, radius)]
+
+
+def _with_new_anchors(found: Neighbors, points: Points, first: int, rows: Rows) -> Neighbors:
+    if first < 3:
+        return three_nearest(points, rows)
+    near, r = points.take(np.arange(first, len(points))).nearest(rows, min(3, len(points) - first))
+    both = Neighbors(np.hstack([found.indices, near + first]), np.hstack([found.distances, r]))
+    return both.without(np.isinf(both.distances)).first(3)

@@ -1,0 +1,93 @@
+"""The kept rows as a layout takes them: distinct, usable, and with their neighbours."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lsde.fitting.sample import draw_sample, prepare_sample
+from lsde.fitting.settings import ATTRACTED, Settings
+from lsde.graph.duplicates import COINCIDENT, label_identical
+from lsde.graph.neighbors import Neighbors
+from lsde.graph.points import Points
+from lsde.landmarks.layout_rows import indexed_if_it_pays, rows_allowed
+from lsde.numerics.arrays import Array
+from lsde.polish.finish import LayoutRows
+from lsde.stream import history
+from lsde.stream.state import Stream
+
+
+def all_kept_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
+    """As many as the limits allow, or None without history."""
+    if not stream.history or not len((found := _usable(stream, 0))[1]):
+        return None
+    points, numbers = found
+    if (count := _room(stream, len(numbers), settings)) < len(numbers):
+        some = draw_sample(len(numbers), settings, count)
+        points, numbers = points.take(some), numbers[some]
+    points = indexed_if_it_pays(points, settings)
+    sample = prepare_sample(points, replace(settings, robust=False), numbers)
+    return LayoutRows.of(sample.points, sample.rows, sample.nearest, settings)
+
+
+def with_latest_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
+    """The map's rows and those since, or None if there is nothing or no room to add."""
+    points, rows, near = (
+        stream.map.extension.points,
+        stream.map.rows,
+        stream.near and Neighbors(*stream.near),
+    )
+    if (
+        near is None
+        or len(near.indices) != len(rows)
+        or near.indices.shape[1] < ATTRACTED
+        or rows.min() < stream.seen - history.length(stream.history)
+    ):
+        return all_kept_rows(stream, settings)
+    latest, numbers = _usable(stream, stream.mapped)
+    if not len(numbers) or _room(stream, len(rows) + len(numbers), settings) < len(rows) + len(
+        numbers
+    ):
+        return None
+    search = replace(settings.search, workers=settings.workers.on_all_cores())
+    fresh = np.sort(np.unique(label_identical(latest), return_index=True)[1])
+    while len(fresh):
+        extended = search.extended(more := points.extend(latest.rows[fresh]), near)
+        own, found = (
+            np.arange(len(rows), len(more))[:, None],
+            extended.take(np.arange(len(rows), len(more))),
+        )
+        copies = (
+            (found.distances <= COINCIDENT * np.median(near.reach())) & (found.indices < own)
+        ).any(axis=1)
+        if not copies.any():
+            return LayoutRows(more, np.append(rows, numbers[fresh]), extended)
+        fresh = fresh[~copies]
+    return None
+
+
+def caught_up(stream: Stream, settings: Settings) -> Stream:
+    """A layout of the history seldom needs the cover, which then counts its rows in one go."""
+    if not stream.lays_out_history or stream.recent is not None:
+        return stream
+    if (first := int(stream.cover.memory.visited.max()) + 1) == stream.seen:
+        return stream
+    points, numbers = _usable(stream, first)
+    return replace(stream, cover=stream.cover.with_rows(points.rows, numbers, settings))
+
+
+def _room(stream: Stream, count: int, settings: Settings) -> int:
+    """``max_anchors`` bounds the cover, and not the history."""
+    return rows_allowed(count, stream.points, replace(settings, max_anchors=None))
+
+
+def _usable(stream: Stream, first: int) -> tuple[Points, Array]:
+    """The kept rows from this one on, apart from outliers and vague rows, with their numbers."""
+    rows = history.latest(stream.history, stream.seen - first)
+    numbers = np.arange(stream.seen - rows.shape[0], stream.seen)
+    if stream.points.fills_gaps:
+        rows, vague = stream.points.adapt_together(rows)
+        rows, numbers = rows[~vague], numbers[~vague]
+    if stream.map.screen is not None and len(numbers):
+        passing = (stream.map.score(rows) <= 1) | np.isin(numbers, stream.cover.rows)
+        rows, numbers = rows[passing], numbers[passing]
+    return replace(stream.points, rows=rows), numbers

@@ -1,0 +1,40 @@
+"""When a stream's map catches up with its rows, and when it is solved for afresh.
+
+Each step waits for the rows or the anchors to grow by a share, so its cost a row is constant.
+"""
+
+import numpy as np
+
+from lsde.fitting.settings import Settings
+from lsde.numerics.arrays import Array
+from lsde.stream.state import Stream
+
+_WAITING = 0.1  # share of the rows or the anchors that may be only placed
+_STALE = 0.3  # share of new anchors that calls for a solve, in few dimensions
+_AROUND = 7  # a new anchor with no older one among so many nearest leads away from the map
+
+
+def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
+    """When the rows have doubled, or have filled the window again; or on much new ground."""
+    if stream.seen - stream.solved >= min(stream.solved, settings.window or stream.solved):
+        return True
+    added = stream.added + len(_waiting(stream))
+    return not stream.many_dimensions and added > _STALE * len(stream.points)
+
+
+def is_due_an_update(stream: Stream, first: int) -> bool:
+    """``first`` is the number of the batch's first row."""
+    if stream.lays_out_history:
+        return stream.seen - stream.mapped > _WAITING * len(stream.map.rows)
+    waiting, points = _waiting(stream), stream.points
+    if len(waiting) > _WAITING * len(points):
+        return True
+    if not len(latest := waiting[stream.cover.rows[waiting] >= first]):
+        return False
+    near = points.nearest(points.rows[latest], min(_AROUND, len(points)))[0]
+    return bool(np.isin(near, waiting).all(axis=1).any())
+
+
+def _waiting(stream: Stream) -> Array:
+    """The anchors that have come since the map last changed."""
+    return np.flatnonzero(~np.isin(stream.cover.rows, np.append(stream.map.rows, stream.strays)))
