@@ -3,12 +3,13 @@
 import warnings
 
 import numpy as np
-from common import header, load, main, real_sets, row, target, timed
+from common import fashion, header, load, main, real_sets, row, target, timed
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
-from sklearn.neighbors import LocalOutlierFactor
+from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
+from sklearn.preprocessing import StandardScaler, scale
 
-from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, study
+from lsde import SDE, IncrementalSDE, LandmarkSDE, OutlierDetector, datasets, study
 from lsde.metrics import procrustes_error
 
 MODES, KINDS = (SDE, LandmarkSDE, IncrementalSDE), datasets.CONTAMINATIONS
@@ -19,6 +20,55 @@ def sheet(random_state, n=2000):
     """The seed cycles through the three sheets, each with and without 20 noise columns."""
     make, columns = SHEETS[random_state % 3], 20 * (random_state % 2)
     return make(n, n_noise_features=columns, random_state=random_state)
+
+
+PEERS = {
+    "LOF": lambda X: -LocalOutlierFactor().fit(X).negative_outlier_factor_,
+    "Isolation forest": lambda X: -IsolationForest(random_state=0).fit(X).score_samples(X),
+    "Mean distance to 100": lambda X: (
+        NearestNeighbors(n_neighbors=100).fit(X).kneighbors()[0].mean(axis=1)
+    ),
+}
+
+
+def detect(X):
+    return OutlierDetector().fit(X).outlier_scores_
+
+
+def labelled(folder):
+    """AUC on sets with real outliers, standardised"""
+    detect(np.random.default_rng(0).random((6000, 900)))  # loads the compiled code
+    header("Data", "lsde", *PEERS, "Inliers flagged", "Outliers flagged", "Seconds", "LOF's")
+    rows = []
+    for path in sorted((folder / "outliers").glob("*.npz")):
+        X, y = scale(np.load(path)["X"].astype(float)), np.load(path)["y"] == 1
+        seconds, scores = zip(*(timed(score, X) for score in (detect, *PEERS.values())))
+        flagged = [np.mean(scores[0][y == kind] > 1) for kind in (False, True)]
+        rows.append([*(roc_auc_score(y, found) for found in scores), *flagged, *seconds[:2]])
+        row(path.stem, *rows[-1])
+    row("Mean", *(means := np.mean(rows, axis=0)))
+    target("mean AUC", means[0], low=means[1:4].max())
+    target("share of inliers flagged", means[4], high=0.05)
+    target("time over LOF's", means[6] / means[7], high=5)
+
+
+def monitoring(folder):
+    """skab: fit the first 400 rows of each run, and score the others. Mean AUC"""
+    data, areas = dict(load(folder, "skab")), []
+    for run in np.unique(data["run"]):
+        X, y = (data[name][data["run"] == run] for name in "Xy")
+        X = StandardScaler().fit(X[:400]).transform(X.astype(float))
+        models = OutlierDetector().fit(X[:400]), LocalOutlierFactor(novelty=True).fit(X[:400])
+        areas.append([roc_auc_score(y[400:], -model.score_samples(X[400:])) for model in models])
+    target("AUC, against LOF's", np.mean(areas, axis=0)[0], low=np.mean(areas, axis=0)[1])
+
+
+def many_rows(folder):
+    """Fashion-MNIST"""
+    detect((X := fashion()[0].astype(np.float32))[:8000])
+    ours, theirs = (timed(score, X)[0] for score in (detect, PEERS["LOF"]))
+    print(f"OutlierDetector {ours:.1f} s, LOF {theirs:.1f} s")
+    target("times as fast as LOF", theirs / ours, low=3)
 
 
 def sweep(kind, share, draws):
@@ -176,4 +226,17 @@ def cost(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    main(__doc__, clutter, kinds, clean, dirty, calibration, new_class, large, cost)
+    main(
+        __doc__,
+        labelled,
+        monitoring,
+        many_rows,
+        clutter,
+        kinds,
+        clean,
+        dirty,
+        calibration,
+        new_class,
+        large,
+        cost,
+    )

@@ -4,16 +4,18 @@ from importlib import import_module
 from types import ModuleType
 
 from lsde import datasets, limits, metrics, study
+from lsde.estimators.detector import OutlierDetector
 from lsde.estimators.exact import SDE
 from lsde.estimators.incremental import IncrementalSDE
 from lsde.estimators.kernel import SDEKernel
 from lsde.estimators.landmark import LandmarkSDE
+from lsde.estimators.precompile import precompile
 from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, ProblemTooLargeError
 from lsde.io import version_1
 from lsde.io.models import load
 from lsde.sdp.certificate import Certificate, Status
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "SDE",
     "Certificate",
@@ -21,6 +23,7 @@ __all__ = [
     "IncrementalSDE",
     "LandmarkSDE",
     "NonEuclideanWarning",
+    "OutlierDetector",
     "ProblemTooLargeError",
     "SDEKernel",
     "Status",
@@ -28,6 +31,7 @@ __all__ = [
     "limits",
     "load",
     "metrics",
+    "precompile",
     "study",
 ]
 

@@ -4,14 +4,14 @@ Each function draws on ``ax``, or on a new figure if that is None, and returns t
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.collections import LineCollection, PathCollection
-from matplotlib.colors import SymLogNorm
+from matplotlib.colors import LinearSegmentedColormap, SymLogNorm
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
@@ -28,6 +28,7 @@ from lsde.numerics.arrays import Array
 __all__ = [
     "breakdown",
     "convergence",
+    "detectors",
     "distances",
     "distortion",
     "embedding",
@@ -35,12 +36,15 @@ __all__ = [
     "spectra",
     "thumbnails",
 ]
+_MOST_CATEGORIES = 20
+_MISSING = "0.75"
 
 
 def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatter: Any) -> Axes:
     """Scatter the first two coordinates of a fitted model, or of an array, coloured by a value.
 
-    Text labels get a legend. Other keywords go to ``Axes.scatter``.
+    Labels get a colour each and a legend: text, booleans, categoricals, and up to 20 distinct
+    integers. Rows whose value is missing are grey. Other keywords go to ``Axes.scatter``.
     """
     points, ax = _plane(model), _map_axes(ax)
     style: dict[str, Any] = {"s": np.clip(20_000 / len(points), 0.5, 25), "linewidth": 0}
@@ -48,14 +52,45 @@ def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatte
     color = style.pop("c", color)
     if np.ndim(color):
         check_consistent_length(points, color)
-        color = np.asarray(color)
-    if np.ndim(color) and color.dtype.kind in "OSU":
-        for label in np.unique(color := color.astype(str)):
-            ax.scatter(*points[color == label].T, label=str(label), **style)
-        ax.legend()
-    else:
+    if np.ndim(color) != 1:
         ax.scatter(points[:, 0], points[:, 1], c=color, **style)
+    elif _are_labels(color, style):
+        _scatter_labels(ax, points, np.asarray(color, object), style)
+    else:
+        cmap = plt.get_cmap(style.pop("cmap", None)).with_extremes(bad=_MISSING)
+        style.setdefault("plotnonfinite", True)
+        values = color.to_numpy(float, na_value=np.nan) if hasattr(color, "iloc") else color
+        ax.scatter(points[:, 0], points[:, 1], c=values, cmap=cmap, **style)
     return ax
+
+
+def _are_labels(color: Any, style: dict[str, Any]) -> bool:
+    kind = (color if hasattr(color, "dtype") else np.asarray(color)).dtype.kind
+    scaled = style.keys() & {"norm", "vmin", "vmax"}
+    return kind in "OSUb" or (kind in "iu" and not scaled and len(set(color)) <= _MOST_CATEGORIES)
+
+
+def _scatter_labels(ax: Axes, points: Array, labels: Array, style: dict[str, Any]) -> None:
+    names = np.array([str(label) for label in labels])
+    missing = np.isin(names, ("nan", "None", "<NA>"))
+    distinct = sorted(
+        set(names[~missing].tolist()), key=lambda name: (name.isdigit() and len(name), name)
+    )
+    count = len(distinct)
+    cmap = plt.get_cmap(
+        style.pop("cmap", "tab10" if count <= 10 else "tab20" if count <= 20 else "turbo")
+    )
+    if count > cmap.N:
+        cmap = LinearSegmentedColormap.from_list("stretched", cmap(np.arange(cmap.N)), count)
+    colors = cmap(np.arange(count) if cmap.N <= _MOST_CATEGORIES else np.linspace(0, 1, count))
+    style = {name: value for name, value in style.items() if name not in ("color", "label")}
+    if missing.any():
+        ax.scatter(*points[missing].T, color=_MISSING, label="missing", **style)
+    for name, color in zip(distinct, colors):
+        ax.scatter(*points[names == name].T, color=color, label=name, **style)
+    legend = ax.legend(ncols=count // 15 + 1, fontsize="small")
+    for handle in legend.legend_handles:
+        cast(PathCollection, handle).set_sizes([25])
 
 
 def distortion(model: Any, X: ArrayLike, *, ax: Axes | None = None, **scatter: Any) -> Axes:
@@ -210,6 +245,28 @@ def breakdown(
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel="share of outliers", ylabel=figure, title="" if several else key[1])
     ax.legend()
+    return ax
+
+
+def detectors(
+    records: Iterable[Mapping[str, Any]], figure: str = "auc", *, ax: Axes | None = None
+) -> Axes:
+    """Compare the estimators of ``study.sweep`` by one figure: a bar for the mean.
+
+    Each run is a dot. Records of several data sets may be joined.
+    """
+    records = records.to_dict("records") if hasattr(records, "to_dict") else records
+    values: dict[str, list[float]] = {}
+    for run in records:
+        if isinstance(run.get(figure), float) and np.isfinite(run[figure]):
+            values.setdefault(run["estimator"], []).append(run[figure])
+    if not values:
+        raise ValueError(f"No record has a figure {figure!r}. See help(lsde.study.sweep).")
+    ax = ax or plt.subplots(layout="constrained")[1]
+    ax.barh(list(values), [np.mean(runs) for runs in values.values()], color="0.8")
+    for name, runs in values.items():
+        ax.plot(runs, [name] * len(runs), "o", markersize=4)
+    ax.set(xlabel=figure, ylim=(len(values) - 0.5, -0.5))
     return ax
 
 

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
@@ -31,10 +33,11 @@ def sweep(
     make_data: Any = make_swiss_roll,
     *,
     kinds: Iterable[Kind] | Mapping[str, Kind] = ("uniform",),
-    shares: Iterable[float] = (0.0, 0.01, 0.05, 0.1, 0.2),
+    shares: Iterable[float] | None = None,
     seeds: Iterable[int] = range(3),
     n_jobs: int | None = None,
     verbose: bool = False,
+    outliers: ArrayLike | None = None,
 ) -> list[dict[str, Any]]:
     """Fit every estimator on every kind, share and seed of contamination, in parallel on Dask.
 
@@ -48,7 +51,12 @@ def sweep(
         them, alone or in a pair with their true coordinates.
     kinds : iterable, or mapping of name to kind
         As in ``lsde.datasets.contaminate``: names of built-in kinds, or your own functions.
-    shares, seeds : iterable
+    shares : iterable, default=(0, 0.01, 0.05, 0.1, 0.2)
+    seeds : iterable
+    outliers : array-like of shape (n_samples,)
+        Labels for data that has real outliers: true or 1 for each. Nothing is then generated, and
+        the kind is "labelled". By default the set is used whole. A share keeps all the inliers and
+        draws that share of outliers, as far as there are enough.
 
     Returns
     -------
@@ -66,6 +74,14 @@ def sweep(
           "failure", the message if the fit raised.
     """
     named, seeds, workers = _named(kinds), list(seeds), Workers(n_jobs, verbose)
+    if outliers is not None:
+        make_data, real = _split(make_data, outliers)
+        named, whole = (
+            {"labelled": partial(_with_some, real)},
+            len(real) / (len(real) + len(make_data)),
+        )
+        shares = [whole] if shares is None else dict.fromkeys(min(s, whole) for s in shares)
+    shares = (0.0, 0.01, 0.05, 0.1, 0.2) if shares is None else shares
     runs = list(product(named, shares, seeds, estimators))
     for kind, share, _, _ in runs:
         check_contamination(named[kind], share)
@@ -78,6 +94,24 @@ def sweep(
     maps = dict(zip(clean, workers.map(_clean_map, study, clean, "Clean fits")))
     tasks = [(*run, maps[run[2] if callable(make_data) else seeds[0], run[3]]) for run in runs]
     return workers.map(_run, study, tasks, "Sweep")
+
+
+def _split(X: ArrayLike, outliers: ArrayLike) -> tuple[Array, Array]:
+    """The inliers, and the outliers."""
+    if callable(X):
+        raise ValueError("outliers labels the rows of a data set. Pass those, not a function.")
+    rows, labels = dense(check_block(X, "nan_euclidean")), np.asarray(outliers)
+    if labels.shape != (len(rows),) or not np.isin(labels, (0, 1)).all() or labels.all():
+        raise ValueError(
+            f"outliers must hold one label for each of the {len(rows):,} rows: 1 or True for an "
+            "outlier, and 0 for the others. For scikit-learn's labels, pass y == -1."
+        )
+    return rows[labels == 0], rows[labels == 1]
+
+
+def _with_some(real: Array, rows: Array, share: float, random_state: Any) -> tuple[Array, Array]:
+    drawn = random_state.permutation(real)[: round(len(rows) * share / (1 - share))]
+    return np.vstack([rows, drawn]), np.arange(len(rows) + len(drawn)) < len(rows)
 
 
 def _named(kinds: Any) -> dict[str, Kind]:
@@ -164,6 +198,8 @@ def _fit(model: Any, X: Array) -> tuple[Array | None, Array, Array | None]:
         ) > 0
         if hasattr(model, "negative_outlier_factor_"):
             return None, kept, -model.negative_outlier_factor_
+        if hasattr(model, "outlier_scores_"):
+            return None, kept, model.outlier_scores_
         return None, kept, -model.score_samples(X) if hasattr(model, "score_samples") else None
     embedding = np.asarray(model.fit_transform(X))
     kept = getattr(model, "inlier_mask_", np.ones(len(X), bool))

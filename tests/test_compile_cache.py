@@ -1,11 +1,13 @@
 """Compiled code is reused wherever it can be, and stale code never runs."""
 
+import os
 import runpy
 from pathlib import Path
 
 import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
+from support import run_python
 
 from lsde.numerics import compile_cache
 
@@ -63,3 +65,24 @@ def test_the_shared_files_are_those_that_define_steps_for_other_files():
     assert defining == {
         (package / "numerics" / name).resolve() for name in compile_cache._SHARED_FILES
     }
+
+
+@pytest.mark.slow
+def test_nothing_is_compiled_after_precompile_even_if_the_cache_is_read_only(tmp_path):
+    def messages(code):
+        prelude = "import logging, sys, lsde, numpy as np; logging.basicConfig(stream=sys.stdout)\n"
+        return run_python("-c", prelude + code, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+
+    assert messages("lsde.SDE().fit(lsde.datasets.make_s_curve(200, random_state=0)[0])") == ""
+    assert messages("lsde.precompile()").count("is compiling") == 1
+    for path in [*tmp_path.rglob("*"), tmp_path]:
+        path.chmod(0o555)
+    fits = """
+X = np.random.default_rng(1).normal(size=(7000, 30))
+lsde.SDE(tol=1e-6).fit(X[:300]).kernel()
+lsde.SDE(polish=True, robust=True).fit(lsde.datasets.make_s_curve(900, random_state=0)[0]).kernel()
+for rows in X, X.astype("f"), (20 * X + 99).astype("B"):
+    lsde.LandmarkSDE(3).fit(rows).transform(rows[:9] + 1)
+lsde.IncrementalSDE().fit(X[:900]).partial_fit(X[900:1100])
+"""
+    assert messages(fits) == ""

@@ -57,7 +57,8 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "estimator", [lsde.SDE, lsde.LandmarkSDE, lsde.IncrementalSDE, lsde.SDEKernel]
+    "estimator",
+    [lsde.SDE, lsde.LandmarkSDE, lsde.IncrementalSDE, lsde.SDEKernel, lsde.OutlierDetector],
 )
 def test_docstring_examples_and_documented_parameters(estimator):
     failed, attempted = doctest.testmod(sys.modules[estimator.__module__])

@@ -291,3 +291,8 @@ def test_a_model_of_sparse_rows_refuses_missing_values():
     model, X[0, 0] = SDE(metric="nan_euclidean").fit(sparse.csr_array(X)), np.nan
     with pytest.raises(ValueError, match="fitted on sparse rows"):
         model.transform(X)
+
+
+def test_a_sparse_frame_may_be_filled_with_missing_values():
+    frame = pd.DataFrame(SHEET[:40]).astype(pd.SparseDtype(float, pd.NA))
+    np.testing.assert_allclose(SDE().fit_transform(frame), SDE().fit_transform(SHEET[:40]))

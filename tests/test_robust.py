@@ -73,11 +73,9 @@ def test_a_stream_admits_rows_that_later_gain_support():
 
 
 @pytest.mark.parametrize("make", MODES.values(), ids=MODES)
-def test_scores_exist_only_when_robust(make):
+def test_verdicts_exist_only_when_robust(make):
     model = make(robust=True).fit(roll(100)).set_params(robust=False).fit(roll(100))
-    assert not any(
-        hasattr(model, name) for name in ("score_samples", "inlier_mask_", "outlier_scores_")
-    )
+    assert not any(hasattr(model, name) for name in ("inlier_mask_", "outlier_scores_"))
 
 
 def test_any_number_of_neighbours_is_obeyed():

@@ -180,3 +180,13 @@ def test_a_subclass_pickles_with_its_own_attributes():
     restored = pickle.loads(pickle.dumps(model))
     assert (type(restored), restored.label) == (Labelled, model.label)
     np.testing.assert_array_equal(restored.transform(X + 0.1), model.transform(X + 0.1))
+
+
+def test_saving_over_a_file_needs_no_right_to_change_modes(tmp_path, monkeypatch):
+    def refuse(*arguments, **options):
+        raise PermissionError
+
+    SDE().fit(roll(20)).save(path := tmp_path / "model")
+    monkeypatch.setattr("os.chmod", refuse)
+    SDE().fit(roll(30)).save(path)
+    assert len(lsde.load(path).embedding_) == 30

@@ -263,12 +263,12 @@ def test_merging_cells_counts_no_row_twice(batches):
 def test_steady_clutter_is_not_taken_for_new_ground(monkeypatch):
     X, _ = datasets.contaminate(sheet(6000, False)[0], "uniform", 0.05, random_state=0)
     model, screenings = IncrementalSDE(robust=True, n_landmarks=60).fit(X[:2000]), []
-    screen = admission.prepare_sample
+    screen = admission.screened
     monkeypatch.setattr(
-        admission, "prepare_sample", lambda *given: screenings.append(1) or screen(*given)
+        admission, "screened", lambda *given: screenings.append(1) or screen(*given)
     )
     feed(model, X[2000:], 4)
-    assert len(screenings) <= 1
+    assert len(screenings) <= 2  # once each time that the latest rows have all changed
 
 
 def test_an_idle_sensor_does_not_bar_new_ground():

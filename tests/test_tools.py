@@ -117,3 +117,42 @@ def test_the_breakdown_plot_draws_medians_over_seeds(ax):
     np.testing.assert_allclose(lines[0].get_xydata(), [[0.1, 0.2], [0.2, 0.4]])
     with pytest.raises(ValueError, match="No record has a figure 'error'"):
         plot.breakdown(records, "error")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.arange(42) % 14,
+        [f"kind {i % 14}" for i in range(42)],
+        np.arange(42).astype(str),
+        np.arange(42) > 9,
+    ],
+)
+@pytest.mark.parametrize("style", [{}, {"cmap": "viridis"}, {"cmap": "tab10"}])
+def test_each_label_gets_a_colour_and_a_line_of_the_legend(labels, style):
+    ax = plot.embedding(np.random.default_rng(0).random((42, 2)), labels, **style)
+    colours = [tuple(drawn.get_facecolor()[0]) for drawn in ax.collections]
+    assert len(set(colours)) == len(ax.get_legend().get_texts()) == len(set(labels))
+    assert sum(len(drawn.get_offsets()) for drawn in ax.collections) == 42
+    if style:
+        assert colours[0] == plt.get_cmap(style["cmap"])(0)
+    plt.close(ax.figure)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1.5, np.nan, 2],
+        pd.Series([1.5, None, 2], dtype="Float64"),
+        pd.Series(["a", None, "b"], dtype="category"),
+        pd.Series([1, None, 2], dtype="Int64"),
+    ],
+)
+def test_rows_of_missing_colour_are_drawn_in_grey(values):
+    ax = plot.embedding(np.eye(3), values)
+    ax.figure.canvas.draw()
+    colours = np.vstack([drawn.get_facecolor() for drawn in ax.collections])
+    assert not any(np.ma.is_masked(drawn.get_offsets()) for drawn in ax.collections)
+    assert colours[:, 3].tolist() == [1, 1, 1]
+    assert (colours[:, :3] == 0.75).all(axis=1).sum() == 1
+    plt.close(ax.figure)

@@ -12,7 +12,6 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Bunch, Tags
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from lsde import limits
@@ -21,13 +20,13 @@ from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.fitting.quality import Quality
 from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
-from lsde.graph.neighbors import NEIGHBORS, Search
 from lsde.graph.points import Metric
 from lsde.inputs.conversion import check_block
 from lsde.inputs.validation import check_frame_columns, check_rows, is_dask_array, is_dask_frame
 from lsde.io import models
 from lsde.numerics.arrays import Array, Rows, dense
-from lsde.outliers.novelty import Novelty
+from lsde.outliers.novelty import Calibration
+from lsde.outliers.screen import Screen
 from lsde.parallel.blocks import map_frame_lazily, map_rows, map_rows_lazily
 from lsde.parallel.workers import Workers
 from lsde.sdp.certificate import Certificate
@@ -44,8 +43,8 @@ def check_kernel_size(rows: int, columns: int, copies: int) -> None:
         )
 
 
-class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A transformer whose whole fitted state is one immutable object, ``_state``."""
+class Model(BaseEstimator):
+    """An estimator whose whole fitted state is one immutable object, ``_state``."""
 
     _state: Any
 
@@ -75,6 +74,14 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             self.__dict__ = before
             raise
 
+    def _per_row(
+        self, function: Callable[[Any, Rows], Array], X: Any, shape: tuple[int, ...], state: Any
+    ) -> Array:
+        X = check_rows(self, X, reset=False, lazy=True)
+        if is_dask_array(X):
+            return map_rows_lazily(function, state, X, shape)
+        return map_rows(function, state, X, Workers(self.n_jobs, self.verbose), "Placing")
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to exactly this path, atomically. ``lsde.load`` reads it."""
         check_is_fitted(self, "_state")
@@ -87,7 +94,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.__dict__.update(models.unpickled(type(self), state))
 
 
-class Embedder(Model):
+class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     """The results and methods that the three modes have in common.
 
     Attributes are copies, so that writing into one cannot change the model.
@@ -211,7 +218,7 @@ class Embedder(Model):
         return self.embedding_
 
     def transform(self, X: ArrayLike) -> Array:
-        return self._per_row(FittedMap.place, X, (self._map.width,))
+        return self._per_row(FittedMap.place, X, (self._map.width,), self._map)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Turn coordinates back into rows, by interpolating between training rows."""
@@ -228,7 +235,7 @@ class Embedder(Model):
 
         ``transform`` places any row, but only those near the data mean something.
         """
-        return self._per_row(FittedMap.distance, X, ())
+        return self._per_row(FittedMap.distance, X, (), self._map)
 
     def novelty_pvalue(self, X: ArrayLike) -> Array:
         """For each row, the share of rows like those seen that would look at least as unusual.
@@ -236,30 +243,15 @@ class Embedder(Model):
         About 2% of ordinary new rows get less than 0.02. No value is below one over the number of
         rows that it was calibrated on, plus one.
         """
-        novelty, points = self._fitted.novelty, self._map.extension.points
-        if novelty is None:  # 0.1 kept no calibration
-            novelty = Novelty.leaving_each_out(points, Search().neighbors(points, NEIGHBORS))
-        return self._per_row(Novelty.pvalue, X, (), novelty)
+        return self._per_row(Calibration.pvalue, X, (), self._calibration)
 
-    @available_if(lambda self: self.robust)
+    @property
+    def _calibration(self) -> Calibration:
+        return self._fitted.novelty.calibration
+
     def score_samples(self, X: ArrayLike) -> Array:
         """The opposite of each row's outlier score: lower is more abnormal, below -1 an outlier."""
-        return -self._per_row(FittedMap.score, X, ())
-
-    def _per_row(
-        self,
-        function: Callable[[Any, Rows], Array],
-        X: Any,
-        shape: tuple[int, ...],
-        state: Any = None,
-    ) -> Array:
-        fitted, X = (
-            self._map if state is None else state,
-            check_rows(self, X, reset=False, lazy=True),
-        )
-        if is_dask_array(X):
-            return map_rows_lazily(function, fitted, X, shape)
-        return map_rows(function, fitted, X, Workers(self.n_jobs, self.verbose), "Placing")
+        return -self._per_row(Screen.score, X, (), self._map.screen or self._calibration.screen)
 
 
 class LazyOutput:
@@ -283,7 +275,7 @@ class LazyOutput:
             return super().transform(X)  # type: ignore[misc]
         names = self.get_feature_names_out()
         if is_dask_array(X):
-            lazy = self._per_row(FittedMap.place, X, (self._map.width,))
+            lazy = self._per_row(FittedMap.place, X, (self._map.width,), self._map)
             return lazy.to_dask_dataframe(columns=list(names))
         check_frame_columns(self, X, reset=False)
         return map_frame_lazily(FittedMap.place, self._map, X, self.metric, names)

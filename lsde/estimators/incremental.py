@@ -119,7 +119,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         return self._take_in(X, afresh=not hasattr(self, "_state"))
 
     def _coordinates_of(self, training: ArrayLike) -> Array:
-        return self._per_row(FittedMap.place, training, (self._map.width,))
+        return self._per_row(FittedMap.place, training, (self._map.width,), self._map)
 
     def refine(self) -> Self:
         """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""
@@ -204,8 +204,14 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     def _outlier_scores(self) -> Array:
         scores, kept = self._per_kept_row(FittedMap.score), self.kept_indices_
+        if self._fitted.overruled is None:
+            return scores
         admitted = np.isin(kept, self._fitted.cover.rows)
         scores[admitted] = scores[admitted].clip(max=1)
+        _, here, there = np.intersect1d(kept, self._fitted.overruled[0], return_indices=True)
+        distances = self._per_kept_row(FittedMap.distance)[here]
+        still = here[distances > self._fitted.overruled[1][there] / 2]
+        scores[still] = scores[still].clip(1 + 1e-6)
         return scores
 
     @property

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from lsde.estimators.base import Embedder, Model, check_kernel_size
 from lsde.estimators.base_kernels import base_kernel
@@ -26,7 +27,7 @@ class Mixture:
     rows: Rows
 
 
-class SDEKernel(Model):
+class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     """A kernel for ``SVC(kernel="precomputed")`` that mixes the SDE kernel with a standard one.
 
     With K the learned kernel and B the base kernel, each scaled to a mean diagonal of 1 on the

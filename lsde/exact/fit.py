@@ -9,10 +9,10 @@ from scipy import sparse
 from lsde import limits
 from lsde.exact.planning import plan_exact_solve, refuse_wide_cliques
 from lsde.exceptions import ProblemTooLargeError
-from lsde.fitting.calibration import calibrate_novelty
+from lsde.fitting.calibration import novelty_of
 from lsde.fitting.plan import Plan
 from lsde.fitting.result import FitResult, FittedMap
-from lsde.fitting.sample import Sample, gather_points, prepare_sample, score_all_rows
+from lsde.fitting.sample import Sample, gather_points, prepare_sample, with_all_scores
 from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors, Skeleton
 from lsde.fitting.unfolding import unfold
@@ -35,13 +35,14 @@ def fit_exact(X: Rows, metric: Metric, settings: Settings) -> FitResult:
     points, given = gather_points(X, everyone, metric, settings)
     warn_of_vague_rows(len(everyone) - len(given))
     sample = prepare_sample(points, settings, given)
-    scores, fitted = score_all_rows(X, sample, given, settings), map_exactly(sample, settings)
+    sample, scores = with_all_scores(X, sample, given, settings)
+    fitted = map_exactly(sample, settings)
     groups = np.full(len(everyone), -1)
     groups[given] = sample.groups
     embedding, others = fitted.shown[groups], np.flatnonzero(groups < 0)
     if len(others):
         embedding[others] = fitted.place(X[others])
-    novelty = calibrate_novelty(points, sample, settings)
+    novelty = novelty_of(sample, settings, held=True)
     return FitResult(fitted, embedding, scores, novelty, _expansion(X, groups, fitted.extension))
 
 

@@ -71,8 +71,7 @@ class FittedMap:
         return self.extension.points.distance_from(rows)
 
     def score(self, rows: Rows) -> Array:
-        if self.screen is None:
-            raise ValueError("The model was fitted without robust=True. Fit it again.")
+        assert self.screen is not None
         return self.screen.score(rows)
 
     def invert(self, coordinates: Array) -> Array:
@@ -84,7 +83,7 @@ class FitResult:
     map: FittedMap
     embedding: Array
     scores: Array | None
-    novelty: Novelty | None
+    novelty: Novelty
     expansion: sparse.csr_array | None = None  # each input row in terms of the solve's points
     distortion: float | None = None  # of the sample's neighbour graph
     quality: Quality | None = None  # if it was measured on more points than the map holds

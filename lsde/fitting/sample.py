@@ -6,17 +6,24 @@ import numpy as np
 from scipy import sparse
 
 from lsde.fitting.settings import ATTRACTED, Settings
-from lsde.graph.duplicates import merge_duplicates
+from lsde.graph.builder import without_shortcuts
+from lsde.graph.duplicates import Distinct, merge_duplicates
 from lsde.graph.filled import FilledPoints
 from lsde.graph.imputation import check_columns_meet, fill_gaps
-from lsde.graph.neighbors import Neighbors
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Metric, Points
 from lsde.graph.precomputed import points_from_distances
 from lsde.graph.sources import own_copy, points_from_rows
 from lsde.inputs.conversion import LARGEST
 from lsde.numerics.arrays import Array, Rows
-from lsde.outliers.screen import Screen
-from lsde.outliers.verdict import screen_points, warn_if_many
+from lsde.outliers.reference import (
+    Screening,
+    screen_points,
+    threshold,
+    warn_if_many,
+    with_small_groups,
+)
+from lsde.outliers.screen import FEW, WIDE, Screen
 from lsde.parallel.blocks import map_rows, take_rows
 
 SAMPLE_ROWS = 20_000
@@ -65,8 +72,8 @@ def gather_points(
     points = points_from_distances(rows)
     if not points.complete and (settings.robust or settings.method == "factorized"):
         raise ValueError(
-            "robust=True and method='factorized' need the distances between a point's neighbours, "
-            "which a sparse graph lacks. Pass the rows or a dense matrix."
+            "robust=True, OutlierDetector and method='factorized' need the distances between a "
+            "point's neighbours, which a sparse graph lacks. Pass the rows or a dense matrix."
         )
     return points if len(indices) == n else points.take(indices), indices
 
@@ -74,25 +81,60 @@ def gather_points(
 def prepare_sample(points: Points, settings: Settings, numbers: Array | None = None) -> Sample:
     """``numbers`` are the points' input row numbers, if they are not simply the first rows."""
     k = settings.neighbors_sought
-    points, nearest, rows, groups = merge_duplicates(points, max(k, ATTRACTED), settings.search)
-    neighbors, rows = nearest.first(k), rows if numbers is None else numbers[rows]
-    if not settings.robust:
-        return Sample(points, neighbors, rows, groups, None, None, nearest)
-    inliers, neighbors, scores, screen = screen_points(
-        points, neighbors, groups, settings.contamination, settings.workers
+    distinct = merge_duplicates(
+        points, max(k, WIDE if settings.robust else ATTRACTED), settings.search
     )
-    place = np.full(len(points), -1)
+    points, nearest, rows, groups = distinct
+    rows = rows if numbers is None else numbers[rows]
+    if not settings.robust:
+        return Sample(points, nearest.first(k), rows, groups, None, None, nearest)
+    screen, scores = screen_rows(distinct, settings)
+    inliers = np.unique(groups[scores <= 1])
+    place, points = np.full(len(points), -1), points.take(inliers)
     place[inliers] = np.arange(len(inliers))
-    return Sample(screen.points, neighbors, rows[inliers], place[groups], scores[groups], screen)
+    near = settings.search.neighbors(points, k)
+    if screen.dimension and settings.n_neighbors:
+        near = without_shortcuts(points, near)
+    return Sample(points, near, rows[inliers], place[groups], scores, screen)
 
 
-def score_all_rows(X: Rows, sample: Sample, given: Array, settings: Settings) -> Array | None:
-    """Outlier scores. Rows other than those ``given`` to the sample are judged by its inliers."""
-    if (scores := sample.scores) is None:
-        return None
+def screen_rows(distinct: Distinct, settings: Settings) -> Screening:
+    """With a score for each row given, as ``contamination`` is a share of the rows."""
+    screen, scores = screen_points(
+        distinct.points, distinct.neighbors.first(WIDE), settings.workers
+    )
+    limit = 1.0
+    if settings.contamination is not None and len(scores) > FEW:
+        limit = max(
+            threshold(scores[distinct.groups], settings.contamination), np.sort(scores)[NEIGHBORS]
+        )
+    return Screening(screen.scaled(limit), scores[distinct.groups] / limit)
+
+
+def score_all_rows(
+    X: Rows, screen: Screen, given: Array, own: Array, settings: Settings
+) -> Screening:
+    """``own`` are the scores of the rows ``given``, from which the screen was made."""
+    scores, workers = own, settings.workers.on_all_cores()
     if len(given) < X.shape[0]:
-        scores = map_rows(Screen.score, sample.screen, X, settings.workers, "Scoring")
-        scores[given] = sample.scores
+        scores = map_rows(Screen.score, screen, X, workers, "Scoring")
+        if (
+            settings.contamination is None
+            and NEIGHBORS < len(flagged := np.flatnonzero(scores > 1)) < 5 * SAMPLE_ROWS
+            and screen.dimension
+        ):
+            rows = screen.points.adapt(take_rows(X, flagged, workers))
+            if wider := with_small_groups(screen, rows, len(given) / len(scores), workers):
+                screen, scores = wider, map_rows(Screen.score, wider, X, workers, "Scoring")
     if settings.contamination is None:
         warn_if_many(scores)
-    return scores
+    return Screening(screen, scores)
+
+
+def with_all_scores(
+    X: Rows, sample: Sample, given: Array, settings: Settings
+) -> tuple[Sample, Array | None]:
+    if sample.screen is None or sample.scores is None:
+        return sample, None
+    screen, scores = score_all_rows(X, sample.screen, given, sample.scores, settings)
+    return sample._replace(screen=screen), scores

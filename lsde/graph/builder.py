@@ -99,6 +99,13 @@ def surface_graph(
     return connected_graph(points, edges)
 
 
+def without_shortcuts(points: Points, near: Neighbors) -> Neighbors:
+    """The neighbours that the graph of a surface links in three steps."""
+    edges, present = surface_graph(points, near.first(NEIGHBORS)).edges, np.isfinite(near.distances)
+    present[present] = within_three_hops(len(points), edges, near.pairs()[0])
+    return near.without(~present)
+
+
 def close_cracks(n: int, edges: Array, pairs: Array) -> Array:
     """The edges with every pair that they come to link in three steps."""
     while (linked := within_three_hops(n, edges, pairs)).any():

@@ -89,6 +89,12 @@ class Points(ABC):
     def between(self, i: Array, j: Array) -> Array:
         """Distances between points i and j, which have one shape."""
 
+    def distances_to(self, queries: Rows, indices: Array) -> Array:
+        """From each query to the points in its row of ``indices``."""
+        both = self.take(used := np.unique(indices)).extend(queries)
+        own = len(used) + np.arange(len(indices))[:, None]
+        return both.between(*np.broadcast_arrays(own, np.searchsorted(used, indices)))
+
     def in_brief(self) -> "Points":
         """The same points in fewer columns, if they have been put on some for searching."""
         return self

@@ -89,7 +89,8 @@ def _from_frame(frame: Any) -> Any:
             f"X's columns {timed} hold dates or durations. Drop them, or convert them to numbers "
             "in a chosen unit."
         )
-    if len(kinds) and all(getattr(kind, "fill_value", np.nan) == 0 for kind in kinds):
+    fills = [getattr(kind, "fill_value", None) for kind in kinds]
+    if fills and all(np.isscalar(fill) and fill == 0 for fill in fills):
         return frame.sparse.to_coo()
     if all(kind.kind in "biuf" for kind in kinds):
         return frame.to_numpy(np.float64, na_value=np.nan)

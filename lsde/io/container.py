@@ -8,6 +8,7 @@ import shutil
 import uuid
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def write(path: str | os.PathLike[str], version: int, tree: Any) -> None:
     draft = target.with_name(f".lsde-{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
-            if target.is_file():
+            with suppress(OSError):  # there is no earlier file, or its file system has no modes
                 shutil.copymode(target, draft)
             np.savez(file, lsde_format_version=version, checksum=_checksum(arrays), **arrays)
             file.flush()

@@ -27,17 +27,15 @@ STATES = {
     ),
     "stream": (
         "stream.state:Stream",
-        "map cover novelty seen history recent strays near mapped solved added pieces "
-        "many_dimensions solves drift warned gaps",
+        "map cover novelty seen history latest admission strays near mapped solved added pieces "
+        "many_dimensions spacing solves drift warned overruled gaps",
     ),
     "cover": ("stream.cover:Cover", "points rows memory radius"),
     "memory": ("stream.memory:Memory", "census visited nearest distances"),
     "census": ("graph.census:Census", "population closest pairs witnesses approach offered"),
-    "recent_rows": (
-        "stream.recent:RecentRows",
-        "rows numbers counted screened_at rejections suspects",
-    ),
-    "novelty": ("outliers.novelty:Novelty", "points spacing ordinary"),
+    "admission": ("stream.state:Admission", "numbers counted screened_at rejections suspects"),
+    "novelty": ("outliers.novelty:Novelty", "points counts rows screen scores"),
+    "detection": ("estimators.detector:Detection", "novelty scores"),
     "mixture": ("estimators.kernel:Mixture", "embedder rows"),
     "map": (
         "fitting.result:FittedMap",
@@ -48,7 +46,7 @@ STATES = {
         "placement.extension:Extension",
         "points coordinates layered extrapolates neighbors spacing scale",
     ),
-    "screen": ("outliers.screen:Screen", "points dimension heights gaps"),
+    "screen": ("outliers.screen:Screen", "points dimension heights gaps limits unit"),
     "unfolding": (
         "fitting.unfolding:Unfolding",
         "rows edges solution eigenvalues coordinates connectivity n_neighbors landmarks",
@@ -73,7 +71,7 @@ STATES = {
     "distance_graph": ("graph.precomputed:DistanceGraph", "rows nodes"),
 }
 # An estimator is stored under its public name, with its parameters and these attributes.
-ESTIMATORS = "SDE", "LandmarkSDE", "IncrementalSDE", "SDEKernel"
+ESTIMATORS = "SDE", "LandmarkSDE", "IncrementalSDE", "SDEKernel", "OutlierDetector"
 FITTED = "_state", "_begun_with", "n_features_in_", "feature_names_in_", "_sklearn_output_config"
 
 _STORED_AS = {f"lsde.{place}": name for name, (place, _) in STATES.items()}

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from lsde.exact.fit import map_exactly
-from lsde.fitting.calibration import calibrate_novelty
+from lsde.fitting.calibration import novelty_of
 from lsde.fitting.quality import NEAREST, measure_quality
 from lsde.fitting.result import FitResult, FittedMap
-from lsde.fitting.sample import Sample, draw_sample, gather_points, prepare_sample, score_all_rows
+from lsde.fitting.sample import Sample, draw_sample, gather_points, prepare_sample, with_all_scores
 from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors, Skeleton
 from lsde.fitting.survey import survey
@@ -43,7 +43,7 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> FitResult:
     n = X.shape[0]
     drawn, given, numbers = _draw(X, metric, whole, settings)
     sample = prepare_sample(given, settings, numbers)
-    scores = score_all_rows(X, sample, numbers, settings)
+    sample, scores = with_all_scores(X, sample, numbers, settings)
     telling = _telling_rows(X, drawn, given, numbers, settings)
     inliers, laid = _only(telling, scores, lambda scores: scores <= 1), None
     if len(drawn) == n and len(sample.points) <= exact_up_to(settings):
@@ -65,7 +65,7 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> FitResult:
         embedding = fitted.shown[sample.groups] if whole else _placed(fitted, X, settings)
         near = None if settings.robust else sample.neighbors
         quality = measure_quality(sample.points, embedding[sample.rows], near)
-    novelty = calibrate_novelty(given, sample, settings, fitted.extension.points is sample.points)
+    novelty = novelty_of(sample, settings, fitted.extension.points is sample.points)
     edges, lengths = sample.neighbors.first(NEAREST).edges()
     distortion = length_error(lengths, np.sqrt(squared_edge_lengths(embedding[sample.rows], edges)))
     return FitResult(fitted, embedding, scores, novelty, distortion=distortion, quality=quality)

@@ -6,6 +6,7 @@ so after a failed write the index can point at older code.
 """
 
 import hashlib
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +24,15 @@ _SHARED_FILES = "compiler.py", "simd.py", "../parallel/team.py"  # which end up 
 def _shared_digest() -> str:
     sources = (Path(__file__).parent.joinpath(name).read_bytes() for name in _SHARED_FILES)
     return hashlib.sha256(b"".join(sources)).hexdigest()
+
+
+@cache
+def _announce() -> None:
+    """Once a process. It is no warning, which a strict filter would turn into a failed fit."""
+    logging.getLogger("lsde").warning(
+        "lsde is compiling code that it has not run here before, which takes a few seconds for "
+        "each stage. The result is kept; lsde.precompile() does it all in advance."
+    )
 
 
 class PassCache(caching.NullCache):
@@ -51,6 +61,7 @@ class PassCache(caching.NullCache):
                 label, payload = self._file(folder).load(key)
                 if label == (numba.__version__, self._stamp, key):
                     return numba.core.compiler.CompileResult._rebuild(context, *payload)
+        _announce()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:

@@ -1,57 +1,53 @@
-"""How unusual a row is, as the share of ordinary rows that would look at least as unusual.
-
-A row's *strangeness* is its distance to the nearest reference points, over the square root of the
-spacing around them. Plain distance calls every sparse region new, and the plain ratio overlooks a
-new class that lies beside a sparse one.
-"""
+"""How unusual a row is, as the share of ordinary rows that would score at least as high."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.neighbors import Search
 from lsde.graph.points import Points
-from lsde.numerics.arrays import Array, Rows
+from lsde.numerics.arrays import Array, Rows, stack
+from lsde.outliers.reference import screen_points
+from lsde.outliers.screen import WIDE, Screen
+from lsde.parallel.workers import Workers
 
-_CLOSEST = 2
+GROSS = 2  # outliers that score less may be the rare rows of clean data
+_MOST_POINTS = 10_000
+
+
+class Calibration(NamedTuple):
+    screen: Screen
+    ordinary: Array  # scores, ascending
+
+    def pvalue(self, rows: Rows) -> Array:
+        return 1 - np.searchsorted(self.ordinary, self.screen.score(rows)) / (
+            1 + len(self.ordinary)
+        )
 
 
 @dataclass(frozen=True)
 class Novelty:
+    """What a calibration takes. Most fits are never asked for one, so it is made on first use."""
+
     points: Points
-    spacing: Array  # of each point
-    ordinary: Array  # the strangeness of rows that were not among the points when measured
+    counts: Array | None = None  # the rows that each point stands for
+    rows: tuple[Rows, ...] = ()  # ordinary ones in blocks, if the points are no fair sample
+    screen: Screen | None = None  # of a robust fit, whose gross outliers are not ordinary
+    scores: Array | None = None  # of that fit's rows
 
-    @classmethod
-    def leaving_each_out(
-        cls, points: Points, near: Neighbors, counts: Array | None = None
-    ) -> "Novelty":
-        """``counts`` are the rows that each point stands for. One that has a copy would find it."""
-        spacing = near.spacing(_CLOSEST)
-        if counts is None:
-            return cls(points, spacing, _strangeness(near, spacing))
-        with_copy = Neighbors(
-            *(np.column_stack(pair) for pair in zip((np.arange(len(points)), 0 * spacing), near))
+    @cached_property
+    def calibration(self) -> Calibration:
+        screen, scores, points, counts = self.screen, self.scores, self.points, self.counts
+        if screen is None:
+            if len(points) > _MOST_POINTS and points.complete:
+                some = np.sort(np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS])
+                points, counts = points.take(some), None if counts is None else counts[some]
+            screen, scores = screen_points(points, Search().neighbors(points, WIDE), Workers())
+            scores = scores.repeat(1 if counts is None else counts)
+        if self.rows or scores is None:
+            scores = screen.score(stack(list(self.rows)))
+        return Calibration(
+            screen, np.sort(scores if self.screen is None else scores[scores < GROSS])
         )
-        alone, copied = _strangeness(near, spacing), _strangeness(with_copy, spacing)
-        return cls(points, spacing, np.where(counts > 1, copied, alone).repeat(counts))
-
-    def strangeness(self, queries: Rows) -> Array:
-        found = self.points.nearest(queries, min(NEIGHBORS, len(self.points)))
-        return _strangeness(Neighbors(*found), self.spacing)
-
-    def pvalue(self, rows: Rows) -> Array:
-        found, ordinary = self.points.in_blocks(self.strangeness, rows), np.sort(self.ordinary)
-        return 1 - np.searchsorted(ordinary, found) / (1 + len(ordinary))
-
-
-def _strangeness(near: Neighbors, spacing: Array) -> Array:
-    near = near.first(NEIGHBORS)
-    around = _mean(np.where(np.isfinite(near.distances), spacing[near.indices], np.inf))
-    strangeness = near.spacing(_CLOSEST) / np.sqrt(around).clip(1e-150)
-    return np.where(np.isinf(near.distances[:, :1]).any(axis=1), np.inf, strangeness)
-
-
-def _mean(distances: Array) -> Array:
-    known = np.isfinite(distances)
-    return distances.sum(axis=1, where=known) / known.sum(axis=1).clip(1)

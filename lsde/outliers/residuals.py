@@ -13,7 +13,7 @@ from lsde.parallel.workers import Workers
 
 THIN = 0.15  # a height that does no harm, relative to the neighbourhood's radius
 _ROUGH = 0.15
-_BLOCK_ROWS = 1024
+BLOCK_ROWS = 1024
 
 
 class Residuals(NamedTuple):
@@ -54,17 +54,28 @@ def closeness(neighbors: Neighbors, power: int = 4) -> Array:
 
 
 def measure_rows(trusted: Points, queries: Rows, dimension: int, workers: Workers) -> Residuals:
-    blocks = [queries[block] for block in slices(queries.shape[0], _BLOCK_ROWS)]
+    blocks = [queries[block] for block in slices(queries.shape[0], BLOCK_ROWS)]
     parts = workers.map(measure_block, (trusted, dimension), blocks, "Screening")
     return Residuals(*map(np.concatenate, zip(*parts)))
 
 
+def nearest_others(trusted: Points, queries: Rows, k: int) -> Neighbors:
+    """A query that is one of the trusted points must not vouch for itself."""
+    found = Neighbors(*trusted.nearest(queries, min(k + 1, len(trusted))))
+    usual = np.median(found.first(NEIGHBORS + 1).distances, axis=1, keepdims=True)
+    itself = found.distances[:, :1] <= COINCIDENT * np.where(np.isfinite(usual), usual, 0)
+    shifted = (np.roll(a, -1, axis=1) for a in found)
+    found = Neighbors(*(np.where(itself, later, a) for later, a in zip(shifted, found)))
+    found.distances[itself[:, 0], -1] = np.inf
+    return found.first(k)
+
+
 def measure_block(task: tuple[Points, int], queries: Rows) -> Residuals:
     trusted, dimension = task
-    found = Neighbors(*trusted.nearest(queries, min(NEIGHBORS + 1, len(trusted))))
-    # A query that is one of the trusted points must not vouch for itself.
-    itself = found.distances <= COINCIDENT * np.median(found.distances, axis=1, keepdims=True)
-    found = found.without(itself & (np.arange(itself.shape[1]) == 0)).first(NEIGHBORS)
+    return measure_against(trusted, queries, nearest_others(trusted, queries, NEIGHBORS), dimension)
+
+
+def measure_against(trusted: Points, queries: Rows, found: Neighbors, dimension: int) -> Residuals:
     gram = trusted.gram(queries, *found)
     residuals = _fit(gram, found, 4, dimension)
     # Where sampling is thin the neighbours span two layers, and only the nearest share a plane.

@@ -1,4 +1,4 @@
-"""The strict half of screening: grow a surface outwards from its flattest points.
+"""Grow a surface outwards from its flattest points.
 
 Clutter and chains support each other, but never lie on that surface. Neither do rough or sparse
 parts of real data, so whatever is left out is only a suspect.
@@ -13,16 +13,16 @@ from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.graph.tangents import fit_planes, local_dimension
 from lsde.numerics.arrays import Array
-from lsde.outliers.false_edges import Edges, inspect_edges
 from lsde.outliers.residuals import THIN, Residuals, closeness, measure_rows
 from lsde.outliers.screen import Screen
+from lsde.outliers.steep_edges import Edges, inspect_edges
 from lsde.parallel.workers import Workers
 
 _CROWDED = 0.65  # share of the points that may be seeds, being the densest of their surroundings
 _FLATTEST = 0.7  # share of those that are
 _MOST_PASSES = 12
 _SETTLED = 0.005  # share of the points that a last pass may add
-_DISOWNED = 0.2  # share of a point's neighbours whose planes it may leave
+_STEEP_SHARE = 0.2  # share of a point's neighbours whose planes it may leave
 _CREASED = 1  # false edges; a point with more lies on a crease
 _RIM = 3  # points; so small a piece belongs to the one beside it
 _SCRAP = 0.02  # share of the points below which a separate piece is suspect
@@ -77,14 +77,14 @@ def grow_surface(points: Points, seeds: Array, dimension: int, workers: Workers)
 
 
 def _pruned(points: Points, members: Array, dimension: int, workers: Workers) -> Array:
-    """Without those whom their neighbours' planes disown, and without scraps.
+    """Without those that leave their neighbours' planes, and without small pieces.
 
     Pieces end at creases, or a wall of chains between two layers would count as part of both.
     """
     edges = inspect_edges(points.take(members), dimension, workers)
-    owned, pairs = edges.disowned_share <= _DISOWNED, edges.true.pairs()[0]
-    pairs = pairs[owned[pairs].all(axis=1)]
-    smooth = (edges.leaves | edges.disowned).sum(axis=1) <= _CREASED
+    level, pairs = edges.steep_share <= _STEEP_SHARE, edges.true.pairs()[0]
+    pairs = pairs[level[pairs].all(axis=1)]
+    smooth = (edges.leaves | edges.arrives).sum(axis=1) <= _CREASED
     labels = label_components(len(members), pairs[smooth[pairs].all(axis=1)])
     sizes = np.bincount(labels)[labels]
     kept = sizes > max(NEIGHBORS, _SCRAP * len(members))

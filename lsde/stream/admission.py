@@ -4,59 +4,78 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.fitting.sample import prepare_sample
+from lsde.fitting.sample import screen_rows
 from lsde.fitting.settings import Settings
+from lsde.graph.duplicates import merge_duplicates
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
-from lsde.numerics.arrays import Array, Rows
-from lsde.outliers.screen import CONFIDENT, Screen
-from lsde.outliers.verdict import warn_if_many
+from lsde.numerics.arrays import Array, Rows, stack
+from lsde.outliers.screen import CONFIDENT, WIDE, Screen
 from lsde.stream.cover import Cover
-from lsde.stream.recent import RecentRows
-from lsde.stream.state import Stream
+from lsde.stream.state import LATEST, Admission, Stream
 
-_YOUNG = 1.15  # while all rows are recent, they are screened again on growing by this factor
-
-
-def open_window(
-    points: Points, numbers: Array, settings: Settings
-) -> tuple[Array, RecentRows, Screen | None]:
-    """Screen the first batch. Returns its inliers' places, the recent rows and the screen."""
-    sample = prepare_sample(points, settings)
-    if sample.scores is not None and settings.contamination is None:
-        warn_if_many(sample.scores)
-    passed = sample.groups >= 0
-    return np.flatnonzero(passed), RecentRows.screened(points.rows, numbers, passed), sample.screen
+_YOUNG = (
+    1.15  # while all rows are among the latest, they are screened again on growing by this factor
+)
 
 
-def admit(stream: Stream, rows: Rows, numbers: Array, scores: Array, settings: Settings) -> Stream:
-    """Clear inliers join the cover at once. The others wait to be screened among the recent rows.
+def screened(points: Points, settings: Settings) -> tuple[Array, Screen]:
+    """The scores of these rows among themselves, and the screen that gives them."""
+    screen, scores = screen_rows(merge_duplicates(points, WIDE, settings.search), settings)
+    return scores, screen
+
+
+def opened(numbers: Array, scores: Array) -> Admission:
+    """Copies of a row, which share its score, count as one rejection."""
+    passed = scores <= 1
+    kept = slice(-LATEST, None)
+    return Admission(
+        numbers[kept],
+        passed[kept],
+        int(numbers[-1]) + 1,
+        len(np.unique(scores[kept][~passed[kept]])),
+        0,
+    )
+
+
+def admit(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Stream:
+    """Clear inliers join the cover at once. The others wait to be screened among the latest rows.
 
     That is due when as many have failed as the last screening rejected, which steady clutter takes
-    a whole window to do, and new ground does at once.
+    long to do, and new ground does at once. ``stream.latest`` does not have the batch yet.
     """
-    assert stream.recent is not None
-    clear, before = scores <= CONFIDENT, stream.recent
-    recent = before.push(rows, numbers, clear, int((scores > 1).sum()))
-    young = recent.numbers[0] <= stream.cover.rows.min() and recent.has_room
-    grown = young and stream.seen > _YOUNG * recent.screened_at
-    if not grown and recent.suspects < max(NEIGHBORS, recent.rejections):
-        cover = stream.cover.with_rows(rows[clear], numbers[clear], settings)
-        return replace(stream, cover=cover, recent=recent)
-    window = replace(stream.points, rows=recent.rows)
-    sample = prepare_sample(window, settings)
-    passed = sample.groups >= 0
-    after = RecentRows.screened(recent.rows, recent.numbers, passed)
-    if young:  # so that the first verdicts, on few rows, leave no trace
-        cover = Cover.of(window.take(np.flatnonzero(passed)), recent.numbers[passed], settings)
-        fitted = replace(stream.map, screen=sample.screen)
-        return replace(stream, map=fitted, cover=cover, recent=after, solved=0)
-    counted = recent.counted & (recent.numbers < numbers[0])
-    cover = stream.cover.with_rows(
-        recent.rows[passed & ~counted], recent.numbers[passed & ~counted], settings
+    before, scores = stream.admission, stream.map.score(rows)
+    assert before is not None
+    everyone, suspects = (
+        np.append(before.numbers, numbers),
+        before.suspects + int((scores > 1).sum()),
     )
+    young = (
+        len(before.numbers) < LATEST
+        and everyone[0] <= stream.cover.rows.min()
+        and not settings.window
+    )
+    grown = young and stream.seen > _YOUNG * before.screened_at
+    if not grown and suspects < max(NEIGHBORS, before.rejections):
+        clear = scores <= CONFIDENT
+        cover, counted = (
+            stream.cover.with_rows(rows[clear], numbers[clear], settings),
+            np.append(before.counted, clear),
+        )
+        after = replace(
+            before, numbers=everyone[-LATEST:], counted=counted[-LATEST:], suspects=suspects
+        )
+        return replace(stream, cover=cover, admission=after)
+    window = replace(stream.points, rows=stack([*stream.latest, rows]))
+    scores, screen = screened(window, settings)
+    after, passed = opened(everyone, scores), scores <= 1
+    if grown:  # so that the first verdicts, on few rows, leave no trace
+        cover = Cover.of(window.take(np.flatnonzero(passed)), everyone[passed], settings)
+        fitted = replace(stream.map, screen=screen)
+        return replace(stream, map=fitted, cover=cover, admission=after, solved=0)
+    counted = np.pad(before.counted, (0, len(numbers)))
+    fresh = passed & ~counted
+    cover = stream.cover.with_rows(window.rows[fresh], everyone[fresh], settings)
     return replace(
-        stream,
-        cover=cover,
-        recent=replace(after, counted=(passed | counted)[-len(after.numbers) :]),
+        stream, cover=cover, admission=replace(after, counted=(passed | counted)[-LATEST:])
     )

@@ -15,7 +15,9 @@ def noting_gaps(stream: Stream, batch: Rows, first: int) -> Stream:
     """Remember what a batch lacks, and forget it of rows that can no longer become anchors."""
     if not stream.points.fills_gaps:
         return stream
-    wanted = np.append(stream.cover.rows, [] if stream.recent is None else stream.recent.numbers)
+    wanted = np.append(
+        stream.cover.rows, [] if stream.admission is None else stream.admission.numbers
+    )
     kept = stream.gaps[np.isin(stream.gaps[:, 0], wanted) | (stream.gaps[:, 0] >= stream.mapped)]
     return replace(
         stream, gaps=np.vstack([kept, _places(batch, first + np.arange(batch.shape[0]))])
@@ -38,11 +40,7 @@ def with_gaps_filled(stream: Stream) -> Stream:
         return stream
     gaps = _places(stream.points.rows, stream.cover.rows)
     stream = _filled(replace(stream, gaps=gaps, solved=0), stream.points.rows)
-    if stream.recent is None:
-        return stream
-    return replace(
-        stream, recent=replace(stream.recent, rows=stream.points.adapt(stream.recent.rows))
-    )
+    return replace(stream, latest=tuple(map(stream.points.adapt, stream.latest)))
 
 
 def _places(rows: Rows, numbers: Array) -> Array:

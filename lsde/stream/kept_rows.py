@@ -6,7 +6,6 @@ import numpy as np
 
 from lsde.exact.fit import map_exactly
 from lsde.exact.planning import plan_exact_solve
-from lsde.fitting.calibration import GROSS
 from lsde.fitting.plan import Plan
 from lsde.fitting.result import FittedMap
 from lsde.fitting.sample import SAMPLE_ROWS, prepare_sample
@@ -15,7 +14,7 @@ from lsde.graph.census import take_census
 from lsde.graph.points import Metric, Points
 from lsde.landmarks.fit import fit_landmarks
 from lsde.numerics.arrays import stack
-from lsde.stream.calibration import calibrated_on, recalibrated
+from lsde.stream.calibration import recalibrated
 from lsde.stream.cover import Cover
 from lsde.stream.gaps import noting_gaps, with_gaps_filled
 from lsde.stream.layout_rows import caught_up
@@ -54,10 +53,7 @@ def solve_kept_rows(stream: Stream, metric: Metric, settings: Settings) -> Strea
     cover = Cover(anchors, fitted.rows, Memory.of(visited, memory), stream.cover.radius)
     stream = solved_as(replace(stream, map=replace(stream.map, screen=fitted.screen)), fitted)
     stream = replace(stream, cover=cover, novelty=None, strays=numbers[:0])
-    if settings.robust:
-        usual = np.flatnonzero(fitted.score(points.rows) < GROSS)
-        points, numbers = points.take(usual), numbers[usual]
-    return calibrated_on(recalibrated(stream, settings), points, numbers)
+    return recalibrated(stream, settings)
 
 
 def _solved_exactly(points: Points, settings: Settings) -> FittedMap | None:

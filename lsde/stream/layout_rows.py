@@ -67,7 +67,7 @@ def with_latest_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
 
 def caught_up(stream: Stream, settings: Settings) -> Stream:
     """A layout of the history seldom needs the cover, which then counts its rows in one go."""
-    if not stream.lays_out_history or stream.recent is not None:
+    if not stream.lays_out_history or stream.admission is not None:
         return stream
     if (first := int(stream.cover.memory.visited.max()) + 1) == stream.seen:
         return stream

@@ -27,6 +27,10 @@ class Links:
     many_dimensions: bool  # if so, the graph is that of the closest
 
     @property
+    def spacing(self) -> float:
+        return float(np.median(self.nearest.spacing(2)))
+
+    @property
     def pieces(self) -> int:
         return len(np.unique(self.graph.parts))
 

@@ -41,7 +41,7 @@ def update(stream: Stream, settings: Settings) -> Stream:
     if grown is None:
         return solve(stream, settings, links)
     strays, added = np.delete(stream.cover.rows, links.linked), stream.added + _new_anchors(stream)
-    return replace(with_map(stream, grown), strays=strays, added=added)
+    return replace(with_map(stream, grown), strays=strays, added=added, spacing=links.spacing)
 
 
 def _new_anchors(stream: Stream) -> int:
@@ -82,6 +82,7 @@ def solve(stream: Stream, settings: Settings, links: Links | None = None) -> Str
         strays=np.delete(cover.rows, links.linked),
         near=laid.near if laid is not None and laid.points is fitted.extension.points else None,
         pieces=links.pieces,
+        spacing=links.spacing,
         many_dimensions=links.many_dimensions,
     )
 

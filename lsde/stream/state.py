@@ -9,7 +9,17 @@ from lsde.graph.points import Points
 from lsde.numerics.arrays import Array, Rows
 from lsde.outliers.novelty import Novelty
 from lsde.stream.cover import Cover
-from lsde.stream.recent import RecentRows
+
+LATEST = 2000  # rows
+
+
+@dataclass(frozen=True)
+class Admission:
+    numbers: Array  # of the latest rows
+    counted: Array  # whether the cover has each of those
+    screened_at: int  # rows seen when they were last screened among themselves
+    rejections: int  # by that screening
+    suspects: int  # rows that have scored as outliers since
 
 
 @dataclass(frozen=True)
@@ -21,7 +31,8 @@ class Stream:
     novelty: Novelty | None
     seen: int
     history: tuple[Rows, ...]  # the latest rows in blocks, or none
-    recent: RecentRows | None  # if robust
+    latest: tuple[Rows, ...]  # the very latest, outliers included: they show true density
+    admission: Admission | None  # if robust
     strays: Array  # the arrival numbers of anchors that the map has left out for their isolation
     near: tuple[Array, Array] | None = (
         None  # the neighbours among the map's points, if those are the kept rows
@@ -31,9 +42,12 @@ class Stream:
     added: int = 0  # anchors that it has taken in since then
     pieces: int = 1  # separate parts of the anchors' graph at that solve
     many_dimensions: bool = False
+    spacing: float = 0.0  # between anchors, typically
     solves: int = 0
     drift: float = 0.0
     warned: tuple[str, ...] = ()
+    # Rows that an older release rejected although their scores pass, and their distances then.
+    overruled: tuple[Array, Array] | None = None
     # The row number and column of each value that was filled in, for the anchors and recent rows.
     gaps: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
 

@@ -1,4 +1,4 @@
-"""The lenient half of screening: many rows that agree with each other are data."""
+"""Rough and sparse regions that a surface leaves out, although their rows agree."""
 
 from collections.abc import Callable
 

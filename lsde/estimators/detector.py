@@ -1,0 +1,119 @@
+"""The outlier score by itself, with no solve."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OutlierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from lsde.estimators.base import Model
+from lsde.estimators.exact import SDE
+from lsde.estimators.parameters import settings_from
+from lsde.fitting.sample import draw_sample, gather_points, score_all_rows, screen_rows
+from lsde.graph.duplicates import merge_duplicates
+from lsde.graph.points import Metric
+from lsde.inputs.validation import check_rows
+from lsde.numerics.arrays import Array
+from lsde.outliers.novelty import Calibration, Novelty
+from lsde.outliers.screen import WIDE, Screen
+
+
+@dataclass(frozen=True)
+class Detection:
+    novelty: Novelty
+    scores: Array  # of all rows
+
+
+class OutlierDetector(OutlierMixin, Model):
+    """Finds rows that lie far from the others, or off their surface.
+
+    It is what ``robust=True`` runs before a solve. A row's score is the greater of two terms: its
+    mean distance to its 100 nearest reference rows, and its height over the 12 nearest. Each is
+    scaled so that a score above 1 marks an outlier. Training rows and new rows are judged alike.
+    The reference comes from at most 10,000 rows, so time grows linearly past that.
+
+    Parameters
+    ----------
+    contamination : "auto" or float, default="auto"
+        The share of the training rows to flag, up to 0.5.
+    metric : str or callable, default="euclidean"
+        As in ``SDE``. Precomputed distances must be dense.
+    n_jobs : int or None, default=None
+        Threads. With None, ``fit`` takes all cores.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the sample of a large input. None is a fixed seed.
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    outlier_scores_, inlier_mask_ : ndarray of shape (n_samples,)
+    offset_ : float
+        Always -1: ``decision_function`` is ``score_samples`` less this.
+
+    Examples
+    --------
+    >>> from lsde import OutlierDetector, datasets
+    >>> X, _ = datasets.make_s_curve(500, random_state=0)
+    >>> OutlierDetector().fit(X).predict([X[0] + 0.01, X[0] + 20]).tolist()
+    [1, -1]
+    """
+
+    def __init__(
+        self,
+        *,
+        contamination: float | str = "auto",
+        metric: Metric = "euclidean",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn what is ordinary from X. A call that fails leaves the estimator as it was."""
+        settings = settings_from(SDE(robust=True).get_params() | self.get_params())
+        settings = replace(settings, workers=settings.workers.on_all_cores())
+        with self._all_or_nothing():
+            rows = check_rows(self, X, reset=True)
+            points, given = gather_points(
+                rows, draw_sample(rows.shape[0], settings), self.metric, settings
+            )
+            screen, own = screen_rows(merge_duplicates(points, WIDE, settings.search), settings)
+            screen, scores = score_all_rows(rows, screen, given, own, settings)
+            self._state = Detection(Novelty(screen.points, screen=screen, scores=own), scores)
+        return self
+
+    def fit_predict(self, X: ArrayLike, y: Any = None) -> Array:
+        """Fit, and return 1 for each inlier of X and -1 for each outlier."""
+        return np.where(self.fit(X).inlier_mask_, 1, -1)
+
+    @property
+    def outlier_scores_(self) -> Array:
+        return self._fitted.scores.copy()
+
+    @property
+    def inlier_mask_(self) -> Array:
+        return self._fitted.scores <= 1
+
+    @property
+    def offset_(self) -> float:
+        check_is_fitted(self, "_state")
+        return -1.0
+
+    def score_samples(self, X: ArrayLike) -> Array:
+        """The opposite of each row's outlier score. Dask input gives a lazy result."""
+        return -self._per_row(Screen.score, X, (), self._fitted.novelty.screen)
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Negative for an outlier."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: ArrayLike) -> Array:
+        """1 for an inlier and -1 for an outlier."""
+        return 2 * (self.decision_function(X) >= 0) - 1
+
+    def novelty_pvalue(self, X: ArrayLike) -> Array:
+        """For each row, the share of ordinary rows that would score at least as high."""
+        return self._per_row(Calibration.pvalue, X, (), self._fitted.novelty.calibration)

@@ -1,0 +1,29 @@
+"""Fill the cache of compiled code, by running small fits that reach every pass."""
+
+import numpy as np
+
+from lsde.datasets import make_swiss_roll
+from lsde.estimators.exact import SDE
+from lsde.estimators.incremental import IncrementalSDE
+from lsde.estimators.landmark import LandmarkSDE
+from lsde.exceptions import held_back
+from lsde.graph.indexed import indexed
+from lsde.parallel.workers import Workers
+
+
+def precompile() -> None:
+    """Compile everything that a fit may need, as when building a container image.
+
+    It takes about a minute. The cache is the package's folder, or else the user's, or
+    ``NUMBA_CACHE_DIR`` if that is set, and it still serves once it is read-only. It holds code for
+    this kind of processor only. pynndescent keeps a cache of its own, which is not filled.
+    """
+    sheet = make_swiss_roll(700, random_state=0)[0]
+    cloud = np.random.default_rng(0).integers(256, size=(1000, 8)).astype(float)
+    with held_back():
+        SDE(solver="patch").fit(sheet[:100])
+        SDE(n_neighbors=3, solver="lowrank", tol=1e-8, max_iter=60).fit(cloud[:40])
+        LandmarkSDE().fit(sheet).transform(sheet[:2] + 0.1)
+        IncrementalSDE(n_landmarks=30).fit(cloud[:850]).partial_fit(cloud[850:])
+        for rows in cloud, cloud / 2, cloud / 3:  # held as bytes, in single and in double precision
+            indexed(rows, False, False, 0, Workers(1)).nearest(rows[:2], 1)

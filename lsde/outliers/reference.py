@@ -1,0 +1,127 @@
+"""Choose the reference points that rows are scored against, and calibrate the score on them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsde.exceptions import warn
+from lsde.graph.indexed import indexed
+from lsde.graph.neighbors import NEIGHBORS, Neighbors, Search
+from lsde.graph.points import EuclideanPoints, Points
+from lsde.graph.tangents import SOLID, fit_planes
+from lsde.numerics.arrays import Array, Rows, slices
+from lsde.outliers.regions import in_sound_groups, near_misses, on_bridges
+from lsde.outliers.residuals import BLOCK_ROWS, THIN, measure_rows
+from lsde.outliers.screen import FEW, Screen, log_distance
+from lsde.outliers.steep_edges import edges_from
+from lsde.outliers.surface import grow_surface, seeds_and_dimension
+from lsde.parallel.workers import Workers
+
+_TRUSTED = 0.85  # share of the points, if they form no surface: the least remote
+_STEEP_SHARE = 0.4  # share of its neighbours whose planes a rough region's point may leave
+_UNUSUAL = 0.15  # share of outliers
+_WORTH_INDEXING = 2e10  # multiply-adds of an exact search among the reference points
+
+
+class Screening(NamedTuple):
+    screen: Screen
+    scores: Array  # of the points that it was made from
+
+
+def screen_points(points: Points, near: Neighbors, workers: Workers) -> Screening:
+    """``near`` holds each point's ``WIDE`` nearest."""
+    if len(points) <= FEW or not points.complete:
+        screen, scores = calibrated(Screen(points, 0, None, None), points, workers)
+        factor = max(1.0, scores.max()) if points.complete else 1.0
+        return Screening(screen.scaled(factor), scores / factor)
+    seeds, dimension = seeds_and_dimension(points, near)
+    if _is_a_surface(points, near.first(NEIGHBORS), seeds, dimension):
+        trusted = _on_the_surface(points, seeds, dimension, workers)
+    else:
+        trusted, dimension = np.argsort(log_distance(near), kind="stable"), 0
+        trusted = np.sort(trusted[: int(_TRUSTED * len(points))])
+    return calibrated(screen_on(points.take(trusted), dimension, workers), points, workers)
+
+
+def screen_on(reference: Points, dimension: int, workers: Workers) -> Screen:
+    """It has no limits yet. A ``dimension`` of 0 says that the points form no surface."""
+    if dimension and len(reference) > NEIGHBORS:
+        own = measure_rows(reference, reference.rows, dimension, workers)
+        return Screen.from_residuals(reference, own, dimension)
+    plain = type(reference) is EuclideanPoints and isinstance(reference.rows, np.ndarray)
+    if (
+        isinstance(reference, EuclideanPoints)
+        and plain
+        and reference.search_cost() > _WORTH_INDEXING
+    ):
+        reference = indexed(reference.rows, reference.spherical, reference.centred, 0, workers)
+    return Screen(reference, 0, None, None)
+
+
+def calibrated(screen: Screen, points: Points, workers: Workers) -> Screening:
+    """By the points that it passes, so that many outliers do not widen its limits."""
+    blocks = [points.rows[block] for block in slices(len(points), BLOCK_ROWS)]
+    figures = np.vstack(workers.map(Screen.figures, screen, blocks, "Screening"))
+    screen = screen.held_to(figures[screen.score_of(figures) <= max(1, np.median(figures[:, 0]))])
+    scores = screen.score_of(figures)
+    screen = screen.held_to(figures[scores <= max(1, np.median(scores))])
+    return Screening(screen, screen.score_of(figures))
+
+
+def with_small_groups(
+    screen: Screen, flagged: Rows, share: float, workers: Workers
+) -> Screen | None:
+    """With the small patches of surface that a sample of this ``share`` misses, if any.
+
+    They are the ``flagged`` rows, adapted, that lie as close together as all the rows do.
+    """
+    if screen.gaps is None or flagged.shape[0] <= NEIGHBORS or not screen.points.has_coordinates:
+        return None
+    suspects = screen.points.of_rows(flagged, np.zeros(0))
+    near = Search("exact", workers=workers).neighbors(suspects, NEIGHBORS)
+    dense = near.reach() <= np.median(screen.gaps) * share ** (1 / screen.dimension)
+    dense &= near.distances[:, 0] > 0
+    if not dense.any():
+        return None
+    joining = flagged[np.union1d(np.flatnonzero(dense), near.indices[dense])]
+    wider = screen_on(screen.points.extend(joining), screen.dimension, workers)
+    return Screen(
+        wider.points, wider.dimension, wider.heights, wider.gaps, screen.limits, screen.unit
+    )
+
+
+def _is_a_surface(points: Points, near: Neighbors, seeds: Array, dimension: int) -> bool:
+    """A curve or a sheet. In more dimensions, too few neighbours are at hand to show a plane."""
+    if dimension >= SOLID:
+        return False
+    near = near.take(some := seeds[near.take(seeds).spread_sample(300)])
+    plane = fit_planes(
+        points.gram(points.rows[some], *near), np.ones(near.indices.shape), dimension
+    )
+    return bool(np.median(plane.height / near.reach()) <= 2 * THIN)
+
+
+def _on_the_surface(points: Points, seeds: Array, dimension: int, workers: Workers) -> Array:
+    """The surface that grows from the seeds, and the rough or sparse regions that are sound too."""
+    surface = grow_surface(points, seeds, dimension, workers)
+    own = measure_rows(points, points.rows, dimension, workers)
+    usual = Screen.from_residuals(points, own, dimension).judge(own) <= 1
+    sound = usual & (in_sound_groups(points, own, surface, workers) | near_misses(own, surface))
+    if surface.thin:
+        # A row between two layers lies on a plane through both, but off its neighbours' planes.
+        sound &= edges_from(points, own, dimension).steep_share <= _STEEP_SHARE
+        sound &= ~on_bridges(points, own, surface, sound)
+    return np.union1d(surface.members, np.flatnonzero(sound))
+
+
+def threshold(scores: Array, contamination: float) -> float:
+    """The score that this share of them exceed."""
+    return float(np.quantile(scores, 1 - contamination)) or 1e-150
+
+
+def warn_if_many(scores: Array) -> None:
+    if (share := (scores > 1).mean()) > _UNUSUAL:
+        warn(
+            f"{share:.0%} of the rows were flagged as outliers, which is unusually many. Look at "
+            "inlier_mask_; if they are data, set contamination to the share you expect."
+        )
