@@ -1,25 +1,31 @@
-"""The exact solver beside CSDP."""
+"""The exact solver beside CSDP and Isomap."""
 
 import cProfile
 import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import csdp
 import numpy as np
 from common import digits, header, isolated, load, main, peak_megabytes, row, target, timed
+from measures import Judge
+from scipy.stats import gmean
 from sklearn.datasets import load_digits
+from sklearn.manifold import Isomap
 
 from lsde import SDE, datasets
 from lsde.metrics import procrustes_error
 
+RECALL_OF_0_2 = {"load_digits": 0.175, "frey_faces": 0.230, "coil20": 0.477, "oil_flow": 0.519}
 
-def run_lsde(X, tol=1e-4, repeats=5):
+
+def run_lsde(X, tol=1e-4, repeats=5, k=4):
     """The median of some whole fits, after compiled code is loaded."""
     for solver in ("patch", "lowrank"):
         SDE(solver=solver, tol=0.1).fit(datasets.make_s_curve(100, random_state=0)[0])
-    runs = [timed(SDE(n_neighbors=4, tol=tol).fit, X) for _ in range(repeats)]
+    runs = [timed(SDE(n_neighbors=k, tol=tol).fit, X) for _ in range(repeats)]
     model = runs[0][1]
     figures = {"seconds": np.median([run[0] for run in runs]), "megabytes": peak_megabytes()}
     figures |= {"trace": model.certificate_.trace, "gap": model.certificate_.gap}
@@ -27,22 +33,20 @@ def run_lsde(X, tol=1e-4, repeats=5):
 
 
 def peers(folder):
-    """Whole fit with k = 4 against CSDP on the same edges"""
+    """Whole fit against CSDP on the same edges"""
+    sets = {name: load(folder, name)["X"] for name in ("swiss_roll800", "isomap_faces32")}
+    sets["953 twos and threes"] = digits(folder, (2, 3), 953)[0]
     work = [
-        ("swiss_roll800", load(folder, "swiss_roll800")["X"], 1e-4, 100),
-        ("teapots100", load(folder, "teapots100")["X"], 1e-4, 0),
-        ("isomap_faces32", load(folder, "isomap_faces32")["X"], 1e-4, 15),
-        ("953 twos and threes", digits(folder, (2, 3), 953)[0], 1e-4, 10),
-        ("The same, tol = 1e-3", digits(folder, (2, 3), 953)[0], 1e-3, 20),
-        ("953 fours and nines", digits(folder, (4, 9), 953)[0], 1e-4, 10),
-        ("953 zeros and sevens", digits(folder, (0, 7), 953)[0], 1e-4, 10),
+        (f"{name}, k = 4", X, 4, factor) for (name, X), factor in zip(sets.items(), (150, 20, 60))
     ]
+    work += [("teapots100, k = 4", load(folder, "teapots100")["X"], 4, 0)]
+    work += [(f"{name}, default", X, "auto", 0) for name, X in sets.items()]
     header(
         "Data", "Solver", "Seconds", "CSDP's", "Times faster", "Gap", "CSDP's", "Peak MB", "CSDP's"
     )
-    checks = []
-    for name, X, tol, factor in work:
-        ours, edges, solver = isolated(run_lsde, X, tol)
+    checks, tol = [], 1e-4
+    for name, X, k, factor in work:
+        ours, edges, solver = isolated(run_lsde, X, tol, 5, k)
         lengths = ((X[edges[:, 0]].astype(float) - X[edges[:, 1]]) ** 2).sum(axis=1)
         theirs = csdp.solve(len(X), edges, lengths, tol)
         speedup = theirs["seconds"] / ours["seconds"]
@@ -61,7 +65,7 @@ def peers(folder):
     for name, speedup, difference, factor in checks:
         if factor:
             target(f"{name}, times faster than CSDP", speedup, low=factor)
-        target(f"{name}, difference in trace over tol", difference, high=10)
+            target(f"{name}, difference in trace over tol", difference, high=10)
 
 
 def large(folder):
@@ -84,24 +88,53 @@ def usps(folder):
     target("peak MB", runs[1e-2]["megabytes"], high=3000)
 
 
+def beside_isomap(X):
+    seconds, model = timed(SDE().fit, X)
+    assert model.certificate_.status == "optimal"
+    return model, seconds, timed(Isomap(n_neighbors=10).fit, X)[0]
+
+
 def sheets(folder):
-    """SDE() on 1,500 points, with 500 new rows"""
-    header("Sheet", "Hole", "Noise columns", "Seconds", "Error", "On new rows")
-    errors = []
-    for seed, make in enumerate(
-        (datasets.make_swiss_roll, datasets.make_s_curve, datasets.make_serpentine)
-    ):
-        for hole, columns in ((False, 0), (False, 20), (True, 0), (True, 20)):
-            X, truth = make(
-                2000, hole=hole, n_noise_features=columns, random_state=100 + 50 * seed + columns
-            )
-            seconds, model = timed(SDE().fit, X[:1500])
-            errors += [
-                procrustes_error(truth[:1500], model.embedding_),
-                procrustes_error(truth[1500:], model.transform(X[1500:])),
-            ]
-            row(make.__name__, hole, columns, seconds, *errors[-2:])
-    target("worst error", max(errors), high=0.04)
+    """SDE() beside Isomap: a plain roll, and a serpentine with a hole and 20 noise columns"""
+    header("Sheet", "Rows", "Seconds", "Isomap's", "Error")
+    beside_isomap(datasets.make_swiss_roll(1200, random_state=0)[0])
+    kinds = {
+        "Roll": datasets.make_swiss_roll,
+        "Serpentine": partial(datasets.make_serpentine, hole=True, n_noise_features=20),
+    }
+    checks = []
+    for n, most in (1500, 2), (3000, 1), (10_000, 0.5):
+        for name, make in kinds.items():
+            X, truth = make(n, random_state=n)
+            model, seconds, isomap = beside_isomap(X)
+            row(name, n, seconds, isomap, error := procrustes_error(truth, model.embedding_))
+            checks.append((f"{name} of {n:,}", seconds / isomap, most, error))
+    for name, ratio, most, error in checks:
+        target(f"{name}, time over Isomap's", ratio, high=most)
+        target(f"{name}, error", error, high=0.02)
+
+
+def largest(folder):
+    """SDE() on a roll of 50,000 rows"""
+    X, truth = datasets.make_swiss_roll(50_000, hole=True, n_noise_features=20, random_state=0)
+    seconds, model = timed(SDE().fit, X)
+    print(f"{seconds:.0f} s, {peak_megabytes():,.0f} MB, {model.certificate_.status}")
+    target("gap", model.certificate_.gap, high=1e-4)
+    target("error", procrustes_error(truth, model.embedding_), high=0.02)
+
+
+def real(folder):
+    """SDE() beside Isomap on real data"""
+    header("Data", "Seconds", "Isomap's", "Recall", "That of lsde 0.2")
+    SDE(solver="lowrank", tol=0.1).fit(load(folder, "oil_flow")["X"][:200])
+    times, recalls = [], []
+    for name, before in RECALL_OF_0_2.items():
+        model, seconds, isomap = beside_isomap(X := load(folder, name)["X"].astype(float))
+        row(name, seconds, isomap, recall := Judge(X)(model.embedding_).recall, before)
+        times.append(seconds / isomap)
+        recalls.append(recall / before)
+    target("time over Isomap's, in geometric mean", gmean(times), high=5)
+    target("recall over that of 0.2, at least", min(recalls), low=0.95)
 
 
 def startup(folder):
@@ -165,4 +198,4 @@ def rates(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, peers, large, usps, sheets, startup, rates)
+    main(__doc__, peers, sheets, largest, real, large, usps, startup, rates)

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 from common import fashion, forget_peak, header, isolated, main, peak_megabytes, row, target, timed
 from measures import Figures, Judge
+from scipy.spatial import cKDTree
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from threadpoolctl import threadpool_limits
 
 from lsde import LandmarkSDE
 from lsde.graph.indexed import indexed
-from lsde.graph.neighbors import Search
+from lsde.graph.neighbors import Neighbors, Search
 from lsde.parallel.workers import Workers
 
 TRAINING = 60_000
@@ -121,6 +123,46 @@ def shifted(n):
     return np.vstack(parts), y[images]
 
 
+def kernels(folder):
+    """Each main kernel of a fit on one core, beside the machine's limits"""
+    from lsde.graph.scan import Panels, measure
+    from lsde.layout.objective import Objective, Weights
+    from lsde.parallel.crew import Crew
+
+    def best(function, *arguments):
+        return min(timed(function, *arguments)[0] for _ in range(4))
+
+    X = fashion()[0]
+    points, Y = indexed(X, False, False, 0, Workers(-1)), LandmarkSDE().fit_transform(X)
+    near = Search(workers=Workers(-1)).neighbors(points, 15)
+    A, copied = np.ones((2000, 2000), np.float32), np.ones(20_000_000)
+    with threadpool_limits(1):
+        flops, traffic = (
+            2 * 2000**3 / best(np.matmul, A, A),
+            16 * len(copied) / best(np.copyto, copied.copy(), copied),
+        )
+    print(
+        f"Matrix product {flops / 1e9:.0f} GFlop/s in single precision, copy {traffic / 1e9:.0f} GB/s\n"
+    )
+    header("Kernel", "Rate", "Share of the limit")
+    reduced = points.index().reduced[:4096]
+    panels = Panels.of(reduced[:2048], np.zeros(2048, int), np.zeros_like(reduced[:1]))
+    rate = 2 * 2048 * reduced.size / best(panels.nearest, reduced, np.zeros((4096, 1), int), 32)
+    row("Scanning cells", f"{rate / 1e9:.0f} GFlop/s", rate / flops)
+    found = near.indices.astype(np.int32)
+    rate = found.size * X.shape[1] / best(measure, points.rows, points.rows, found)
+    row("Measuring candidates", f"{rate / 1e9:.0f} GB/s", rate / traffic)
+    order = cKDTree(Y).indices
+    near = Neighbors(np.argsort(order)[near.indices[order]], near.distances[order])
+    with Crew(1) as crew:
+        objective = Objective(near, Y[order], crew)
+        objective.repulsion.regroup(Y := (Y[order] / objective.springs.scale).astype(np.float32))
+        repulsion, step = best(objective.repulsion, Y), best(objective.slope, Y, Weights.at(0.5))
+    rate = 20 * len(objective.springs.ends) / (step - repulsion)
+    row("Springs", f"{rate / 1e9:.0f} GB/s", rate / traffic)
+    row("Repulsion", f"{1e9 * repulsion / len(Y):.0f} ns a row", "")
+
+
 def million(folder):
     """70,000 shifted images, and a million"""
     X, y = shifted(1_000_000)
@@ -151,4 +193,4 @@ def cluster(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, whole_fit, neighbors, new_rows, million, million_by_umap, cluster)
+    main(__doc__, whole_fit, neighbors, new_rows, kernels, million, million_by_umap, cluster)

@@ -13,7 +13,7 @@ from sklearn.decomposition import PCA
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.manifold import Isomap
 from sklearn.model_selection import KFold
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from lsde import LandmarkSDE, plot
 from lsde.metrics import procrustes_error
@@ -165,17 +165,21 @@ def patches(folder):
 
 
 def picture(folder):
-    """The README's picture, saved as digits.png"""
-    data, makers = load(folder, "load_digits"), methods()
-    figure, axes = plt.subplots(1, 3, figsize=(12, 4.3), layout="constrained")
-    for ax, method in zip(axes, ("PCA", OURS, "UMAP")):
-        found = Judge(data["X"])(Y := makers[method](data["X"], 2))
-        plot.embedding(Y, data["y"], ax=ax, cmap="tab10", s=7).set(xticks=[], yticks=[])
-        ax.set_title(
-            f"{method}\nneighbours kept {found.recall:.0%}, "
-            f"their distances off by {found.distortion:.0%}"
-        )
-    figure.savefig("digits.png", dpi=80)
+    """The README's picture, saved as real_maps.png"""
+    makers = methods()
+    figure, axes = plt.subplots(2, 3, figsize=(12, 8.4), layout="constrained")
+    for (name, X, y, _), panels in zip(sets(folder, ["mnist10k", "alanine"]), axes):
+        judge = Judge(X)
+        for ax, method in zip(panels, (OURS, "UMAP", "openTSNE")):
+            found = judge(Y := makers[method](X, 2))
+            if y is None:  # by how crowded each row is in the data
+                reach = NearestNeighbors(n_neighbors=10).fit(X).kneighbors()[0].mean(axis=1)
+                plot.embedding(Y, -np.log(reach), ax=ax, s=1.5)
+            else:
+                plot.embedding(Y, y, ax=ax, s=1.5).get_legend().remove()
+            figures = f"neighbours kept {found.recall:.0%}, density kept {found.density:.2f}"
+            ax.set(xticks=[], yticks=[], title=f"{name}: {method}", xlabel=figures)
+    figure.savefig("real_maps.png", dpi=75)
 
 
 if __name__ == "__main__":

@@ -160,7 +160,7 @@ def real(folder):
 
 
 def umap_update(folder):
-    """The first 2,000 rows of the same, beside UMAP.update, which takes hours on the whole"""
+    """The first 2,000 rows of the same, beside UMAP.update"""
     from umap import UMAP
 
     header("Data", "Seconds", "UMAP.update's")

@@ -44,7 +44,8 @@ def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatte
     """Scatter the first two coordinates of a fitted model, or of an array, coloured by a value.
 
     Labels get a colour each and a legend: text, booleans, categoricals, and up to 20 distinct
-    integers. Rows whose value is missing are grey. Other keywords go to ``Axes.scatter``.
+    integers, unless a smooth ``cmap``, limits or a ``label`` make those a scale. Rows whose value
+    is missing are grey. Other keywords go to ``Axes.scatter``.
     """
     points, ax = _plane(model), _map_axes(ax)
     style: dict[str, Any] = {"s": np.clip(20_000 / len(points), 0.5, 25), "linewidth": 0}
@@ -66,16 +67,17 @@ def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatte
 
 def _are_labels(color: Any, style: dict[str, Any]) -> bool:
     kind = (color if hasattr(color, "dtype") else np.asarray(color)).dtype.kind
-    scaled = style.keys() & {"norm", "vmin", "vmax"}
+    smooth = "cmap" in style and plt.get_cmap(style["cmap"]).N > _MOST_CATEGORIES
+    scaled = smooth or style.keys() & {"norm", "vmin", "vmax", "label"}
     return kind in "OSUb" or (kind in "iu" and not scaled and len(set(color)) <= _MOST_CATEGORIES)
 
 
 def _scatter_labels(ax: Axes, points: Array, labels: Array, style: dict[str, Any]) -> None:
     names = np.array([str(label) for label in labels])
     missing = np.isin(names, ("nan", "None", "<NA>"))
-    distinct = sorted(
-        set(names[~missing].tolist()), key=lambda name: (name.isdigit() and len(name), name)
-    )
+    distinct = np.unique(names[~missing])
+    if all(name.lstrip("-").isdigit() for name in distinct):
+        distinct = distinct[np.argsort(distinct.astype(float))]
     count = len(distinct)
     cmap = plt.get_cmap(
         style.pop("cmap", "tab10" if count <= 10 else "tab20" if count <= 20 else "turbo")

@@ -56,6 +56,26 @@ NAMES_OF_0_1 = {
     "IncrementalSDE.partial_fit": "self X y",
     "IncrementalSDE.refine": "self",
 }
+# What 0.2 added to those names, and the names that it added.
+EMBEDDING = "polish contamination"
+NAMES_OF_0_2 = {
+    "SDE": f"n_components * {EMBEDDING}",
+    "LandmarkSDE": f"n_components * {EMBEDDING}",
+    "IncrementalSDE": f"n_components * window {EMBEDDING}",
+    "SDEKernel": "n_components * contamination",
+    "metrics.edge_distortion": "X embedding edges * metric",
+    "metrics.neighbor_recall": "X embedding * n_neighbors metric",
+    "metrics.local_distortion": "X embedding * n_neighbors metric",
+    "plot.distortion": "model X * ax",
+    "plot.distances": "model X * count ax",
+    "plot.breakdown": "records figure * kind ax",
+    **{
+        f"{estimator}.{method}": "self X"
+        for estimator in ("SDE", "LandmarkSDE", "IncrementalSDE")
+        for method in ("novelty_pvalue", "distance_to_data", "score_samples", "inverse_transform")
+    },
+}
+VALUES_OF_0_2 = "limits.SCS_SECONDS limits.ANCHORS limits.TRIAL_OPERATIONS"
 VALUES_OF_0_1 = (
     "Status.OPTIMAL Status.MAX_ITER Status.STALLED ProblemTooLargeError DisconnectedGraphWarning "
     "NonEuclideanWarning datasets.CONTAMINATIONS limits.MEMORY_BYTES limits.OPERATIONS "
@@ -63,17 +83,17 @@ VALUES_OF_0_1 = (
 )
 
 
-@pytest.mark.parametrize("name", NAMES_OF_0_1)
-def test_calls_written_for_0_1_still_bind(name):
-    positional, _, keywords = (part.split() for part in NAMES_OF_0_1[name].partition("*"))
+@pytest.mark.parametrize(("name", "parameters"), [*NAMES_OF_0_1.items(), *NAMES_OF_0_2.items()])
+def test_calls_written_for_a_release_still_bind(name, parameters):
+    positional, _, keywords = (part.split() for part in parameters.partition("*"))
     signature = inspect.signature(resolve_name(f"lsde:{name}"))
     assert list(signature.parameters)[: len(positional)] == positional
     assert set(keywords) <= signature.parameters.keys()
     signature.bind(*positional, **dict.fromkeys(keywords))
 
 
-def test_the_values_and_modules_of_0_1_still_import():
-    assert all(resolve_name(f"lsde:{name}") for name in VALUES_OF_0_1.split())
+def test_the_values_and_modules_of_each_release_still_import():
+    assert all(resolve_name(f"lsde:{name}") for name in f"{VALUES_OF_0_1} {VALUES_OF_0_2}".split())
     run_python("-c", "import lsde.datasets, lsde.limits, lsde.metrics, lsde.plot, lsde.study")
 
 
@@ -92,6 +112,8 @@ def test_saved_models_answer_as_they_did(path, tmp_path):
                 np.testing.assert_allclose(found[name], expected, 1e-7, 1e-7, err_msg=name)
             else:
                 np.testing.assert_array_equal(found[name], expected, err_msg=name)
+    if hasattr(model, "novelty_pvalue") and model.metric != "precomputed":
+        assert model.novelty_pvalue(rows).shape == model.score_samples(rows).shape == (5,)
     assert model.get_params().keys() == template.get_params().keys()
     if path.suffix == ".lsde":
         model.save(tmp_path / "again")

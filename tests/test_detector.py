@@ -149,3 +149,18 @@ def test_real_outliers_rank_high(real, name):
         )
         > 0.8
     )
+
+
+@pytest.mark.parametrize("contamination", ["auto", 0.01])
+def test_many_rows_of_few_values_can_have_an_outlier(contamination):
+    X = np.vstack([np.random.default_rng(0).integers(4, size=(500, 2)), [[1e3, 1e3]]])
+    model = OutlierDetector(contamination=contamination).fit(X)
+    assert np.flatnonzero(~model.inlier_mask_).tolist() == [500]
+    assert model.predict([[1, 2], [-900, -900]]).tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3, 4, 8])
+@pytest.mark.parametrize("draw", ["normal", "uniform"])
+def test_clean_data_that_fills_its_space_is_seldom_flagged(draw, columns):
+    X = getattr(np.random.default_rng(columns), draw)(size=(1000, columns))
+    assert OutlierDetector().fit(X).inlier_mask_.mean() > 0.95

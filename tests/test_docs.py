@@ -21,6 +21,10 @@ EXAMPLES = {
         r"uniform +5% robust LandmarkSDE +F1 (0\.[89]|1)",
     ),
     "05_original_experiments.py": (["--rows", "400"], r"SDE +0\.\d+ +(0\.9[89]|1\.0)"),
+    "06_cells.py": ([], r"components: recall 0\.[3-9].*\n.*graph: recall 0\.[3-9]"),
+    "07_free_energy.py": (["--frames", "4000"], r"lsde: free energy off by 0\.[0-4]"),
+    "08_separation.py": ([], r"=0: .*distortion 0\.[3-5][\s\S]*=1: .*distortion 0\.[89]"),
+    "09_monitoring.py": ([], r"detector: flags 100%.*\nStream: flags \d%"),
 }
 SLOW = {*list(EXAMPLES)[1:], "kernels.md", "large-data.md", "outliers.md", "streams.md"}
 
@@ -31,6 +35,8 @@ def cases(paths):
 
 @pytest.mark.parametrize("script", cases(sorted((ROOT / "examples").glob("*.py"))))
 def test_examples(script, tmp_path):
+    if "cells" in script.name:
+        pytest.importorskip("scanpy")
     arguments, expected = EXAMPLES[script.name]
     output = run_python(script, *arguments, cwd=tmp_path)
     assert re.search(expected, output), output

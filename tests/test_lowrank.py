@@ -6,13 +6,17 @@ import warnings
 
 import numpy as np
 import pytest
-from support import assert_optimal, cloud, roll
+from support import assert_optimal, cloud, neighbourhood_edges, roll
 from threadpoolctl import threadpool_limits
 
 from lsde import SDE, ProblemTooLargeError, SDEKernel, limits
 from lsde.fitting import unfolding
+from lsde.numerics.arrays import squared_edge_lengths
 from lsde.parallel import team
 from lsde.sdp import choice, laplacian
+from lsde.sdp.problem import Problem, Rods
+from lsde.sdp.solvers.base import Stopping
+from lsde.sdp.solvers.dense import DenseSolver
 from lsde.sdp.solvers.lowrank import lagrangian
 from lsde.sdp.solvers.lowrank.solver import LowRankSolver
 
@@ -132,3 +136,19 @@ def test_it_shows_progress_refuses_early_and_announces_a_long_solve(monkeypatch,
     monkeypatch.setattr(limits, "MEMORY_BYTES", 5e5)
     with pytest.raises(ProblemTooLargeError, match="lowrank solver is predicted"):
         model.fit(WIDE)
+
+
+@pytest.mark.parametrize("rods", [Rods(), Rods(1e3, shrink_C=0), Rods(np.inf, shrink_C=np.inf)])
+def test_the_dense_solver_goes_on_from_an_unfinished_answer(rods):
+    X = np.exp(np.random.default_rng(0).normal(size=(120, 8)))
+    edges = np.array(sorted(neighbourhood_edges(X, 4)))
+    problem = Problem.from_graph(120, edges, squared_edge_lengths(X, edges), rods, True)
+    rough = LowRankSolver(120, edges, rods, Stopping(3e-3)).solve(problem, lambda _: False)
+    dense = DenseSolver(120, edges, Stopping(1e-4))
+    afresh, resumed = (
+        dense.solve(problem, lambda _: False),
+        dense.resume(problem, lambda _: False, rough),
+    )
+    assert resumed.certificate.status == "optimal"
+    assert resumed.certificate.trace == pytest.approx(afresh.certificate.trace, rel=1e-3)
+    assert resumed.n_iter < 0.7 * afresh.n_iter

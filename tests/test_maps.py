@@ -144,9 +144,11 @@ def test_the_graph_ignores_the_solver(X):
 def test_near_copies_count_as_one_point(estimator, copies):
     X, truth = datasets.make_s_curve(300, random_state=0)
     rows = X.repeat(copies, axis=0) + np.random.default_rng(0).normal(0, 1e-3, (300 * copies, 3))
-    alone = procrustes_error(truth, SDE().fit_transform(X))
+    # So few rows would be solved exactly, unless landmarks are asked for.
+    same_way = SDE() if estimator is SDE else estimator(n_landmarks=125)
+    alone = procrustes_error(truth, same_way.fit_transform(X))
     error = procrustes_error(truth.repeat(copies, axis=0), estimator().fit_transform(rows))
-    assert error < alone + 0.003 < 0.035
+    assert error < alone + 0.003 < 0.025
 
 
 @every_estimator

@@ -48,7 +48,9 @@ def test_a_window_that_holds_only_outliers_still_has_figures():
     assert 0 <= model.quality_.recall <= 1
 
 
-@pytest.mark.parametrize("make", [SDE, partial(LandmarkSDE, n_landmarks=120), IncrementalSDE])
+@pytest.mark.parametrize(
+    "make", [SDE, partial(LandmarkSDE, n_landmarks=120), partial(IncrementalSDE, n_landmarks=400)]
+)
 def test_the_intrinsic_dimension_holds_95_percent_of_the_trace(make):
     model = make(n_neighbors=6).fit(NOISE)
     values = np.linalg.eigvalsh(model.kernel())[::-1]

@@ -285,7 +285,7 @@ def clusters(n):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"window": 1500, "keep_history": False, "max_anchors": 1000}]
+    "options", [{}, {"window": 3000, "keep_history": False, "max_anchors": 1500}]
 )
 def test_an_unchanging_distribution_gives_a_map_that_settles(options):
     X, model = clusters(6300), IncrementalSDE(n_landmarks=60, **options)
@@ -342,3 +342,12 @@ def test_neighbours_are_kept_up_as_rows_arrive():
     np.testing.assert_allclose(found.distances, points.between(own, found.indices))
     mutual = (true.indices[true.indices] == own[:, :, None]).any(axis=2)
     assert (true.indices[:, :, None] == found.indices[:, None]).any(axis=2)[mutual].all()
+
+
+def test_new_ground_in_many_dimensions_is_known_before_the_next_solve():
+    X = clusters(560)
+    model = IncrementalSDE(window=300, n_landmarks=30).fit(X[:300]).partial_fit(X[300:] + 50)
+    assert model.n_solves_ == 1
+    assert model.anchor_indices_.min() >= model.kept_indices_.min()
+    assert not model.distance_to_data(X[300:] + 50).any()
+    assert np.mean(model.score_samples(X[300:] + 50) < -1) < 0.1

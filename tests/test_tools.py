@@ -122,7 +122,6 @@ def test_the_breakdown_plot_draws_medians_over_seeds(ax):
 @pytest.mark.parametrize(
     "labels",
     [
-        np.arange(42) % 14,
         [f"kind {i % 14}" for i in range(42)],
         np.arange(42).astype(str),
         np.arange(42) > 9,
@@ -156,3 +155,12 @@ def test_rows_of_missing_colour_are_drawn_in_grey(values):
     assert colours[:, 3].tolist() == [1, 1, 1]
     assert (colours[:, :3] == 0.75).all(axis=1).sum() == 1
     plt.close(ax.figure)
+
+
+def test_integers_are_categories_unless_they_are_given_a_scale():
+    Y, labels = cloud(28, 2), np.arange(28) % 14 - 2
+    legend = plot.embedding(Y, labels).get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == [*map(str, range(-2, 12))]
+    [drawn] = plot.embedding(Y, labels, cmap="viridis").collections
+    np.testing.assert_array_equal(drawn.get_array(), labels)
+    plt.close("all")

@@ -28,8 +28,9 @@ class SDE(LazyOutput, Embedder):
     n_components : int or "auto", default=2
         Output columns. "auto" takes the intrinsic dimension.
     n_neighbors : int or "auto", default="auto"
-        "auto" tries up to three graphs, from narrow to wide, and keeps the one whose map measures
-        best.
+        An integer ties each point to that many, and those to each other. "auto" builds a sparser
+        graph with no cracks or shortcuts; on a large sheet, most rows are tied only to a few evenly
+        spread ones.
     C : float, default=1e6
         Stiffness. 1 / C is about the median strain, and ``np.inf`` is rigid.
     loss : {"squared", "absolute"}, default="squared"
@@ -40,7 +41,7 @@ class SDE(LazyOutput, Embedder):
         Restore the rods' lengths if K fits the columns shown, and otherwise lay the rows out.
         ``embedding_`` is then no longer kernel PCA of K, and the certificate still describes K.
     robust : bool, default=False
-        Find outliers and false edges, and keep them out of the solve.
+        Find outliers as ``OutlierDetector`` does, and keep them out of the solve.
     contamination : "auto" or float, default="auto"
         With ``robust=True``, the share of rows to flag, up to 0.5.
     metric : str or callable, default="euclidean"
@@ -77,7 +78,8 @@ class SDE(LazyOutput, Embedder):
     n_neighbors_ : int
         The k that was used, or the median degree of a graph that was not made from one.
     eigenvalues_, explained_variance_ratio_ : ndarray
-        At least ten leading eigenvalues of K, and their shares of its trace.
+        At least ten leading eigenvalues of K, and their shares of its trace. They say nothing of
+        the axes of a layout.
     intrinsic_dimension_ : int
     edges_ : ndarray of shape (n_edges, 2)
         Input row numbers. Among duplicates, the first.

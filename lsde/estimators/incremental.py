@@ -35,11 +35,10 @@ _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 class IncrementalSDE(LazyOutput, Embedder):
     """Semidefinite embedding of a stream, on a map that grows and corrects itself.
 
-    The map rests on a capped set of *anchors*. Each row bears witness to which anchors are
-    adjacent. A row on new ground becomes an anchor, and only the region around it is solved. The
-    landmarks are solved again when a set share of the anchors is new, or when rows contradict the
-    map. Each map is aligned with the last, so its columns need not be
-    principal axes. Time per row does not grow with the stream.
+    It is the fit of ``LandmarkSDE`` on a schedule. Each row is placed on the present map. Once a
+    tenth of the rows or anchors are new they are settled in, and when the rows have doubled or much
+    ground is new, the landmarks are solved again. Each map is aligned with the last, so its columns
+    need not be principal axes. On average, time per row does not grow with the stream.
 
     Parameters
     ----------
@@ -51,7 +50,8 @@ class IncrementalSDE(LazyOutput, Embedder):
     n_landmarks : int or "auto", default="auto"
         Landmarks in a whole solve, as in ``LandmarkSDE``.
     max_anchors : int of at least 50, default=2000
-        Cells are merged back to this number whenever new ones take them past it by a fifth.
+        Cells are merged back to this number whenever new ones take them past it by a fifth. With
+        history, a layout takes every kept row whatever this is.
     polish : bool, default=True
         As in ``LandmarkSDE``.
 
@@ -64,7 +64,7 @@ class IncrementalSDE(LazyOutput, Embedder):
     kept_indices_, anchor_indices_, landmark_indices_ : ndarray
         Arrival numbers of the kept rows, the anchors and the last whole solve's landmarks.
     drift_ : float
-        The RMS distance that the anchors moved in the last update.
+        The RMS distance that the map's points moved in the last update.
     cover_radius_ : float
         A row whose ``distance_to_data`` is within this adds no anchor. To tell whether a row is
         unusual, use ``novelty_pvalue``.
@@ -184,8 +184,10 @@ class IncrementalSDE(LazyOutput, Embedder):
         return np.concatenate([map_rows(function, self._map, rows, workers, "") for rows in blocks])
 
     def distance_to_data(self, X: ArrayLike) -> Array:
-        """How far each row lies from the nearest anchor."""
-        return self._per_row(Points.distance_from, X, (), self._fitted.points)
+        """How far each row lies from the nearest anchor, or from the nearest row laid out."""
+        stream = self._fitted
+        points = stream.map.extension.points if stream.lays_out_history else stream.points
+        return self._per_row(Points.distance_from, X, (), points)
 
     def _quality(self) -> Quality:
         """Among the kept rows that belong on the map, or if there are none, among the anchors."""

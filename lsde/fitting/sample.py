@@ -104,10 +104,11 @@ def screen_rows(distinct: Distinct, settings: Settings) -> Screening:
         distinct.points, distinct.neighbors.first(WIDE), settings.workers
     )
     limit = 1.0
-    if settings.contamination is not None and len(scores) > FEW:
-        limit = max(
-            threshold(scores[distinct.groups], settings.contamination), np.sort(scores)[NEIGHBORS]
-        )
+    if len(distinct.groups) <= FEW:  # too few to tell
+        limit = max(limit, scores.max())
+    elif settings.contamination is not None:
+        limit = threshold(scores[distinct.groups], settings.contamination)
+        limit = max(limit, np.sort(scores)[min(NEIGHBORS, len(scores) // 2)])
     return Screening(screen.scaled(limit), scores[distinct.groups] / limit)
 
 

@@ -17,8 +17,6 @@ from lsde.sdp.kernel import FactoredKernel
 from lsde.sdp.solution import Solution
 from lsde.spectral.spectrum import intrinsic_dimension, leading_spectrum
 
-_EFFORT_A_MINUTE = 3e12  # on two cores
-_LONG_EFFORT = 1.5 * _EFFORT_A_MINUTE
 _FINEST_TOL = 1e-9  # rounding in the edge weights keeps most proofs from going further
 
 
@@ -67,13 +65,8 @@ def unfold(plan: Plan, rows: Array, points: Points) -> Unfolding:
 
 
 def _announce(plan: Plan) -> None:
-    graph, solver = plan.graph, plan.solver
-    if solver.effort > _LONG_EFFORT and solver.name != "scs":
-        warn(
-            f"The exact solve on {graph.n:,} points may take about "
-            f"{solver.effort / _EFFORT_A_MINUTE:.0f} minutes. Raise tol or use LandmarkSDE to wait "
-            "less; verbose=True shows progress."
-        )
+    graph = plan.graph
+    plan.solver.announce()
     if parts := len(np.unique(graph.parts)) - 1:
         joined = (
             "joined at their closest points, so how they lie relative to each other means little"

@@ -36,11 +36,14 @@ class IndexedPoints(EuclideanPoints):
     cells: Cells = None  # type: ignore[assignment]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        built = {name: value for name, value in vars(self).items() if name == "_filed"}
+        # The panels are as large again as the reduced rows, and quick to make from them.
+        built = {"_assigned": vars(self)["_filed"][:2]} if "_filed" in vars(self) else {}
         return IndexedPoints, (self.rows, self.spherical, self.centred, self.cells), built
 
     def index(self, workers: Workers | None = None) -> _Index:
         """It is built when first needed, and travels to workers, but is never saved."""
+        if "_filed" not in vars(self) and "_assigned" in vars(self):
+            self._file(*vars(self)["_assigned"])
         if "_filed" not in vars(self):
             blocks = [self.rows[block] for block in slices(len(self), _BLOCK_ROWS)]
             parts = (workers or Workers(1)).map(_file_block, self.cells, blocks, "Indexing")

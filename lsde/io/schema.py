@@ -159,6 +159,8 @@ def decode(node: Any) -> Any:
         matrix = _SPARSE[kind](fields["parts"], shape=fields["shape"])
         matrix.check_format()
         return matrix
+    if kind not in ("Generator", "RandomState"):
+        raise ValueError(f"it names an unknown type, {kind!r}")
     bits = _GENERATORS[fields["state"]["bit_generator"]]()
     if kind == "Generator":
         bits.state = fields["state"]

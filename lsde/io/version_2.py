@@ -44,7 +44,10 @@ def _novelty(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _stream(fields: dict[str, Any]) -> dict[str, Any]:
-    """The map's points were the anchors. Those neither settled nor pending were strays."""
+    """The map's points were the anchors. Those neither settled nor pending were strays.
+
+    The field "recent" is removed, as its type is gone.
+    """
     fitted, seen, novelty = fields["map"]["fields"], fields["seen"], fields["novelty"]
     rows, points = fitted["rows"], fitted["extension"]["fields"]["points"]
     cover = {"points": points, "rows": rows, "memory": fields["memory"], "radius": fields["radius"]}
@@ -55,9 +58,9 @@ def _stream(fields: dict[str, Any]) -> dict[str, Any]:
         "spacing": float(np.median(novelty["fields"]["spacing"])) if novelty else 0.0,
         **{"mapped": seen, "solved": seen, "latest": [], "admission": None, "overruled": None},
     }
-    if fields["recent"] is None:
+    if (recent := fields.pop("recent")) is None:
         return changes
-    recent = fields["recent"]["fields"]
+    recent = recent["fields"]
     numbers = recent["numbers"][-_LATEST:]
     admission = {"numbers": numbers, "counted": np.ones(len(numbers), bool), "screened_at": seen}
     return changes | {

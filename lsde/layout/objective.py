@@ -24,7 +24,7 @@ class Weights(NamedTuple):
         return cls(*(float(np.interp(separation, [0, 0.5, 1], path)) for path in zip(*_PATH)))
 
 
-_PATH = Weights(1.0, 2.5, 1.2, 0.8), Weights(1.25, 1.0, 1.2, 0.8), Weights(2.0, 0.0, 0.3, 0.0)
+_PATH = Weights(1.0, 2.5, 1.2, 0.8), Weights(1.25, 1.0, 1.2, 0.8), Weights(2.0, 0.0, 0.1, 0.0)
 
 
 class Objective:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsde.exceptions import warn
+from lsde.graph.flat import flat_coordinates
 from lsde.graph.indexed import indexed
 from lsde.graph.neighbors import NEIGHBORS, Neighbors, Search
 from lsde.graph.points import EuclideanPoints, Points
@@ -17,7 +18,7 @@ from lsde.outliers.steep_edges import edges_from
 from lsde.outliers.surface import grow_surface, seeds_and_dimension
 from lsde.parallel.workers import Workers
 
-_TRUSTED = 0.85  # share of the points, if they form no surface: the least remote
+_DOUBTED = 0.004  # times the squared dimension, up to 6: the share that is too remote to be trusted
 _STEEP_SHARE = 0.4  # share of its neighbours whose planes a rough region's point may leave
 _UNUSUAL = 0.15  # share of outliers
 _WORTH_INDEXING = 2e10  # multiply-adds of an exact search among the reference points
@@ -31,15 +32,14 @@ class Screening(NamedTuple):
 def screen_points(points: Points, near: Neighbors, workers: Workers) -> Screening:
     """``near`` holds each point's ``WIDE`` nearest."""
     if len(points) <= FEW or not points.complete:
-        screen, scores = calibrated(Screen(points, 0, None, None), points, workers)
-        factor = max(1.0, scores.max()) if points.complete else 1.0
-        return Screening(screen.scaled(factor), scores / factor)
+        return calibrated(Screen(points, 0, None, None), points, workers)
     seeds, dimension = seeds_and_dimension(points, near)
     if _is_a_surface(points, near.first(NEIGHBORS), seeds, dimension):
         trusted = _on_the_surface(points, seeds, dimension, workers)
     else:
-        trusted, dimension = np.argsort(log_distance(near), kind="stable"), 0
-        trusted = np.sort(trusted[: int(_TRUSTED * len(points))])
+        # In few dimensions, leaving out the rim would make all of it look remote.
+        count = len(points) - round(_DOUBTED * dimension**2 * len(points))
+        trusted, dimension = np.sort(np.argsort(log_distance(near), kind="stable")[:count]), 0
     return calibrated(screen_on(points.take(trusted), dimension, workers), points, workers)
 
 
@@ -91,8 +91,8 @@ def with_small_groups(
 
 
 def _is_a_surface(points: Points, near: Neighbors, seeds: Array, dimension: int) -> bool:
-    """A curve or a sheet. In more dimensions, too few neighbours are at hand to show a plane."""
-    if dimension >= SOLID:
+    """A curve or a sheet with room around it. In more dimensions, twelve points show no plane."""
+    if dimension >= SOLID or flat_coordinates(points, dimension):
         return False
     near = near.take(some := seeds[near.take(seeds).spread_sample(300)])
     plane = fit_planes(

@@ -23,6 +23,7 @@ _COMMON = 0.9  # a height that this share of all points stay below is allowed an
 _QUARTILES = 5  # times the way from the median to the upper quartile, in a figure's logarithm
 _LEAST_MARGINS = 1.5, 2.5  # times the median, in a cloud and on a sheet, whose corners reach twice
 STEEPER = 1.5  # times the height allowed over a row's own plane, when it is another's
+_HARMLESS = 0.25, 0.5  # heights, over the usual distance and over the neighbours' spread
 _RIDGE = 0.02
 
 
@@ -58,6 +59,9 @@ class Screen:
         margins = np.maximum(
             _QUARTILES * (high - middle), np.log(_LEAST_MARGINS[self.dimension > 0])
         )
+        if len(middle) > 1:  # data that fills its space has no heights, but for those at its rim
+            harmless = np.log(_HARMLESS) + np.array([middle[0], 0])
+            margins[1:] = np.maximum(margins[1:], harmless - middle[1:])
         return replace(self, limits=np.array([middle, margins]))
 
     def scaled(self, factor: float) -> "Screen":
@@ -71,7 +75,10 @@ class Screen:
     def score_of(self, figures: Array) -> Array:
         if self.limits is None:  # as releases up to 0.2 scored
             return figures[:, 0] / self.unit
-        excess = ((figures[:, 2:] - self.limits[0]) / self.limits[1]).max(axis=1)
+        excess = (figures[:, 2:] - self.limits[0]) / self.limits[1]
+        # A relative height is erratic among ordinary rows, so it counts only near its limit.
+        excess[:, 2:] = np.minimum(excess[:, 2:], 3 * excess[:, 2:] - 2)
+        excess = excess.max(axis=1)
         return (
             np.maximum(figures[:, :2].max(axis=1), np.exp2(excess.clip(max=1000) - 1)) / self.unit
         )
@@ -130,7 +137,8 @@ def log_distance(found: Neighbors) -> Array:
 def _log_heights(gram: Array, distances: Array) -> tuple[Array, Array]:
     """Of the distance to the neighbours' affine hull, with a ridge on the weights that reach it.
 
-    The second is relative to the neighbours' own spread, which shows noise among uneven data.
+    The second leaves out the ridge's cost, and is relative to the neighbours' own spread. That
+    shows noise among uneven data.
     """
     known = np.isfinite(distances)
     unit = distances.max(axis=1, initial=1e-150, where=known)
@@ -139,6 +147,7 @@ def _log_heights(gram: Array, distances: Array) -> tuple[Array, Array]:
     weights = np.linalg.solve(
         system + ridge[:, None] * np.eye(known.shape[1]), known[..., None] * 1.0
     )
-    height, count = -np.log(weights.sum(axis=(1, 2)).clip(1e-300)) / 2, known.sum(axis=1).clip(1)
+    total, count = weights.sum(axis=1).clip(1e-300), known.sum(axis=1).clip(1)
+    left = np.einsum("ni,nij,nj->n", weights[..., 0] / total, system, weights[..., 0] / total)
     spread = np.einsum("nii->n", system) / count - system.sum(axis=(1, 2)) / count**2
-    return height + np.log(unit), height - np.log(spread.clip(1e-300)) / 2
+    return np.log(unit / np.sqrt(total[:, 0])), np.log(left.clip(1e-12) / spread.clip(1e-100)) / 2

@@ -5,7 +5,8 @@ import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
+from itertools import cycle
 from typing import Any
 
 from joblib.parallel import get_active_backend
@@ -91,8 +92,12 @@ class Workers:
         lazy = any(hasattr(item, "__dask_graph__") for item in items)
         if lazy or (len(items) > 1 and (scheduler is not None or threads > 1)):
             client = getattr(scheduler, "__self__", None)
-            send = partial(_send, client) if hasattr(client, "gather") else opaque
-            tasks = _tasks(function, send(shared), items if lazy else [*map(send, items)])
+            if hasattr(client, "gather"):
+                copies = _send(client, shared, list(client.nthreads())[: len(items)])
+                sent = items if lazy else [_send(client, item, [])[0] for item in items]
+            else:
+                copies, sent = [opaque(shared)], items if lazy else [*map(opaque, items)]
+            tasks = _tasks(function, copies, sent)
             wanted = tasks if merge is None else [_merged(merge, tasks)]
             if hasattr(client, "gather"):
                 with progress(label, len(wanted), self.verbose) as advance:
@@ -109,13 +114,13 @@ class Workers:
         return results
 
 
-def _tasks(function: Callable[..., Any], shared: Any, items: Sequence[Any]) -> list[Any]:
+def _tasks(function: Callable[..., Any], copies: list[Any], items: Sequence[Any]) -> list[Any]:
     import dask
 
     name = f"lsde_{function.__name__.lstrip('_')}-{uuid.uuid4().hex}"
     return [
         dask.delayed(run_task)(function, shared, item, dask_key_name=(name, number))
-        for number, item in enumerate(items)
+        for number, (item, shared) in enumerate(zip(items, cycle(copies)))
     ]
 
 
@@ -165,18 +170,21 @@ def _on_cluster(client: Any, tasks: list[Any], advance: Callable[[], None]) -> l
         client.cancel(futures)
 
 
-def _send(client: Any, value: Any) -> Any:
-    """A future for a value, built from small tasks that carry its bytes.
+def _send(client: Any, value: Any, workers: list[str]) -> list[Any]:
+    """Futures for a value, built from small tasks that carry its bytes.
 
-    Unlike scattered data, that needs no live worker and is rebuilt if a worker is lost.
+    Unlike scattered data, that needs no live worker and is rebuilt if a worker is lost. A large
+    value gets a copy on each of these ``workers``, or all the work would stay beside one.
     """
     import cloudpickle
 
     content = cloudpickle.dumps(value)
     pieces = [content[at : at + _PIECE_BYTES] for at in range(0, len(content), _PIECE_BYTES)]
-    if len(pieces) > 1:
-        pieces = [client.submit(bytes, piece, pure=False) for piece in pieces]
-    return client.submit(_unpack, *pieces, pure=False)
+    if len(pieces) == 1:
+        return [client.submit(_unpack, content, pure=False)]
+    pieces = [client.submit(bytes, piece, pure=False) for piece in pieces]
+    wishes = [{"workers": [worker], "allow_other_workers": True} for worker in workers] or [{}]
+    return [client.submit(_unpack, *pieces, pure=False, **wish) for wish in wishes]
 
 
 def _unpack(*pieces: bytes) -> Any:

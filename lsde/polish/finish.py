@@ -26,7 +26,7 @@ from lsde.polish.misfit import FITS, misfit
 from lsde.polish.refinement import refine, worth_refining
 
 _KNOWN = 0.75  # share of the rows below which a layout starts afresh
-_LEEWAY = 0.04  # of the map's spread: how far a row that is already on it may move
+_LEEWAY = 0.035  # of the map's spread: how far a row that is already on it may move
 
 
 class LayoutRows(NamedTuple):

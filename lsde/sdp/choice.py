@@ -1,11 +1,13 @@
 """Choose a solver by its predicted cost, and fall back on another if it falls short."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from lsde.numerics.arrays import Array
-from lsde.sdp.certificate import Status
+from lsde.sdp.certificate import Status, certify
+from lsde.sdp.kernel import Primal
 from lsde.sdp.problem import Problem, Rods
 from lsde.sdp.solution import Callback, Iteration, Solution
 from lsde.sdp.solvers.base import Solver, Stopping, too_large
@@ -14,6 +16,7 @@ from lsde.sdp.solvers.lowrank.solver import LowRankSolver
 
 _COMPILE_ABOVE = 7e9  # below this effort the dense solver is done before compiled code would load
 _OVERDUE = 3
+_NEAR = 0.01  # a gap that is worth going on from
 
 
 def choose_solver(
@@ -61,7 +64,12 @@ def _cheapest(
         )
 
     def interior_point() -> Solver:
-        return _patch_solver(n, edges, stop, dense.effort if dense.allowed else np.inf) or dense
+        return (
+            _patch_solver(
+                n, edges, stop, dense.effort * dense.resuming if dense.allowed else np.inf
+            )
+            or dense
+        )
 
     return _OrElse(best, interior_point)
 
@@ -88,15 +96,15 @@ class _OrElse(Solver):
         spent = 0
 
         def watch(state: Iteration) -> bool | None:
-            """Well past its forecast, the first may spend as much again as the second would."""
+            """Well past its forecast, the first stops once it has spent what the second would."""
             nonlocal second, spent
             spent += 1
             if spent == _OVERDUE * self.iterations:
                 second = self._plan_second()
-            overrun = (spent / self.iterations - _OVERDUE) * self.effort
-            return callback(state) or (
-                second is not None and second.allowed and overrun > second.effort
-            )
+            if second is None or not second.allowed:
+                return callback(state)
+            remaining = second.effort * (second.resuming if state.gap < _NEAR else 1)
+            return callback(state) or spent / self.iterations * self.effort > remaining
 
         solution = self._first.solve(problem, watch)
         status = solution.certificate.status
@@ -105,4 +113,20 @@ class _OrElse(Solver):
         second = second or self._plan_second()
         if second is None or not second.allowed:
             return solution
-        return min(solution, second.solve(problem, callback), key=Solution.sort_key)
+        second.announce()
+        resumed = second.resume(problem, callback, solution)
+        if resumed.certificate.status == Status.OPTIMAL:
+            return resumed
+        return _best_of_both(problem, solution, resumed, self.stop.tol)
+
+
+def _best_of_both(problem: Problem, first: Solution, second: Solution, tol: float) -> Solution:
+    """One may have the better kernel, and the other the better proof."""
+    kept = min(first, second, key=Solution.sort_key)
+    proven = min(first, second, key=lambda solution: solution.certificate.upper_bound)
+    if proven is kept:
+        return kept
+    lengths = problem.lengths + kept.strain * problem.scale
+    primal = Primal(kept.kernel, kept.certificate.trace / problem.unit, lengths)
+    proof = certify(problem, primal, proven.weights, tol, kept.certificate.status)
+    return replace(kept, weights=proof.weights, certificate=proof.certificate)

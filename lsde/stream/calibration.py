@@ -13,6 +13,8 @@ from lsde.stream.state import Stream
 def recalibrated(stream: Stream, settings: Settings) -> Stream:
     """The anchors, strays apart, are the reference, and the latest rows say what is ordinary."""
     points, screen = stream.points, stream.map.screen
+    if stream.lays_out_history and screen is None:  # the map's own rows are a fair sample
+        return replace(stream, novelty=Novelty(stream.map.extension.points))
     points = points.take(stream.linked) if len(stream.strays) else points
     if screen is not None and len(points) > FEW:
         reference = screen_on(points, screen.dimension, settings.workers)

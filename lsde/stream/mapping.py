@@ -31,7 +31,8 @@ def update(stream: Stream, settings: Settings) -> Stream:
         if (laid := with_latest_rows(stream, settings)) is None:
             return replace(stream, mapped=stream.seen)
         fitted, added = settled(stream.map, laid, settings), _new_anchors(stream)
-        return replace(with_map(stream, fitted), near=laid.near, added=stream.added + added)
+        stream = replace(with_map(stream, fitted), near=laid.near, added=stream.added + added)
+        return _with_sampled_cover(stream, laid, settings) if stream.many_dimensions else stream
     links = link_anchors(stream.points, stream.cover.memory, settings)
     rows, grown = stream.cover.rows[links.linked], None
     if stream.map.kernel is not None:
@@ -55,8 +56,7 @@ def solve(stream: Stream, settings: Settings, links: Links | None = None) -> Str
     laid = kept() if stream.many_dimensions and settings.polish else None
     if laid is not None and has_many_dimensions(laid.points, laid.near.first(NEIGHBORS)):
         stream = solved_as(stream, _in_many_dimensions(laid, present, settings))
-        cover = stream.cover if settings.robust else Cover.sampling(laid, stream.seen, settings)
-        return replace(stream, cover=cover, strays=laid.rows[:0], near=laid.near)
+        return _with_sampled_cover(replace(stream, near=laid.near), laid, settings)
     cover = (stream := caught_up(stream, settings)).cover
     links = links or link_anchors(cover.points, cover.memory, settings)
     anchors = Anchors(links.points, cover.rows[links.linked], links.graph)
@@ -85,6 +85,12 @@ def solve(stream: Stream, settings: Settings, links: Links | None = None) -> Str
         spacing=links.spacing,
         many_dimensions=links.many_dimensions,
     )
+
+
+def _with_sampled_cover(stream: Stream, laid: LayoutRows, settings: Settings) -> Stream:
+    """A robust stream keeps its own, which holds the rows that it has admitted."""
+    cover = stream.cover if settings.robust else Cover.sampling(laid, stream.seen, settings)
+    return replace(stream, cover=cover, strays=laid.rows[:0])
 
 
 def _in_many_dimensions(

@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from lsde import limits
-from lsde.exceptions import ProblemTooLargeError
+from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.sdp.problem import Problem
 from lsde.sdp.solution import Callback, Solution
+
+_EFFORT_A_MINUTE = 3e12  # on two cores
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,25 @@ class Solver(ABC):
     bytes: float
     iterations: int = 25  # expected; interior-point methods take about this many on any problem
     speed: float = 1.0  # its rate of operations, relative to the patch solver's
+    resuming: float = 1.0  # the share of its effort that it takes from a nearly finished answer
     wide: bool = False  # as in ``Problem``
 
     @abstractmethod
     def solve(self, problem: Problem, callback: Callback) -> Solution:
         """The best point found, with its certificate."""
+
+    def resume(self, problem: Problem, callback: Callback, earlier: Solution) -> Solution:
+        """The same after another solver fell short, from its answer if this one can use that."""
+        return self.solve(problem, callback)
+
+    def announce(self) -> None:
+        """Warn of a long wait."""
+        if self.effort > 1.5 * _EFFORT_A_MINUTE and self.name != "scs":
+            warn(
+                f"The exact solve on {self.n:,} points may take about "
+                f"{self.effort / _EFFORT_A_MINUTE:.0f} minutes. Raise tol or use LandmarkSDE to "
+                "wait less; verbose=True shows progress."
+            )
 
     @property
     def effort(self) -> float:

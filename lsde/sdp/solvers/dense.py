@@ -4,11 +4,12 @@ All products go through scipy's BLAS, because alternating with numpy's makes the
 """
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
-from scipy.linalg import blas, cholesky, lapack
+from scipy.linalg import blas, cholesky, inv, lapack
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from lsde.numerics.arrays import Array
@@ -20,9 +21,11 @@ from lsde.sdp.solution import Callback, Solution
 from lsde.sdp.solvers import interior_point
 from lsde.sdp.solvers.base import Solver, Stopping
 from lsde.sdp.solvers.cone import STEP_GRID
+from lsde.sdp.solvers.edge_duals import EdgeDuals
 from lsde.sdp.solvers.schur import SchurComplement
 
 _REFINEMENTS = 3  # solves with one factor before its precision is judged too low
+_STEP_BACK = 10
 _LANCZOS_ABOVE = 150
 _THREADS_ABOVE = 2e9  # operations
 
@@ -30,6 +33,7 @@ _THREADS_ABOVE = 2e9  # operations
 class DenseSolver(Solver):
     name = "dense"
     wide = True
+    resuming = 0.25
     speed = 2.5  # one large factorisation runs at a higher rate than many small fronts
 
     def __init__(self, n: int, edges: Array, stop: Stopping) -> None:
@@ -39,10 +43,27 @@ class DenseSolver(Solver):
         self.bytes = 8.0 * (m**2 + 4 * m * n + 12 * n**2)
 
     def solve(self, problem: Problem, callback: Callback) -> Solution:
+        with self._cone(problem) as cone:
+            return interior_point.solve(problem, cone, self.stop, callback)
+
+    def resume(self, problem: Problem, callback: Callback, earlier: Solution) -> Solution:
+        """Step back from the earlier answer into the cone, by a multiple of its gap."""
+        back = _STEP_BACK * max(abs(earlier.certificate.gap), self.stop.tol)
+        if not back < 1 or problem.rods.capped:
+            return self.solve(problem, callback)
+        (strong, strength), root = problem.strong_weights, earlier.kernel.root()
+        weights = earlier.weights + back / (strength - 1) * (strong - earlier.weights)
+        gap = back * earlier.certificate.trace / problem.unit
+        with self._cone(problem) as cone:
+            cone.start_near(root @ np.eye(root.shape[1]), weights, gap)
+            duals = EdgeDuals(problem, weights, gap / cone.order)
+            return interior_point.solve(problem, cone, self.stop, callback, duals)
+
+    @contextmanager
+    def _cone(self, problem: Problem) -> Iterator["DenseCone"]:
         threads = available_threads() if self.operations > _THREADS_ABOVE else 1
         with ThreadPoolExecutor(threads) as pool, serial_blas() if threads == 1 else nullcontext():
-            cone = DenseCone(problem.n, problem.edges, pool, threads)
-            return interior_point.solve(problem, cone, self.stop, callback)
+            yield DenseCone(problem.n, problem.edges, pool, threads)
 
 
 class DenseCone:
@@ -61,6 +82,12 @@ class DenseCone:
     def start(self, spread: float, mu: float) -> None:
         self._X = spread * (np.eye(self.order) + 1)
         self._S = mu / spread * self._centring
+
+    def start_near(self, points: Array, weights: Array, gap: float) -> None:
+        """At feasible weights, with the points' Gram matrix moved inwards by this gap."""
+        self._S, offsets = self._laplacian(weights) - self._centring, points[:-1] - points[-1]
+        self._X = offsets @ offsets.T + gap / self.order * inv(self._S)
+        self._X = (self._X + self._X.T) / 2
 
     def trace(self) -> float:
         return _inner(self._centring, self._X)

@@ -24,12 +24,17 @@ class _Point(NamedTuple):
     weights: Array
 
 
-def solve(problem: Problem, cone: Cone, stop: Stopping, callback: Callback) -> Solution:
-    """Iterate until the certificate holds. Short of that, return the best point, labelled so."""
-    duals, tol = _start(problem, cone), stop.tol
+def solve(
+    problem: Problem, cone: Cone, stop: Stopping, callback: Callback, begun: EdgeDuals | None = None
+) -> Solution:
+    """Iterate until the certificate holds. Short of that, return the best point, labelled so.
+
+    ``begun`` holds feasible weights, if the cone has already been started at those.
+    """
+    duals, tol = begun or _start(problem, cone), stop.tol
     history: list[Iteration] = []
     best = _Point(np.inf, 0, cone.snapshot(), duals.weights)
-    infeasibility, shortfall = 1.0, Status.MAX_ITER
+    infeasibility, shortfall = float(begun is None), Status.MAX_ITER
     for iteration in range(1, (stop.max_iter or _MAX_ITER) + 1):
         try:
             infeasibility *= 1 - _predict_and_correct(cone, duals)

@@ -23,7 +23,7 @@ uint = np.uint64  # an index of this type is not tested for being negative
 # a front's diagonal, is never used, but the room after G, Z and their steps must stay zero, as
 # inner products run over it.
 SPILL = 8  # the doubles in a vector
-_BLAS_ABOVE = 20_000  # own times shared pairs, at which syrk repays its packing and its lock
+_BLAS_ABOVE = 60_000  # own times shared pairs, at which syrk repays its packing and its lock
 
 
 def scratch_size(size: int) -> int:
@@ -207,8 +207,22 @@ def _lift_front(patch: Any, weight: Array, target: Array, rows: Array, F: Array,
 @step
 def _subtract_products(patch: Any, first: int, last: int, done: int, rows: Array, F: Array) -> None:
     """From up to four rows, ``first`` to ``last``, take U'U over the first ``done`` rows U."""
-    stride = patch.pairs + SPILL
-    for u in range(first, patch.pairs, SPILL):
+    stride, begin = patch.pairs + SPILL, first
+    while begin + SPILL < patch.pairs:  # two vectors at a time halve the loads for each product
+        s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = splat(F, 0)
+        for at in range(patch.panel, patch.panel + done * stride, stride):
+            left, right = load(F, at + begin), load(F, at + begin + SPILL)
+            a, b = spread(F, at + first), spread(F, at + first + 1)
+            s0, t0, s1, t1 = s0 + a * left, t0 + a * right, s1 + b * left, t1 + b * right
+            a, b = spread(F, at + first + 2), spread(F, at + first + 3)
+            s2, t2, s3, t3 = s2 + a * left, t2 + a * right, s3 + b * left, t3 + b * right
+        for q, (left, right) in enumerate(((s0, t0), (s1, t1), (s2, t2), (s3, t3))):
+            if first + q < last:
+                to = rows[first + q] + begin
+                store(F, to, load(F, to) - left)
+                store(F, to + SPILL, load(F, to + SPILL) - right)
+        begin += 2 * SPILL
+    for u in range(begin, patch.pairs, SPILL):
         s0 = s1 = s2 = s3 = splat(F, 0)
         for at in range(patch.panel, patch.panel + done * stride, stride):
             entries = load(F, at + u)
