@@ -141,9 +141,7 @@ def kernels(folder):
             2 * 2000**3 / best(np.matmul, A, A),
             16 * len(copied) / best(np.copyto, copied.copy(), copied),
         )
-    print(
-        f"Matrix product {flops / 1e9:.0f} GFlop/s in single precision, copy {traffic / 1e9:.0f} GB/s\n"
-    )
+    print(f"Matrix product {flops / 1e9:.0f} GFlop/s, copy {traffic / 1e9:.0f} GB/s\n")
     header("Kernel", "Rate", "Share of the limit")
     reduced = points.index().reduced[:4096]
     panels = Panels.of(reduced[:2048], np.zeros(2048, int), np.zeros_like(reduced[:1]))

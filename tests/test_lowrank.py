@@ -10,7 +10,6 @@ from support import assert_optimal, cloud, neighbourhood_edges, roll
 from threadpoolctl import threadpool_limits
 
 from lsde import SDE, ProblemTooLargeError, SDEKernel, limits
-from lsde.fitting import unfolding
 from lsde.numerics.arrays import squared_edge_lengths
 from lsde.parallel import team
 from lsde.sdp import choice, laplacian
@@ -126,7 +125,7 @@ def test_ctrl_c_frees_the_team_and_leaves_the_model(monkeypatch, interruptible):
 
 def test_it_shows_progress_refuses_early_and_announces_a_long_solve(monkeypatch, capsys):
     model = SDE(n_neighbors=4, solver="lowrank", verbose=True)
-    monkeypatch.setattr(unfolding, "_LONG_EFFORT", 0)
+    monkeypatch.setattr("lsde.sdp.solvers.base._EFFORT_A_MINUTE", 1.0)
     with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="may take"):
         model.fit(WIDE[:50])
     assert "gap=" not in capsys.readouterr().err

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from lsde.fitting.settings import Settings
-from lsde.graph.builder import LINKED, close_cracks, neighbor_graph
+from lsde.graph.builder import LINKED, close_cracks, neighbor_graph, neighbors_among
 from lsde.graph.cells import cell_graph, cells_of
 from lsde.graph.census import Census, three_nearest
 from lsde.graph.edges import Graph, clique_pairs, connected_graph, with_pairs
@@ -26,7 +26,6 @@ _FEWEST_JOINTS = 400  # and more as the cube root of the points
 _FEWEST_ANCHORS = 1000  # or half of the points
 _CUT = 1.03  # times longer that paths may get with twice the joints
 _CLIQUE = 3  # neighbours, in many dimensions
-_PER_NEIGHBOR = 25  # points; among fewer, ten neighbours would reach all round a loop
 
 
 class Net(NamedTuple):
@@ -47,7 +46,7 @@ def net_of(points: Points, near: Neighbors, surface: bool, settings: Settings) -
     if len(members) < n:
         near = settings.search.neighbors(own, NEIGHBORS)
     if not surface:
-        k = int(np.clip(len(own) // _PER_NEIGHBOR, _CLIQUE + 1, LINKED))
+        k = neighbors_among(len(own), LINKED)
         graph = with_pairs(neighbor_graph(own, near, k), own, clique_pairs(near.first(_CLIQUE)))
         return Net(members, own, near, graph)
     census = Census.of_rows(len(own), three_nearest(own, points.rows))

@@ -27,6 +27,7 @@ from lsde.numerics.arrays import Array, adjacency
 LINKED = 10  # neighbours, where they serve as the graph
 _SURE, _CLOSE = 4, 6  # neighbours that hardly ever lie on another layer, and that seldom do
 _AROUND = 8  # evenly spread points on a sheet have up to this many next to them
+_PER_NEIGHBOR = 25  # points
 _OVERVIEW = 1000  # points that show the data from afar
 _ACROSS = 4 * NEIGHBORS  # among which the next string is sought
 _COLLINEAR = 0.9  # share of a string's neighbourhood that lies along one axis
@@ -53,6 +54,11 @@ def has_many_dimensions(points: Points, near: Neighbors) -> bool:
         return True
     near = exact_neighbors(points := points.take(some), np.arange(len(some)), NEIGHBORS)
     return typical_dimension(points, near) > SOLID
+
+
+def neighbors_among(n: int, usual: int) -> int:
+    """Among few points in many dimensions, the usual number would reach all round a loop."""
+    return int(np.clip(n // _PER_NEIGHBOR, _SURE, usual))
 
 
 def neighbor_graph(points: Points, near: Neighbors, k: int | None = None) -> Graph:
@@ -88,7 +94,7 @@ def surface_graph(
     # Longer pairs could creep round a bend and up a fold, so they must keep to the surface.
     close = are_linked(within_hops(n, edges, 2), pairs)
     close, longer = pairs[close], pairs[~close]
-    slopes = _slopes(points, around, longer, typical_dimension(points, near))
+    slopes = _slopes(points, around, longer, typical_dimension(points, around))
     # A loop has no tip either, so only its slope can speak for the pair that closes one.
     edges = np.vstack([edges, close, longer[slopes < _LEVEL]])
     edges = close_cracks(n, edges, longer[slopes < _UPRIGHT])

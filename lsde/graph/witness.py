@@ -22,7 +22,7 @@ class Witnesses(NamedTuple):
     """What the rows say of pairs of anchors."""
 
     sure: Array  # several rows lie between them
-    likely: Array  # one or two do, or once did
+    likely: Array  # one or two do, where there are few; or some once did
     possible: Array  # some row lies near both
     hollow: Array  # no row is near their middle, so they span a fold or cut a bend
     population: Array  # of each anchor's cell
@@ -43,7 +43,8 @@ class Witnesses(NamedTuple):
         remembered, count = np.divmod(census.witnesses, REMEMBERED)
         strong = count >= np.maximum(2, _WEAK * np.sqrt(population[pairs].prod(axis=1)))
         sure, hollow = pairs[strong & filled], pairs[strong & ~plausible]
-        likely = pairs[~strong & filled | (remembered > 0) & plausible]
+        thin = (population[pairs] < _POPULOUS).any(axis=1)
+        likely = pairs[~strong & filled & thin | (remembered > 0) & plausible]
         contacts = np.bincount(pairs.ravel(), minlength=n)
         return cls(sure, likely, np.vstack([pairs, offered]), hollow, population, contacts)
 

@@ -19,6 +19,7 @@ from lsde.outliers.surface import grow_surface, seeds_and_dimension
 from lsde.parallel.workers import Workers
 
 _DOUBTED = 0.004  # times the squared dimension, up to 6: the share that is too remote to be trusted
+_REMOTE = np.log(1.2)  # a point nearer than this over the median is trusted anyway
 _STEEP_SHARE = 0.4  # share of its neighbours whose planes a rough region's point may leave
 _UNUSUAL = 0.15  # share of outliers
 _WORTH_INDEXING = 2e10  # multiply-adds of an exact search among the reference points
@@ -38,8 +39,9 @@ def screen_points(points: Points, near: Neighbors, workers: Workers) -> Screenin
         trusted = _on_the_surface(points, seeds, dimension, workers)
     else:
         # In few dimensions, leaving out the rim would make all of it look remote.
-        count = len(points) - round(_DOUBTED * dimension**2 * len(points))
-        trusted, dimension = np.sort(np.argsort(log_distance(near), kind="stable")[:count]), 0
+        remoteness = log_distance(near)
+        usual, most = np.quantile(remoteness, [0.5, 1 - _DOUBTED * dimension**2])
+        trusted, dimension = np.flatnonzero(remoteness <= max(most, usual + _REMOTE)), 0
     return calibrated(screen_on(points.take(trusted), dimension, workers), points, workers)
 
 

@@ -23,7 +23,7 @@ _COMMON = 0.9  # a height that this share of all points stay below is allowed an
 _QUARTILES = 5  # times the way from the median to the upper quartile, in a figure's logarithm
 _LEAST_MARGINS = 1.5, 2.5  # times the median, in a cloud and on a sheet, whose corners reach twice
 STEEPER = 1.5  # times the height allowed over a row's own plane, when it is another's
-_HARMLESS = 0.25, 0.5  # heights, over the usual distance and over the neighbours' spread
+_HARMLESS = 0.28, 0.65  # heights, over the usual distance and over the neighbours' spread
 _RIDGE = 0.02
 
 
@@ -61,7 +61,7 @@ class Screen:
         )
         if len(middle) > 1:  # data that fills its space has no heights, but for those at its rim
             harmless = np.log(_HARMLESS) + np.array([middle[0], 0])
-            margins[1:] = np.maximum(margins[1:], harmless - middle[1:])
+            margins[1:3] = np.maximum(margins[1:3], harmless - middle[1:3])
         return replace(self, limits=np.array([middle, margins]))
 
     def scaled(self, factor: float) -> "Screen":
@@ -77,7 +77,9 @@ class Screen:
             return figures[:, 0] / self.unit
         excess = (figures[:, 2:] - self.limits[0]) / self.limits[1]
         # A relative height is erratic among ordinary rows, so it counts only near its limit.
-        excess[:, 2:] = np.minimum(excess[:, 2:], 3 * excess[:, 2:] - 2)
+        excess[:, 2:3] = np.minimum(excess[:, 2:3], 3 * excess[:, 2:3] - 2)
+        # The whole distance ranks a dense group that lies far off, but stops short of flagging it.
+        excess[:, 3:] = np.minimum(excess[:, 3:], 1 - 0.25 / excess[:, 3:].clip(0.5))
         excess = excess.max(axis=1)
         return (
             np.maximum(figures[:, :2].max(axis=1), np.exp2(excess.clip(max=1000) - 1)) / self.unit
@@ -95,6 +97,7 @@ class Screen:
             columns[:2] = self.judge(residuals), self._off_the_nearest(queries, near)
         elif self.points.complete:
             columns.extend(_log_heights(self.points.gram(queries, *near), near.distances))
+            columns.append(np.log(found.spacing(WIDE).clip(1e-150)))
         return np.column_stack(columns)
 
     def _off_the_nearest(self, queries: Rows, near: Neighbors) -> Array:

@@ -91,7 +91,7 @@ class Workers:
         scheduler, threads = _users_scheduler(), self.threads
         lazy = any(hasattr(item, "__dask_graph__") for item in items)
         if lazy or (len(items) > 1 and (scheduler is not None or threads > 1)):
-            client = getattr(scheduler, "__self__", None)
+            client: Any = getattr(scheduler, "__self__", None)
             if hasattr(client, "gather"):
                 copies = _send(client, shared, list(client.nthreads())[: len(items)])
                 sent = items if lazy else [_send(client, item, [])[0] for item in items]

@@ -14,6 +14,7 @@ from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import ATTRACTED, Settings
 from lsde.fitting.skeleton import Anchors, Skeleton
 from lsde.fitting.unfolding import Unfolding
+from lsde.graph.builder import neighbors_among
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.graph.tangents import SOLID
@@ -88,7 +89,10 @@ def _laid_out(
     kernel, width = spread_over(anchors.graph, skeleton), skeleton.unfolding.width(settings)
     if not np.array_equal(laid.rows, anchors.rows):
         kernel = _carried(Extension(anchors.points, kernel), anchors.rows, laid, settings)
-    points = laid.points.in_brief()
+    points, laid = (
+        laid.points.in_brief(),
+        laid._replace(near=laid.near.first(neighbors_among(len(laid.rows), ATTRACTED))),
+    )
     known = 0 if present is None else np.isin(laid.rows, present.rows).sum()
     if present is None or present.kernel is None or known < _KNOWN * len(laid.rows):
         outline = outline_of(points, kernel, laid.near, width)

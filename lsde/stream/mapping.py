@@ -67,11 +67,11 @@ def solve(stream: Stream, settings: Settings, links: Links | None = None) -> Str
     if flat := flat_skeleton(cover.points, cover.rows, links.graph, settings, links.linked):
         anchors = Anchors(cover.points, cover.rows, links.graph)  # strays and all
         fitted = finish(anchors, flat, rows, settings, present)
-    elif links.many_dimensions and settings.polish:
-        fitted = _in_many_dimensions(rows(), present, settings)
     elif not cover.memory.witnessed and len(links.points) <= (settings.n_landmarks or _LANDMARKS):
         sample = prepare_sample(links.points, replace(settings, robust=False), anchors.rows)
         fitted = map_exactly(sample, settings, present=present).on_landmarks()
+    elif links.many_dimensions and settings.polish:
+        fitted = _in_many_dimensions(rows(), present, settings)
     else:
         near = links.nearest if links.many_dimensions else None
         skeleton = unfold_skeleton(anchors, settings, _LANDMARKS, near)
