@@ -24,7 +24,7 @@ REAL_SETS = [
     "mammoth10k",
 ]
 
-warnings.filterwarnings("ignore", "The neighbour graph has")
+warnings.filterwarnings("ignore", "The neighbour graph has|The number of connected|Changing the sp")
 warnings.filterwarnings("ignore", module="umap|isomap|__main__", category=FutureWarning)
 
 

@@ -125,7 +125,11 @@ def test_saved_models_answer_as_they_did(path, tmp_path):
 
 @pytest.mark.parametrize(
     "path",
-    [p for p in FILES if p.stem.startswith("stream")],
+    [
+        pytest.param(p, marks=[pytest.mark.slow] * (p.suffix == ".pickle"))
+        for p in FILES
+        if p.stem.startswith("stream")
+    ],
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_saved_streams_go_on(path):

@@ -147,6 +147,7 @@ def test_the_completion_reports_the_kernel_and_not_its_input(parts):
     assert np.trace(K) == pytest.approx(trace)
 
 
+@pytest.mark.slow
 def test_compiled_code_stays_in_bounds(tmp_path):
     code = (
         "import lsde, numpy, threadpoolctl\n"

@@ -10,7 +10,7 @@ from lsde.numerics.arrays import Array
 from lsde.stream.state import Stream
 
 _WAITING = 0.1  # share of the rows or the anchors that may be only placed
-_STALE = 0.3  # share of new anchors that calls for a solve, in few dimensions
+_STALE = 0.3  # share of new points that calls for a solve
 _AROUND = 7  # a new anchor with no older one among so many nearest leads away from the map
 
 
@@ -18,6 +18,8 @@ def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
     """When the rows have doubled, or have filled the window again; or on much new ground."""
     if stream.seen - stream.solved >= min(stream.solved, settings.window or stream.solved):
         return True
+    if stream.lays_out_history and stream.seen - stream.mapped > _STALE * len(stream.map.rows):
+        return True  # too many to settle in
     added = stream.added + len(_waiting(stream))
     return not stream.many_dimensions and added > _STALE * len(stream.points)
 
