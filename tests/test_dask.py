@@ -96,14 +96,13 @@ def test_a_cluster_does_the_work_and_survives_a_killed_worker(expected, monkeypa
         assert len({worker for name, worker in done if name == "lsde_summarise"}) == 2
 
         def kill_the_holders(*arguments, send=workers._send):
-            future = send(*arguments)
+            copies = send(*arguments)
             if isinstance(arguments[1], tuple) and arguments[1][0] is survey._place:
-                wait(future)
-                for pid in client.run(
-                    os.getpid, workers=client.who_has(future)[future.key]
-                ).values():
+                wait(copies)
+                holders = list(set().union(*client.who_has(copies).values()))
+                for pid in client.run(os.getpid, workers=holders).values():
                     killed.append(os.kill(pid, signal.SIGKILL))
-            return future
+            return copies
 
         killed = []
         monkeypatch.setattr(workers, "_send", kill_the_holders)

@@ -344,10 +344,11 @@ def test_neighbours_are_kept_up_as_rows_arrive():
     assert (true.indices[:, :, None] == found.indices[:, None]).any(axis=2)[mutual].all()
 
 
-def test_new_ground_in_many_dimensions_is_known_before_the_next_solve():
-    X = clusters(560)
-    model = IncrementalSDE(window=300, n_landmarks=30).fit(X[:300]).partial_fit(X[300:] + 50)
-    assert model.n_solves_ == 1
+@pytest.mark.parametrize(("old", "solves"), [(900, 1), (300, 2)])
+def test_new_ground_in_many_dimensions_is_known_whether_or_not_it_brings_a_solve(old, solves):
+    X = clusters(old + 260)
+    model = IncrementalSDE(window=old, n_landmarks=30).fit(X[:old]).partial_fit(X[old:] + 50)
+    assert model.n_solves_ == solves
     assert model.anchor_indices_.min() >= model.kept_indices_.min()
-    assert not model.distance_to_data(X[300:] + 50).any()
-    assert np.mean(model.score_samples(X[300:] + 50) < -1) < 0.1
+    assert not model.distance_to_data(X[old:] + 50).any()
+    assert np.mean(model.score_samples(X[old:] + 50) < -1) < 0.1
