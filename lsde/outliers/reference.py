@@ -1,5 +1,6 @@
 """Choose the reference points that rows are scored against, and calibrate the score on them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -87,9 +88,7 @@ def with_small_groups(
         return None
     joining = flagged[np.union1d(np.flatnonzero(dense), near.indices[dense])]
     wider = screen_on(screen.points.extend(joining), screen.dimension, workers)
-    return Screen(
-        wider.points, wider.dimension, wider.heights, wider.gaps, screen.limits, screen.unit
-    )
+    return replace(wider, limits=screen.limits, unit=screen.unit)
 
 
 def _is_a_surface(points: Points, near: Neighbors, seeds: Array, dimension: int) -> bool:

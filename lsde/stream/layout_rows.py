@@ -44,21 +44,16 @@ def with_latest_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
     ):
         return all_kept_rows(stream, settings)
     latest, numbers = _usable(stream, stream.mapped)
-    if not len(numbers) or _room(stream, len(rows) + len(numbers), settings) < len(rows) + len(
-        numbers
-    ):
+    count = len(rows) + len(numbers)
+    if not len(numbers) or _room(stream, count, settings) < count:
         return None
     search = replace(settings.search, workers=settings.workers.on_all_cores())
     fresh = np.sort(np.unique(label_identical(latest), return_index=True)[1])
+    coincident = COINCIDENT * np.median(near.reach())
     while len(fresh):
         extended = search.extended(more := points.extend(latest.rows[fresh]), near)
-        own, found = (
-            np.arange(len(rows), len(more))[:, None],
-            extended.take(np.arange(len(rows), len(more))),
-        )
-        copies = (
-            (found.distances <= COINCIDENT * np.median(near.reach())) & (found.indices < own)
-        ).any(axis=1)
+        found = extended.take(own := np.arange(len(rows), len(more)))
+        copies = ((found.distances <= coincident) & (found.indices < own[:, None])).any(axis=1)
         if not copies.any():
             return LayoutRows(more, np.append(rows, numbers[fresh]), extended)
         fresh = fresh[~copies]

@@ -20,8 +20,9 @@ def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
         return True
     if stream.lays_out_history and stream.seen - stream.mapped > _STALE * len(stream.map.rows):
         return True  # too many to settle in
-    added = stream.added + len(_waiting(stream))
-    return not stream.many_dimensions and added > _STALE * len(stream.points)
+    if stream.many_dimensions:
+        return False
+    return stream.added + len(_waiting(stream)) > _STALE * len(stream.points)
 
 
 def is_due_an_update(stream: Stream, first: int) -> bool:
