@@ -28,12 +28,16 @@ def outline_of(
     An ``earlier`` outline counts for as much as both, so that a stream's holds still.
     """
     if points.complete:
-        some = near.spread_sample(_SPANNING)  # the most isolated come last
-        usual = some[: math.ceil(_USUAL * len(some))]
-        linear = project(points, usual, max(_AXES, width), 1e-4)
-        radii = np.sqrt(squared_norms(linear)).clip(1e-150)
-        linear *= np.minimum(1, _FARTHEST * radii[usual].max() / radii)[:, None]
-        kernel = np.hstack([kernel, linear]) / np.sqrt(2)
+        kernel = np.hstack([kernel, linear_axes(points, near, width)]) / np.sqrt(2)
     if earlier is not None:
         kernel = np.hstack([kernel, earlier]) / np.sqrt(2)
     return fix_signs(principal_axes(kernel)[1][:, :width])
+
+
+def linear_axes(points: Points, near: Neighbors, width: int) -> Array:
+    """The points on at least so many of their principal axes."""
+    some = near.spread_sample(_SPANNING)  # the most isolated come last
+    usual = some[: math.ceil(_USUAL * len(some))]
+    linear = project(points, usual, max(_AXES, width), 1e-4)
+    radii = np.sqrt(squared_norms(linear)).clip(1e-150)
+    return linear * np.minimum(1, _FARTHEST * radii[usual].max() / radii)[:, None]

@@ -3,8 +3,7 @@ restored in them. If not, the rows are laid out, with the kernel as their outlin
 """
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from lsde.graph.builder import neighbors_among
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
 from lsde.graph.tangents import SOLID
+from lsde.layout.new_rows import extend_to_all, new_ground
 from lsde.layout.outline import outline_of
 from lsde.numerics.arrays import Array
 from lsde.parallel.blocks import map_rows
@@ -27,7 +27,8 @@ from lsde.polish.misfit import FITS, misfit
 from lsde.polish.refinement import refine, worth_refining
 
 _KNOWN = 0.75  # share of the rows below which a layout starts afresh
-_LEEWAY = 0.035  # of the map's spread: how far a row that is already on it may move
+_OTHER_GROUND = 0.1  # share on new ground above which it does
+_LEEWAY = 0.035  # of the map's spread: how far a row may move while the ground is the same
 
 
 class LayoutRows(NamedTuple):
@@ -57,7 +58,7 @@ def finish(
     settings: Settings,
     present: FittedMap | None = None,
 ) -> FittedMap:
-    """A layout starts from the ``present`` one, if that has most of its rows."""
+    """A layout starts from the ``present`` one, if little has changed."""
     unfolding, width = skeleton.unfolding, skeleton.unfolding.width(settings)
     shown, refinement = max(width, 2), None  # a sheet is a sheet, even if one column is asked for
     if skeleton.graph is None or skeleton.rods is None:
@@ -93,15 +94,14 @@ def _laid_out(
         laid.points.in_brief(),
         laid._replace(near=laid.near.first(neighbors_among(len(laid.rows), ATTRACTED))),
     )
-    known = 0 if present is None else np.isin(laid.rows, present.rows).sum()
-    if present is None or present.kernel is None or known < _KNOWN * len(laid.rows):
-        outline = outline_of(points, kernel, laid.near, width)
-        Y = lay_out_by_levels(points, outline, laid.near, settings)
-    else:
-        start, earlier, _ = _continued(present, laid, settings)
+    if _goes_on(present, laid):
+        start, earlier, _ = _continued(present, laid)
         outline = outline_of(points, kernel, laid.near, width, earlier)
         outline = align(outline, width, np.arange(len(outline)), earlier)[0]
         Y = lay_out_from(start, outline, laid.near, settings, _leeway(present, laid))
+    else:
+        outline = outline_of(points, kernel, laid.near, width)
+        Y = lay_out_by_levels(points, outline, laid.near, settings)
     return _as_map(skeleton.unfolding, laid, Y, outline, kernel)
 
 
@@ -109,46 +109,42 @@ def settled(present: FittedMap, laid: LayoutRows, settings: Settings) -> FittedM
     """A layout that has taken in new rows, without a new solve."""
     from lsde.layout.levels import lay_out_from
 
-    start, outline, kernel = _continued(present, laid, settings)
+    start, outline, kernel = _continued(present, laid)
     Y = lay_out_from(start, outline, laid.near, settings, _leeway(present, laid))
     return _as_map(present.unfolding, laid, Y, outline, kernel)
 
 
+def _goes_on(present: FittedMap | None, laid: LayoutRows) -> TypeGuard[FittedMap]:
+    """Whether it is a layout of most of these rows, and the later half has kept to its ground."""
+    return (
+        present is not None
+        and present.kernel is not None
+        and np.isin(laid.rows, present.rows).mean() >= _KNOWN
+        and new_ground(laid.near.first(NEAREST), laid.rows > np.median(laid.rows)) <= _OTHER_GROUND
+    )
+
+
 def _leeway(present: FittedMap, laid: LayoutRows) -> Array:
-    return np.where(np.isin(laid.rows, present.rows), _LEEWAY, np.inf)
+    """The old rows make room for new ground."""
+    new = ~np.isin(laid.rows, present.rows)
+    return np.where(new, np.inf, _LEEWAY + new_ground(laid.near.first(NEAREST), new))
 
 
-def _continued(present: FittedMap, laid: LayoutRows, settings: Settings) -> list[Array]:
+def _continued(present: FittedMap, laid: LayoutRows) -> list[Array]:
     """The rows' places on the present map, in its outline and in its kernel."""
     assert present.kernel is not None
-    shown, extension = present.shown, present.extension
-    outline = shown if present.outline is None else present.outline
-    columns = np.hstack([shown / extension.scale, outline, present.kernel])
-    extension = replace(extension, coordinates=columns, scale=1.0)
-    carried = _carried(extension, present.rows, laid, settings, roughly=True)
-    return np.hsplit(carried, [present.width, 2 * present.width])
+    outline = present.shown if present.outline is None else present.outline
+    maps = present.shown / present.extension.scale, outline, present.kernel
+    _, here, there = np.intersect1d(laid.rows, present.rows, True, return_indices=True)
+    return extend_to_all(laid.points.in_brief(), laid.near, here, [Y[there] for Y in maps])
 
 
-def _carried(
-    extension: Extension, rows: Array, laid: LayoutRows, settings: Settings, roughly: bool = False
-) -> Array:
-    """Coordinates for the rows to lay out: their own if they are among these, or else placed.
-
-    ``roughly`` starts a row beside its neighbours, if most of those have coordinates.
-    """
+def _carried(extension: Extension, rows: Array, laid: LayoutRows, settings: Settings) -> Array:
+    """Coordinates for the rows to lay out: their own if they are among these, or else placed."""
     _, here, there = np.intersect1d(laid.rows, rows, assume_unique=True, return_indices=True)
     carried = np.zeros((len(laid.rows), extension.coordinates.shape[1]))
     carried[here] = extension.coordinates[there]
-    others = np.delete(np.arange(len(carried)), here)
-    if roughly:
-        around = laid.near.indices[others]
-        known = np.isin(around, here)
-        among = known.mean(axis=1) > 0.5
-        weights = known[among] / known[among].cumsum(axis=1).clip(1) ** 3
-        weights /= weights.sum(axis=1, keepdims=True)
-        carried[others[among]] = np.einsum("nk,nkc->nc", weights, carried[around[among]])
-        others = others[~among]
-    if len(others):
+    if len(others := np.delete(np.arange(len(carried)), here)):
         queries, workers = laid.points.take(others).rows, settings.workers.on_all_cores()
         carried[others] = map_rows(Extension.place, extension, queries, workers, "Placing")
     return carried
