@@ -79,7 +79,8 @@ def pairs_within(cliques: Array) -> Array:
 
 def within_hops(n: int, edges: Array, hops: int) -> sparse.csr_array:
     """Which points are at most this many edges apart."""
-    step = adjacency(n, edges, np.ones(len(edges), bool)) + sparse.eye_array(n, dtype=bool)
+    looped = np.vstack([edges, np.arange(n).repeat(2).reshape(n, 2)])
+    step = adjacency(n, looped, np.ones(len(looped), bool))
     return sparse.linalg.matrix_power(step, hops).tocsr()
 
 
@@ -89,6 +90,8 @@ def are_linked(links: sparse.csr_array, pairs: Array) -> Array:
 
 def within_three_hops(n: int, edges: Array, pairs: Array) -> Array:
     """Which of these pairs are at most three edges apart."""
+    if not len(pairs):
+        return np.zeros(0, bool)
     step = within_hops(n, edges, 1)
     near = are_linked(step, pairs)
     start, end = pairs[~near].T

@@ -42,7 +42,7 @@ class EuclideanIndex:
         # Unlike the mean, a median is not dragged away by one far row.
         sample = rows[:: len(rows) // 500 + 1]
         self._centre = np.median(sample[:: len(sample) // 30 + 1], axis=0)
-        if rows.shape[1] <= _TREE_COLUMNS:
+        if rows.shape[1] <= min(_TREE_COLUMNS, max(len(rows), _TREE_DIMENSION)):
             sample = sample - sample.mean(axis=0)
             variances, self._axes = np.linalg.eigh(np.einsum("ni,nj", sample, sample))
             if variances[-_TREE_DIMENSION:].sum() >= _TREE_SHARE * variances.sum():

@@ -50,7 +50,7 @@ def grow(present: FittedMap, links: Links, rows: Array, settings: Settings) -> F
     def relax(free: Array, lengths: Array) -> None:
         i, j = edges.T
         live = placed[i] & placed[j] & (free[i] | free[j])
-        regions = _pinned_regions(free, edges[live])
+        regions = [np.flatnonzero(free)] if free.any() else []
         solve_regions(
             moving, regions, edges[live], lengths[live], scale[live], fitted.unfolding, settings
         )
@@ -61,7 +61,7 @@ def grow(present: FittedMap, links: Links, rows: Array, settings: Settings) -> F
             relax(wave | last, lengths)
         last = wave
     lengths = without_noise(lengths, squared_edge_lengths(moving, edges))
-    relax(affected & placed, lengths)
+    relax(_pinned(affected & placed, edges[placed[edges].all(axis=1)]), lengths)
     usual = fitted.refinement.after if fitted.refinement else 0.0
     strained = distortion(coordinates, edges, lengths) > _STRAINED + 2 * usual
     return fitted.at(coordinates) if placed.all() and not strained else None
@@ -69,11 +69,12 @@ def grow(present: FittedMap, links: Links, rows: Array, settings: Settings) -> F
 
 def _place_wave(points: Points, near: Neighbors, coordinates: Array, placed: Array) -> Array:
     """Give coordinates to the points that have most placed neighbours, and return their mask."""
+    near, wave = near.take(~placed), ~placed
     known = placed[near.indices] & np.isfinite(near.distances)
-    support = known.sum(axis=1) * ~placed
-    wave = (support > 0) & (support >= min(4, support.max()))
-    if wave.any():
-        found = near.take(wave).without(~known[wave])
+    support = known.sum(axis=1)
+    wave[~placed] = ready = support >= np.clip(support.max(initial=0), 1, 4)
+    if ready.any():
+        found = near.take(ready).without(~known[ready])
         extension = Extension(points, coordinates)
         coordinates[wave] = (
             extension.weights_over(points.rows[wave], found, 2 * found.reach()) @ coordinates
@@ -81,8 +82,7 @@ def _place_wave(points: Points, near: Neighbors, coordinates: Array, placed: Arr
     return wave
 
 
-def _pinned_regions(free: Array, edges: Array) -> list[Array]:
-    """The free points whose piece of the graph has a pin, as one region."""
+def _pinned(free: Array, edges: Array) -> Array:
+    """The free points whose piece of the graph has a pin."""
     labels = label_components(len(free), edges)
-    region = np.flatnonzero(free & np.isin(labels, labels[~free]))
-    return [region] if len(region) else []
+    return free & np.isin(labels, labels[~free])

@@ -27,8 +27,8 @@ def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
 
 def is_due_an_update(stream: Stream, first: int) -> bool:
     """``first`` is the number of the batch's first row."""
-    if stream.lays_out_history:
-        return stream.seen - stream.mapped > _WAITING * len(stream.map.rows)
+    if stream.lays_out_history:  # before another such batch would pass the share
+        return 2 * stream.seen - first - stream.mapped > _WAITING * len(stream.map.rows)
     waiting, points = _waiting(stream), stream.points
     if len(waiting) > _WAITING * len(points):
         return True
