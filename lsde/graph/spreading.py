@@ -34,10 +34,12 @@ def spread(
         offers = offers[_apart(points.take(candidates[offers]), depth[offers])]
         offers = offers[: count - len(chosen)]
         spacings += depth[offers].tolist()
-        nearest, distance = nearest_of(points, candidates[offers], candidates)
+        taken, left = candidates[offers], np.delete(np.arange(len(candidates)), offers)
+        left = left[depth[left] > radius]
+        candidates, cell, depth = candidates[left], cell[left], depth[left]
+        nearest, distance = nearest_of(points, taken, candidates)
         cell = np.where(distance < depth, len(chosen) + nearest, cell)
-        depth = np.minimum(distance, depth)
-        chosen = np.append(chosen, candidates[offers])
+        depth, chosen = np.minimum(distance, depth), np.append(chosen, taken)
     return chosen
 
 

@@ -29,14 +29,18 @@ def symmetric_factor(matrix: sparse.csc_array) -> SuperLU:
     return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
 
 
-def dense_factor(n: int, edges: Array, weights: Array, shift: float) -> Solve | None:
+def factor_above(n: int, edges: Array, weights: Array, shift: float, wide: bool) -> Solve | None:
     """Solve with L(w) - shift I away from the constant vector, or None if that is not definite."""
+    return (_dense_factor if wide else _sparse_factor)(n, edges, weights, shift)
+
+
+def _dense_factor(n: int, edges: Array, weights: Array, shift: float) -> Solve | None:
     matrix = Triangle.of_sparse(laplacian(n, edges, weights, shift), (1 + shift) / n)
     return matrix.solve if matrix.factor() else None
 
 
 def _sparse_factor(n: int, edges: Array, weights: Array, shift: float) -> Solve | None:
-    """The same for a positive shift, by inertia: only the constant vector may be negative."""
+    """For a positive shift, by inertia: only the constant vector may be negative."""
     try:
         factor = symmetric_factor(laplacian(n, edges, weights, shift))
     except RuntimeError:  # a zero pivot proves nothing
@@ -48,7 +52,7 @@ def _sparse_factor(n: int, edges: Array, weights: Array, shift: float) -> Solve 
 def connectivity(n: int, edges: Array, weights: Array, wide: bool = False) -> float:
     """The second eigenvalue of L(w) for positive weights on a connected graph.
 
-    The sparse factor of a ``wide`` graph would fill in, so it gets a dense one.
+    The sparse factor of a ``wide`` graph might fill in, so it gets a dense one.
     """
     grounded = laplacian(n, edges, weights)[:-1, :-1]
     if n < _DENSE_BELOW:
@@ -84,7 +88,7 @@ def proven_connectivity(
     if not np.isfinite(weights).all():
         return 0.0
     high = np.inf
-    factor_below = partial(dense_factor if wide else _sparse_factor, n, edges, weights)
+    factor_below = partial(factor_above, n, edges, weights, wide=wide)
     for low in (1 - width / 2, 1 - 1e-4, 0.99, 0.5, 1e-2, 1e-4, 1e-6):
         if (solve := factor_below(low)) is not None:
             break

@@ -48,7 +48,7 @@ class Problem:
     rods: Rods
     scale: Array  # h: the local squared length
     softness: Array  # C / s: the compliance of each rod at C = 1
-    wide: bool  # whether a sparse factorisation of its Laplacian would fill in
+    wide: bool  # whether its Laplacian is factored as a dense matrix, since it might fill in
 
     @classmethod
     def from_graph(

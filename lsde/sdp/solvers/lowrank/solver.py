@@ -14,7 +14,7 @@ from lsde.numerics.arrays import Array, adjacency
 from lsde.parallel.threads import available_threads, serial_blas
 from lsde.sdp.certificate import Proof, Status, certify
 from lsde.sdp.kernel import Primal
-from lsde.sdp.laplacian import dense_factor
+from lsde.sdp.laplacian import factor_above
 from lsde.sdp.problem import Problem, Rods
 from lsde.sdp.solution import Callback, Iteration, Solution
 from lsde.sdp.solvers.base import Solver, Stopping
@@ -26,17 +26,19 @@ STEPS = 300  # in one iteration; with fewer, the multipliers are too rough to pr
 _MAX_ITER = 3000
 _FIRST_PENALTY, _PENALTIES = 30.0, (3.0, 1e5)
 _PATIENCE = 15  # rounds in which the gap must fall by a fifth
-_THREADED_FACTOR_ABOVE = 3000  # points
+# Sparse factors of real graphs take a hundredth of the operations. But among more points than this,
+# one that does fill in would keep Ctrl-C waiting.
+_DENSE_FACTOR_ABOVE = 3000
 
 
 class LowRankSolver(Solver):
     name = "lowrank"
     speed = 1.2
-    wide = True
 
     def __init__(self, n: int, edges: Array, rods: Rods, stop: Stopping) -> None:
         self.n, self.stop, rank = n, stop, min(n + 16, 32 + n // 50, 128)
-        descent, factor = STEPS * 14.0 * len(edges) * rank, n**3 / 3
+        self.wide = n > _DENSE_FACTOR_ABOVE
+        descent, factor = STEPS * 14.0 * len(edges) * rank, self.wide * n**3 / 3
         # A round is long enough for the factorisations that end it to be a small part.
         self._round = int(3 + factor / descent)
         self.operations = descent + factor / self._round
@@ -56,14 +58,14 @@ class LowRankSolver(Solver):
         from lsde.sdp.solvers.lowrank.descent import CHUNKS
         from lsde.sdp.solvers.lowrank.lagrangian import Lagrangian
 
-        threads, large, history = available_threads(), problem.n > _THREADED_FACTOR_ABOVE, []
+        threads, history = available_threads(), []
 
         def report(state: Iteration) -> bool | None:
             history.append(state)
             return callback(state) or len(history) == (self.stop.max_iter or _MAX_ITER)
 
         # Idle BLAS threads spin, and would take processors from the team.
-        with Team(min(threads, CHUNKS)) as team, nullcontext() if large else serial_blas():
+        with Team(min(threads, CHUNKS)) as team, nullcontext() if self.wide else serial_blas():
             proof = self._run(problem, Lagrangian(problem, team), report)
         return Solution.from_proof(problem, proof, history, len(history), self.name)
 
@@ -139,7 +141,7 @@ class _Best:
         while self.gap > tol and lift > tol / 300:
             lifted = weights + min(1.0, lift / (strength - 1)) * (strong - weights)
             if (bound := problem.bound(lifted)) < self._bound:
-                if dense_factor(problem.n, problem.edges, lifted, 1.0) is None:
+                if factor_above(problem.n, problem.edges, lifted, 1.0, problem.wide) is None:
                     return
                 self._weights, self._bound, self._lift = lifted, bound, lift
             if self.weights_error < self.kernel_error / 4:
