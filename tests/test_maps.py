@@ -188,6 +188,17 @@ def test_noisy_ranges_give_the_true_size_and_polish_to_least_squares(seed):
     assert procrustes_error(truth, polished) < 1.2 * procrustes_error(truth, best)
 
 
+@pytest.mark.parametrize("noise", [0.002, 0.01, 0.1])
+def test_the_slack_follows_the_noise_in_the_ranges(noise):
+    truth = (rng := np.random.default_rng(3)).random((100, 2)) * 12
+    i, j = np.nonzero(np.triu(cdist(truth, truth) < 3.5, 1))
+    ranges = cdist(truth, truth)[i, j] * rng.normal(1, noise, len(i))
+    with pytest.warns(NonEuclideanWarning):
+        model = SDE(metric="precomputed").fit(sparse.csr_array((ranges, (i, j)), (100, 100)))
+    assert 1 < model.certificate_.C * noise < 10
+    assert procrustes_error(truth, model.embedding_) < noise
+
+
 def test_far_clusters_each_get_anchors():
     X = np.vstack([cloud(400, 3, seed) + 40 * seed for seed in range(3)])
     assert np.bincount(LandmarkSDE().fit(X).anchor_indices_ // 400).min() > 200

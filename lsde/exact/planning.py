@@ -2,7 +2,7 @@
 
 from lsde import limits
 from lsde.exact.rods import cloud_rods, net_of, surface_rods
-from lsde.exact.slack import affordable, with_best_slack
+from lsde.exact.slack import with_matching_slack
 from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.fitting.plan import Plan
 from lsde.fitting.sample import Sample
@@ -20,8 +20,7 @@ def plan_exact_solve(sample: Sample, settings: Settings) -> Plan:
     points, n, k = sample.points, len(sample.points), settings.n_neighbors
     if not points.complete:
         plan = Plan.of(connected_graph(points, points.known_pairs()), None, points, settings)
-        softened = plan.rods != settings.rods and affordable(plan)
-        return with_best_slack(plan) if softened else plan
+        return plan if plan.rods == settings.rods else with_matching_slack(plan)
     if k is None and n > _FEW + 1:
         surface = not has_many_dimensions(points, sample.neighbors)
         net = net_of(points, sample.neighbors, surface, settings)

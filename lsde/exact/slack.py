@@ -6,24 +6,18 @@ import numpy as np
 
 from lsde import limits
 from lsde.fitting.plan import Plan
-from lsde.numerics.arrays import length_error, squared_edge_lengths
-from lsde.spectral.spectrum import principal_coordinates
 
-_SLACKS = 1000.0, 100.0, 30.0, 10.0
-
-
-def affordable(plan: Plan) -> bool:
-    return plan.solver.allowed and plan.solver.effort <= limits.TRIAL_OPERATIONS
+_SOFTEST = 10.0
+_BALANCE = 3.0  # C times the strain, at which the map has about its true size
 
 
-def with_best_slack(plan: Plan) -> Plan:
-    """Stiff rods of inconsistent lengths crumple and shrink a map, so try softer ones."""
+def with_matching_slack(plan: Plan) -> Plan:
+    """Stiff rods of inconsistent lengths crumple and shrink a map.
 
-    def error(plan: Plan) -> float:
-        Y = principal_coordinates(plan.solution, 2, 1e-4)[1]
-        mapped = np.sqrt(squared_edge_lengths(Y, plan.graph.edges))
-        return length_error(plan.graph.distances, mapped)
-
-    plans = [plan, *(replace(plan, rods=plan.rods.at_most(C)) for C in _SLACKS)]
-    errors = np.array([error(plan) for plan in plans])
-    return plans[np.argmax(errors <= 1.05 * errors.min())]
+    A stiff solve measures the strain that the contradiction forces. The pull outwards strains a
+    rod by about 1 / C, which makes up for the shrinking.
+    """
+    if not plan.solver.allowed or plan.solver.effort > limits.TRIAL_OPERATIONS:
+        return plan
+    rods = plan.rods.at_most(max(_SOFTEST, _BALANCE / np.median(np.abs(plan.solution.strain))))
+    return plan if rods == plan.rods else replace(plan, rods=rods)
