@@ -4,6 +4,8 @@ import gauntlet
 import numpy as np
 import pytest
 
+from lsde import SDE, LandmarkSDE
+
 SLICE = {
     "SDE": ["roll, 3 components", "rolled grid", "near-copies", "flat heavy tails", "knot"],
     "LandmarkSDE": [
@@ -26,6 +28,30 @@ SLICE = {
 @pytest.mark.parametrize(("mode", "shape"), [(m, s) for m in SLICE for s in SLICE[m]])
 def test_awkward_shapes_come_out_right(mode, shape):
     assert gauntlet.run(shape, mode, seed=0)[0] is None
+
+
+@pytest.mark.parametrize("shape", ["L", "tree", "three rolls"])
+def test_the_polish_mends_the_shapes_that_maximum_variance_folds(shape):
+    shape = gauntlet.SHAPES[shape]
+    X, truth = shape.make(shape.exact_rows, 0)
+    assert shape.fault(truth, SDE(polish=True).fit_transform(X)) < shape.bound
+
+
+def test_the_flat_l_is_not_the_optimum():
+    """Its rods hold, but a crease gains variance, so no solver could return it."""
+    X, flat = gauntlet.SHAPES["L"].make(900, 0)
+    model = SDE().fit(X)
+    chords, arcs = (np.linalg.norm(np.diff(Y[model.edges_], axis=1), axis=2) for Y in (X, flat))
+    assert np.median(arcs / chords) < 1.01
+    assert model.certificate_.objective > 1.01**2 * len(X) * flat.var(axis=0).sum()
+
+
+def test_spare_columns_keep_curvature_but_no_creases():
+    X, flat = gauntlet.SHAPES["L"].make(2000, 0)
+    assert gauntlet.procrustes_error(flat, LandmarkSDE(3).fit_transform(X)) < 0.02
+    sphere = np.random.default_rng(0).normal(size=(1500, 3))
+    sphere /= np.linalg.norm(sphere, axis=1, keepdims=True)
+    assert gauntlet.procrustes_error(sphere, LandmarkSDE(3).fit_transform(sphere)) < 0.02
 
 
 @pytest.mark.slow

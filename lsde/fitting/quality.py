@@ -1,7 +1,6 @@
 """How well a map keeps each point's neighbours, and their distances."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
@@ -19,22 +18,6 @@ Figures = tuple[float, ...]  # recall, distortion, density and global correlatio
 PERFECT = 1.0, 0.0, 1.0, 1.0
 
 
-class Fidelity(NamedTuple):
-    recall: float
-    distortion: float
-
-    @property
-    def faults(self) -> Array:
-        """Distortion counts for little, as a few false neighbours inflate it on a true map."""
-        lost = -np.log(max(self.recall, 1e-3))
-        return np.array([min(self.distortion / 5, 3 * lost), lost])
-
-    @property
-    def loss(self) -> float:
-        """One figure to choose between maps by."""
-        return float(self.faults.sum())
-
-
 @dataclass(frozen=True)
 class Quality:
     recall: float
@@ -49,14 +32,6 @@ class Quality:
     @classmethod
     def of(cls, own: Figures, linear: Figures) -> "Quality":
         return cls(*own[:2], *linear[:2], *own[2:], *linear[2:])
-
-
-def fidelity(points: Points, near: Neighbors, coordinates: Array) -> Fidelity:
-    """``near`` holds the neighbours of all the points."""
-    which = near.spread_sample(5 * JUDGED)
-    near = near.take(which).first(NEAREST)
-    kept = recall(points, near, on_the_map(near, coordinates, which), which)
-    return Fidelity(kept, length_error(*scaled_lengths(near, coordinates, which)))
 
 
 def judged(n: int, count: int = JUDGED) -> Array:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from lsde.fitting.alignment import lay_parts_on
-from lsde.fitting.quality import fidelity
 from lsde.fitting.result import Refinement
 from lsde.fitting.settings import SPECTRUM_SIZE, Settings
 from lsde.fitting.unfolding import Unfolding
@@ -15,12 +14,13 @@ from lsde.graph.points import Points
 from lsde.graph.tangents import typical_dimension
 from lsde.numerics.arrays import Array, length_error, squared_edge_lengths
 from lsde.polish.flattening import flatten
+from lsde.polish.misfit import misfit
 from lsde.sdp.problem import local_scale
 from lsde.spectral.spectrum import intrinsic_dimension
 
 _REGION_POINTS = 500
 _WHOLE = 3000  # points that are one region, which also mends errors as wide as the map
-_SWEEPS, _QUICK_SWEEPS = 3, 2
+_SWEEPS = 3
 
 
 def moving_dimensions(ratios: Array, width: int) -> int:
@@ -40,21 +40,17 @@ def refine(
     coordinates: Array,
     unfolding: Unfolding,
     settings: Settings,
-    thorough: bool = True,
 ) -> tuple[Array, Refinement]:
-    """Restore the lengths of ``rods``, a graph that must be rigid, along the edges of ``graph``.
-
-    If ``thorough``, data that is flat enough also gets a flattened map, kept if it measures better.
-    """
-    width, edges, distances = unfolding.width(settings), rods.edges, rods.distances
+    """Restore the lengths of ``rods``, a graph that must be rigid, along the edges of ``graph``."""
+    width, edges, squared = unfolding.width(settings), rods.edges, rods.distances**2
     start, shown = coordinates[:, : moving_dimensions(unfolding.ratios, width)], max(width, 2)
-    partitions = _partitions(graph, edges, start.shape[1], _SWEEPS if thorough else _QUICK_SWEEPS)
+    partitions = _partitions(graph, edges, start.shape[1])
 
     def swept(moving: Array, rest: Array) -> tuple[Array, Refinement]:
-        before, moving, lengths = moving, moving.copy(), distances**2
+        before, moving, lengths = moving, moving.copy(), squared
         for regions in partitions:
             if points.complete:
-                lengths = without_noise(distances**2, squared_edge_lengths(moving, edges))
+                lengths = without_noise(squared, squared_edge_lengths(moving, edges))
             scale = local_scale(edges, lengths)
             if not points.complete:  # measured ranges: least squares in them, not in their squares
                 scale = np.sqrt(scale * lengths)
@@ -63,16 +59,18 @@ def refine(
         figures = Refinement(*(distortion(both, edges, lengths) for both in (start, moving)))
         return np.hstack([moving, rest]), figures
 
-    kept = swept(start, coordinates[:, start.shape[1] :])
-    if not thorough or not points.complete:
-        return kept
-    dimension = typical_dimension(points, near := rods.nearest(NEIGHBORS))
-    if not 2 <= dimension <= shown + 1:
-        return kept
+    near, rest = rods.nearest(NEIGHBORS), coordinates[:, start.shape[1] :]
+    dimension = typical_dimension(points, near) if points.complete else 0
+    if not 2 <= dimension <= shown + 1:  # noise may pass for a dimension
+        return swept(start, rest)
     flat = flatten(points, graph, near, dimension := min(dimension, shown))
     flat = lay_parts_on(flat, graph.parts, coordinates[:, :dimension])
-    candidates = kept, swept(flat, np.zeros_like(coordinates[:, dimension:]))
-    return min(candidates, key=lambda found: fidelity(points, near, found[0][:, :shown]).loss)
+    flattened = swept(flat, np.zeros_like(coordinates[:, dimension:]))
+    if dimension == shown:
+        return flattened
+    # Spare columns hold either creases or true curvature, as of a sphere.
+    both = flattened, swept(start, rest)
+    return min(both, key=lambda found: misfit(points, graph, found[0][:, :shown]))
 
 
 def without_noise(lengths: Array, mapped: Array) -> Array:
@@ -88,16 +86,16 @@ def without_noise(lengths: Array, mapped: Array) -> Array:
     return np.maximum(lengths - noise, lengths / 10)
 
 
-def _partitions(graph: Graph, edges: Array, dimension: int, sweeps: int) -> list[list[Array]]:
+def _partitions(graph: Graph, edges: Array, dimension: int) -> list[list[Array]]:
     """Different regions for each sweep, so that no rim stays pinned throughout."""
     from lsde.graph.farthest import farthest_points
 
     count, partitions = 1 if graph.n <= _WHOLE else graph.n // _REGION_POINTS, []
-    centres = farthest_points(graph, sweeps * count)
+    centres = farthest_points(graph, _SWEEPS * count)
     # The variance would pull a part that has no pin away for ever.
     spread = np.append(centres, np.arange(graph.n))
     held = spread[np.unique(label_components(graph.n, edges)[spread], return_index=True)[1]]
-    for sweep in range(sweeps):
+    for sweep in range(_SWEEPS):
         cells = cells_of(graph, np.roll(centres, -sweep * count)[:count])[0]
         # One end of every edge between regions is pinned, so the regions are independent.
         ends = cells[edges]
