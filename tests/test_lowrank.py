@@ -60,8 +60,10 @@ def test_threads_change_no_digit(constraints, monkeypatch):
     np.testing.assert_array_equal(kernels[1:], [kernels[0]] * 2)
 
 
-def test_wide_graphs_go_to_it_and_no_sparse_matrix_is_factored(monkeypatch):
-    monkeypatch.setattr(laplacian, "splu", None)
+@pytest.mark.parametrize(("above", "unused"), [(0, "splu"), (10**4, "Triangle")])
+def test_wide_graphs_go_to_it_and_either_factor_proves_its_bound(above, unused, monkeypatch):
+    monkeypatch.setattr("lsde.sdp.solvers.lowrank.solver._DENSE_FACTOR_ABOVE", above)
+    monkeypatch.setattr(laplacian, unused, None)
     model = SDEKernel(n_neighbors=4).fit(WIDE).embedder_
     assert model.solver_ == "lowrank"
     assert_optimal(model, WIDE)

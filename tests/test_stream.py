@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 import shapes
 from scipy.linalg import orthogonal_procrustes
+from scipy.ndimage import gaussian_filter1d
 from sklearn.datasets import load_digits
-from support import assert_same_shape, feed, roll, roll_truth
+from support import assert_same_shape, cloud, feed, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.graph.neighbors import Search, exact_neighbors
 from lsde.graph.points import EuclideanPoints
+from lsde.layout.new_rows import new_ground
 from lsde.metrics import neighbor_recall, procrustes_error
 from lsde.stream import admission, mapping, schedule
 from lsde.stream.memory import without_strays
@@ -263,9 +265,9 @@ def test_merging_cells_counts_no_row_twice(batches):
 def test_steady_clutter_is_not_taken_for_new_ground(monkeypatch):
     X, _ = datasets.contaminate(sheet(6000, False)[0], "uniform", 0.05, random_state=0)
     model, screenings = IncrementalSDE(robust=True, n_landmarks=60).fit(X[:2000]), []
-    screen = admission.screened
+    screen = admission.screen_among_themselves
     monkeypatch.setattr(
-        admission, "screened", lambda *given: screenings.append(1) or screen(*given)
+        admission, "screen_among_themselves", lambda *given: screenings.append(1) or screen(*given)
     )
     feed(model, X[2000:], 4)
     assert len(screenings) <= 2  # once each time that the latest rows have all changed
@@ -305,6 +307,33 @@ def test_every_kept_row_is_laid_out_whatever_the_cap_and_the_batch_size():
         assert len(model.anchor_indices_) <= 1.2 * 300
         assert neighbor_recall(X, model.embedding_) > 0.85 * batch
         np.testing.assert_allclose(model.transform(X), model.embedding_, atol=1e-8)
+
+
+def test_classes_that_arrive_in_turn_get_their_own_ground():
+    X, y = load_digits(return_X_y=True)
+    model = feed(IncrementalSDE(n_landmarks=60), X := X[np.argsort(y, kind="stable")], 18)
+    batch = LandmarkSDE(n_landmarks=60).fit(X).quality_.recall
+    assert neighbor_recall(X, model.embedding_) > 0.9 * batch
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_path_onto_new_ground_is_drawn_in_one_piece(seed):
+    rng, X = np.random.default_rng(seed), load_digits().data[:1200]
+    speed = gaussian_filter1d(rng.normal(size=(250, 64)), 15, axis=0)
+    path = X[0] + (3 * speed / np.linalg.norm(speed, axis=1, keepdims=True)).cumsum(axis=0)
+    model = IncrementalSDE(n_landmarks=60).fit(X).partial_fit(path)
+    steps = np.linalg.norm(np.diff(model.embedding_[1220:], axis=0), axis=1)
+    assert model.n_solves_ == 1
+    assert steps.max() < 15 * np.median(steps)
+    assert neighbor_recall(path, model.embedding_[1200:]) > 0.8
+
+
+def test_new_ground_is_the_share_of_new_rows_that_lie_apart():
+    X, new = cloud(3000), np.arange(3000) >= 2100
+    for apart in 0, 900:
+        moved = EuclideanPoints(X + 100 * (np.arange(3000) >= 3000 - apart)[:, None])
+        share = new_ground(Search().neighbors(moved, 10), new)
+        assert share == pytest.approx(apart / 3000, abs=0.01)
 
 
 def test_repeated_rows_join_their_originals_in_a_layout():

@@ -11,13 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from lsde.estimators.base import Model
 from lsde.estimators.exact import SDE
 from lsde.estimators.parameters import settings_from
-from lsde.fitting.sample import draw_sample, gather_points, score_all_rows, screen_rows
-from lsde.graph.duplicates import merge_duplicates
+from lsde.fitting.sample import draw_sample, gather_points, score_all_rows, screen_among_themselves
 from lsde.graph.points import Metric
 from lsde.inputs.validation import check_rows
 from lsde.numerics.arrays import Array
 from lsde.outliers.novelty import Calibration, Novelty
-from lsde.outliers.screen import WIDE, Screen
+from lsde.outliers.screen import Screen
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class OutlierDetector(OutlierMixin, Model):
             points, given = gather_points(
                 rows, draw_sample(rows.shape[0], settings), self.metric, settings
             )
-            screen, own = screen_rows(merge_duplicates(points, WIDE, settings.search), settings)
+            screen, own = screen_among_themselves(points, settings)
             screen, scores = score_all_rows(rows, screen, given, own, settings)
             self._state = Detection(Novelty(screen.points, screen=screen, scores=own), scores)
         return self

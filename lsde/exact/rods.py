@@ -67,25 +67,23 @@ def surface_rods(points: Points, net: Net, settings: Settings) -> Graph:
         from lsde.graph.farthest import farthest_points
 
         order = farthest_points(net.graph, n)
-        coarse = _between(net, order[:count], settings)
+        coarse, paths = _between(net, order[:count], settings)
         while count < n:
-            finer = _between(net, order[: 2 * count], settings)
-            paths = [
-                csgraph.dijkstra(adjacency(*g[:3]), indices=0)[:count] for g in (coarse, finer)
-            ]
-            if paths[1].sum() <= _CUT * paths[0].sum():
+            finer, finer_paths = _between(net, order[: 2 * count], settings)
+            if finer_paths[:count].sum() <= _CUT * paths.sum():
                 joints, rods = order[:count], coarse.pruned()
                 homes = cells_of(net.graph, joints)[0][nearest]
                 break
-            coarse, count = finer, 2 * count
+            coarse, paths, count = finer, finer_paths, 2 * count
     return _tied(points, net.members[joints], rods, homes, dimension)
 
 
-def _between(net: Net, chosen: Array, settings: Settings) -> Graph:
-    """Touching cells are joined, and the notches along their rim closed."""
+def _between(net: Net, chosen: Array, settings: Settings) -> tuple[Graph, Array]:
+    """Their graph and its paths from the first. Touching cells are joined, and notches closed."""
     joints, cells = net.points.take(chosen), cell_graph(net.points, net.graph, chosen)
     pairs = settings.exact_search.neighbors(joints, NEIGHBORS).edges()[0]
-    return with_pairs(cells, joints, close_cracks(cells.n, cells.inner().edges, pairs))
+    graph = with_pairs(cells, joints, close_cracks(cells.n, cells.inner().edges, pairs))
+    return graph, csgraph.dijkstra(adjacency(*graph[:3]), indices=0)
 
 
 def _tied(points: Points, joints: Array, graph: Graph, homes: Array, dimension: int) -> Graph:

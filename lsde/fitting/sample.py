@@ -88,7 +88,7 @@ def prepare_sample(points: Points, settings: Settings, numbers: Array | None = N
     rows = rows if numbers is None else numbers[rows]
     if not settings.robust:
         return Sample(points, nearest.first(k), rows, groups, None, None, nearest)
-    screen, scores = screen_rows(distinct, settings)
+    screen, scores = _screen_distinct(distinct, settings)
     inliers = np.unique(groups[scores <= 1])
     place, points = np.full(len(points), -1), points.take(inliers)
     place[inliers] = np.arange(len(inliers))
@@ -98,7 +98,11 @@ def prepare_sample(points: Points, settings: Settings, numbers: Array | None = N
     return Sample(points, near, rows[inliers], place[groups], scores, screen)
 
 
-def screen_rows(distinct: Distinct, settings: Settings) -> Screening:
+def screen_among_themselves(points: Points, settings: Settings) -> Screening:
+    return _screen_distinct(merge_duplicates(points, WIDE, settings.search), settings)
+
+
+def _screen_distinct(distinct: Distinct, settings: Settings) -> Screening:
     """With a score for each row given, as ``contamination`` is a share of the rows."""
     screen, scores = screen_points(
         distinct.points, distinct.neighbors.first(WIDE), settings.workers

@@ -37,9 +37,11 @@ def spread(
         taken, left = candidates[offers], np.delete(np.arange(len(candidates)), offers)
         left = left[depth[left] > radius]
         candidates, cell, depth = candidates[left], cell[left], depth[left]
-        nearest, distance = nearest_of(points, taken, candidates)
-        cell = np.where(distance < depth, len(chosen) + nearest, cell)
-        depth, chosen = np.minimum(distance, depth), np.append(chosen, taken)
+        if len(candidates):
+            nearest, distance = nearest_of(points, taken, candidates)
+            cell = np.where(distance < depth, len(chosen) + nearest, cell)
+            depth = np.minimum(distance, depth)
+        chosen = np.append(chosen, taken)
     return chosen
 
 

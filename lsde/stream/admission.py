@@ -4,25 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.fitting.sample import screen_rows
+from lsde.fitting.sample import screen_among_themselves
 from lsde.fitting.settings import Settings
-from lsde.graph.duplicates import merge_duplicates
 from lsde.graph.neighbors import NEIGHBORS
-from lsde.graph.points import Points
 from lsde.numerics.arrays import Array, Rows, stack
-from lsde.outliers.screen import CONFIDENT, WIDE, Screen
+from lsde.outliers.screen import CONFIDENT
 from lsde.stream.cover import Cover
 from lsde.stream.state import LATEST, Admission, Stream
 
-_YOUNG = (
-    1.15  # while all rows are among the latest, they are screened again on growing by this factor
-)
-
-
-def screened(points: Points, settings: Settings) -> tuple[Array, Screen]:
-    """The scores of these rows among themselves, and the screen that gives them."""
-    screen, scores = screen_rows(merge_duplicates(points, WIDE, settings.search), settings)
-    return scores, screen
+_GROWTH = 1.15  # while all rows are among the latest, they are screened again on growing so much
 
 
 def opened(numbers: Array, scores: Array) -> Admission:
@@ -55,7 +45,7 @@ def admit(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Str
         and everyone[0] <= stream.cover.rows.min()
         and not settings.window
     )
-    grown = young and stream.seen > _YOUNG * before.screened_at
+    grown = young and stream.seen > _GROWTH * before.screened_at
     if not grown and suspects < max(NEIGHBORS, before.rejections):
         clear = scores <= CONFIDENT
         cover, counted = (
@@ -67,7 +57,7 @@ def admit(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Str
         )
         return replace(stream, cover=cover, admission=after)
     window = replace(stream.points, rows=stack([*stream.latest, rows]))
-    scores, screen = screened(window, settings)
+    screen, scores = screen_among_themselves(window, settings)
     after, passed = opened(everyone, scores), scores <= 1
     if grown:  # so that the first verdicts, on few rows, leave no trace
         cover = Cover.of(window.take(np.flatnonzero(passed)), everyone[passed], settings)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lsde.fitting.result import FittedMap
-from lsde.fitting.sample import gather_points
+from lsde.fitting.sample import gather_points, screen_among_themselves
 from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import single_point
 from lsde.graph.filled import warn_of_vague_rows
@@ -14,7 +14,7 @@ from lsde.numerics.arrays import Rows, dense
 from lsde.outliers.reference import warn_if_many
 from lsde.placement.extension import Extension
 from lsde.stream import history, mapping, schedule
-from lsde.stream.admission import admit, opened, screened
+from lsde.stream.admission import admit, opened
 from lsde.stream.calibration import recalibrated
 from lsde.stream.cover import Cover
 from lsde.stream.gaps import noting_gaps, refilled, with_gaps_filled
@@ -28,7 +28,7 @@ def begin(batch: Rows, metric: Metric, keep_history: bool, settings: Settings) -
     warn_of_vague_rows(seen - len(admitted))
     inliers, admission, screen = points, None, None
     if settings.robust:
-        scores, screen = screened(points, settings)
+        screen, scores = screen_among_themselves(points, settings)
         if settings.contamination is None:
             warn_if_many(scores)
         admission, passed = opened(admitted, scores), np.flatnonzero(scores <= 1)
