@@ -66,9 +66,7 @@ def refine(
     flat = flatten(points, graph, near, dimension := min(dimension, shown))
     flat = lay_parts_on(flat, graph.parts, coordinates[:, :dimension])
     flattened = swept(flat, np.zeros_like(coordinates[:, dimension:]))
-    if dimension == shown:
-        return flattened
-    # Spare columns hold either creases or true curvature, as of a sphere.
+    # The kernel may have creases. Tangent planes miss a sphere's curvature, and blur a thin sample.
     both = flattened, swept(start, rest)
     return min(both, key=lambda found: misfit(points, graph, found[0][:, :shown]))
 
