@@ -8,6 +8,7 @@ from scipy.spatial import Delaunay
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import silhouette_score
 from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import scale
@@ -183,6 +184,14 @@ def test_one_far_row_leaves_the_others_their_map(digits):
     model = LandmarkSDE().fit(np.vstack([DIGITS, np.full(64, 1e6)]))
     assert model.quality_.recall > 0.95 * digits.quality_.recall
     assert procrustes_error(digits.embedding_, model.embedding_[:-1]) < 0.2
+
+
+@pytest.mark.parametrize("far", [1e6, 1e7, 1e9])
+def test_a_solve_that_a_far_row_defeats_names_a_remedy_that_works(far):
+    X = np.vstack([datasets.make_s_curve(150, random_state=1)[0], [far, 0, 0]])
+    with pytest.warns(ConvergenceWarning, match="robust=True"):
+        assert np.isfinite(LandmarkSDE().fit_transform(X)).all()
+    assert LandmarkSDE(robust=True).fit(X).quality_.recall > 0.8
 
 
 @every_estimator

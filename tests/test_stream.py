@@ -328,6 +328,22 @@ def test_a_path_onto_new_ground_is_drawn_in_one_piece(seed):
     assert neighbor_recall(path, model.embedding_[1200:]) > 0.8
 
 
+@pytest.mark.parametrize("faint", [0, 1e-7, 1])
+def test_a_separate_class_lies_at_about_its_distance(faint):
+    X = np.random.default_rng(0).normal(size=(1120, 8)) * [*[1] * 7, faint]
+    X[1000:, 7] += 10
+    Y = IncrementalSDE(n_landmarks=40).fit(X[:1000]).partial_fit(X[1000:]).embedding_
+    assert 7 < np.linalg.norm(Y[1000:].mean(axis=0) - Y[:1000].mean(axis=0)) < 20
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_a_window_may_fill_with_copies(robust):
+    X, model = cloud(250, 8), IncrementalSDE(window=100, robust=robust)
+    for batch in np.vstack([X[:100]] * 2), X[100:112], X[112:113].repeat(100, axis=0), X[150:]:
+        assert np.isfinite(model.partial_fit(batch).embedding_).all()
+    assert neighbor_recall(X[150:], model.embedding_) > 0.3
+
+
 def test_new_ground_is_the_share_of_new_rows_that_lie_apart():
     X, new = cloud(3000), np.arange(3000) >= 2100
     for apart in 0, 900:

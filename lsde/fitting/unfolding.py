@@ -105,13 +105,13 @@ def _flat_rank(points: Points, coordinates: Array) -> int:
 
 
 def _shortfall(solution: Solution, points: Points, settings: Settings) -> str:
-    certificate, tol = solution.certificate, settings.stop.tol
+    certificate, stop, tol = solution.certificate, settings.stop, settings.stop.tol
     remedy = "Raise max_iter or tol"
     if certificate.status == Status.MAX_ITER and solution.solver == "scs":
         remedy += f", or lsde.limits.SCS_SECONDS if it ran for {limits.SCS_SECONDS:g} s"
     elif certificate.status == Status.STALLED and tol < _FINEST_TOL:
         remedy = f"Double precision seldom proves less than {_FINEST_TOL:g}, so raise tol"
-    elif certificate.status == Status.STALLED:
+    elif certificate.status == Status.STALLED or (certificate.gap > 1 and not stop.max_iter):
         remedy = (
             "Lower C or raise tol; if some rows lie very far from the rest, embed them separately"
         )

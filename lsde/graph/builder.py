@@ -48,7 +48,7 @@ def has_many_dimensions(points: Points, near: Neighbors) -> bool:
 
     It then has no layers for nearest neighbours to cross, so they can serve as its graph.
     """
-    if not points.complete or typical_dimension(points, near) <= SOLID:
+    if not points.complete or len(points) == 1 or typical_dimension(points, near) <= SOLID:
         return False
     if len(some := near.spread_sample(_OVERVIEW)) == len(points):
         return True

@@ -29,7 +29,9 @@ _SHARED_ABOVE = 6000  # coordinates; for fewer, waking a thread costs more than 
 def lay_out(outline: Array, near: Neighbors, separation: float, verbose: bool = False) -> Array:
     """The layout of rows that have these neighbours, in the units of their distances."""
     with _objective(outline, near) as objective:
-        start, weights = outline / objective.springs.scale, Weights.at(separation)
+        # The outline of a failed solve may hold neighbours too far apart to feel each other.
+        apart = np.median(squared_edge_lengths(outline, near.first(1).pairs()[0])) ** 0.5
+        start, weights = outline / max(objective.springs.scale, apart), Weights.at(separation)
         return _in_data_units(_descend(objective, start, weights, _STEPS, _EARLY, verbose), near)
 
 

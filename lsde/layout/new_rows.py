@@ -11,6 +11,8 @@ from lsde.numerics.arrays import Array
 from lsde.parallel.threads import serial_blas
 from lsde.sdp.laplacian import laplacian
 
+_FAINT = 0.05  # of the widest axis; the map says nothing of one along which its rows spread less
+
 
 def new_ground(near: Neighbors, new: Array) -> float:
     """The share of the rows that are ``new`` and lie apart from the others.
@@ -37,7 +39,7 @@ def extend_to_all(points: Points, near: Neighbors, known: Array, maps: list[Arra
     for Y in maps:
         left, _, right = np.linalg.svd(linear[known].T @ Y, full_matrices=False)
         shapes.append(linear @ left @ right)
-        guesses.append(Y.mean(axis=0) + linear @ np.linalg.lstsq(linear[known], Y)[0])
+        guesses.append(Y.mean(axis=0) + linear @ np.linalg.lstsq(linear[known], Y, _FAINT)[0])
     shape, extended = np.hstack(shapes), np.hstack(guesses)
     extended[known] = np.hstack(maps)
     if len(new := np.delete(np.arange(n), known)):

@@ -57,7 +57,7 @@ def solve_pinned(rods: Rods, region: Region) -> Array:
     work = np.zeros((2 * _MEMORY + 4, len(z)))
     ends = np.ascontiguousarray(region.edges * dimension, np.uint32)  # no test for negatives
     iterations = np.clip(_WORK / (len(ends) * dimension), _FEWEST_ITERATIONS, _MOST_ITERATIONS)
-    iterations = min(iterations, _MEMORY * size)  # few unknowns are soon as right as they get
+    iterations = min(iterations, max(_FEWEST_ITERATIONS, size**2))  # a few points settle soon
     _minimise(z, size, dimension, ends, *terms, work, np.zeros((2, _MEMORY)), int(iterations))
     return z[:size].reshape(-1, dimension) * np.sqrt(unit)
 

@@ -30,6 +30,9 @@ def update(stream: Stream, settings: Settings) -> Stream:
     if stream.lays_out_history:
         if (laid := with_latest_rows(stream, settings)) is None:
             return replace(stream, mapped=stream.seen)
+        parts = laid.near.parts()
+        if not np.isin(parts, parts[np.isin(laid.rows, stream.map.rows)]).all():
+            return solve(stream, settings)
         fitted, added = settled(stream.map, laid, settings), _new_anchors(stream)
         stream = replace(with_map(stream, fitted), near=laid.near, added=stream.added + added)
         return _with_sampled_cover(stream, laid, settings) if stream.many_dimensions else stream
