@@ -169,7 +169,8 @@ def test_impossible_distances_point_to_slack(form, C):
     with pytest.warns(NonEuclideanWarning, match="slack"):
         model = SDE(metric="precomputed", C=C).fit(form([[0.0, 1, 3], [1, 0, 1], [3, 1, 0]]))
     assert model.certificate_.max_violation > 0.1
-    assert model.certificate_.C == (10 if form is sparse.csr_array else 1e4)
+    softened = 10 if form is sparse.csr_array else 1e4
+    assert softened == model.certificate_.C
 
 
 @pytest.mark.parametrize(

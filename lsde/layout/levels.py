@@ -13,7 +13,7 @@ from lsde.numerics.arrays import Array
 
 _AT_ONCE = 30_000  # rows
 _FACTOR = 8
-_FINE_STEPS, _SETTLING_STEPS = 80, 40
+_FINE_STEPS, _SETTLING_STEPS = 80, 30
 
 
 def lay_out_by_levels(points: Points, outline: Array, near: Neighbors, settings: Settings) -> Array:
