@@ -25,6 +25,7 @@ REAL_SETS = [
 ]
 
 warnings.filterwarnings("ignore", "The neighbour graph has|The number of connected|Changing the sp")
+warnings.filterwarnings("ignore", "compatibility_layout")
 warnings.filterwarnings("ignore", module="umap|isomap|__main__", category=FutureWarning)
 
 

@@ -160,18 +160,20 @@ def real(folder):
 
 
 def umap_update(folder):
-    """The first 2,000 rows of the same, beside UMAP.update"""
+    """The same beside UMAP.update, which is stopped once it has taken four times as long"""
     from umap import UMAP
 
-    header("Data", "Seconds", "UMAP.update's")
-    UMAP().fit((X := real_rows(folder, "usps"))[:200]).update(X[200:300])
+    header("Data", "Seconds", "UMAP.update's", "For rows")
+    for end in 200, 4200:  # it compiles another search for more than 4,096 rows
+        UMAP().fit((X := real_rows(folder, "usps"))[:end]).update(X[end : end + 100])
     timed_stream(X[:2000], 300)
     ratios = []
     for name in REAL:
-        first, *rest = np.array_split(X := real_rows(folder, name)[:2000], 20)
-        seconds, model = timed(UMAP().fit, first)
-        seconds += sum(timed(model.update, part)[0] for part in rest)
-        row(name, ours := timed_stream(X, 100)[0].sum(), seconds)
+        ours = timed_stream(X := real_rows(folder, name), 100)[0].sum()
+        (seconds, model), end = timed(UMAP().fit, X[:100]), 100
+        while end < len(X) and seconds < 4 * ours:
+            seconds, end = seconds + timed(model.update, X[end : end + 100])[0], end + 100
+        row(name, ours, seconds, f"{min(end, len(X)):,} of {len(X):,}")
         ratios.append(seconds / ours)
     target("times as fast as UMAP.update, at least", min(ratios), low=3)
 

@@ -37,6 +37,11 @@ def test_the_polish_mends_the_shapes_that_maximum_variance_folds(shape):
     assert shape.fault(truth, SDE(polish=True).fit_transform(X)) < shape.bound
 
 
+@pytest.mark.parametrize("seed", [62, 63])
+def test_clusters_that_arrive_in_turn_keep_their_distances(seed):
+    assert gauntlet.run("eight clusters", "In order", seed)[0] is None
+
+
 def test_the_flat_l_is_not_the_optimum():
     """Its rods hold, but a crease gains variance, so no solver could return it."""
     X, flat = gauntlet.SHAPES["L"].make(900, 0)

@@ -55,7 +55,7 @@ def unfold_skeleton(
     else:
         count, budget = int(np.clip(usual or graph.n // FACTOR, *_LANDMARK_RANGE)), _EFFORT
         if settings.n_landmarks or near is not None:
-            count, budget = settings.n_landmarks or _PEAKS, np.inf
+            count, budget = settings.n_landmarks or min(usual or _PEAKS, _PEAKS), np.inf
         unfolding, level = _unfold_landmarks(
             anchors, order[:count], budget, near is not None and not settings.n_neighbors, settings
         )

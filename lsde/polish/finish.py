@@ -50,6 +50,11 @@ class LayoutRows(NamedTuple):
     ) -> "LayoutRows":
         return cls(points, rows, near or settings.search.neighbors(points, ATTRACTED), whole)
 
+    def has_moved_on(self) -> bool:
+        """Whether the later half of the rows come from another distribution than the first."""
+        later = self.rows > np.median(self.rows)
+        return new_ground(self.near.first(NEAREST), later) > _OTHER_GROUND
+
 
 def finish(
     anchors: Anchors,
@@ -115,12 +120,12 @@ def settled(present: FittedMap, laid: LayoutRows, settings: Settings) -> FittedM
 
 
 def _goes_on(present: FittedMap | None, laid: LayoutRows) -> TypeGuard[FittedMap]:
-    """Whether it is a layout of most of these rows, and the later half has kept to its ground."""
+    """Whether it is a layout of most of these rows, on the same ground."""
     return (
         present is not None
         and present.kernel is not None
         and np.isin(laid.rows, present.rows).mean() >= _KNOWN
-        and new_ground(laid.near.first(NEAREST), laid.rows > np.median(laid.rows)) <= _OTHER_GROUND
+        and not laid.has_moved_on()
     )
 
 

@@ -22,6 +22,7 @@ from lsde.stream.linking import Links, link_anchors
 from lsde.stream.state import Stream
 
 _LANDMARKS = 250  # fewer than a batch fit takes, which keeps the pauses short
+_ROWS_PER_LANDMARK = 8
 _YOUNG = 800  # rows; a layout of fewer is no start for a later one
 
 
@@ -58,7 +59,7 @@ def solve(stream: Stream, settings: Settings, links: Links | None = None) -> Str
     kept = cache(partial(all_kept_rows, stream, settings))
     laid = kept() if stream.many_dimensions and settings.polish else None
     if laid is not None and has_many_dimensions(laid.points, laid.near.first(NEIGHBORS)):
-        stream = solved_as(stream, _in_many_dimensions(laid, present, settings))
+        stream = solved_as(stream, _in_many_dimensions(laid, present, settings), laid)
         return _with_sampled_cover(replace(stream, near=laid.near), laid, settings)
     cover = (stream := caught_up(stream, settings)).cover
     links = links or link_anchors(cover.points, cover.memory, settings)
@@ -81,7 +82,7 @@ def solve(stream: Stream, settings: Settings, links: Links | None = None) -> Str
         fitted = finish(anchors, skeleton, rows, settings, present)
     laid = kept() if fitted.kernel is not None else None
     return replace(
-        solved_as(stream, fitted),
+        solved_as(stream, fitted, rows() if fitted.kernel is not None else None),
         strays=np.delete(cover.rows, links.linked),
         near=laid.near if laid is not None and laid.points is fitted.extension.points else None,
         pieces=links.pieces,
@@ -99,21 +100,22 @@ def _with_sampled_cover(stream: Stream, laid: LayoutRows, settings: Settings) ->
 def _in_many_dimensions(
     laid: LayoutRows, present: FittedMap | None, settings: Settings
 ) -> FittedMap:
-    """As in a batch fit, the rows are their own anchors."""
-    graph = neighbor_graph(laid.points, laid.near, settings.n_neighbors)
-    skeleton = unfold_skeleton(anchors := Anchors(*laid[:2], graph), settings, near=laid.near)
+    """As in a batch fit, the rows are their own anchors. Early solves are many, and so small."""
+    anchors = Anchors(*laid[:2], neighbor_graph(laid.points, laid.near, settings.n_neighbors))
+    landmarks = max(len(laid.rows), _YOUNG) // _ROWS_PER_LANDMARK
+    skeleton = unfold_skeleton(anchors, settings, landmarks, laid.near)
     return finish(anchors, skeleton, lambda: laid, settings, present)
 
 
-def solved_as(stream: Stream, fitted: FittedMap) -> Stream:
-    stream = with_map(stream, fitted)
+def solved_as(stream: Stream, fitted: FittedMap, laid: LayoutRows | None = None) -> Stream:
+    stream = with_map(stream, fitted, laid is None or not laid.has_moved_on())
     return replace(stream, solved=stream.seen, added=0, near=None, solves=stream.solves + 1)
 
 
-def with_map(stream: Stream, fitted: FittedMap) -> Stream:
+def with_map(stream: Stream, fitted: FittedMap, same_ground: bool = True) -> Stream:
     """Take a new map, moved so that the rows it shares with the old one move least.
 
-    A layout keeps its size too. At its own scale it would grow with the number of rows.
+    A layout of the same ground keeps its size too. At its own scale it would grow with its rows.
     """
     old, fitted, drift = stream.map, replace(fitted, screen=stream.map.screen), 0.0
     _, common, earlier = np.intersect1d(fitted.rows, old.rows, return_indices=True)
@@ -124,7 +126,8 @@ def with_map(stream: Stream, fitted: FittedMap) -> Stream:
             fitted = fitted.at(coordinates)
         else:
             sizes = [np.linalg.norm(Y.std(axis=0)) for Y in (before, coordinates[common])]
-            scale = float(sizes[0] / sizes[1]) if old.kernel is not None and all(sizes) else 1.0
+            held = same_ground and old.kernel is not None and all(sizes)
+            scale = float(sizes[0] / sizes[1]) if held else 1.0
             turned, drift = align(scale * coordinates, fitted.width, common, before)
             turn = np.linalg.lstsq(
                 coordinates - coordinates.mean(axis=0), turned - turned.mean(axis=0)
