@@ -389,11 +389,11 @@ def test_neighbours_are_kept_up_as_rows_arrive():
     assert (true.indices[:, :, None] == found.indices[:, None]).any(axis=2)[mutual].all()
 
 
-@pytest.mark.parametrize(("old", "solves"), [(900, 1), (300, 2)])
-def test_new_ground_in_many_dimensions_is_known_whether_or_not_it_brings_a_solve(old, solves):
+@pytest.mark.parametrize("old", [900, 300])
+def test_a_separate_part_in_many_dimensions_brings_a_solve_and_is_then_known(old):
     X = clusters(old + 260)
     model = IncrementalSDE(window=old, n_landmarks=30).fit(X[:old]).partial_fit(X[old:] + 50)
-    assert model.n_solves_ == solves
+    assert model.n_solves_ == 2
     assert model.anchor_indices_.min() >= model.kept_indices_.min()
     assert not model.distance_to_data(X[old:] + 50).any()
     assert np.mean(model.score_samples(X[old:] + 50) < -1) < 0.1
