@@ -235,3 +235,25 @@ def test_the_factorisation_in_panels(n, monkeypatch):
     shifted = matrix - 1.001 * np.linalg.eigvalsh(matrix)[0] * np.eye(n)
     assert not cholesky.Triangle.of_sparse(sparse.csc_array(shifted)).factor()
     assert_optimal(SDE(n_neighbors=3, solver="dense").fit(cloud(n + 4)), cloud(n + 4))
+
+
+@pytest.mark.parametrize("solver", ["patch", "dense"])
+def test_repeated_correctors_reach_the_same_optimum_in_fewer_iterations(solver, monkeypatch):
+    X, certificates, iterations = roll(90), [], []
+    for costly in np.inf, 0:
+        monkeypatch.setattr(interior_point, "_COSTLY", costly)
+        models = [SDE(n_neighbors=4, solver=solver, **rods).fit(X) for rods in VARIANTS]
+        certificates.append([model.certificate_ for model in models])
+        iterations.append(sum(model.n_iter_ for model in models))
+    for once, often in zip(*certificates):
+        assert once.status == often.status == "optimal"
+        assert often.trace == pytest.approx(once.trace, rel=1e-2)
+        assert often.upper_bound == pytest.approx(once.upper_bound, rel=3e-4)
+    assert iterations[1] < 0.9 * iterations[0]
+
+
+def test_fronts_that_are_wide_enough_for_blas_agree_with_the_dense_solver():
+    X = cloud(70, 12)
+    patch, dense = (SDE(n_neighbors=6, solver=solver).fit(X) for solver in ("patch", "dense"))
+    assert_optimal(patch, X)
+    assert patch.certificate_.trace == pytest.approx(dense.certificate_.trace, rel=2e-4)

@@ -16,7 +16,7 @@ from lsde.numerics.compile_cache import PassCache
 # The passes never allocate, and leaving out reference counts shortens compilation.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}, "_nrt": False}
 
-LOWER, PLAIN = map(ord, "LN")
+LOWER, PLAIN, TRANSPOSED = map(ord, "LNT")
 
 
 _BLAS = scipy.show_config("dicts")["Build Dependencies"]["blas"]
@@ -82,4 +82,4 @@ def _routine(name: str) -> Any:
     return intrinsic(declare)
 
 
-syrk = _routine("dsyrk")
+gemm, syrk = _routine("dgemm"), _routine("dsyrk")

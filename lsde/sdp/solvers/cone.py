@@ -17,6 +17,11 @@ class Cone(Protocol):
 
     name: str
     order: int
+    factor_cost: float  # over that of a direction
+
+    @property
+    def step(self) -> tuple[Array, ...]:
+        """The arrays that hold the last direction. The loop may overwrite them."""
 
     def start(self, spread: float, mu: float) -> None:
         """Begin at a regular simplex, K = spread I, on the central path at mu."""

@@ -25,9 +25,15 @@ from lsde.sdp.solvers.edge_duals import EdgeDuals
 from lsde.sdp.solvers.schur import SchurComplement
 
 _REFINEMENTS = 3  # solves with one factor before its precision is judged too low
+_DIRECTION = 20.0  # operations, over n^3
 _STEP_BACK = 10
 _LANCZOS_ABOVE = 150
 _THREADS_ABOVE = 2e9  # operations
+
+
+def _factor_operations(m: int) -> float:
+    """Assembly is counted as the flops that take as long."""
+    return m**3 / 3 + 100.0 * m**2
 
 
 class DenseSolver(Solver):
@@ -38,8 +44,7 @@ class DenseSolver(Solver):
 
     def __init__(self, n: int, edges: Array, stop: Stopping) -> None:
         m, self.stop = len(edges), stop
-        # Assembly is counted as the flops that take as long.
-        self.n, self.operations = n, m**3 / 3 + 100.0 * m**2 + 20.0 * n**3
+        self.n, self.operations = n, _factor_operations(m) + _DIRECTION * n**3
         self.bytes = 8.0 * (m**2 + 4 * m * n + 12 * n**2)
 
     def solve(self, problem: Problem, callback: Callback) -> Solution:
@@ -78,6 +83,11 @@ class DenseCone:
         self._X = self._S = self._dX = self._dS = self._S_inverse = self._centring
         self._X_root = self._S_root = self._centring
         self._schur, self._theta = SchurComplement(edges, pool, threads), np.zeros(len(edges))
+        self.factor_cost = _factor_operations(len(edges)) / (_DIRECTION * n**3)
+
+    @property
+    def step(self) -> tuple[Array, ...]:
+        return self._dX, self._dS
 
     def start(self, spread: float, mu: float) -> None:
         self._X = spread * (np.eye(self.order) + 1)

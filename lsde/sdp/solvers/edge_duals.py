@@ -29,6 +29,10 @@ class EdgeDuals:
         self._stiffness, self._residual = _STIFFEST[0], 0 * weights
         self.order = self._slack.size
 
+    @property
+    def step(self) -> tuple[Array, ...]:
+        return self._weight_step, self._slack_step
+
     def _room(self) -> Array:
         return self._sign * (self.weights - self._limit)
 

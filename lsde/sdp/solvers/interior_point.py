@@ -1,5 +1,7 @@
 """The primal-dual interior-point loop that the patch-tree and dense solvers share."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from lsde.sdp.solvers.edge_duals import EdgeDuals
 _MAX_ITER = 150
 _PATIENCE = 12  # iterations without a better point before giving up
 _EARLY = 0.1  # above this merit progress is uneven, so the latest point counts as the best
+_COSTLY = 5  # directions that a factorisation costs, above which more correctors pay
+_CORRECTORS, _HOPE, _LONG = 4, 1.5, 0.85  # each expects a step so much longer, until it is so long
 
 
 class _Point(NamedTuple):
@@ -67,25 +71,49 @@ def solve(
 
 
 def _predict_and_correct(cone: Cone, duals: EdgeDuals) -> float:
-    """One step of Mehrotra's method. Returns the share of the dual residual that it removes."""
-    gap, x = cone.complementarity() + duals.complementarity(), cone.lengths()
+    """One step of Mehrotra's method. Returns the share of the dual residual that it removes.
 
-    def aim(mu: float, margin: float) -> tuple[float, float]:
+    A costly factor is used for several correctors, which can aim lower than one can.
+    """
+    gap, x = cone.complementarity() + duals.complementarity(), cone.lengths()
+    costly = cone.factor_cost > _COSTLY
+
+    def aim(mu: float, margin: float) -> Array:
         weight_step, *cone_reach = cone.direction(duals.weights, duals.residual(x, mu), mu)
-        primal, dual = np.minimum(1, margin * np.minimum(cone_reach, duals.follow(weight_step)))
-        return primal, dual
+        return np.minimum(1, margin * np.minimum(cone_reach, duals.follow(weight_step)))
 
     cone.factor(duals.theta())
-    primal, dual = aim(0.0, 1.0)
-    predicted = cone.complementarity(primal, dual) + duals.complementarity(primal, dual)
-    centring = np.clip(predicted / gap, 1e-3, 1) ** max(1, 3 * min(primal, dual) ** 2)
-    mu = centring * gap / (cone.order + duals.order)
-    primal, dual = aim(mu, 0.9 + 0.08 * min(primal, dual))
-    if not max(primal, dual) > 0:
+    reach = aim(0.0, 1.0)
+    predicted = cone.complementarity(*reach) + duals.complementarity(*reach)
+    centring = np.clip(predicted / gap, 1e-3, 1) ** (3 if costly else max(1.5, 3 * min(reach) ** 2))
+    mu, margin = centring * gap / (cone.order + duals.order), 0.9 + 0.08 * min(reach)
+    if costly:
+        reach = _corrected(partial(aim, mu, margin), lambda: cone.step + duals.step, reach)
+    else:
+        reach = aim(mu, margin)
+    if not max(reach) > 0:
         raise np.linalg.LinAlgError("no step stays inside the cone")
-    cone.advance(primal, dual)
-    duals.advance(primal, dual)
-    return dual
+    cone.advance(*reach)
+    duals.advance(*reach)
+    return float(reach[1])
+
+
+def _corrected(
+    correct: Callable[[], Array], step: Callable[[], tuple[Array, ...]], reach: Array
+) -> Array:
+    """Correct the direction for its own second-order term, for as long as that lengthens it."""
+    for attempt in range(_CORRECTORS):
+        before = [part.copy() for part in step()]
+        for part in step():  # a short step meets less of that term
+            part *= np.sqrt(min(1, _HOPE * min(reach)))
+        further = correct()
+        if attempt and not further.prod() > reach.prod():
+            for part, earlier in zip(step(), before):
+                part[:] = earlier
+            break
+        if min(reach := further) >= _LONG:
+            break
+    return reach
 
 
 def _start(problem: Problem, cone: Cone) -> EdgeDuals:

@@ -11,6 +11,7 @@ from lsde.sdp.kernel import Primal
 from lsde.sdp.solvers.cone import JITTERS, STEP_GRID
 from lsde.sdp.solvers.patch import completion, passes
 from lsde.sdp.solvers.patch.layout import Layout
+from lsde.sdp.solvers.patch.tree import factor_cost
 
 
 class PatchCone:
@@ -31,6 +32,11 @@ class PatchCone:
         self._work = np.zeros((len(self._schedule.lanes), scratch))
         self._x = self._dx = np.zeros(pairs.sum())
         self._theta = np.ones(len(layout.edge_pairs))
+        self.factor_cost = factor_cost(self._patches["members"], size - self._patches["members"])
+
+    @property
+    def step(self) -> tuple[Array, ...]:
+        return self._dx, self._dG, self._dZ
 
     def _lanes(self, sweep: Callable[..., Any], *arguments: Any) -> list[Any]:
         here, *elsewhere = zip(self._schedule.lanes, self._work)

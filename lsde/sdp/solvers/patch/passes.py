@@ -4,8 +4,8 @@ A patch's Gram matrix G is taken about its last point, and Z is its dual. A fron
 triangle of the patch's Newton matrix, row by row: own rows in the panel, shared rows in the update.
 BLAS reads the same memory as a lower triangle.
 
-Factorisations and substitutions are our own loops. At these sizes OpenBLAS spends longer packing
-its operands and passing a global lock between the threads than it does on arithmetic.
+Factorisations and substitutions are our own loops. Except in the largest fronts, OpenBLAS spends
+longer packing its operands and passing a global lock between the threads than on arithmetic.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lsde.numerics.arrays import Array
-from lsde.numerics.compiler import LOWER, PLAIN, compiled, step, syrk
+from lsde.numerics.compiler import LOWER, PLAIN, TRANSPOSED, compiled, gemm, step, syrk
 from lsde.numerics.simd import load, splat, spread, store, total
 
 uint = np.uint64  # an index of this type is not tested for being negative
@@ -23,7 +23,8 @@ uint = np.uint64  # an index of this type is not tested for being negative
 # a front's diagonal, is never used, but the room after G, Z and their steps must stay zero, as
 # inner products run over it.
 SPILL = 8  # the doubles in a vector
-_BLAS_ABOVE = 60_000  # own times shared pairs, at which syrk repays its packing and its lock
+_BLAS_ABOVE = 15_000  # entries of a panel, at which BLAS repays its packing and its lock
+_BLOCK = 32  # rows that it updates at once
 
 
 def scratch_size(size: int) -> int:
@@ -205,12 +206,15 @@ def _lift_front(patch: Any, weight: Array, target: Array, rows: Array, F: Array,
 
 
 @step
-def _subtract_products(patch: Any, first: int, last: int, done: int, rows: Array, F: Array) -> None:
-    """From up to four rows, ``first`` to ``last``, take U'U over the first ``done`` rows U."""
+def _subtract_products(
+    patch: Any, first: int, last: int, since: int, done: int, rows: Array, F: Array
+) -> None:
+    """From up to four rows, ``first`` to ``last``, take U'U over the rows ``since`` to ``done``."""
     stride, begin = patch.pairs + SPILL, first
+    top, bottom = patch.panel + since * stride, patch.panel + done * stride
     while begin + SPILL < patch.pairs:  # two vectors at a time halve the loads for each product
         s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = splat(F, 0)
-        for at in range(patch.panel, patch.panel + done * stride, stride):
+        for at in range(top, bottom, stride):
             left, right = load(F, at + begin), load(F, at + begin + SPILL)
             a, b = spread(F, at + first), spread(F, at + first + 1)
             s0, t0, s1, t1 = s0 + a * left, t0 + a * right, s1 + b * left, t1 + b * right
@@ -224,7 +228,7 @@ def _subtract_products(patch: Any, first: int, last: int, done: int, rows: Array
         begin += 2 * SPILL
     for u in range(begin, patch.pairs, SPILL):
         s0 = s1 = s2 = s3 = splat(F, 0)
-        for at in range(patch.panel, patch.panel + done * stride, stride):
+        for at in range(top, bottom, stride):
             entries = load(F, at + u)
             s0, s1 = s0 + spread(F, at + first) * entries, s1 + spread(F, at + first + 1) * entries
             s2 = s2 + spread(F, at + first + 2) * entries
@@ -237,10 +241,16 @@ def _subtract_products(patch: Any, first: int, last: int, done: int, rows: Array
 @step
 def _eliminate(patch: Any, rows: Array, F: Array) -> bool:
     """Cholesky's method on the own rows, four at a time, and then their share of the others."""
-    pairs, own = patch.pairs, patch.own
+    pairs, own, stride, since = patch.pairs, patch.own, patch.pairs + SPILL, 0
     for first in range(0, own, 4):
+        if first % _BLOCK == 0 and first * (pairs - first) > _BLAS_ABOVE:
+            shape = pairs - first, min(_BLOCK, own - first), first
+            above, block, since = F[patch.panel + first :], F[rows[first] + first :], first
+            gemm(PLAIN, TRANSPOSED, *shape, -1.0, above, stride, above, stride, 1.0, block, stride)
+        elif first % _BLOCK == 0:
+            since = 0
         last = min(first + 4, own)
-        _subtract_products(patch, first, last, first, rows, F)
+        _subtract_products(patch, first, last, since, first, rows, F)
         for q in range(first, last):
             pivot = F[rows[q] + q]
             for k in range(first, q):
@@ -254,22 +264,11 @@ def _eliminate(patch: Any, rows: Array, F: Array) -> bool:
                     entries = entries - spread(F, rows[k] + q) * load(F, rows[k] + u)
                 store(F, rows[q] + u, entries * scale)
     if own * (pairs - own) > _BLAS_ABOVE:
-        below, stride = F[patch.panel + own :], pairs + SPILL
-        syrk(
-            LOWER,
-            PLAIN,
-            pairs - own,
-            own,
-            -1.0,
-            below,
-            stride,
-            1.0,
-            F[patch.update :],
-            stride - own,
-        )
+        below, update = F[patch.panel + own :], F[patch.update :]
+        syrk(LOWER, PLAIN, pairs - own, own, -1.0, below, stride, 1.0, update, stride - own)
     else:
         for first in range(own, pairs, 4):
-            _subtract_products(patch, first, min(first + 4, pairs), own, rows, F)
+            _subtract_products(patch, first, min(first + 4, pairs), 0, own, rows, F)
     return True
 
 

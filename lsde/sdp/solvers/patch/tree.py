@@ -55,6 +55,14 @@ def _cost(members: int, separator: int) -> float:
     return factor_flops(members, separator) + 1e5 + 100 * size**3 + 12 * size**4
 
 
+def factor_cost(members: Array, separator: Array) -> float:
+    """That of a factorisation over that of a direction, which reads the factor twice."""
+    size = (members + separator).astype(float)
+    entries = (pair_count(size) - pair_count(separator + 1)) * pair_count(size)
+    whole = sum(map(_cost, members.tolist(), separator.tolist()))
+    return whole / float((1e5 + 100 * size**3 + 20 * entries).sum())
+
+
 def build_tree(n: int, edges: Array, budget: float) -> Tree | None:
     """The cheapest tree of a few tried, or None if an iteration would cost more than ``budget``."""
     best, to_beat = None, budget
