@@ -22,7 +22,7 @@ from lsde.layout import tree
 from lsde.layout.descent import lay_out
 from lsde.layout.objective import Objective, Weights
 from lsde.layout.repulsion import Repulsion
-from lsde.metrics import procrustes_error
+from lsde.metrics import global_correlation, procrustes_error
 from lsde.parallel.crew import Crew
 
 DIGITS, LABELS = load_digits(return_X_y=True)
@@ -184,6 +184,28 @@ def test_one_far_row_leaves_the_others_their_map(digits):
     model = LandmarkSDE().fit(np.vstack([DIGITS, np.full(64, 1e6)]))
     assert model.quality_.recall > 0.95 * digits.quality_.recall
     assert procrustes_error(digits.embedding_, model.embedding_[:-1]) < 0.2
+    assert model.embedding_[:-1].std() == pytest.approx(digits.embedding_.std(), rel=0.2)
+
+
+@pytest.mark.parametrize("estimator", [LandmarkSDE, IncrementalSDE])
+def test_a_far_row_leaves_a_curved_surface_its_layout(estimator):
+    X = np.random.default_rng(0).normal(size=(1500, 3))
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    clean, model = (estimator().fit(rows) for rows in (X, np.vstack([X, [1e6, 0, 0]])))
+    assert model.laid_out_
+    Y = model.embedding_[:-1]
+    assert global_correlation(X, Y) > clean.quality_.global_correlation - 0.1
+    assert Y.std() == pytest.approx(clean.embedding_.std(), rel=0.3)
+
+
+@pytest.mark.parametrize(("seed", "far", "count"), [(2, 1e4, 1), (4, 1e8, 1), (0, 1e4, 3)])
+def test_far_rows_are_left_out_of_a_sheets_solve_and_placed_far_away(seed, far, count):
+    X, flat = shapes.roll(2000, seed=seed)
+    strays = far * np.random.default_rng(seed).normal(size=(count, 3))
+    model = LandmarkSDE().fit(np.vstack([X, strays]))
+    assert model.certificate_.status == "optimal"
+    assert procrustes_error(flat, model.embedding_[:2000]) < 0.01
+    assert np.linalg.norm(model.embedding_[2000:], axis=1).min() > far / 100
 
 
 @pytest.mark.parametrize("far", [1e6, 1e7, 1e9])

@@ -14,10 +14,10 @@ from support import assert_same_shape, cloud, feed, roll, roll_truth
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.graph.neighbors import Search, exact_neighbors
 from lsde.graph.points import EuclideanPoints
+from lsde.graph.strays import without_strays
 from lsde.layout.new_rows import new_ground
 from lsde.metrics import neighbor_recall, procrustes_error
 from lsde.stream import admission, mapping, schedule
-from lsde.stream.memory import without_strays
 
 
 def sheet(n, ordered=False, **options):

@@ -110,6 +110,16 @@ class Search:
         )
         return near
 
+    def among(self, points: Points, near: Neighbors, kept: Array) -> Neighbors:
+        """The lists of the points ``kept``, ascending, once the others have gone."""
+        place = np.full(len(points), -1)
+        place[kept] = np.arange(len(kept))
+        indices, distances = near.take(kept).first(k := min(near.indices.shape[1], len(kept) - 1))
+        near = Neighbors(place[indices], distances.copy())
+        if len(short := np.flatnonzero((near.indices < 0).any(axis=1))):
+            near.indices[short], near.distances[short] = self._of(points.take(kept), short, k)
+        return near
+
     def _of(self, points: Points, which: Array, k: int) -> Neighbors:
         blocks = [(which[block], k) for block in slices(len(which), _BLOCK_ROWS)]
         found = self.workers.map(_search_block, points, blocks, "Neighbours")

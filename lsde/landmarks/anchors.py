@@ -8,8 +8,10 @@ from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors
 from lsde.graph.census import take_census
 from lsde.graph.edges import within_hops
+from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Metric
 from lsde.graph.spreading import nearest_of, spread
+from lsde.graph.strays import without_strays
 from lsde.graph.witness import Witnesses
 from lsde.numerics.arrays import Array, Rows
 
@@ -22,10 +24,11 @@ _MOST_PASSES = 10
 
 def choose_anchors(
     X: Rows, metric: Metric, sample: Sample, counted: Array | None, settings: Settings
-) -> Anchors:
+) -> tuple[Anchors, Array]:
     """Start among the sample. Each pass over the rows then shows which cells must be split.
 
-    Only the rows that the mask ``counted`` keeps become anchors and witness edges.
+    Only the rows that the mask ``counted`` keeps become anchors and witness edges. The graph joins
+    the anchors that are not strays, whose places are returned too.
     """
     usable = (
         np.arange(len(sample.rows)) if counted is None else np.flatnonzero(counted[sample.rows])
@@ -61,7 +64,10 @@ def choose_anchors(
         kept, candidates = (np.flatnonzero(np.isin(rows, some)) for some in (before, drawn))
         chosen = spread(pool, kept, candidates, count)
     near = settings.exact_search.neighbors(anchors, settings.neighbors_sought)
-    return Anchors(anchors, rows[chosen], witnesses.graph(anchors, near, settings.n_neighbors))
+    linked = without_strays(near.first(NEIGHBORS), census.population)
+    kept, near = anchors.take(linked), settings.exact_search.among(anchors, near, linked)
+    graph = Witnesses.of(kept, census.take(linked)).graph(kept, near, settings.n_neighbors)
+    return Anchors(anchors, rows[chosen], graph), linked
 
 
 def _first_count(n: int, settings: Settings) -> int:

@@ -98,18 +98,21 @@ def _solve(
     points, rows, near = sample.points, sample.rows, sample.neighbors
     if not points.complete:
         anchors = Anchors(points, rows, connected_graph(points, points.known_pairs()))
-    elif not has_many_dimensions(points, near):
-        anchors = choose_anchors(X, metric, sample, counted, settings)
-    else:
-        if settings.max_anchors and len(rows) > settings.anchor_cap:
-            kept = draw_sample(len(rows), settings, settings.anchor_cap)
-            points, rows = points.take(kept), rows[kept]
-            near = settings.search.neighbors(points, settings.neighbors_sought)
-        anchors = Anchors(points, rows, neighbor_graph(points, near, settings.n_neighbors))
-        skeleton = unfold_skeleton(anchors, settings, near=near)
-        most = max(_UNLAID_ANCHORS, FACTOR * len(skeleton.solved))
-        return anchors, skeleton._replace(order=skeleton.order[:most])
-    return anchors, flat_skeleton(*anchors, settings) or unfold_skeleton(anchors, settings)
+        return anchors, unfold_skeleton(anchors, settings)
+    if not has_many_dimensions(points, near):
+        anchors, linked = choose_anchors(X, metric, sample, counted, settings)
+        if flat := flat_skeleton(*anchors, settings, linked):  # strays and all
+            return anchors, flat
+        anchors = Anchors(anchors.points.take(linked), anchors.rows[linked], anchors.graph)
+        return anchors, unfold_skeleton(anchors, settings)
+    if settings.max_anchors and len(rows) > settings.anchor_cap:
+        kept = draw_sample(len(rows), settings, settings.anchor_cap)
+        points, rows = points.take(kept), rows[kept]
+        near = settings.search.neighbors(points, settings.neighbors_sought)
+    anchors = Anchors(points, rows, neighbor_graph(points, near, settings.n_neighbors))
+    skeleton = unfold_skeleton(anchors, settings, near=near)
+    most = max(_UNLAID_ANCHORS, FACTOR * len(skeleton.solved))
+    return anchors, skeleton._replace(order=skeleton.order[:most])
 
 
 def _placed(fitted: FittedMap, X: Rows, settings: Settings) -> Array:

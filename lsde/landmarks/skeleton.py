@@ -28,7 +28,6 @@ _LANDMARK_RANGE = 125, 1000  # what n_landmarks="auto" starts from
 _EFFORT = 6e10  # what n_landmarks="auto" will spend
 _PEAKS = 200  # landmarks for data of many dimensions; more give it no better outline
 _PATH_C = 100.0  # the stiffness of rods whose lengths are those of paths
-_ALL = slice(None)
 
 
 def exact_up_to(settings: Settings) -> int:
@@ -87,7 +86,7 @@ def _unfold_landmarks(
 
 
 def flat_skeleton(
-    points: Points, rows: Array, graph: Graph, settings: Settings, linked: Array | slice = _ALL
+    points: Points, rows: Array, graph: Graph, settings: Settings, linked: Array
 ) -> Skeleton | None:
     """If there is nothing to unfold, every anchor keeps its own place.
 

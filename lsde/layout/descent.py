@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from lsde.fitting.quality import NEAREST
 from lsde.graph.neighbors import Neighbors
 from lsde.layout.objective import Objective, Weights
+from lsde.layout.springs import bounded
 from lsde.numerics.arrays import Array, squared_edge_lengths, squared_norms
 from lsde.numerics.compiler import compiled
 from lsde.parallel.crew import Crew
@@ -70,7 +71,7 @@ def _objective(outline: Array, near: Neighbors) -> Iterator[Objective]:
 
 def _in_data_units(Y: Array, near: Neighbors) -> Array:
     """At the scale that best keeps the distances to the nearest rows."""
-    pairs, true = near.first(NEAREST).pairs()
+    pairs, true = bounded(near.first(NEAREST)).pairs()
     found = np.sqrt(squared_edge_lengths(Y, pairs), dtype=float)
     return Y.astype(float) * (found * true).sum() / ((found**2).sum() or 1)
 

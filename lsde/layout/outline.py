@@ -27,6 +27,7 @@ def outline_of(
     again. The axes of all points depend less on the choice of landmarks than the landmarks' own.
     An ``earlier`` outline counts for as much as both, so that a stream's holds still.
     """
+    kernel = _drawn_in(kernel, _usual(near))
     if points.complete:
         kernel = np.hstack([kernel, linear_axes(points, near, width)]) / np.sqrt(2)
     if earlier is not None:
@@ -36,8 +37,15 @@ def outline_of(
 
 def linear_axes(points: Points, near: Neighbors, width: int) -> Array:
     """The points on at least so many of their principal axes."""
+    return _drawn_in(project(points, usual := _usual(near), max(_AXES, width), 1e-4), usual)
+
+
+def _usual(near: Neighbors) -> Array:
     some = near.spread_sample(_SPANNING)  # the most isolated come last
-    usual = some[: math.ceil(_USUAL * len(some))]
-    linear = project(points, usual, max(_AXES, width), 1e-4)
-    radii = np.sqrt(squared_norms(linear)).clip(1e-150)
-    return linear * np.minimum(1, _FARTHEST * radii[usual].max() / radii)[:, None]
+    return some[: math.ceil(_USUAL * len(some))]
+
+
+def _drawn_in(Y: Array, usual: Array) -> Array:
+    Y = Y - Y[usual].mean(axis=0)
+    radii = np.sqrt(squared_norms(Y)).clip(1e-150)
+    return Y * np.minimum(1, _FARTHEST * radii[usual].max() / radii)[:, None]

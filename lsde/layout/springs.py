@@ -42,9 +42,8 @@ class Springs(NamedTuple):
         by_rank = present * np.arange(1, k + 1, dtype=np.float32) ** -0.5
         by_rank /= 2 * by_rank.sum(axis=1, keepdims=True).clip(1)
         scale = float(np.median(units := near.spacing(NEAREST)))
-        # One very far row must not be all that the distortion sees.
-        lengths = np.where(present & (np.arange(k) < NEAREST), distances, 0)
-        lengths /= np.maximum(scale, units / _UNITS[1])[:, None]
+        lengths = np.where(present & (np.arange(k) < NEAREST), bounded(near).distances[:, :k], 0)
+        lengths /= scale
         units = (units / scale).clip(*_UNITS).astype(np.float32)
 
         listed, back = (
@@ -68,6 +67,13 @@ class Springs(NamedTuple):
             springs,
         )
         return springs
+
+
+def bounded(near: Neighbors) -> Neighbors:
+    """With a very far row's distances shortened, or they would be all that a distortion sees."""
+    units = near.spacing(NEAREST)
+    excess = np.maximum(1, units / (_UNITS[1] * np.median(units)))
+    return Neighbors(near.indices, near.distances / excess[:, None])
 
 
 @compiled

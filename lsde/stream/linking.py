@@ -10,10 +10,11 @@ from lsde.graph.builder import has_many_dimensions, neighbor_graph
 from lsde.graph.edges import Graph
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
+from lsde.graph.strays import without_strays
 from lsde.graph.witness import Witnesses
 from lsde.landmarks.anchors import warn_of_folds
 from lsde.numerics.arrays import Array
-from lsde.stream.memory import Memory, without_strays
+from lsde.stream.memory import Memory
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,8 @@ def link_anchors(
     if merging or not many:
         linked = without_strays(nearest.first(NEIGHBORS), census.population)
     if len(linked) < len(points):
+        nearest = settings.exact_search.among(points, nearest, linked)
         points, census = points.take(linked), census.take(linked)
-        nearest = settings.exact_search.neighbors(points, k)
     near = nearest.first(settings.neighbors_sought)
     if many:
         return Links(

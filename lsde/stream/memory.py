@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from lsde.graph.cells import cells_of
 from lsde.graph.census import Census
@@ -15,7 +13,6 @@ from lsde.numerics.arrays import Array
 
 _UNREAD = 4000  # rows that wait to be counted together, which is far cheaper than batch by batch
 _SHORT = 3  # times the spacing after a merge; merged cells could not find such an edge again
-_STRAYS = 3  # anchors in a group that may count as strays
 
 
 @dataclass(frozen=True)
@@ -74,13 +71,3 @@ class Memory:
         np.maximum.at(visited, cells, self.visited)
         census = Census.of_edges(population, edges, points.between(*kept[edges].T))
         return kept, Memory.of(visited, census), float(depth.max())
-
-
-def without_strays(near: Neighbors, population: Array) -> Array:
-    """The groups of anchors that stand for several rows, and the neighbours of those."""
-    n, (start, end) = len(population), near.pairs()[0].T
-    links = sparse.csr_array((np.ones(len(start)), (start, end)), shape=(n, n))
-    groups = csgraph.connected_components(links, connection="strong")[1]
-    rows = np.bincount(groups, population + 1)[groups]
-    grouped = rows > min(_STRAYS, rows.max() - 1)
-    return np.union1d(np.flatnonzero(grouped), end[grouped[start]])
