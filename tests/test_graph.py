@@ -33,8 +33,10 @@ from lsde import (
 from lsde.graph import neighbors
 from lsde.graph.components import bridges
 from lsde.graph.neighbors import Search
+from lsde.graph.points import EuclideanPoints
 from lsde.graph.sources import points_from_rows
 from lsde.graph.spreading import thin
+from lsde.graph.tangents import pair_slopes
 from lsde.metrics import procrustes_error
 
 BLOBS = np.vstack([cloud(15, 3), cloud(15, 3, seed=1) + 100])
@@ -238,3 +240,22 @@ def test_a_regular_strip_keeps_its_width(make, shape):
     embedding = make(n_components=len(shape), n_neighbors=8).fit_transform(X)
     assert embedding.std(axis=0).min() > 0.4
     assert procrustes_error(X, embedding) < 0.02
+
+
+@pytest.mark.parametrize("count", [1, 5, 40, 190])
+def test_the_lists_among_some_points_are_those_of_a_fresh_search(count):
+    points = EuclideanPoints(cloud(200))
+    kept = np.sort(np.random.default_rng(count).choice(200, count, replace=False))
+    found = Search().among(points, Search().neighbors(points, 10), kept)
+    np.testing.assert_array_equal(found, Search().neighbors(points.take(kept), 10))
+
+
+def test_a_pairs_slope_is_the_sine_of_its_angle_to_the_steeper_plane():
+    floor = np.pad(cloud(50, 2), ((0, 0), (0, 1)))
+    wall = floor[:, ::-1] + [20, 0, 5]
+    points = EuclideanPoints(X := np.vstack([floor, wall]))
+    pairs = np.random.default_rng(0).permutation(100).reshape(-1, 2)
+    offsets = X[pairs[:, 0]] - X[pairs[:, 1]]
+    heights = np.abs(np.take_along_axis(offsets, np.where(pairs < 50, 2, 0), 1)).max(axis=1)
+    found = pair_slopes(points, Search().neighbors(points, 8), pairs, 2)
+    np.testing.assert_allclose(found, heights / np.linalg.norm(offsets, axis=1), atol=1e-5)

@@ -21,7 +21,7 @@ from lsde.graph.edges import (
 )
 from lsde.graph.neighbors import NEIGHBORS, TIE, Neighbors, exact_neighbors
 from lsde.graph.points import Points
-from lsde.graph.tangents import SOLID, step_from_plane, typical_dimension
+from lsde.graph.tangents import SOLID, pair_slopes, typical_dimension
 from lsde.numerics.arrays import Array, adjacency
 
 LINKED = 10  # neighbours, where they serve as the graph
@@ -94,7 +94,7 @@ def surface_graph(
     # Longer pairs could creep round a bend and up a fold, so they must keep to the surface.
     close = are_linked(within_hops(n, edges, 2), pairs)
     close, longer = pairs[close], pairs[~close]
-    slopes = _slopes(points, around, longer, typical_dimension(points, around))
+    slopes = pair_slopes(points, around, longer, typical_dimension(points, around))
     # A loop has no tip either, so only its slope can speak for the pair that closes one.
     edges = np.vstack([edges, close, longer[slopes < _LEVEL]])
     edges = close_cracks(n, edges, longer[slopes < _UPRIGHT])
@@ -129,14 +129,6 @@ def _spanned(points: Points, edges: Array, pairs: Array) -> Array:
     return np.vstack([edges, pairs[order[forest.data.astype(np.intp) - 1]]])
 
 
-def _slopes(points: Points, around: Neighbors, pairs: Array, dimension: int) -> Array:
-    """The greater of each pair's slopes over the tangent planes at its two ends."""
-    if not len(pairs):
-        return np.zeros(0)
-    ways, present = np.vstack([pairs, pairs[:, ::-1]]), np.isfinite(around.distances)
-    return step_from_plane(points, around, present, dimension, ways)[1].reshape(2, -1).max(axis=0)
-
-
 def _are_strings(points: Points, near: Neighbors) -> bool:
     some = near.spread_sample(_OVERVIEW)
     present = np.isfinite((near := near.take(some)).distances)
@@ -155,7 +147,7 @@ def _with_rungs(points: Points, near: Neighbors, edges: Array) -> Array:
     pairs, lengths = exact_neighbors(points, np.arange(n), min(_ACROSS, n - 1)).pairs()
     beside = np.broadcast_arrays(pairs[:, :1], near.indices[pairs[:, 1], :2])
     feet = np.flatnonzero(lengths <= points.between(*beside).min(axis=1) * (1 + TIE))
-    rungs = pairs[feet := feet[_slopes(points, near, pairs[feet], 1) > _UPRIGHT]]
+    rungs = pairs[feet := feet[pair_slopes(points, near, pairs[feet], 1) > _UPRIGHT]]
     edges = close_cracks(n, _spanned(points, edges, rungs), rungs)
     braces = np.stack(beside, axis=-1)[feet][are_linked(within_hops(n, edges, 1), rungs)]
     return np.vstack([edges, braces.reshape(-1, 2)])

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 
 from lsde.numerics.arrays import Array, Rows, dense, slices, squared_norms
 
@@ -10,6 +11,7 @@ BLOCK_ENTRIES = 2_000_000  # of a query-by-point table
 _SELECTION_COST = 50  # picking the least entries costs this many multiply-adds an entry
 _ROUNDING = 8e-6  # of the squared norms, with a wide margin
 _FOLD = 12
+_FEW_ROWS, _FEW_ENTRIES = 32, 4000  # for which no index repays its making
 _TREE_COLUMNS = 64
 _TREE_DIMENSION = 6  # principal axes that must hold ...
 _TREE_SHARE = 0.9  # ... this share of the variance
@@ -34,10 +36,13 @@ class EuclideanIndex:
     """Finds which points are nearest. Callers measure the distances again, by subtraction."""
 
     def __init__(self, rows: Rows) -> None:
-        self._centre, self._tree = None, None
+        self._centre, self._tree, self._few = None, None, None
         self.query_cost = rows.size + _SELECTION_COST * rows.shape[0]
         if sparse.issparse(rows):
             self._rows, self._half_norms = rows, (rows * rows).sum(axis=1) / 2
+            return
+        if len(rows) <= _FEW_ROWS and rows.size <= _FEW_ENTRIES:
+            self._few = rows
             return
         # Unlike the mean, a median is not dragged away by one far row.
         sample = rows[:: len(rows) // 500 + 1]
@@ -60,6 +65,8 @@ class EuclideanIndex:
         return (rows - self._centre) @ self._axes[:, ::-1]
 
     def candidates(self, queries: Rows, k: int) -> Array:
+        if self._few is not None:
+            return least(cdist(queries, self._few, "sqeuclidean"), k)
         if self._tree is not None:
             return self._tree.query(self._rotate(queries), k)[1].reshape(-1, k)
         if self._centre is not None:

@@ -50,11 +50,31 @@ def typical_dimension(points: Points, neighbors: Neighbors) -> int:
 
 def plane_coordinates(gram: Array, weights: Array, dimension: int) -> Array:
     """Each offset's coordinates in the plane that fits its neighbourhood best."""
+    return gram @ _plane_axes(gram, weights, dimension)
+
+
+def _plane_axes(gram: Array, weights: Array, dimension: int) -> Array:
+    """That plane's orthonormal axes, as combinations of the offsets."""
     offsets = _centring(weights)[1]
-    products = gram @ offsets
-    scatter = offsets.mT @ products
+    scatter = offsets.mT @ gram @ offsets
     size = np.einsum("nii->n", scatter).clip(1e-300)[:, None, None]
-    return products @ _leading_axes(scatter / size, dimension) / np.sqrt(size)
+    return offsets @ _leading_axes(scatter / size, dimension) / np.sqrt(size)
+
+
+def pair_slopes(points: Points, around: Neighbors, pairs: Array, dimension: int) -> Array:
+    """The greater of each pair's slopes over the planes of the points ``around`` its two ends."""
+    if not len(pairs):
+        return np.zeros(0)
+    start, end = np.vstack([pairs, pairs[:, ::-1]]).T
+    own, plane = np.unique(start, return_inverse=True)
+    present = np.column_stack([np.ones(len(own), bool), np.isfinite(around.distances[own])])
+    members = np.where(present, np.column_stack([own, around.indices[own]]), own[:, None])
+    reach = np.where(present, np.pad(around.distances[own], ((0, 0), (1, 0))), 0)
+    axes = _plane_axes(points.gram(points.rows[own], members, reach), present, dimension)
+    squared = points.between(*np.broadcast_arrays(end[:, None], members[plane])) ** 2
+    products = (squared[:, :1] + reach[plane] ** 2 - squared) / 2
+    along = squared_norms(np.einsum("pj,pjd->pd", products, axes[plane]))
+    return np.sqrt(1 - (along / squared[:, 0].clip(1e-300)).clip(max=1)).reshape(2, -1).max(axis=0)
 
 
 def fit_planes(gram: Array, weights: Array, dimension: int) -> Plane:

@@ -65,8 +65,8 @@ def choose_anchors(
         chosen = spread(pool, kept, candidates, count)
     near = settings.exact_search.neighbors(anchors, settings.neighbors_sought)
     linked = without_strays(near.first(NEIGHBORS), census.population)
-    kept, near = anchors.take(linked), settings.exact_search.among(anchors, near, linked)
-    graph = Witnesses.of(kept, census.take(linked)).graph(kept, near, settings.n_neighbors)
+    points, near = anchors.take(linked), settings.exact_search.among(anchors, near, linked)
+    graph = Witnesses.of(points, census.take(linked)).graph(points, near, settings.n_neighbors)
     return Anchors(anchors, rows[chosen], graph), linked
 
 

@@ -40,7 +40,8 @@ def unfold_skeleton(
 ) -> Skeleton:
     """``usual`` is the number of landmarks to start from, if the user has named none.
 
-    With the anchors' neighbours ``near``, the landmarks are peaks of density, not farthest points.
+    With the anchors' neighbours ``near``, the landmarks are peaks of density, not farthest points,
+    and ``usual`` can only lower their number.
     """
     from lsde.graph.farthest import farthest_points
 

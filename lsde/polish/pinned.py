@@ -15,7 +15,7 @@ from lsde.sdp.problem import Rods
 _CORNER = 1e-2  # strain within which absolute loss is rounded off, so that it has a gradient
 _MEMORY = 8
 _WORK = 3e6  # edge coordinates that one solve may visit, within these bounds on its iterations:
-_FEWEST_ITERATIONS, _MOST_ITERATIONS = 100, 2000
+_ITERATIONS = 100, 2000
 
 
 class Region(NamedTuple):
@@ -56,8 +56,8 @@ def solve_pinned(rods: Rods, region: Region) -> Array:
     size = region.free * dimension
     work = np.zeros((2 * _MEMORY + 4, len(z)))
     ends = np.ascontiguousarray(region.edges * dimension, np.uint32)  # no test for negatives
-    iterations = np.clip(_WORK / (len(ends) * dimension), _FEWEST_ITERATIONS, _MOST_ITERATIONS)
-    iterations = min(iterations, max(_FEWEST_ITERATIONS, size**2))  # a few points settle soon
+    # A few points settle soon.
+    iterations = np.clip(min(_WORK / (len(ends) * dimension), size**2), *_ITERATIONS)
     _minimise(z, size, dimension, ends, *terms, work, np.zeros((2, _MEMORY)), int(iterations))
     return z[:size].reshape(-1, dimension) * np.sqrt(unit)
 
