@@ -389,6 +389,18 @@ def test_neighbours_are_kept_up_as_rows_arrive():
     assert (true.indices[:, :, None] == found.indices[:, None]).any(axis=2)[mutual].all()
 
 
+@pytest.mark.parametrize("digit", [3, 5, 8])
+def test_a_new_class_in_a_window_gets_its_own_ground_without_a_solve(digit):
+    X, y = load_digits(return_X_y=True)
+    old, new = X[y != digit][:900], X[y == digit][:150]
+    model = IncrementalSDE(window=900, n_landmarks=30).fit(old).partial_fit(new)
+    assert model.n_solves_ == 1
+    assert model.anchor_indices_.min() >= model.kept_indices_.min()
+    assert not model.distance_to_data(new).any()
+    nearest = Search().neighbors(EuclideanPoints(model.embedding_), 10).indices
+    assert np.mean(nearest[-150:] >= 750) > 0.8
+
+
 @pytest.mark.parametrize("old", [900, 300])
 def test_a_separate_part_in_many_dimensions_brings_a_solve_and_is_then_known(old):
     X = clusters(old + 260)

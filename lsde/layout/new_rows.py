@@ -57,7 +57,8 @@ def _energy(near: Neighbors, new: Array) -> sparse.csr_array:
 def _relaxed(energy: sparse.csr_array, new: Array, values: Array) -> Array:
     """The least change to the new rows' values that minimises the energy.
 
-    By conjugate gradients, since in many dimensions a factor would fill in.
+    By conjugate gradients, since in many dimensions a factor would fill in. It is only a start, so
+    it need not converge.
     """
     among, loads = energy[:, new], -(energy @ values)
     system = LinearOperator(
