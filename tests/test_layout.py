@@ -202,10 +202,22 @@ def test_a_far_row_leaves_a_curved_surface_its_layout(estimator):
 def test_far_rows_are_left_out_of_a_sheets_solve_and_placed_far_away(seed, far, count):
     X, flat = shapes.roll(2000, seed=seed)
     strays = far * np.random.default_rng(seed).normal(size=(count, 3))
-    model = LandmarkSDE().fit(np.vstack([X, strays]))
+    model = LandmarkSDE().fit(Z := np.vstack([X, strays]))
     assert model.certificate_.status == "optimal"
     assert procrustes_error(flat, model.embedding_[:2000]) < 0.01
-    assert np.linalg.norm(model.embedding_[2000:], axis=1).min() > far / 100
+    gaps = [cdist(rows[2000:], rows[:2000]).min(axis=1) for rows in (Z, model.embedding_)]
+    np.testing.assert_allclose(*gaps, rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "count", "height"),
+    [(LandmarkSDE, 1, 500), (LandmarkSDE, 300, 500), (IncrementalSDE, 300, 90)],
+)
+def test_rows_off_a_sheet_in_a_column_of_their_own_are_not_drawn_on_it(estimator, count, height):
+    X = np.pad(shapes.roll(2000)[0], ((0, 0), (0, 1)))
+    group = X[0] + [0, 0, 0, height] + 0.05 * np.random.default_rng(0).normal(size=(count, 4))
+    Y = estimator().fit_transform(np.vstack([X, group]))
+    assert cdist(Y[2000:], Y[:2000]).min() > height / 4
 
 
 @pytest.mark.parametrize("far", [1e6, 1e7, 1e9])

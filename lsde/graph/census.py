@@ -66,6 +66,11 @@ class Census:
             _distinct(np.append(self.offered, other.offered)),
         )
 
+    @property
+    def company(self) -> Array:
+        """Per anchor: its population, or the near-copies on record if those are more."""
+        return np.maximum(self.population, np.isfinite(self.closest).sum(axis=1))
+
     def witnessed(self, edges: Array) -> Array:
         return np.isin(_keys(edges), self.pairs)
 

@@ -1,7 +1,4 @@
-"""Anchors so isolated that a solve is better off without them.
-
-A rod to a far row dwarfs all the others, and stalls the solver. Such a row is placed afterwards.
-"""
+"""Anchors that are nobody's neighbour, alone or in a small group."""
 
 import numpy as np
 from scipy import sparse

@@ -8,11 +8,10 @@ from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors
 from lsde.graph.census import take_census
 from lsde.graph.edges import within_hops
-from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Metric
 from lsde.graph.spreading import nearest_of, spread
-from lsde.graph.strays import without_strays
 from lsde.graph.witness import Witnesses
+from lsde.landmarks.far_anchors import within_reach
 from lsde.numerics.arrays import Array, Rows
 
 FEWEST_ANCHORS = 1000  # unless there are fewer rows
@@ -28,7 +27,7 @@ def choose_anchors(
     """Start among the sample. Each pass over the rows then shows which cells must be split.
 
     Only the rows that the mask ``counted`` keeps become anchors and witness edges. The graph joins
-    the anchors that are not strays, whose places are returned too.
+    the anchors within reach, whose places are returned too.
     """
     usable = (
         np.arange(len(sample.rows)) if counted is None else np.flatnonzero(counted[sample.rows])
@@ -64,7 +63,7 @@ def choose_anchors(
         kept, candidates = (np.flatnonzero(np.isin(rows, some)) for some in (before, drawn))
         chosen = spread(pool, kept, candidates, count)
     near = settings.exact_search.neighbors(anchors, settings.neighbors_sought)
-    linked = without_strays(near.first(NEIGHBORS), census.population)
+    linked = within_reach(anchors, near)
     points, near = anchors.take(linked), settings.exact_search.among(anchors, near, linked)
     graph = Witnesses.of(points, census.take(linked)).graph(points, near, settings.n_neighbors)
     return Anchors(anchors, rows[chosen], graph), linked

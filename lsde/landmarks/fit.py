@@ -22,6 +22,7 @@ from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Metric, Points
 from lsde.inputs.validation import is_dask_array
 from lsde.landmarks.anchors import FEWEST_ANCHORS, choose_anchors
+from lsde.landmarks.far_anchors import with_far_anchors
 from lsde.landmarks.layout_rows import gather_layout_rows, gather_many, rows_allowed
 from lsde.landmarks.planning import refuse_too_many_landmarks
 from lsde.landmarks.skeleton import exact_up_to, flat_skeleton, unfold_skeleton
@@ -50,12 +51,14 @@ def fit_landmarks(X: Rows, metric: Metric, settings: Settings) -> FitResult:
         fitted = map_exactly(sample, settings)
     else:
         clear = _only(telling, scores, lambda scores: scores <= max(CONFIDENT, np.median(scores)))
-        anchors, skeleton = _solve(X, metric, sample, clear, settings)
+        anchors, skeleton, everyone = _solve(X, metric, sample, clear, settings)
         gather = cache(
             partial(gather_layout_rows, X, metric, sample, anchors.rows, inliers, settings)
         )
         fitted = replace(finish(anchors, skeleton, gather, settings), screen=sample.screen)
         laid = None if fitted.kernel is None else gather()
+        if laid is None and len(everyone.rows) > len(anchors.rows):
+            fitted = with_far_anchors(fitted, everyone)
     if laid is not None and laid.whole and not whole:
         embedding = _placed_beside(fitted, X, settings)
         quality = measure_quality(laid.points, fitted.shown, laid.near)
@@ -94,17 +97,18 @@ def _draw(X: Rows, metric: Metric, whole: bool, settings: Settings) -> tuple[Arr
 
 def _solve(
     X: Rows, metric: Metric, sample: Sample, counted: Array | None, settings: Settings
-) -> tuple[Anchors, Skeleton]:
+) -> tuple[Anchors, Skeleton, Anchors]:
+    """The anchors to finish, their solve, and the same anchors with any that lie too far off."""
     points, rows, near = sample.points, sample.rows, sample.neighbors
     if not points.complete:
         anchors = Anchors(points, rows, connected_graph(points, points.known_pairs()))
-        return anchors, unfold_skeleton(anchors, settings)
+        return anchors, unfold_skeleton(anchors, settings), anchors
     if not has_many_dimensions(points, near):
-        anchors, linked = choose_anchors(X, metric, sample, counted, settings)
-        if flat := flat_skeleton(*anchors, settings, linked):  # strays and all
-            return anchors, flat
-        anchors = Anchors(anchors.points.take(linked), anchors.rows[linked], anchors.graph)
-        return anchors, unfold_skeleton(anchors, settings)
+        everyone, linked = choose_anchors(X, metric, sample, counted, settings)
+        if flat := flat_skeleton(*everyone, settings, linked):
+            return everyone, flat, everyone
+        anchors = Anchors(everyone.points.take(linked), everyone.rows[linked], everyone.graph)
+        return anchors, unfold_skeleton(anchors, settings), everyone
     if settings.max_anchors and len(rows) > settings.anchor_cap:
         kept = draw_sample(len(rows), settings, settings.anchor_cap)
         points, rows = points.take(kept), rows[kept]
@@ -112,7 +116,7 @@ def _solve(
     anchors = Anchors(points, rows, neighbor_graph(points, near, settings.n_neighbors))
     skeleton = unfold_skeleton(anchors, settings, near=near)
     most = max(_UNLAID_ANCHORS, FACTOR * len(skeleton.solved))
-    return anchors, skeleton._replace(order=skeleton.order[:most])
+    return anchors, skeleton._replace(order=skeleton.order[:most]), anchors
 
 
 def _placed(fitted: FittedMap, X: Rows, settings: Settings) -> Array:

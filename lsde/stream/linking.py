@@ -54,7 +54,7 @@ def link_anchors(
     nearest = settings.exact_search.neighbors(points, k)
     many = len(points) > k and has_many_dimensions(points, nearest.first(NEIGHBORS))
     if merging or not many:
-        linked = without_strays(nearest.first(NEIGHBORS), census.population)
+        linked = without_strays(nearest.first(NEIGHBORS), census.company)
     if len(linked) < len(points):
         nearest = settings.exact_search.among(points, nearest, linked)
         points, census = points.take(linked), census.take(linked)
