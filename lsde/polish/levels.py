@@ -34,7 +34,9 @@ def carry_down(
         coordinates = _interpolate(members, level, above, coordinates)
         if refinement is not None:
             rods = (level.pruned() if points.complete else level).two_steps(members)
-            coordinates, refinement = refine(members, level, rods, coordinates, unfolding, settings)
+            coordinates, refinement = refine(
+                members, level, rods, coordinates, unfolding, settings, creased=False
+            )
     return np.sort(order), coordinates[np.argsort(order)], refinement
 
 

@@ -40,8 +40,12 @@ def refine(
     coordinates: Array,
     unfolding: Unfolding,
     settings: Settings,
+    creased: bool = True,
 ) -> tuple[Array, Refinement]:
-    """Restore the lengths of ``rods``, a graph that must be rigid, along the edges of ``graph``."""
+    """Restore the lengths of ``rods``, a graph that must be rigid, along the edges of ``graph``.
+
+    Coordinates may be ``creased`` if they are the kernel's, and not those of a restored level.
+    """
     width, edges, squared = unfolding.width(settings), rods.edges, rods.distances**2
     start, shown = coordinates[:, : moving_dimensions(unfolding.ratios, width)], max(width, 2)
     partitions = _partitions(graph, edges, start.shape[1])
@@ -59,8 +63,10 @@ def refine(
         figures = Refinement(*(distortion(both, edges, lengths) for both in (start, moving)))
         return np.hstack([moving, rest]), figures
 
-    near, rest = rods.nearest(NEIGHBORS), coordinates[:, start.shape[1] :]
-    dimension = typical_dimension(points, near) if points.complete else 0
+    rest = coordinates[:, start.shape[1] :]
+    if not creased or not points.complete:
+        return swept(start, rest)
+    dimension = typical_dimension(points, near := rods.nearest(NEIGHBORS))
     if not 2 <= dimension <= shown + 1:  # noise may pass for a dimension
         return swept(start, rest)
     flat = flatten(points, graph, near, dimension := min(dimension, shown))
