@@ -10,7 +10,7 @@ from support import assert_optimal, cloud
 
 from lsde import SDE, LandmarkSDE, datasets
 from lsde.graph.builder import surface_graph
-from lsde.graph.edges import within_hops
+from lsde.graph.edges import close_cracks, unique_edges, within_hops
 from lsde.graph.neighbors import Search
 from lsde.graph.points import EuclideanPoints
 from lsde.metrics import procrustes_error
@@ -93,3 +93,15 @@ def test_a_part_that_holds_much_of_the_variance_is_left_free_to_unfold():
     with pytest.warns(UserWarning, match="closest points"):
         Y = SDE().fit_transform(X)
     assert pdist(Y).max() > 1.25 * pdist(X).max()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_closing_cracks_ends_where_a_plain_repetition_does(seed):
+    near = Search().neighbors(EuclideanPoints(cloud(300, 2, seed)), 6)
+    edges, pairs = near.first(2).pairs()[0], near.pairs()[0]
+    found, links = close_cracks(300, edges, pairs), within_hops(300, edges, 1).toarray()
+    for _ in range(40):
+        i, j = pairs[np.linalg.matrix_power(links * 1.0, 3)[tuple(pairs.T)] > 0].T
+        links[i, j] = links[j, i] = True
+    assert len(edges) < len(found) < len(unique_edges(300, pairs))
+    np.testing.assert_array_equal(found, np.argwhere(np.triu(links, 1)))

@@ -409,3 +409,11 @@ def test_a_separate_part_in_many_dimensions_brings_a_solve_and_is_then_known(old
     assert model.anchor_indices_.min() >= model.kept_indices_.min()
     assert not model.distance_to_data(X[old:] + 50).any()
     assert np.mean(model.score_samples(X[old:] + 50) < -1) < 0.1
+
+
+@pytest.mark.parametrize("seed", [7, 8])
+def test_merged_anchors_leave_no_cracks_on_ground_that_is_not_visited_again(seed):
+    X, flat = datasets.make_swiss_roll(100_000, n_noise_features=20, random_state=seed)
+    first = np.argsort(flat[:, 0])[:16_000]
+    model = feed(IncrementalSDE(), X[first], 16)
+    assert procrustes_error(flat[first], model.embedding_) < 0.006

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from lsde.fitting.settings import Settings
-from lsde.graph.builder import LINKED, close_cracks, neighbor_graph, neighbors_among
+from lsde.graph.builder import LINKED, neighbor_graph, neighbors_among
 from lsde.graph.cells import cell_graph, cells_of
 from lsde.graph.census import Census, three_nearest
-from lsde.graph.edges import Graph, clique_pairs, connected_graph, with_pairs
+from lsde.graph.edges import Graph, clique_pairs, close_cracks, connected_graph, with_pairs
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.graph.spreading import nearest_of, spread

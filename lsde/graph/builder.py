@@ -14,6 +14,7 @@ from lsde.graph.components import bridges, label_components
 from lsde.graph.edges import (
     Graph,
     are_linked,
+    close_cracks,
     connected_graph,
     unique_edges,
     within_hops,
@@ -86,7 +87,7 @@ def surface_graph(
     likely = likely[(adjacent.indices[likely] == likely[:, ::-1, None]).any(axis=(1, 2))]
     pairs = unique_edges(n, np.vstack([reached.pairs()[0], likely]))
     edges = _spanned(points, _spanned(points, sure, likely), pairs)
-    edges = close_cracks(n, edges, reached.first(_CLOSE).pairs()[0])
+    edges = close_cracks(n, edges, np.vstack([reached.first(_CLOSE).pairs()[0], likely]))
     graph = Graph(n, edges, points.between(*edges.T), np.zeros(n, int))
     around = graph.two_steps(points).nearest(NEIGHBORS)
     if _are_strings(points, around.first(_SURE)):
@@ -112,16 +113,10 @@ def without_shortcuts(points: Points, near: Neighbors) -> Neighbors:
     return near.without(~present)
 
 
-def close_cracks(n: int, edges: Array, pairs: Array) -> Array:
-    """The edges with every pair that they come to link in three steps."""
-    while (linked := within_three_hops(n, edges, pairs)).any():
-        edges, pairs = np.vstack([edges, pairs[linked]]), pairs[~linked]
-    return unique_edges(n, edges)
-
-
 def _spanned(points: Points, edges: Array, pairs: Array) -> Array:
     """The edges with the shortest pairs that join their parts, as far as any do."""
     groups = label_components(len(points), edges)
+    pairs = pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]
     order = np.argsort(points.between(*pairs.T), kind="stable")
     ends, count = np.sort(groups[pairs[order]], axis=1), groups.max() + 1
     firsts = np.unique(ends @ [count, 1], return_index=True)[1]

@@ -29,6 +29,14 @@ class Graph(NamedTuple):
         within = self.parts[self.edges[:, 0]] == self.parts[self.edges[:, 1]]
         return self._replace(edges=self.edges[within], distances=self.distances[within])
 
+    def around(self, some: Array, steps: int) -> "Graph":
+        """With only the edges that lie within so many steps of the points in this mask."""
+        reached, kept = some.copy(), np.zeros(len(self.edges), bool)
+        for _ in range(steps):
+            kept = reached[self.edges[:, 0]] | reached[self.edges[:, 1]]
+            reached[self.edges[kept]] = True
+        return self._replace(edges=self.edges[kept], distances=self.distances[kept])
+
     def two_steps(self, points: Points) -> "Graph":
         """The graph of pairs within two steps in one part, where their distances are known."""
         reached = within_hops(self.n, self.inner().edges, 2)
@@ -90,13 +98,28 @@ def are_linked(links: sparse.csr_array, pairs: Array) -> Array:
 
 def within_three_hops(n: int, edges: Array, pairs: Array) -> Array:
     """Which of these pairs are at most three edges apart."""
-    if not len(pairs):
-        return np.zeros(0, bool)
-    step = within_hops(n, edges, 1)
+    return _in_three_steps(within_hops(n, edges, 1), pairs)
+
+
+def _in_three_steps(step: sparse.csr_array, pairs: Array) -> Array:
     near = are_linked(step, pairs)
     start, end = pairs[~near].T
-    near[~near] = ((step[start] @ step) * step[end]).sum(axis=1) > 0
+    near[~near] = np.diff(((step[start] @ step) * step[end]).indptr) > 0
     return near
+
+
+def close_cracks(n: int, edges: Array, pairs: Array) -> Array:
+    """The edges with every pair that they come to link in three steps."""
+    step, pairs, found = within_hops(n, edges, 1), unique_edges(n, pairs), [edges]
+    asked = np.ones(len(pairs), bool)
+    while asked.any():
+        asked[asked] = _in_three_steps(step, pairs[asked])
+        found.append(new := pairs[asked])
+        step, pairs = step + adjacency(n, new, np.ones(len(new), bool)), pairs[~asked]
+        # A new path starts or ends with a new edge, or has one in the middle.
+        touched = np.bincount(new.ravel(), minlength=n) > 0
+        asked = touched[pairs].any(axis=1) | (step @ touched)[pairs].all(axis=1)
+    return unique_edges(n, np.vstack(found))
 
 
 def connected_graph(points: Points, pairs: Array) -> Graph:

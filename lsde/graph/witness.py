@@ -75,5 +75,4 @@ class Witnesses(NamedTuple):
         sure = np.vstack([self.sure, near.first(k or 0).pairs()[0]])
         passed = (1 + self.population[near.indices] / 2).cumsum(axis=1)
         reach = self.population[:, None] / 2 + passed <= (0 if k else NEIGHBORS)
-        reach[:, :1] = not k  # or merges could leave an anchor with no edge
         return surface_graph(anchors, near, Evidence(sure, self.likely, self.possible), reach)

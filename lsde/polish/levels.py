@@ -24,6 +24,7 @@ def carry_down(
     """Each level is a prefix of the order, and is placed from the one above.
 
     If the landmarks have had their ``refinement``, so does each level. Otherwise one step serves.
+    The last is flattened anew, as its tangent planes follow bends that the landmarks' cut across.
     Returns the anchors that the order lists, ascending, and their coordinates.
     """
     (points, _, graph), (unfolding, order, coordinates, level, _) = anchors, skeleton
@@ -35,7 +36,7 @@ def carry_down(
         if refinement is not None:
             rods = (level.pruned() if points.complete else level).two_steps(members)
             coordinates, refinement = refine(
-                members, level, rods, coordinates, unfolding, settings, creased=False
+                members, level, rods, coordinates, unfolding, settings, flattening=not gradual
             )
     return np.sort(order), coordinates[np.argsort(order)], refinement
 

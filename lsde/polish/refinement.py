@@ -40,11 +40,11 @@ def refine(
     coordinates: Array,
     unfolding: Unfolding,
     settings: Settings,
-    creased: bool = True,
+    flattening: bool = True,
 ) -> tuple[Array, Refinement]:
     """Restore the lengths of ``rods``, a graph that must be rigid, along the edges of ``graph``.
 
-    Coordinates may be ``creased`` if they are the kernel's, and not those of a restored level.
+    With ``flattening``, a surface's tangent planes give a second start.
     """
     width, edges, squared = unfolding.width(settings), rods.edges, rods.distances**2
     start, shown = coordinates[:, : moving_dimensions(unfolding.ratios, width)], max(width, 2)
@@ -64,7 +64,7 @@ def refine(
         return np.hstack([moving, rest]), figures
 
     rest = coordinates[:, start.shape[1] :]
-    if not creased or not points.complete:
+    if not flattening or not points.complete:
         return swept(start, rest)
     dimension = typical_dimension(points, near := rods.nearest(NEIGHBORS))
     if not 2 <= dimension <= shown + 1:  # noise may pass for a dimension

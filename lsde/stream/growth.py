@@ -16,6 +16,7 @@ from lsde.sdp.problem import local_scale
 from lsde.stream.linking import Links
 
 _STRAINED = 0.1  # distortion around the new points, beyond twice the map's own
+_STEPS = 5  # rods span two edges, move the points they reach, and hold those by further rods
 
 
 def grow(present: FittedMap, links: Links, rows: Array, settings: Settings) -> FittedMap | None:
@@ -23,7 +24,7 @@ def grow(present: FittedMap, links: Links, rows: Array, settings: Settings) -> F
 
     ``rows`` are the numbers of the linked anchors. None if the new ones contradict the map.
     """
-    points, near, rods = links.points, links.near, links.rods
+    points = links.points
     _, known, earlier = np.intersect1d(rows, present.rows, return_indices=True)
     if len(known) <= 2 * NEIGHBORS:
         return None
@@ -37,6 +38,8 @@ def grow(present: FittedMap, links: Links, rows: Array, settings: Settings) -> F
     )
     if not new.any():
         return fitted
+    rods = links.graph.around(new, _STEPS).pruned().two_steps(points)
+    near = rods.nearest(NEIGHBORS)  # within two steps, so never on another layer
     coordinates = fitted.extension.coordinates - fitted.extension.coordinates[~new].mean(axis=0)
     variances = coordinates[~new].var(axis=0)
     # A view: solving for it moves the coordinates.

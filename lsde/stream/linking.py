@@ -1,7 +1,6 @@
 """The graph among a stream's anchors."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -34,15 +33,6 @@ class Links:
     @property
     def pieces(self) -> int:
         return len(np.unique(self.graph.parts))
-
-    @cached_property
-    def rods(self) -> Graph:
-        return self.graph.pruned().two_steps(self.points)
-
-    @cached_property
-    def near(self) -> Neighbors:
-        """The closest within two steps, which are never on another layer."""
-        return self.rods.nearest(NEIGHBORS)
 
 
 def link_anchors(
