@@ -21,6 +21,7 @@ from lsde.spectral.spectrum import intrinsic_dimension
 _REGION_POINTS = 500
 _WHOLE = 3000  # points that are one region, which also mends errors as wide as the map
 _SWEEPS = 3
+_CLEARLY = 0.8  # the misfit is local, and so blind to the slow bend that a kernel may have
 
 
 def moving_dimensions(ratios: Array, width: int) -> int:
@@ -73,8 +74,9 @@ def refine(
     flat = lay_parts_on(flat, graph.parts, coordinates[:, :dimension])
     flattened = swept(flat, np.zeros_like(coordinates[:, dimension:]))
     # The kernel may have creases. Tangent planes miss a sphere's curvature, and blur a thin sample.
-    both = flattened, swept(start, rest)
-    return min(both, key=lambda found: misfit(points, graph, found[0][:, :shown]))
+    kept = swept(start, rest)
+    ours, theirs = (misfit(points, graph, found[0][:, :shown]) for found in (flattened, kept))
+    return kept if theirs < _CLEARLY * ours else flattened
 
 
 def without_noise(lengths: Array, mapped: Array) -> Array:
