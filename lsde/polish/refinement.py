@@ -21,7 +21,7 @@ from lsde.spectral.spectrum import intrinsic_dimension
 _REGION_POINTS = 500
 _WHOLE = 3000  # points that are one region, which also mends errors as wide as the map
 _SWEEPS = 3
-_CLEARLY = 0.8  # the misfit is local, and so blind to the slow bend that a kernel may have
+_CLEARLY = 0.9  # the misfit is local, and so blind to the slow bend that a kernel may have
 
 
 def moving_dimensions(ratios: Array, width: int) -> int:
