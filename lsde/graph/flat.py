@@ -24,7 +24,7 @@ class Flat(NamedTuple):
     corners: list[int]  # points that span them
 
 
-def already_flat(points: Points, near: Neighbors, which: Array | slice) -> Flat | None:
+def already_flat(points: Points, near: Neighbors, which: Array) -> Flat | None:
     """The points' own coordinates, unless unfolding could improve on them.
 
     In the plane only a string can be unfolded. In space, anything can that is thin or wound up.

@@ -48,6 +48,17 @@ def typical_dimension(points: Points, neighbors: Neighbors) -> int:
     return local_dimension(gram, np.isfinite(sample.distances) + 1e-9)
 
 
+def neighborhoods(near: Neighbors, own: Array) -> tuple[Array, Array, Array]:
+    """These points, each followed by its neighbours; their distances; and which are present.
+
+    The point itself stands in for a missing neighbour.
+    """
+    indices, distances = near.take(own)
+    present = np.column_stack([np.ones(len(own), bool), np.isfinite(distances)])
+    members = np.where(present, np.column_stack([own, indices]), own[:, None])
+    return members, np.where(present, np.pad(distances, ((0, 0), (1, 0))), 0), present
+
+
 def plane_coordinates(gram: Array, weights: Array, dimension: int) -> Array:
     """Each offset's coordinates in the plane that fits its neighbourhood best."""
     return gram @ _plane_axes(gram, weights, dimension)
@@ -67,9 +78,7 @@ def pair_slopes(points: Points, around: Neighbors, pairs: Array, dimension: int)
         return np.zeros(0)
     start, end = np.vstack([pairs, pairs[:, ::-1]]).T
     own, plane = np.unique(start, return_inverse=True)
-    present = np.column_stack([np.ones(len(own), bool), np.isfinite(around.distances[own])])
-    members = np.where(present, np.column_stack([own, around.indices[own]]), own[:, None])
-    reach = np.where(present, np.pad(around.distances[own], ((0, 0), (1, 0))), 0)
+    members, reach, present = neighborhoods(around, own)
     axes = _plane_axes(points.gram(points.rows[own], members, reach), present, dimension)
     squared = points.between(*np.broadcast_arrays(end[:, None], members[plane])) ** 2
     products = (squared[:, :1] + reach[plane] ** 2 - squared) / 2

@@ -63,9 +63,11 @@ def choose_anchors(
         kept, candidates = (np.flatnonzero(np.isin(rows, some)) for some in (before, drawn))
         chosen = spread(pool, kept, candidates, count)
     near = settings.exact_search.neighbors(anchors, settings.neighbors_sought)
-    linked = within_reach(anchors, near)
-    points, near = anchors.take(linked), settings.exact_search.among(anchors, near, linked)
-    graph = Witnesses.of(points, census.take(linked)).graph(points, near, settings.n_neighbors)
+    points, linked = anchors, within_reach(anchors, near)
+    if len(linked) < len(anchors):
+        points, near = anchors.take(linked), settings.exact_search.among(anchors, near, linked)
+        witnesses = Witnesses.of(points, census.take(linked))
+    graph = witnesses.graph(points, near, settings.n_neighbors)
     return Anchors(anchors, rows[chosen], graph), linked
 
 

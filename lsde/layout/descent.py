@@ -71,7 +71,7 @@ def _objective(outline: Array, near: Neighbors) -> Iterator[Objective]:
 
 def _in_data_units(Y: Array, near: Neighbors) -> Array:
     """At the scale that best keeps the distances to the nearest rows."""
-    pairs, true = bounded(near.first(NEAREST)).pairs()
+    pairs, true = bounded(near.first(NEAREST), near.spacing(NEAREST)).pairs()
     found = np.sqrt(squared_edge_lengths(Y, pairs), dtype=float)
     return Y.astype(float) * (found * true).sum() / ((found**2).sum() or 1)
 

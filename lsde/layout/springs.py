@@ -42,8 +42,8 @@ class Springs(NamedTuple):
         by_rank = present * np.arange(1, k + 1, dtype=np.float32) ** -0.5
         by_rank /= 2 * by_rank.sum(axis=1, keepdims=True).clip(1)
         scale = float(np.median(units := near.spacing(NEAREST)))
-        lengths = np.where(present & (np.arange(k) < NEAREST), bounded(near).distances[:, :k], 0)
-        lengths /= scale
+        lengths = bounded(near.first(k), units).distances
+        lengths = np.where(present & (np.arange(k) < NEAREST), lengths, 0) / scale
         units = (units / scale).clip(*_UNITS).astype(np.float32)
 
         listed, back = (
@@ -69,9 +69,8 @@ class Springs(NamedTuple):
         return springs
 
 
-def bounded(near: Neighbors) -> Neighbors:
+def bounded(near: Neighbors, units: Array) -> Neighbors:
     """With a very far row's distances shortened, or they would be all that a distortion sees."""
-    units = near.spacing(NEAREST)
     excess = np.maximum(1, units / (_UNITS[1] * np.median(units)))
     return Neighbors(near.indices, near.distances / excess[:, None])
 

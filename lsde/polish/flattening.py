@@ -11,7 +11,7 @@ from lsde.graph.components import label_components
 from lsde.graph.edges import Graph
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import Points
-from lsde.graph.tangents import plane_coordinates
+from lsde.graph.tangents import neighborhoods, plane_coordinates
 from lsde.numerics.arrays import Array, slices
 from lsde.sdp.laplacian import laplacian, symmetric_factor
 
@@ -21,9 +21,7 @@ _SMOOTHINGS = 4
 def flatten(points: Points, graph: Graph, near: Neighbors, dimension: int) -> Array:
     """Coordinates of this dimension. Each connected piece of ``near`` has an origin of its own."""
     n, own = graph.n, np.arange(graph.n)[:, None]
-    present = np.column_stack([np.ones(n, bool), np.isfinite(near.distances)])
-    members = np.where(present, np.hstack([own, near.indices]), own)
-    distances = np.where(present, np.pad(near.distances, ((0, 0), (1, 0))), 0)
+    members, distances, present = neighborhoods(near, own[:, 0])
     local = plane_coordinates(points.gram(points.rows, members, distances), present, dimension)
     # Nearest neighbours may fall into more pieces than the graph does, and each needs a pin.
     pairs = near.pairs()[0]
