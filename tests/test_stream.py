@@ -12,9 +12,12 @@ from sklearn.datasets import load_digits
 from support import assert_same_shape, cloud, feed, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
+from lsde.graph.census import Census, three_nearest
 from lsde.graph.neighbors import Search, exact_neighbors
 from lsde.graph.points import EuclideanPoints
+from lsde.graph.spreading import thin
 from lsde.graph.strays import without_strays
+from lsde.graph.witness import Witnesses
 from lsde.layout.new_rows import new_ground
 from lsde.metrics import neighbor_recall, procrustes_error
 from lsde.stream import admission, mapping, schedule
@@ -217,6 +220,35 @@ def test_a_step_in_density_unfolds_in_a_stream_and_in_a_batch(n, dense):
     X, flat = shapes.uneven_roll(n, 11, dense)
     assert procrustes_error(flat, LandmarkSDE().fit_transform(X)) < 0.02
     assert procrustes_error(flat, feed(IncrementalSDE(), X, 10).embedding_) < 0.03
+
+
+@pytest.mark.parametrize("seed", [210, 212, 211])
+def test_thin_ground_that_fills_slowly_ends_as_in_a_batch(seed):
+    """The first rows there are strays, and the first solves join them wrongly."""
+    X, flat = shapes.uneven_roll(10_000, seed)
+    order = np.random.default_rng([seed, 9]).permutation(len(X))
+    assert procrustes_error(flat[order], feed(IncrementalSDE(), X[order], 5).embedding_) < 0.02
+
+
+def test_a_merge_spares_the_latest_strays_and_no_more():
+    rng = np.random.default_rng(0)
+    X = np.pad(rng.uniform(0, 20, (3000, 2)), ((0, 0), (0, 30)))
+    X[np.arange(30) * 10 + 500, np.arange(30) + 2] = 15  # each along an axis of its own
+    model = IncrementalSDE(max_anchors=200).fit(X[:200]).partial_fit(X[200:])
+    spared = model.anchor_indices_[X[model.anchor_indices_, 2:].any(axis=1)]
+    np.testing.assert_array_equal(spared, np.arange(20, 30) * 10 + 500)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_new_anchor_among_full_cells_is_no_separate_part(seed):
+    rows = EuclideanPoints(np.random.default_rng(seed).uniform(0, 20, (20_000, 2)))
+    anchors = rows.take(thin(rows, 200, 0.0))
+    census = Census.of_rows(201, three_nearest(anchors, rows.rows))
+    anchors = anchors.extend(np.array([[10.0, 10.0]]))
+    near = exact_neighbors(anchors, np.arange(201), 10)
+    graph = Witnesses.of(anchors, census).graph(anchors, near)
+    assert not graph.parts.any()
+    assert (graph.edges == 200).sum() >= 3
 
 
 @pytest.mark.parametrize("keep_history", [False, True])

@@ -78,7 +78,6 @@ class Cover:
         )
         if len(cover.rows) <= overflow * settings.anchor_cap:
             return cover
-        # Strays are dropped, or an endless stream would fill its cap with them.
         links = link_anchors(cover.points, cover.memory, settings, merging=True)
         cover = cover.take(links.linked)
         kept, memory, spacing = cover.memory.merged(links.points, links.graph, settings.anchor_cap)

@@ -11,6 +11,7 @@ from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.numerics.arrays import Array, squared_edge_lengths
 from lsde.placement.extension import Extension
+from lsde.polish.misfit import FITS, misfit
 from lsde.polish.refinement import distortion, moving_dimensions, solve_regions, without_noise
 from lsde.sdp.problem import local_scale
 from lsde.stream.linking import Links
@@ -67,7 +68,13 @@ def grow(present: FittedMap, links: Links, rows: Array, settings: Settings) -> F
     relax(_pinned(affected & placed, edges[placed[edges].all(axis=1)]), lengths)
     usual = fitted.refinement.after if fitted.refinement else 0.0
     strained = distortion(coordinates, edges, lengths) > _STRAINED + 2 * usual
-    return fitted.at(coordinates) if placed.all() and not strained else None
+    if strained or not placed.all():
+        return None
+    # The new anchors may show that the old ones were joined wrongly, far from where they lie.
+    shown = coordinates[:, : max(fitted.width, 2)]
+    if fitted.refinement and misfit(points, links.graph, shown) > FITS:
+        return None
+    return fitted.at(coordinates)
 
 
 def _place_wave(points: Points, near: Neighbors, coordinates: Array, placed: Array) -> Array:

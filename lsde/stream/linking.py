@@ -15,6 +15,8 @@ from lsde.landmarks.anchors import warn_of_folds
 from lsde.numerics.arrays import Array
 from lsde.stream.memory import Memory
 
+_SPARED = 0.05  # share of the cap that strays may hold; an endless stream would fill it with them
+
 
 @dataclass(frozen=True)
 class Links:
@@ -38,13 +40,20 @@ class Links:
 def link_anchors(
     points: Points, memory: Memory, settings: Settings, merging: bool = False
 ) -> Links:
-    """In many dimensions ordinary rows are nobody's neighbour, so only a merge drops strays."""
+    """In many dimensions ordinary rows are nobody's neighbour, so only a merge drops strays.
+
+    On a surface a merge spares the latest, which may be the first rows of thinly sampled ground.
+    """
     census, linked = memory.counted().census, np.arange(len(points))
     k, full = max(settings.neighbors_sought, ATTRACTED), len(points) >= settings.anchor_cap
     nearest = settings.exact_search.neighbors(points, k)
     many = len(points) > k and has_many_dimensions(points, nearest.first(NEIGHBORS))
     if merging or not many:
         linked = without_strays(nearest.first(NEIGHBORS), census.company)
+    if merging and not many:
+        strays = np.setdiff1d(np.arange(len(points)), linked)
+        latest = strays[np.argsort(-memory.visited[strays])]
+        linked = np.union1d(linked, latest[: int(_SPARED * settings.anchor_cap)])
     if len(linked) < len(points):
         nearest = settings.exact_search.among(points, nearest, linked)
         points, census = points.take(linked), census.take(linked)

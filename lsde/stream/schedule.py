@@ -12,6 +12,7 @@ from lsde.stream.state import Stream
 _WAITING = 0.1  # share of the rows or the anchors that may be only placed
 _STALE = 0.3  # share of new points that calls for a solve
 _AROUND = 7  # a new anchor with no older one among so many nearest leads away from the map
+_THIN = 2  # times the usual spacing, from a new anchor to the next
 
 
 def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
@@ -25,7 +26,7 @@ def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
     return stream.added + len(_waiting(stream)) > _STALE * len(stream.points)
 
 
-def is_due_an_update(stream: Stream, first: int) -> bool:
+def is_due_an_update(stream: Stream, first: int, settings: Settings) -> bool:
     """``first`` is the number of the batch's first row."""
     if stream.lays_out_history:  # before another such batch would pass the share
         return 2 * stream.seen - first - stream.mapped > _WAITING * len(stream.map.rows)
@@ -34,8 +35,13 @@ def is_due_an_update(stream: Stream, first: int) -> bool:
         return True
     if not len(latest := waiting[stream.cover.rows[waiting] >= first]):
         return False
-    near = points.nearest(points.rows[latest], min(_AROUND, len(points)))[0]
-    return bool(np.isin(near, waiting).all(axis=1).any())
+    near, distances = points.nearest(points.rows[latest], min(_AROUND, len(points)))
+    if np.isin(near, waiting).all(axis=1).any():
+        return True
+    # Thin ground gains few anchors, however wide it is, so there the rows set the pace.
+    on_thin_ground = (distances[:, 1:2] > _THIN * stream.spacing).any()
+    rows = min(stream.mapped, settings.window or stream.mapped)
+    return bool(on_thin_ground and stream.seen - stream.mapped > _WAITING * rows)
 
 
 def _waiting(stream: Stream) -> Array:

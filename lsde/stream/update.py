@@ -66,7 +66,7 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
         stream = replace(stream, cover=stream.cover.with_rows(rows, numbers, settings))
     stream = replace(stream, latest=history.appended(stream.latest, rows[-LATEST:].copy(), LATEST))
     solving = schedule.is_due_a_solve(stream, settings)
-    if not solving and not schedule.is_due_an_update(stream, first):
+    if not solving and not schedule.is_due_an_update(stream, first, settings):
         return stream
     stream = refilled(stream if stream.many_dimensions else caught_up(stream, settings))
     stream = mapping.solve(stream, settings) if solving else mapping.update(stream, settings)
