@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+import shapes
 from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
@@ -216,6 +217,19 @@ def test_an_interrupt_reaches_the_caller(solver, monkeypatch):
 def test_nearly_rigid_rods_converge_on_noise_free_data(options):
     X = datasets.make_swiss_roll(300, random_state=0)[0]
     assert_optimal(SDE(**options).fit(X), X)
+
+
+@pytest.mark.parametrize("seed", [312, 332, 368, 402])
+def test_weights_that_differ_by_many_orders_are_still_proven(seed):
+    """The rods along a straight branch bear weights of 1e8, and those at its tip nearly none."""
+    X = shapes.tree(1500, seed)[0]
+    assert_optimal(SDE().fit(X), X)
+
+
+@pytest.mark.parametrize("seed", range(2, 5))
+def test_absolute_loss_converges_at_the_default_stiffness(seed):
+    X = shapes.roll(600, seed=seed)[0]
+    assert_optimal(SDE(loss="absolute").fit(X), X)
 
 
 @pytest.mark.parametrize("seed", range(5))

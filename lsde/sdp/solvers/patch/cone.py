@@ -74,7 +74,8 @@ class PatchCone:
         self._theta, springs = theta, np.zeros_like(self._x)
         springs[self._layout.edge_pairs] = 1 / theta
         arguments = *self._links, self._G, self._G_inverse, self._Z, springs, self._fronts
-        for jitter in JITTERS:
+        # Nothing refines these directions, so even the least jitter ends up in the dual weights.
+        for jitter in (0.0, *JITTERS):
             attempt = passes.factor, *arguments, jitter
             if all(self._lanes(*attempt)) and self._crown(*attempt):
                 return
