@@ -198,7 +198,9 @@ def test_a_far_row_leaves_a_curved_surface_its_layout(estimator):
     assert Y.std() == pytest.approx(clean.embedding_.std(), rel=0.3)
 
 
-@pytest.mark.parametrize(("seed", "far", "count"), [(2, 1e4, 1), (4, 1e8, 1), (0, 1e4, 3)])
+@pytest.mark.parametrize(
+    ("seed", "far", "count"), [(2, 1e4, 1), (4, 1e8, 1), (0, 1e4, 3), (1, 1e4, 4), (3, 1e6, 15)]
+)
 def test_far_rows_are_left_out_of_a_sheets_solve_and_placed_far_away(seed, far, count):
     X, flat = shapes.roll(2000, seed=seed)
     strays = far * np.random.default_rng(seed).normal(size=(count, 3))

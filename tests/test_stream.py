@@ -207,11 +207,39 @@ def test_one_stray_row_does_no_harm(stray):
     assert procrustes_error(flat, model.transform(X)) < 0.02
 
 
+@pytest.mark.parametrize(("seed", "far"), [(0, 1e4), (2, 1e4), (1, 1e12)])
+def test_scattered_far_rows_do_not_gather_into_a_group(seed, far):
+    X, flat = shapes.roll(4000, seed=seed)
+    strays = far * np.random.default_rng(seed).normal(size=(10, 1, 3))
+    model = IncrementalSDE(max_anchors=400)
+    for batch, stray in zip(np.split(X, 10), strays):
+        model.partial_fit(np.vstack([batch, stray]))
+    assert procrustes_error(flat, model.transform(X)) < 0.02
+
+
+def test_a_path_that_leaves_a_tight_cluster_in_long_steps_is_no_stray():
+    idle, path = np.linspace(0, 0.01, 500), np.arange(1.0, 31)
+    points = EuclideanPoints(np.append(idle, path)[:, None])
+    kept = without_strays(points, exact_neighbors(points, np.arange(530), 10), np.zeros(530))
+    assert np.isin(np.arange(505, 530), kept).all()
+
+
+@pytest.mark.parametrize("sparse_first", [False, True])
+def test_rows_on_thin_ground_are_taken_in_once_a_tenth_are_new(sparse_first):
+    X, flat = shapes.roll(12_000)
+    old, far = flat[:, 0] < 60, np.flatnonzero(abs(flat[:, 0] - 63) < 0.2)[:3]
+    model, dense = IncrementalSDE(max_anchors=1000).fit(X[old][:6000]), X[old][6000:6700]
+    drifts = [
+        model.partial_fit(batch).drift_ for batch in [dense, X[far]][:: -1 if sparse_first else 1]
+    ]
+    assert drifts[0] == 0 < drifts[1]
+
+
 def test_a_row_that_leads_from_dense_to_sparse_ground_is_no_stray():
     dense, sparse = np.linspace(0, 1, 30), 3 + 0.5 * np.arange(6)
     points = EuclideanPoints(np.concatenate([dense, [1.9], sparse, [100]])[:, None])
     near = exact_neighbors(points, np.arange(38), 4)
-    np.testing.assert_array_equal(without_strays(near, np.zeros(38)), np.arange(37))
+    np.testing.assert_array_equal(without_strays(points, near, np.zeros(38)), np.arange(37))
 
 
 @pytest.mark.parametrize(("n", "dense"), [(2000, (38, 42)), (5000, (0, 9)), (20_000, (44.5, 89))])

@@ -5,14 +5,24 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from lsde.graph.neighbors import Neighbors
+from lsde.graph.points import Points
+from lsde.graph.spreading import nearest_of
 from lsde.numerics.arrays import Array
 
 _STRAYS = 3  # rows in a group that may count as strays
+_BULK = 0.9  # share of the anchors, the least isolated, that show how wide the data is
+_CLOSE = 0.2  # of their distance from those; far anchors so close may be a path that leads away
 
 
-def without_strays(near: Neighbors, population: Array) -> Array:
-    """The groups of anchors that stand for several rows, and the neighbours of those."""
-    n, (start, end) = len(population), near.pairs()[0].T
+def without_strays(points: Points, near: Neighbors, population: Array) -> Array:
+    """The groups of anchors that stand for several rows, and the neighbours of those.
+
+    Scattered far rows list each other, but are no neighbours if the data would fit between them.
+    """
+    n, (pairs, distances), reach = len(points), near.pairs(), near.reach()
+    bulk = np.flatnonzero(reach <= np.quantile(reach, _BULK, method="higher"))
+    out = nearest_of(points, bulk[:1])[1]
+    start, end = pairs[distances <= np.maximum(2 * out[bulk].max(), _CLOSE * out[pairs[:, 0]])].T
     links = sparse.csr_array((np.ones(len(start)), (start, end)), shape=(n, n))
     groups = csgraph.connected_components(links, connection="strong")[1]
     rows = np.bincount(groups, population + 1)[groups]

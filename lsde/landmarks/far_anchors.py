@@ -15,7 +15,7 @@ from lsde.numerics.arrays import Array
 
 def within_reach(points: Points, near: Neighbors) -> Array:
     """All but the strays that lie farther from the others than those are across."""
-    others = without_strays(near.first(NEIGHBORS), np.zeros(len(points)))
+    others = without_strays(points, near.first(NEIGHBORS), np.zeros(len(points)))
     if len(others) == len(points):
         return others
     across = nearest_of(points, others[:1], others)[1].max()

@@ -49,7 +49,7 @@ def link_anchors(
     nearest = settings.exact_search.neighbors(points, k)
     many = len(points) > k and has_many_dimensions(points, nearest.first(NEIGHBORS))
     if merging or not many:
-        linked = without_strays(nearest.first(NEIGHBORS), census.company)
+        linked = without_strays(points, nearest.first(NEIGHBORS), census.company)
     if merging and not many:
         strays = np.setdiff1d(np.arange(len(points)), linked)
         latest = strays[np.argsort(-memory.visited[strays])]

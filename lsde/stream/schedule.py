@@ -33,15 +33,14 @@ def is_due_an_update(stream: Stream, first: int, settings: Settings) -> bool:
     waiting, points = _waiting(stream), stream.points
     if len(waiting) > _WAITING * len(points):
         return True
-    if not len(latest := waiting[stream.cover.rows[waiting] >= first]):
-        return False
-    near, distances = points.nearest(points.rows[latest], min(_AROUND, len(points)))
-    if np.isin(near, waiting).all(axis=1).any():
-        return True
     # Thin ground gains few anchors, however wide it is, so there the rows set the pace.
+    due = stream.mapped + _WAITING * min(stream.mapped, settings.window or stream.mapped)
+    asked = waiting if first <= due < stream.seen else waiting[stream.cover.rows[waiting] >= first]
+    if not len(asked):
+        return False
+    near, distances = points.nearest(points.rows[asked], min(_AROUND, len(points)))
     on_thin_ground = (distances[:, 1:2] > _THIN * stream.spacing).any()
-    rows = min(stream.mapped, settings.window or stream.mapped)
-    return bool(on_thin_ground and stream.seen - stream.mapped > _WAITING * rows)
+    return bool(np.isin(near, waiting).all(axis=1).any() or (on_thin_ground and stream.seen > due))
 
 
 def _waiting(stream: Stream) -> Array:
