@@ -36,6 +36,14 @@ class Net(NamedTuple):
     near: Neighbors
     graph: Graph
 
+    def nearest_to(self, points: Points) -> Array:
+        """For each of all the points, the place of the nearest member."""
+        nearest = np.empty(len(points), np.intp)
+        nearest[self.members] = np.arange(len(self.members))
+        if len(others := np.delete(np.arange(len(points)), self.members)):
+            nearest[others] = nearest_of(points, self.members, others)[0]
+        return nearest
+
 
 def net_of(points: Points, near: Neighbors, surface: bool, settings: Settings) -> Net:
     """On a ``surface`` the denser half of the points only witness the edges among the others."""
@@ -54,12 +62,12 @@ def net_of(points: Points, near: Neighbors, surface: bool, settings: Settings) -
 
 
 def cloud_rods(points: Points, net: Net) -> Graph:
-    return _tied(points, net.members, net.graph, nearest_of(points, net.members)[0], SOLID)
+    return _tied(points, net.members, net.graph, net.nearest_to(points), SOLID)
 
 
 def surface_rods(points: Points, net: Net, settings: Settings) -> Graph:
     """With twice the joints for as long as their rods cut across bends."""
-    n, nearest = len(net.members), nearest_of(points, net.members)[0]
+    n, nearest = len(net.members), net.nearest_to(points)
     dimension = int(np.clip(typical_dimension(net.points, net.near), 2, SOLID))
     count = int(_FEWEST_JOINTS * np.cbrt(max(1, len(points) / _FEWEST_ANCHORS)))
     joints, rods, homes = np.arange(n), net.graph.pruned(), nearest

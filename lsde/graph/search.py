@@ -81,7 +81,9 @@ class EuclideanIndex:
         return least(np.subtract(self._half_norms, table, out=table), k)
 
     def _in_single_precision(self, rows: Array) -> Array:
-        return (rows / self._unit).clip(-1e15, 1e15).astype(np.float32)
+        with np.errstate(over="ignore"):
+            single = np.divide(rows, self._unit, out=np.empty(rows.shape, np.float32))
+        return single.clip(-1e15, 1e15, out=single)
 
     def _quickly(self, queries: Array, k: int) -> Array:
         """In single precision, and again in double where the last point is too close to call."""
