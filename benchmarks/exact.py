@@ -25,7 +25,7 @@ def run_lsde(X, tol=1e-4, repeats=5, k=4):
     """The median of some whole fits, after compiled code is loaded."""
     for solver in ("patch", "lowrank"):
         SDE(solver=solver, tol=0.1).fit(datasets.make_s_curve(100, random_state=0)[0])
-    runs = [timed(SDE(n_neighbors=k, tol=tol).fit, X) for _ in range(repeats)]
+    runs = [timed(SDE(n_neighbors=k, tol=tol, polish=False).fit, X) for _ in range(repeats)]
     model = runs[0][1]
     figures = {"seconds": np.median([run[0] for run in runs]), "megabytes": peak_megabytes()}
     figures |= {"trace": model.certificate_.trace, "gap": model.certificate_.gap}
@@ -140,7 +140,7 @@ def real(folder):
 def startup(folder):
     """Import and fit the 800-point roll in a new process"""
     data = f"import numpy; X = numpy.load({str(folder / 'swiss_roll800.npz')!r})['X'];"
-    ours = data + "import lsde; lsde.SDE(n_neighbors=4).fit(X)"
+    ours = data + "import lsde; lsde.SDE(n_neighbors=4, polish=False).fit(X)"
     theirs = data + "from sklearn.manifold import Isomap; Isomap(n_neighbors=4).fit(X)"
     with tempfile.TemporaryDirectory() as cache:
 
@@ -169,7 +169,7 @@ def rates(folder):
         return 2 * 3000**3 / min(timed(np.matmul, A, A)[0] for _ in range(3))
 
     def seconds_per_call(method, X, solver):
-        model, profile = SDE(n_neighbors=4, solver=solver).fit(X), cProfile.Profile()
+        model, profile = SDE(n_neighbors=4, solver=solver, polish=False).fit(X), cProfile.Profile()
         profile.runcall(model.fit, X)
         [entry] = (entry for entry in profile.getstats() if entry.code is method.__code__)
         return entry.totaltime / entry.callcount, model

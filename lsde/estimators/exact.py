@@ -18,10 +18,10 @@ class SDE(LazyOutput, Embedder):
 
         maximise  tr K - 1/2 sum_e s_e (x_e - d_e)^2   over K positive semidefinite with K 1 = 0
 
-    and the embedding is kernel PCA of K (Weinberger, Sha and Saul, 2004). An iteration costs about
-    c^5 / 4 operations for each point eliminated from a patch of c points, or m^3 / 3 for m edges if
-    that is less. Memory grows as c^3 a point, or m^2. On a wide graph the low-rank solver takes
-    m r operations a step at rank r, and n^2 memory for its proof.
+    (Weinberger, Sha and Saul, 2004), and the embedding is kernel PCA of K, polished. An iteration
+    costs about c^5 / 4 operations for each point eliminated from a patch of c points, or m^3 / 3
+    for m edges if that is less. Memory grows as c^3 a point, or m^2. On a wide graph the low-rank
+    solver takes m r operations a step at rank r, and n^2 memory for its proof.
 
     Parameters
     ----------
@@ -37,9 +37,9 @@ class SDE(LazyOutput, Embedder):
         How a rod's error is punished.
     constraints : {"equality", "inequality"}, default="equality"
         With "inequality" a rod may shrink for free.
-    polish : bool, default=False
-        Restore the rods' lengths if K fits the columns shown, and otherwise lay the rows out.
-        ``embedding_`` is then no longer kernel PCA of K, and the certificate still describes K.
+    polish : bool, default=True
+        Restore the rods' lengths if K fits the columns shown, and otherwise lay the rows out. False
+        is the original method, whose map is kernel PCA of K. K and its certificate are the same.
     robust : bool, default=False
         Find outliers as ``OutlierDetector`` does, and keep them out of the solve.
     contamination : "auto" or float, default="auto"
@@ -115,7 +115,7 @@ class SDE(LazyOutput, Embedder):
         C: float = 1e6,
         loss: str = "squared",
         constraints: str = "equality",
-        polish: bool = False,
+        polish: bool = True,
         robust: bool = False,
         contamination: float | str = "auto",
         metric: Metric = "euclidean",

@@ -99,7 +99,7 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn K from the rows of X. Labels are not used."""
         self._check_mixing()
-        embedder = SDE() if self.n_landmarks is None else LandmarkSDE(polish=False)
+        embedder = (SDE if self.n_landmarks is None else LandmarkSDE)(polish=False)
         embedder.set_params(**{k: v for k, v in self.get_params().items() if k in vars(embedder)})
         with self._all_or_nothing():
             rows = self._in_memory(X, reset=True)

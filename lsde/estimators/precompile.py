@@ -21,7 +21,7 @@ def precompile() -> None:
     sheet = make_swiss_roll(700, random_state=0)[0]
     cloud = np.random.default_rng(0).integers(256, size=(1000, 8)).astype(float)
     with held_back():
-        SDE(solver="patch").fit(sheet[:100])
+        SDE(solver="patch", polish=False).fit(sheet[:100])
         SDE(n_neighbors=3, solver="lowrank", tol=1e-8, max_iter=60).fit(cloud[:40])
         LandmarkSDE().fit(sheet).transform(sheet[:2] + 0.1)
         IncrementalSDE(n_landmarks=30).fit(cloud[:850]).partial_fit(cloud[850:])

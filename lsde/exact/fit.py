@@ -43,7 +43,7 @@ def fit_exact(X: Rows, metric: Metric, settings: Settings) -> FitResult:
     if len(others):
         embedding[others] = fitted.place(X[others])
     novelty = novelty_of(sample, settings, held=True)
-    return FitResult(fitted, embedding, scores, novelty, _expansion(X, groups, fitted.extension))
+    return FitResult(fitted, embedding, scores, novelty, _expansion(X, groups, fitted))
 
 
 def map_exactly(
@@ -61,8 +61,13 @@ def map_exactly(
     return replace(fitted, screen=sample.screen)
 
 
-def _expansion(X: Rows, groups: Array, extension: Extension) -> sparse.csr_array:
-    """Each row in terms of the solved points: a copy of one, or else placed among them."""
+def _expansion(X: Rows, groups: Array, fitted: FittedMap) -> sparse.csr_array:
+    """Each row in terms of the solved points: a copy of one, or else placed among them.
+
+    The weights go by the kernel's own map, so that the polish cannot change ``kernel()``.
+    """
+    points, k = fitted.extension.points, fitted.extension.neighbors
+    extension = Extension(points, fitted.unfolding.coordinates, neighbors=k)
     solved, others = np.flatnonzero(groups >= 0), np.flatnonzero(groups < 0)
     entries = np.ones(len(solved)), (solved, groups[solved])
     copies = sparse.csr_array(entries, shape=(len(groups), len(extension.points)))
