@@ -13,12 +13,15 @@ from lsde.numerics.arrays import Array, adjacency
 
 FITS = 0.13  # unfolded sheets measure under 0.1, however noisy, and real clouds over 0.16
 _CELLS = 200  # noise averages out at their spacing
+_NOISE = 0.25  # the most of a squared length there that may be noise; a cloud has more
 
 
 def misfit(points: Points, graph: Graph, Y: Array) -> float:
     """The mean error in the log of the distance between cells that are near, in data or map.
 
     A kernel of more dimensions than the map crushes some rods, and lays distant cells together.
+    Noise is forgiven only around a sheet, which the first two columns show. Otherwise any cloud
+    would pass for a noisy solid once enough columns were asked for.
     """
     from lsde.graph.farthest import farthest_points
 
@@ -27,10 +30,19 @@ def misfit(points: Points, graph: Graph, Y: Array) -> float:
     cells = cell_graph(points, graph, chosen := farthest_points(graph, _CELLS))
     # Cells of another layer may be nearer, but they are not within two steps.
     linked = within_hops(cells.n, cells.inner().edges, 2).toarray() & ~np.eye(cells.n, dtype=bool)
-    mapped, true = cdist(Y[chosen], Y[chosen]), np.full(linked.shape, np.inf)
-    np.fill_diagonal(mapped, np.inf)
-    if graph.hinged:  # the solve does not say where such parts lie
-        mapped[cells.parts[:, None] != cells.parts] = np.inf
+    # The solve does not say where hinged parts lie.
+    ignored = np.eye(cells.n, dtype=bool) | graph.hinged & (cells.parts[:, None] != cells.parts)
+    views = [(Y[chosen, :2], _NOISE), *[(Y[chosen], 0.0)] * (Y.shape[1] > 2)]
+    return min(
+        _error(points, chosen, cells, linked, np.where(ignored, np.inf, cdist(view, view)), most)
+        for view, most in views
+    )
+
+
+def _error(
+    points: Points, chosen: Array, cells: Graph, linked: Array, mapped: Array, most_noise: float
+) -> float:
+    true = np.full(linked.shape, np.inf)
     counts = linked.sum(axis=1).clip(max=NEAREST)
     adjacent = _least(mapped, counts)
     i, j = np.nonzero(linked | adjacent)
@@ -42,7 +54,8 @@ def misfit(points: Points, graph: Graph, Y: Array) -> float:
     if not near.any():
         return 0.0
     # Noise off the surface adds the same to every squared length.
-    noise = np.median(true[near] ** 2 - mapped[near] ** 2).clip(0, np.median(true[near]) ** 2 / 2)
+    noise = np.median(true[near] ** 2 - mapped[near] ** 2)
+    noise = noise.clip(0, most_noise * np.median(true[near]) ** 2)
     ratios = np.sqrt(mapped[near | adjacent] ** 2 + noise) / true[near | adjacent]
     return float(np.abs(np.log(ratios.clip(1e-3, 1e3))).mean())
 
