@@ -1,7 +1,8 @@
 """Pinned solves: improve some points' coordinates while the rim around them stays put.
 
 The objective is the unfolding problem's, but in a fixed dimension it is not convex, so a pinned
-solve finds a nearby optimum and carries no certificate.
+solve finds a nearby optimum and carries no certificate. The variance enters by its tangent at the
+start. As a square it would swing the points round their pins, and rounding would decide how far.
 """
 
 from typing import NamedTuple
@@ -19,7 +20,7 @@ _ITERATIONS = 100, 2000
 
 
 class Region(NamedTuple):
-    """The first ``free`` points move. Coordinates are about the centre of the whole map."""
+    """The first ``free`` points move."""
 
     coordinates: Array
     free: int
@@ -49,11 +50,11 @@ def solve_pinned(rods: Rods, region: Region) -> Array:
     unit, dimension = region.scale.mean(), region.coordinates.shape[1]
     z = np.ascontiguousarray(region.coordinates / np.sqrt(unit)).ravel()
     # The objective is divided by the rods' stiffness, which leaves this weight on the variance.
-    pull = region.connectivity / rods.C
+    start = z[: (size := region.free * dimension)].reshape(-1, dimension)
+    pull = (2 * region.connectivity / rods.C * (start - start.mean(axis=0))).ravel()
     resistance = 1.0 if rods.shrink_C == rods.C else rods.shrink_C / rods.C
     corner = _CORNER if rods.capped else np.inf
     terms = region.lengths / unit, unit / region.scale, pull, resistance, corner
-    size = region.free * dimension
     work = np.zeros((2 * _MEMORY + 4, len(z)))
     ends = np.ascontiguousarray(region.edges * dimension, np.uint32)  # no test for negatives
     # A few points settle soon.
@@ -118,14 +119,14 @@ def _evaluate(
     ends: Array,
     lengths: Array,
     inverse_scale: Array,
-    pull: float,
+    pull: Array,
     resistance: float,
     corner: float,
     gradient: Array,
 ) -> float:
-    value = -pull * _dot(size, z, z)
+    value = -_dot(size, pull, z)
     for t in range(len(z)):
-        gradient[t] = -2 * pull * z[t]
+        gradient[t] = -pull[t] if t < size else 0.0
     # Loops of a known length are unrolled, which makes them several times faster.
     if dimension == 2:
         return value + _pull_on_rods(
@@ -148,7 +149,7 @@ def _minimise(
     ends: Array,
     lengths: Array,
     inverse_scale: Array,
-    pull: float,
+    pull: Array,
     resistance: float,
     corner: float,
     work: Array,
@@ -190,6 +191,6 @@ def _minimise(
             curvature[m], stride, stored = bend, bend / _dot(size, direction, direction), stored + 1
         _scale(size, z, 1.0, trial)
         _scale(size, gradient, 1.0, trial_gradient)
-        if value - trial_value < 1e-11 * abs(value):
+        if value - trial_value < 1e-15 * abs(value):
             return
         value = trial_value
