@@ -15,6 +15,28 @@ class ProblemTooLargeError(ValueError):
     """The predicted memory or time is past a limit in ``lsde.limits``."""
 
 
+class FarGroupsError(ValueError):
+    """Groups of rows lie too far apart for one map. ``column`` is None for a table of distances."""
+
+    def __init__(self, column: int | str | None, usual: float, far: float) -> None:
+        super().__init__(column, usual, far)
+        self.column, self.usual, self.far = column, usual, far
+
+    def __str__(self) -> str:
+        loss = "so much farther apart than they are wide that one map cannot show their shapes"
+        if self.column is None:
+            return (
+                f"Some groups of rows lie {abs(self.far - self.usual):.3g} apart, {loss}. Embed "
+                "them separately, or pass a sparse matrix without distances that were not measured."
+            )
+        return (
+            f"X's column {self.column!r} holds values such as {self.usual:.10g} in one group of "
+            f"rows and {self.far:.10g} in another. That puts them {loss}. If a value stands for a "
+            "missing one, make it NaN and use metric='nan_euclidean'. Otherwise rescale the "
+            "column, or embed the groups separately."
+        )
+
+
 class DisconnectedGraphWarning(UserWarning):
     """The neighbour graph fell into parts, which were joined by extra rods."""
 

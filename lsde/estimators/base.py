@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from lsde import limits
 from lsde.estimators.parameters import settings_from
-from lsde.exceptions import ProblemTooLargeError, warn
+from lsde.exceptions import FarGroupsError, ProblemTooLargeError, warn
 from lsde.fitting.quality import Quality
 from lsde.fitting.result import FittedMap
 from lsde.fitting.settings import Settings
@@ -70,7 +70,10 @@ class Model(BaseEstimator):
         before = dict(vars(self))
         try:
             yield
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, FarGroupsError) and isinstance(error.column, int):
+                names = getattr(self, "feature_names_in_", None)
+                error.column = error.column if names is None else names[error.column]
             self.__dict__ = before
             raise
 

@@ -21,6 +21,7 @@ from lsde.fitting.sample import SAMPLE_ROWS
 from lsde.fitting.settings import Settings
 from lsde.fitting.survey import survey
 from lsde.graph.filled import FilledPoints
+from lsde.graph.neighbors import refuse_long_lists
 from lsde.graph.points import Metric, Points
 from lsde.inputs.validation import check_rows
 from lsde.numerics.arrays import Array, Rows, slices, stack
@@ -139,6 +140,7 @@ class IncrementalSDE(LazyOutput, Embedder):
             self._check_unchanged()
         with self._all_or_nothing(), self._warning_once():
             rows = check_rows(self, X, reset=afresh)
+            refuse_long_lists(min(rows.shape[0], SAMPLE_ROWS), settings.neighbors_sought)
             parts = (np.arange(s.start, s.stop) for s in slices(rows.shape[0], SAMPLE_ROWS))
             if afresh:
                 first = take_rows(rows, next(parts), settings.workers)

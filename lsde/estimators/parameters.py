@@ -26,7 +26,7 @@ def settings_from(p: Parameters) -> Settings:
         raise ValueError(f"n_jobs must be None, -1 or a number of threads, not {n_jobs!r}.")
     equality = choice(p, "constraints", "equality", "inequality") == "equality"
     C = positive(p, "C")
-    return Settings(
+    settings = Settings(
         n_components=count(p, "n_components", 1, "auto", most=_MOST_COMPONENTS),
         n_neighbors=count(p, "n_neighbors", 1, "auto"),
         rods=Rods(C, choice(p, "loss", "squared", "absolute"), C if equality else 0.0),
@@ -41,6 +41,27 @@ def settings_from(p: Parameters) -> Settings:
         separation=share(p, "separation"),
         **_landmark_settings(p),
     )
+    _refuse_contradictions(settings)
+    return settings
+
+
+def _refuse_contradictions(settings: Settings) -> None:
+    """A parameter that another turns off would be ignored in silence."""
+    if settings.contamination is not None and not settings.robust:
+        raise ValueError(
+            f"contamination={settings.contamination:g} is a share of outliers to flag, but with "
+            "robust=False none are looked for. Set robust=True, or leave contamination 'auto'."
+        )
+    if settings.separation != Settings.separation and not settings.polish:
+        raise ValueError(
+            f"separation={settings.separation:g} shapes a layout, but without the polish there is "
+            f"none. Set polish=True, or leave separation at {Settings.separation}."
+        )
+    if settings.method == "factorized" and settings.solver not in ("auto", "scs"):
+        raise ValueError(
+            f"method='factorized' is solved by SCS, not by solver={settings.solver!r}. Leave "
+            "solver 'auto', or use method='skeleton'."
+        )
 
 
 def _landmark_settings(p: Parameters) -> dict[str, Any]:

@@ -51,10 +51,11 @@ def map_exactly(
 ) -> FittedMap:
     """The map of a sample whose every point is in the solve."""
     points, rows, plan = sample.points, sample.rows, plan or plan_exact_solve(sample, settings)
-    unfolding = unfold(plan, rows, points).covering("inliers" if settings.robust else "all")
+    scope = "inliers" if settings.robust or (sample.groups < 0).any() else "all"
+    unfolding = unfold(plan, rows, points).covering(scope)
     graphs = () if plan.solver.name == "flat" else (plan.graph, plan.graph.inner())
     skeleton = Skeleton(unfolding, np.arange(len(rows)), unfolding.coordinates, *graphs)
-    laid = partial(LayoutRows.of, points, rows, sample.nearest, settings)
+    laid = partial(LayoutRows, points, rows, sample.nearest)
     polish = settings.polish and len(rows) > NEIGHBORS  # or else all are each other's neighbours
     settings = replace(settings, polish=polish, refine_patches=polish)
     fitted = finish(Anchors(points, rows, plan.graph), skeleton, laid, settings, present)

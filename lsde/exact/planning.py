@@ -8,7 +8,7 @@ from lsde.fitting.plan import Plan
 from lsde.fitting.sample import Sample
 from lsde.fitting.settings import Settings
 from lsde.graph.builder import has_many_dimensions
-from lsde.graph.edges import clique_pairs, connected_graph
+from lsde.graph.edges import clique_pairs, connected_graph, given_graph
 from lsde.graph.flat import already_flat
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.parts import with_parts_tied
@@ -19,7 +19,7 @@ _FEW = 4  # neighbours; with no more, all points are tied to each other
 def plan_exact_solve(sample: Sample, settings: Settings) -> Plan:
     points, n, k = sample.points, len(sample.points), settings.n_neighbors
     if not points.complete:
-        plan = Plan.of(connected_graph(points, points.known_pairs()), None, points, settings)
+        plan = Plan.of(given_graph(points, sample.neighbors, k), k, points, settings)
         return plan if plan.rods == settings.rods else with_matching_slack(plan)
     if k is None and n > _FEW + 1:
         surface = not has_many_dimensions(points, sample.neighbors)

@@ -16,10 +16,10 @@ def novelty_of(sample: Sample, settings: Settings, held: bool = False) -> Novelt
     if sample.screen is not None:
         return Novelty(sample.screen.points, screen=sample.screen, scores=sample.scores)
     counts, most = (
-        np.bincount(sample.groups),
+        np.bincount(sample.groups[sample.groups >= 0]),
         max(_FEWEST_POINTS, _MOST_ENTRIES / row_width(points.rows)),
     )
     if n > most and not held and points.complete:
         kept = np.sort(np.random.default_rng(settings.seed).permutation(n)[: int(most)])
         points, counts = points.take(kept), counts[kept]
-    return Novelty(points, counts)
+    return Novelty(points, counts, exact=settings.search.exact)

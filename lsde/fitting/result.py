@@ -40,13 +40,23 @@ class FittedMap:
 
     def take(self, kept: Array) -> "FittedMap":
         """With these anchors alone, in this order."""
-        if np.array_equal(kept, np.arange(len(self.rows))):
-            return self
         extension = self.extension.take(kept)
         kernel, outline = (None if a is None else a[kept] for a in (self.kernel, self.outline))
         return replace(
             self, extension=extension, rows=self.rows[kept], kernel=kernel, outline=outline
         )
+
+    def with_anchors(self, rows: Rows, numbers: Array, beside: Array) -> "FittedMap":
+        """With these adapted rows placed as anchors. Each has the outline of the one ``beside``."""
+        extension, both = self.extension, np.append(np.arange(len(self.rows)), beside)
+        spacing, kernel, outline = (
+            None if a is None else a[both] for a in (extension.spacing, self.kernel, self.outline)
+        )
+        points, coordinates = extension.points.extend(rows), extension.place(rows)
+        coordinates = np.vstack([extension.coordinates, coordinates])
+        extension = replace(extension, points=points, coordinates=coordinates, spacing=spacing)
+        numbers = np.append(self.rows, numbers)
+        return replace(self, extension=extension, rows=numbers, kernel=kernel, outline=outline)
 
     def at(self, coordinates: Array) -> "FittedMap":
         """With its anchors moved."""

@@ -8,7 +8,9 @@ from scipy import sparse
 from lsde.fitting.settings import ATTRACTED, Settings
 from lsde.graph.builder import without_shortcuts
 from lsde.graph.duplicates import Distinct, merge_duplicates
+from lsde.graph.far_groups import refuse_far_groups
 from lsde.graph.filled import FilledPoints
+from lsde.graph.hubs import hubs
 from lsde.graph.imputation import check_columns_meet, fill_gaps
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Metric, Points
@@ -33,10 +35,10 @@ class Sample(NamedTuple):
     points: Points
     neighbors: Neighbors
     rows: Array  # the input row number of each point
-    groups: Array  # the point of each row given, or -1 for an outlier
+    groups: Array  # the point of each row given, or -1 for an outlier or a hub
     scores: Array | None  # of each row given
     screen: Screen | None
-    nearest: Neighbors | None = None  # as many as a layout takes, unless the screen has cut some
+    nearest: Neighbors  # by distance alone, and as many as a layout takes
 
 
 def sample_size(settings: Settings) -> int:
@@ -65,37 +67,49 @@ def gather_points(
         )
     if metric == "nan_euclidean" and not sparse.issparse(rows := own_copy(rows, metric)):
         check_columns_meet(rows)
+        _check_groups(FilledPoints(rows), settings)
         rows, vague = fill_gaps(rows)
         return FilledPoints(rows[~vague]), indices[~vague]
     if metric != "precomputed":
-        return points_from_rows(rows, metric), indices
+        return _check_groups(points_from_rows(rows, metric), settings), indices
     points = points_from_distances(rows)
     if not points.complete and (settings.robust or settings.method == "factorized"):
         raise ValueError(
             "robust=True, OutlierDetector and method='factorized' need the distances between a "
             "point's neighbours, which a sparse graph lacks. Pass the rows or a dense matrix."
         )
-    return points if len(indices) == n else points.take(indices), indices
+    return _check_groups(points if len(indices) == n else points.take(indices), settings), indices
+
+
+def _check_groups(points: Points, settings: Settings) -> Points:
+    """A robust fit checks its inliers instead, as a far group may be outliers."""
+    if not settings.robust:
+        refuse_far_groups(points, points.rows)
+    return points
 
 
 def prepare_sample(points: Points, settings: Settings, numbers: Array | None = None) -> Sample:
     """``numbers`` are the points' input row numbers, if they are not simply the first rows."""
-    k = settings.neighbors_sought
-    distinct = merge_duplicates(
-        points, max(k, WIDE if settings.robust else ATTRACTED), settings.search
-    )
-    points, nearest, rows, groups = distinct
+    k, search = settings.neighbors_sought, settings.search
+    width = max(k, ATTRACTED)
+    distinct = merge_duplicates(points, max(width, WIDE * settings.robust), search)
+    given, (points, nearest, rows, groups) = points, distinct
     rows = rows if numbers is None else numbers[rows]
-    if not settings.robust:
-        return Sample(points, nearest.first(k), rows, groups, None, None, nearest)
-    screen, scores = _screen_distinct(distinct, settings)
-    inliers = np.unique(groups[scores <= 1])
-    place, points = np.full(len(points), -1), points.take(inliers)
-    place[inliers] = np.arange(len(inliers))
-    near = settings.search.neighbors(points, k)
-    if screen.dimension and settings.n_neighbors:
+    screen, scores, kept = None, None, np.arange(len(points))
+    if settings.robust:
+        screen, scores = _screen_distinct(distinct, settings)
+        kept = np.unique(groups[scores <= 1])
+        refuse_far_groups(points, given.rows[scores <= 1])
+    if points.complete:  # the hub of a given graph is meant
+        kept = kept[~np.isin(kept, hubs(nearest, len(points)))]
+    if len(kept) < len(points):
+        place, points = np.full(len(points), -1), points.narrowed(kept)
+        place[kept] = np.arange(len(kept))
+        nearest, rows, groups = search.neighbors(points, width), rows[kept], place[groups]
+    near, nearest = nearest.first(k), nearest.first(width)
+    if screen is not None and screen.dimension and settings.n_neighbors:
         near = without_shortcuts(points, near)
-    return Sample(points, near, rows[inliers], place[groups], scores, screen)
+    return Sample(points, near, rows, groups, scores, screen, nearest)
 
 
 def screen_among_themselves(points: Points, settings: Settings) -> Screening:
@@ -104,9 +118,7 @@ def screen_among_themselves(points: Points, settings: Settings) -> Screening:
 
 def _screen_distinct(distinct: Distinct, settings: Settings) -> Screening:
     """With a score for each row given, as ``contamination`` is a share of the rows."""
-    screen, scores = screen_points(
-        distinct.points, distinct.neighbors.first(WIDE), settings.workers
-    )
+    screen, scores = screen_points(distinct.points, distinct.neighbors.first(WIDE), settings.search)
     limit = 1.0
     if len(distinct.groups) <= FEW:  # too few to tell
         limit = max(limit, scores.max())

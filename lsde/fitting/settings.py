@@ -52,6 +52,10 @@ class Settings:
             graph.n, graph.edges, self.solver, self.rods, self.stop, budget, self.compiling
         )
 
+    def oldest(self, seen: int) -> int:
+        """The number of the first row in a stream's window."""
+        return max(0, seen - (self.window or seen))
+
     @property
     def keeps_flat_data(self) -> bool:
         """Only rods that resist shrinking can hold it in place."""

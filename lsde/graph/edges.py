@@ -130,6 +130,15 @@ def connected_graph(points: Points, pairs: Array) -> Graph:
     return Graph(n, edges, points.between(*edges.T), parts)
 
 
+def given_graph(points: Points, near: Neighbors, k: int | None) -> Graph:
+    """The stored distances. With k, those from each point to its k nearest and between those."""
+    pairs = points.known_pairs()
+    if k is not None:
+        members = near.first(k).listed() + sparse.eye_array(len(points), format="csr")
+        pairs = pairs[are_linked(sparse.csr_array(members.T @ members > 0), pairs)]
+    return connected_graph(points, pairs)
+
+
 def with_pairs(graph: Graph, points: Points, pairs: Array) -> Graph:
     edges = unique_edges(graph.n, np.vstack([graph.edges, pairs]))
     return graph._replace(edges=edges, distances=points.between(*edges.T))

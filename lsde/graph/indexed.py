@@ -67,6 +67,15 @@ class IndexedPoints(EuclideanPoints):
     def take(self, indices: Array) -> Any:
         return self.of_rows(self.rows[indices], indices)
 
+    def narrowed(self, kept: Array) -> "IndexedPoints":
+        """Empty cells go, as the mean of a cell that had one row is that row."""
+        before = self.index()
+        used, own = np.unique(before.own[kept], return_inverse=True)
+        cells = replace(self.cells, means=self.cells.means[used])
+        points = replace(self, rows=self.rows[kept], cells=cells)
+        vars(points)["_assigned"] = before.reduced[kept], own.astype(before.own.dtype)
+        return points
+
     def extend(self, rows: Rows) -> "IndexedPoints":
         """The new rows join the same cells."""
         points, before = replace(self, rows=np.vstack([self.rows, _narrowest(rows)])), self.index()

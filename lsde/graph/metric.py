@@ -18,6 +18,10 @@ class MetricPoints(Points):
 
     metric: Metric
 
+    @property
+    def grows_with_columns(self) -> bool:
+        return self.metric in ("cityblock", "l1", "manhattan", "chebyshev")
+
     def _table(self, left: Rows, right: Rows) -> Array:
         table = _distances(left, right, self.metric)
         if not np.isfinite(table).all():

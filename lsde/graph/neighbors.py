@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from lsde import limits
+from lsde.exceptions import ProblemTooLargeError
 from lsde.graph.indexed import IndexedPoints
 from lsde.graph.points import EuclideanPoints, Points
 from lsde.numerics.arrays import Array, offsets, slices
@@ -15,6 +17,7 @@ from lsde.parallel.workers import Workers
 APPROXIMATE_ABOVE = 1.5e12  # rows^2 x (columns + 50) at which pynndescent repays its compilation
 NEIGHBORS = 12  # enough to fit a plane or an affine combination
 _BLOCK_ROWS = 1024
+_USUAL, _BYTES_A_PAIR = 15, 150  # neighbours; and the most that a fit holds for each
 TIE = 1e-9  # relative difference below which two distances count as equal
 
 
@@ -35,20 +38,20 @@ class Neighbors(NamedTuple):
         i, column = np.nonzero(np.isfinite(self.distances))
         return np.column_stack([i, self.indices[i, column]]), self.distances[i, column]
 
-    def _listed(self) -> sparse.csr_array:
+    def listed(self) -> sparse.csr_array:
         n, known = len(self.indices), np.isfinite(self.distances)
         pattern = (a.astype(np.int32) for a in (self.indices[known], offsets(known.sum(axis=1))))
         return sparse.csr_array((self.distances[known], *pattern), (n, n))
 
     def edges(self) -> tuple[Array, Array]:
         """The same with each pair once, the lower point first. No distance may be zero."""
-        listed = self._listed()
+        listed = self.listed()
         upper = sparse.triu(listed.maximum(listed.T), 1)
         return np.column_stack(upper.coords).astype(np.intp), upper.data
 
     def parts(self) -> Array:
         """Labels of the groups of points that have no neighbour in another."""
-        return csgraph.connected_components(self._listed(), directed=False)[1]
+        return csgraph.connected_components(self.listed(), directed=False)[1]
 
     def reach(self) -> Array:
         """The distance to each point's last neighbour."""
@@ -76,11 +79,16 @@ class Search:
     seed: int = 0
     workers: Workers = field(default_factory=Workers)
 
+    @property
+    def exact(self) -> bool:
+        return self.method == "exact"
+
     def neighbors(self, points: Points, k: int) -> Neighbors:
         n = len(points)
         k = min(k, n - 1)
         if k == 0:
             return Neighbors(np.zeros((n, 0), np.intp), np.zeros((n, 0)))
+        refuse_long_lists(n, k)
         if isinstance(points, IndexedPoints):
             return self._by_cells(points, k)
         if self._approximates(points, k):
@@ -143,6 +151,16 @@ class Search:
         if self.method == "auto":
             return points.search_cost() > APPROXIMATE_ABOVE
         return self.method == "approximate"
+
+
+def refuse_long_lists(n: int, k: int) -> None:
+    """Only an ``n_neighbors`` past the usual numbers is at fault. Other limits bound the rows."""
+    k = min(k, n - 1)
+    if k > _USUAL and (memory := _BYTES_A_PAIR * n * k) > limits.MEMORY_BYTES:
+        raise ProblemTooLargeError(
+            f"n_neighbors={k} on {n:,} points is predicted to need {memory / 1e9:,.1f} GB, which "
+            "is past lsde.limits.MEMORY_BYTES. Lower n_neighbors, or leave it 'auto'."
+        )
 
 
 def _search_block(points: Points, task: tuple[Array, int]) -> Neighbors:

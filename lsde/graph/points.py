@@ -31,8 +31,17 @@ class Points(ABC):
     def __len__(self) -> int:
         return self.rows.shape[0]
 
+    @property
+    def grows_with_columns(self) -> bool:
+        """Whether a great difference in one column of ``rows`` makes a great distance."""
+        return self.complete
+
     def take(self, indices: Array) -> Self:
         return replace(self, rows=self.rows[indices])
+
+    def narrowed(self, kept: Array) -> Self:
+        """The same for most of the points, which keep whatever speeds up their search."""
+        return self.take(kept)
 
     def merge(self, firsts: Array, groups: Array) -> Self:
         """Keep the first point of each group of duplicates."""
@@ -152,6 +161,10 @@ class EuclideanPoints(Points):
     spherical: bool = False
     centred: bool = False
     euclidean: ClassVar[bool] = True
+
+    @property
+    def grows_with_columns(self) -> bool:
+        return not self.spherical
 
     @cached_property
     def _index(self) -> EuclideanIndex:

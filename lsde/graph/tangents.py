@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.graph.neighbors import Neighbors
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.numerics.arrays import Array, squared_norms
 
@@ -42,7 +42,7 @@ def local_dimension(gram: Array, weights: Array) -> int:
 
 def typical_dimension(points: Points, neighbors: Neighbors) -> int:
     """The same, from a sample of the neighbourhoods with all neighbours counting alike."""
-    some = neighbors.spread_sample(300)
+    some = (neighbors := neighbors.first(NEIGHBORS)).spread_sample(300)
     sample = neighbors.take(some)
     gram = points.gram(points.rows[some], *sample)
     return local_dimension(gram, np.isfinite(sample.distances) + 1e-9)

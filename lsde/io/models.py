@@ -3,10 +3,10 @@
 import os
 from typing import Any
 
-from lsde.io import container, schema, version_1, version_2
+from lsde.io import container, schema, version_1, version_2, version_3
 
 # Each takes a tree of the version named to the next.
-MIGRATIONS = {1: version_1.upgrade, 2: version_2.upgrade}
+MIGRATIONS = {1: version_1.upgrade, 2: version_2.upgrade, 3: version_3.upgrade}
 _VERSION_KEY = "_lsde_format_version"
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-VERSION = 3
+VERSION = 4
 
 # Stored name: the class, and its fields as "stored" or "stored=attribute".
 STATES = {
@@ -27,14 +27,15 @@ STATES = {
     ),
     "stream": (
         "stream.state:Stream",
-        "map cover novelty seen history latest admission strays near mapped solved added pieces "
-        "many_dimensions spacing solves drift warned overruled gaps",
+        "map cover novelty seen history latest latest_numbers admission strays near mapped solved "
+        "added pieces many_dimensions spacing solves drift warned overruled gaps visitors "
+        "screened_from",
     ),
     "cover": ("stream.cover:Cover", "points rows memory radius"),
     "memory": ("stream.memory:Memory", "census visited nearest distances"),
     "census": ("graph.census:Census", "population closest pairs witnesses approach offered"),
-    "admission": ("stream.state:Admission", "numbers counted screened_at rejections suspects"),
-    "novelty": ("outliers.novelty:Novelty", "points counts rows screen scores"),
+    "admission": ("stream.state:Admission", "counted screened_at rejections suspects"),
+    "novelty": ("outliers.novelty:Novelty", "points counts rows screen scores exact"),
     "detection": ("estimators.detector:Detection", "novelty scores"),
     "mixture": ("estimators.kernel:Mixture", "embedder rows"),
     "map": (

@@ -16,7 +16,7 @@ from lsde.fitting.settings import Settings
 from lsde.fitting.skeleton import Anchors, Skeleton
 from lsde.fitting.survey import survey
 from lsde.graph.builder import has_many_dimensions, neighbor_graph
-from lsde.graph.edges import connected_graph
+from lsde.graph.edges import given_graph
 from lsde.graph.filled import FilledPoints, warn_of_vague_rows
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Metric, Points
@@ -101,7 +101,7 @@ def _solve(
     """The anchors to finish, their solve, and the same anchors with any that lie too far off."""
     points, rows, near = sample.points, sample.rows, sample.neighbors
     if not points.complete:
-        anchors = Anchors(points, rows, connected_graph(points, points.known_pairs()))
+        anchors = Anchors(points, rows, given_graph(points, near, settings.n_neighbors))
         return anchors, unfold_skeleton(anchors, settings), anchors
     if not has_many_dimensions(points, near):
         everyone, linked = choose_anchors(X, metric, sample, counted, settings)

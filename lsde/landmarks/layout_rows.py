@@ -10,6 +10,7 @@ from lsde import limits
 from lsde.exceptions import warn
 from lsde.fitting.sample import Sample, gather_points, prepare_sample, sample_size
 from lsde.fitting.settings import Settings
+from lsde.graph.far_groups import refuse_far_groups
 from lsde.graph.indexed import indexed, is_worth_indexing
 from lsde.graph.points import EuclideanPoints, Metric, Points
 from lsde.numerics.arrays import Array, Rows, dense, row_width
@@ -45,6 +46,7 @@ def gather_many(
     if not _pays_to_index(like, len(indices), settings):
         return gather_points(X, indices, metric, settings)
     rows, workers = dense(take_rows(X, indices, settings.workers)), settings.workers.on_all_cores()
+    refuse_far_groups(like, rows)
     if like.spherical:
         rows = like.in_blocks(lambda adapted: adapted, rows)
     return indexed(rows, like.spherical, like.centred, settings.seed, workers), indices
@@ -87,10 +89,10 @@ def gather_layout_rows(
         )
     whole, sampled = count >= len(chosen), len(sample.groups)
     if len(points) <= count and sampled >= min(n, count) and np.isin(anchors, sample.rows).all():
-        return LayoutRows.of(points, sample.rows, sample.nearest, settings, whole=sampled == n)
+        return LayoutRows(points, sample.rows, sample.nearest, whole=sampled == n)
     if not whole:
         others = np.random.default_rng(settings.seed).permutation(np.setdiff1d(chosen, anchors))
         chosen = np.union1d(anchors, others[: max(0, count - len(anchors))])
     points, numbers = gather_many(X, chosen, points, metric, settings)
     laid = prepare_sample(points, replace(settings, robust=False), numbers)
-    return LayoutRows.of(laid.points, laid.rows, laid.nearest, settings, whole)
+    return LayoutRows(laid.points, laid.rows, laid.nearest, whole)

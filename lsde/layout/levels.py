@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from lsde.fitting.settings import ATTRACTED, Settings
+from lsde.fitting.settings import Settings
 from lsde.graph.indexed import indexed, is_worth_indexing
 from lsde.graph.neighbors import Neighbors
 from lsde.graph.points import EuclideanPoints, Points
@@ -24,12 +24,12 @@ def lay_out_by_levels(points: Points, outline: Array, near: Neighbors, settings:
     if (
         type(coarse) is EuclideanPoints
         and isinstance(coarse.rows, np.ndarray)
+        and not settings.search.exact
         and is_worth_indexing(*coarse.rows.shape)
     ):
         coarse = indexed(coarse.rows, False, False, settings.seed, settings.workers.on_all_cores())
-    above = lay_out_by_levels(
-        coarse, outline[chosen], settings.search.neighbors(coarse, ATTRACTED), settings
-    )
+    nearest = settings.search.neighbors(coarse, near.indices.shape[1])
+    above = lay_out_by_levels(coarse, outline[chosen], nearest, settings)
     parents = _parents(near, chosen)
     # The outline tells rows of one parent apart, and places those of a part that has none.
     start = outline.copy()

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.fitting.settings import ATTRACTED
 from lsde.graph.neighbors import Neighbors
 from lsde.layout.repulsion import Repulsion
 from lsde.layout.springs import Springs, pull
@@ -38,7 +37,7 @@ class Objective:
         outline = (outline - outline.mean(axis=0)) / self.springs.scale
         self._variance = float((outline**2).sum() / n) or 1.0
         self._outline = np.ascontiguousarray(outline / np.sqrt(self._variance), np.float32)
-        parts = near.first(ATTRACTED).parts()
+        parts = near.parts()
         sums = np.array([np.bincount(parts, column) for column in self._outline.T])
         self._between_parts = float((sums**2 / np.bincount(parts)).sum() / n)
         self.repulsion = Repulsion(self.springs.units, width, crew)

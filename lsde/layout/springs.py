@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lsde.fitting.quality import NEAREST
-from lsde.fitting.settings import ATTRACTED
 from lsde.graph.neighbors import Neighbors
 from lsde.numerics.arrays import Array, offsets
 from lsde.numerics.compiler import compiled, inlined
@@ -37,18 +36,18 @@ class Springs(NamedTuple):
 
     @classmethod
     def between(cls, near: Neighbors) -> "Springs":
-        indices, distances = near.first(ATTRACTED)
+        indices, distances = near
         (n, k), present = indices.shape, np.isfinite(distances)
         by_rank = present * np.arange(1, k + 1, dtype=np.float32) ** -0.5
         by_rank /= 2 * by_rank.sum(axis=1, keepdims=True).clip(1)
         scale = float(np.median(units := near.spacing(NEAREST)))
-        lengths = bounded(near.first(k), units).distances
+        lengths = bounded(near, units).distances
         lengths = np.where(present & (np.arange(k) < NEAREST), lengths, 0) / scale
         units = (units / scale).clip(*_UNITS).astype(np.float32)
 
         listed, back = (
             np.where(present, indices, -1).astype(np.int32, "C"),
-            np.empty((n, k), np.int8),
+            np.empty((n, k), np.int32),
         )
         _rank_in_reverse(listed, back, degrees := np.zeros(n, np.int64))
         rows = np.argsort(np.arange(n) // _WINDOW * n - degrees, kind="stable").astype(np.int32)

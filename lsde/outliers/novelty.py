@@ -11,7 +11,6 @@ from lsde.graph.points import Points
 from lsde.numerics.arrays import Array, Rows, stack
 from lsde.outliers.reference import screen_points
 from lsde.outliers.screen import WIDE, Screen
-from lsde.parallel.workers import Workers
 
 GROSS = 2  # outliers that score less may be the rare rows of clean data
 _MOST_POINTS = 10_000
@@ -36,6 +35,7 @@ class Novelty:
     rows: tuple[Rows, ...] = ()  # ordinary ones in blocks, if the points are no fair sample
     screen: Screen | None = None  # of a robust fit, whose gross outliers are not ordinary
     scores: Array | None = None  # of that fit's rows
+    exact: bool = False  # whether neighbours must be searched exactly
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -44,7 +44,8 @@ class Novelty:
             if len(points) > _MOST_POINTS and points.complete:
                 some = np.sort(np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS])
                 points, counts = points.take(some), None if counts is None else counts[some]
-            screen, scores = screen_points(points, Search().neighbors(points, WIDE), Workers())
+            search = Search("exact" if self.exact else "auto")
+            screen, scores = screen_points(points, search.neighbors(points, WIDE), search)
             scores = scores.repeat(1 if counts is None else counts)
         if self.rows or scores is None:
             scores = screen.score(stack(list(self.rows)))

@@ -31,8 +31,9 @@ class Screening(NamedTuple):
     scores: Array  # of the points that it was made from
 
 
-def screen_points(points: Points, near: Neighbors, workers: Workers) -> Screening:
+def screen_points(points: Points, near: Neighbors, search: Search) -> Screening:
     """``near`` holds each point's ``WIDE`` nearest."""
+    workers = search.workers
     if len(points) <= FEW or not points.complete:
         return calibrated(Screen(points, 0, None, None), points, workers)
     seeds, dimension = seeds_and_dimension(points, near)
@@ -43,11 +44,12 @@ def screen_points(points: Points, near: Neighbors, workers: Workers) -> Screenin
         remoteness = log_distance(near)
         usual, most = np.quantile(remoteness, [0.5, 1 - _DOUBTED * dimension**2])
         trusted, dimension = np.flatnonzero(remoteness <= max(most, usual + _REMOTE)), 0
-    return calibrated(screen_on(points.take(trusted), dimension, workers), points, workers)
+    return calibrated(screen_on(points.take(trusted), dimension, search), points, workers)
 
 
-def screen_on(reference: Points, dimension: int, workers: Workers) -> Screen:
+def screen_on(reference: Points, dimension: int, search: Search) -> Screen:
     """It has no limits yet. A ``dimension`` of 0 says that the points form no surface."""
+    workers = search.workers
     if dimension and len(reference) > NEIGHBORS:
         own = measure_rows(reference, reference.rows, dimension, workers)
         return Screen.from_residuals(reference, own, dimension)
@@ -55,6 +57,7 @@ def screen_on(reference: Points, dimension: int, workers: Workers) -> Screen:
     if (
         isinstance(reference, EuclideanPoints)
         and plain
+        and not search.exact
         and reference.search_cost() > _WORTH_INDEXING
     ):
         reference = indexed(reference.rows, reference.spherical, reference.centred, 0, workers)
@@ -81,13 +84,13 @@ def with_small_groups(
     if screen.gaps is None or flagged.shape[0] <= NEIGHBORS or not screen.points.has_coordinates:
         return None
     suspects = screen.points.of_rows(flagged, np.zeros(0))
-    near = Search("exact", workers=workers).neighbors(suspects, NEIGHBORS)
+    near = (search := Search("exact", workers=workers)).neighbors(suspects, NEIGHBORS)
     dense = near.reach() <= np.median(screen.gaps) * share ** (1 / screen.dimension)
     dense &= near.distances[:, 0] > 0
     if not dense.any():
         return None
     joining = flagged[np.union1d(np.flatnonzero(dense), near.indices[dense])]
-    wider = screen_on(screen.points.extend(joining), screen.dimension, workers)
+    wider = screen_on(screen.points.extend(joining), screen.dimension, search)
     return replace(wider, limits=screen.limits, unit=screen.unit)
 
 

@@ -44,7 +44,7 @@ class Extension:
 
     def take(self, kept: Array) -> "Extension":
         spacing = None if self.spacing is None else self.spacing[kept]
-        points, coordinates = self.points.take(kept), self.coordinates[kept]
+        points, coordinates = self.points.narrowed(kept), self.coordinates[kept]
         return replace(self, points=points, coordinates=coordinates, spacing=spacing)
 
     def place(self, queries: Rows) -> Array:

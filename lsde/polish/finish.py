@@ -39,16 +39,10 @@ class LayoutRows(NamedTuple):
     near: Neighbors
     whole: bool = False  # whether only copies and outliers were left out
 
-    @classmethod
-    def of(
-        cls,
-        points: Points,
-        rows: Array,
-        near: Neighbors | None,
-        settings: Settings,
-        whole: bool = False,
-    ) -> "LayoutRows":
-        return cls(points, rows, near or settings.search.neighbors(points, ATTRACTED), whole)
+    def attracted(self, settings: Settings) -> "LayoutRows":
+        """With only the neighbours that a layout draws together."""
+        k = settings.n_neighbors or neighbors_among(len(self.rows), ATTRACTED)
+        return self._replace(near=self.near.first(k))
 
     def has_moved_on(self) -> bool:
         """Whether the later half of the rows come from another distribution than the first."""
@@ -95,10 +89,7 @@ def _laid_out(
     kernel, width = spread_over(anchors.graph, skeleton), skeleton.unfolding.width(settings)
     if not np.array_equal(laid.rows, anchors.rows):
         kernel = _carried(Extension(anchors.points, kernel), anchors.rows, laid, settings)
-    points, laid = (
-        laid.points.in_brief(),
-        laid._replace(near=laid.near.first(neighbors_among(len(laid.rows), ATTRACTED))),
-    )
+    points, laid = laid.points.in_brief(), laid.attracted(settings)
     if _goes_on(present, laid):
         start, earlier, _ = _continued(present, laid)
         outline = outline_of(points, kernel, laid.near, width, earlier)
@@ -114,6 +105,7 @@ def settled(present: FittedMap, laid: LayoutRows, settings: Settings) -> FittedM
     """A layout that has taken in new rows, without a new solve."""
     from lsde.layout.levels import lay_out_from
 
+    laid = laid.attracted(settings)
     start, outline, kernel = _continued(present, laid)
     Y = lay_out_from(start, outline, laid.near, settings, _leeway(present, laid))
     return _as_map(present.unfolding, laid, Y, outline, kernel)

@@ -6,6 +6,7 @@ import numpy as np
 
 from lsde.fitting.sample import screen_among_themselves
 from lsde.fitting.settings import Settings
+from lsde.graph.far_groups import refuse_far_groups
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.numerics.arrays import Array, Rows, stack
 from lsde.outliers.screen import CONFIDENT
@@ -17,15 +18,8 @@ _GROWTH = 1.15  # while all rows are among the latest, they are screened again o
 
 def opened(numbers: Array, scores: Array) -> Admission:
     """Copies of a row, which share its score, count as one rejection."""
-    passed = scores <= 1
-    kept = slice(-LATEST, None)
-    return Admission(
-        numbers[kept],
-        passed[kept],
-        int(numbers[-1]) + 1,
-        len(np.unique(scores[kept][~passed[kept]])),
-        0,
-    )
+    passed = (scores := scores[-LATEST:]) <= 1
+    return Admission(passed, int(numbers[-1]) + 1, len(np.unique(scores[~passed])), 0)
 
 
 def admit(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Stream:
@@ -37,33 +31,32 @@ def admit(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Str
     before, scores = stream.admission, stream.map.score(rows)
     assert before is not None
     everyone, suspects = (
-        np.append(before.numbers, numbers),
+        np.append(stream.latest_numbers, numbers),
         before.suspects + int((scores > 1).sum()),
     )
     young = (
-        len(before.numbers) < LATEST
+        not settings.window
+        and len(before.counted) < LATEST
         and everyone[0] <= stream.cover.rows.min()
-        and not settings.window
     )
     grown = young and stream.seen > _GROWTH * before.screened_at
-    if not grown and suspects < max(NEIGHBORS, before.rejections):
+    if not grown and len(stream.cover.rows) and suspects < max(NEIGHBORS, before.rejections):
         clear = scores <= CONFIDENT
         cover, counted = (
             stream.cover.with_rows(rows[clear], numbers[clear], settings),
             np.append(before.counted, clear),
         )
-        after = replace(
-            before, numbers=everyone[-LATEST:], counted=counted[-LATEST:], suspects=suspects
-        )
+        after = replace(before, counted=counted[-LATEST:], suspects=suspects)
         return replace(stream, cover=cover, admission=after)
     window = replace(stream.points, rows=stack([*stream.latest, rows]))
     screen, scores = screen_among_themselves(window, settings)
     after, passed = opened(everyone, scores), scores <= 1
+    refuse_far_groups(window, window.rows[passed])
     if grown:  # so that the first verdicts, on few rows, leave no trace
         cover = Cover.of(window.take(np.flatnonzero(passed)), everyone[passed], settings)
         fitted = replace(stream.map, screen=screen)
-        return replace(stream, map=fitted, cover=cover, admission=after, solved=0)
-    counted = np.pad(before.counted, (0, len(numbers)))
+        return replace(stream, map=fitted, cover=cover, admission=after, solved=0, screened_from=0)
+    counted = np.pad(before.counted, (0, len(numbers))) & bool(len(stream.cover.rows))
     fresh = passed & ~counted
     cover = stream.cover.with_rows(window.rows[fresh], everyone[fresh], settings)
     return replace(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from lsde.fitting.sample import screen_among_themselves
 from lsde.fitting.settings import Settings
 from lsde.numerics.arrays import stack
 from lsde.outliers.novelty import Novelty
@@ -12,16 +13,32 @@ from lsde.stream.state import Stream
 
 def recalibrated(stream: Stream, settings: Settings) -> Stream:
     """The anchors, strays apart, are the reference, and the latest rows say what is ordinary."""
-    points, screen = stream.points, stream.map.screen
-    if stream.lays_out_history and screen is None:  # the map's own rows are a fair sample
-        return replace(stream, novelty=Novelty(stream.map.extension.points))
-    points = points.take(stream.linked) if len(stream.strays) else points
-    if screen is not None and len(points) > FEW:
-        reference = screen_on(points, screen.dimension, settings.workers)
-        screen = calibrated(reference, points, settings.workers).screen
+    if (screen := stream.map.screen) is None:
+        return with_novelty(stream, settings)
+    points, oldest = stream.points.take(stream.linked), stream.screened_from
+    if len(points) > FEW:
+        reference = screen_on(points, screen.dimension, settings.search)
+        screen, oldest = calibrated(reference, points, settings.workers)[0], stream.cover.rows.min()
         if settings.contamination is not None:
             screen = screen.scaled(
                 threshold(screen.score(stack(list(stream.latest))), settings.contamination)
             )
-    novelty = Novelty(points, rows=stream.latest, screen=screen)
-    return replace(stream, novelty=novelty, map=replace(stream.map, screen=screen), overruled=None)
+    elif oldest < settings.oldest(stream.seen):
+        latest = replace(points, rows=stack(list(stream.latest)))
+        screen, oldest = screen_among_themselves(latest, settings)[0], stream.latest_numbers[0]
+    fitted = replace(stream.map, screen=screen)
+    stream = replace(stream, map=fitted, screened_from=int(oldest), overruled=None)
+    return with_novelty(stream, settings)
+
+
+def with_novelty(stream: Stream, settings: Settings) -> Stream:
+    """It costs nothing until it is asked for."""
+    screen, rows = stream.map.screen, stream.latest
+    if screen is not None:
+        points = screen.points
+    elif stream.lays_out_history:  # the map's own rows are a fair sample
+        points, rows = stream.map.extension.points, ()
+    else:
+        points = stream.points.take(stream.linked) if len(stream.strays) else stream.points
+    novelty = Novelty(points, rows=rows, screen=screen, exact=settings.search.exact)
+    return replace(stream, novelty=novelty)

@@ -58,6 +58,9 @@ class Cover:
 
     def with_rows(self, rows: Rows, numbers: Array, settings: Settings) -> "Cover":
         """Count them in the cells, after giving anchors to those on new ground."""
+        if not len(self.rows):  # a window has left none
+            cover = Cover.of(replace(self.points, rows=rows), numbers, settings)
+            return replace(cover, radius=max(cover.radius, self.radius))
         cover, found = self, three_nearest(self.points, rows)
         if len(novel := np.flatnonzero(found.distances[:, 0] > self.radius)):
             candidates = replace(self.points, rows=rows[novel])
@@ -73,9 +76,7 @@ class Cover:
     def _counting(
         self, rows: Rows, numbers: Array, found: Neighbors, overflow: float, settings: Settings
     ) -> "Cover":
-        cover = replace(self, memory=self.memory.with_rows(found, numbers))._forgetting(
-            settings.window
-        )
+        cover = replace(self, memory=self.memory.with_rows(found, numbers))
         if len(cover.rows) <= overflow * settings.anchor_cap:
             return cover
         links = link_anchors(cover.points, cover.memory, settings, merging=True)
@@ -84,12 +85,6 @@ class Cover:
         cover = cover.take(kept, memory)
         memory = memory.witnessed_again(three_nearest(cover.points, rows), numbers)
         return replace(cover, memory=memory, radius=max(self.radius, _KNOWN * spacing))
-
-    def _forgetting(self, window: int | None) -> "Cover":
-        visited = self.memory.visited
-        if window is None or visited.min() > visited.max() - window:
-            return self
-        return self.take(np.flatnonzero(visited > visited.max() - window))
 
 
 def _spaced(points: Points, radius: float, settings: Settings) -> Array:

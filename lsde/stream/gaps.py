@@ -15,9 +15,7 @@ def noting_gaps(stream: Stream, batch: Rows, first: int) -> Stream:
     """Remember what a batch lacks, and forget it of rows that can no longer become anchors."""
     if not stream.points.fills_gaps:
         return stream
-    wanted = np.append(
-        stream.cover.rows, [] if stream.admission is None else stream.admission.numbers
-    )
+    wanted = np.append(stream.cover.rows, stream.latest_numbers)
     kept = stream.gaps[np.isin(stream.gaps[:, 0], wanted) | (stream.gaps[:, 0] >= stream.mapped)]
     return replace(
         stream, gaps=np.vstack([kept, _places(batch, first + np.arange(batch.shape[0]))])

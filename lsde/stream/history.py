@@ -1,6 +1,6 @@
 """The rows that a stream keeps, as a tuple of blocks."""
 
-from lsde.numerics.arrays import Rows, stack
+from lsde.numerics.arrays import Array, Rows, split_indices, stack
 
 History = tuple[Rows, ...]
 _BLOCK_ROWS = 4096
@@ -14,11 +14,21 @@ def appended(history: History, rows: Rows, window: int | None) -> History:
     """Small blocks merge like a binary counter, so that single rows do not pile up as objects."""
     while history and history[-1].shape[0] <= min(rows.shape[0], _BLOCK_ROWS):
         history, rows = history[:-1], stack([history[-1], rows])
-    history = (*history, rows)
-    excess = length(history) - window if window else 0
-    while excess >= history[0].shape[0]:
+    return last((*history, rows), window) if window else (*history, rows)
+
+
+def last(history: History, count: int) -> History:
+    """Only so many rows from the end. A view of a block would keep the others in memory."""
+    excess = length(history) - count
+    while history and excess >= history[0].shape[0]:
         history, excess = history[1:], excess - history[0].shape[0]
-    return (history[0][excess:], *history[1:]) if excess > 0 else history
+    return (history[0][excess:].copy(), *history[1:]) if excess > 0 else history
+
+
+def picked(history: History, places: Array) -> list[Rows]:
+    """The rows at these ascending places, block by block."""
+    within = split_indices(places, [block.shape[0] for block in history])
+    return [block[some] for block, some in zip(history, within) if len(some)]
 
 
 def latest(history: History, count: int) -> Rows:

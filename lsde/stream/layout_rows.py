@@ -7,13 +7,16 @@ import numpy as np
 from lsde.fitting.sample import draw_sample, prepare_sample
 from lsde.fitting.settings import ATTRACTED, Settings
 from lsde.graph.duplicates import COINCIDENT, label_identical
-from lsde.graph.neighbors import Neighbors
+from lsde.graph.hubs import hubs
+from lsde.graph.neighbors import NEIGHBORS, Neighbors, exact_neighbors
 from lsde.graph.points import Points
 from lsde.landmarks.layout_rows import indexed_if_it_pays, rows_allowed
 from lsde.numerics.arrays import Array
 from lsde.polish.finish import LayoutRows
 from lsde.stream import history
 from lsde.stream.state import Stream
+
+_PROBES = 200  # rows
 
 
 def all_kept_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
@@ -26,7 +29,7 @@ def all_kept_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
         points, numbers = points.take(some), numbers[some]
     points = indexed_if_it_pays(points, settings)
     sample = prepare_sample(points, replace(settings, robust=False), numbers)
-    return LayoutRows.of(sample.points, sample.rows, sample.nearest, settings)
+    return LayoutRows(sample.points, sample.rows, sample.nearest)
 
 
 def with_latest_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
@@ -39,7 +42,7 @@ def with_latest_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
     if (
         near is None
         or len(near.indices) != len(rows)
-        or near.indices.shape[1] < ATTRACTED
+        or near.indices.shape[1] < max(ATTRACTED, settings.neighbors_sought)
         or rows.min() < stream.seen - history.length(stream.history)
     ):
         return all_kept_rows(stream, settings)
@@ -55,9 +58,17 @@ def with_latest_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
         found = extended.take(own := np.arange(len(rows), len(more)))
         copies = ((found.distances <= coincident) & (found.indices < own[:, None])).any(axis=1)
         if not copies.any():
+            if _seem_to_hold_a_hub(more):
+                return all_kept_rows(stream, settings)
             return LayoutRows(more, np.append(rows, numbers[fresh]), extended)
         fresh = fresh[~copies]
     return None
+
+
+def _seem_to_hold_a_hub(points: Points) -> bool:
+    """Old rows take in only the new ones that list them, so their lists cannot tell."""
+    some = np.arange(0, len(points), len(points) // _PROBES + 1)
+    return bool(len(hubs(exact_neighbors(points, some, NEIGHBORS), len(points))))
 
 
 def caught_up(stream: Stream, settings: Settings) -> Stream:

@@ -7,6 +7,7 @@ import numpy as np
 from lsde.fitting.settings import ATTRACTED, Settings
 from lsde.graph.builder import has_many_dimensions, neighbor_graph
 from lsde.graph.edges import Graph
+from lsde.graph.hubs import hubs
 from lsde.graph.neighbors import NEIGHBORS, Neighbors
 from lsde.graph.points import Points
 from lsde.graph.strays import without_strays
@@ -54,6 +55,7 @@ def link_anchors(
         strays = np.setdiff1d(np.arange(len(points)), linked)
         latest = strays[np.argsort(-memory.visited[strays])]
         linked = np.union1d(linked, latest[: int(_SPARED * settings.anchor_cap)])
+    linked = linked[~np.isin(linked, hubs(nearest, len(points)))]
     if len(linked) < len(points):
         nearest = settings.exact_search.among(points, nearest, linked)
         points, census = points.take(linked), census.take(linked)

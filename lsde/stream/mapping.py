@@ -50,7 +50,8 @@ def update(stream: Stream, settings: Settings) -> Stream:
 
 
 def _new_anchors(stream: Stream) -> int:
-    return int((stream.cover.rows >= stream.mapped).sum())
+    rows = stream.cover.rows
+    return int((~np.isin(rows[rows >= stream.mapped], stream.map.rows)).sum())
 
 
 def solve(stream: Stream, settings: Settings, links: Links | None = None) -> Stream:

@@ -19,6 +19,10 @@ def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
     """When the rows have doubled, or have filled the window again; or on much new ground."""
     if stream.seen - stream.solved >= min(stream.solved, settings.window or stream.solved):
         return True
+    if settings.window and (
+        stream.map.rows.max() < settings.oldest(stream.seen) or not len(stream.linked)
+    ):
+        return True  # nothing of the map is left
     if stream.lays_out_history and stream.seen - stream.mapped > _STALE * len(stream.map.rows):
         return True  # too many to settle in
     if stream.many_dimensions:

@@ -15,8 +15,7 @@ LATEST = 2000  # rows
 
 @dataclass(frozen=True)
 class Admission:
-    numbers: Array  # of the latest rows
-    counted: Array  # whether the cover has each of those
+    counted: Array  # whether the cover has each of the latest rows
     screened_at: int  # rows seen when they were last screened among themselves
     rejections: int  # by that screening
     suspects: int  # rows that have scored as outliers since
@@ -32,6 +31,7 @@ class Stream:
     seen: int
     history: tuple[Rows, ...]  # the latest rows in blocks, or none
     latest: tuple[Rows, ...]  # the very latest, outliers included: they show true density
+    latest_numbers: Array
     admission: Admission | None  # if robust
     strays: Array  # the arrival numbers of anchors that the map has left out for their isolation
     near: tuple[Array, Array] | None = (
@@ -50,6 +50,9 @@ class Stream:
     overruled: tuple[Array, Array] | None = None
     # The row number and column of each value that was filled in, for the anchors and recent rows.
     gaps: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
+    # With a window and no history: the last row in each cell, and the numbers of those rows.
+    visitors: tuple[Rows, Array] | None = None
+    screened_from: int = 0  # no row that the map's screen holds is older than this one
 
     @property
     def points(self) -> Points:

@@ -8,14 +8,15 @@ from lsde.fitting.result import FittedMap
 from lsde.fitting.sample import gather_points, screen_among_themselves
 from lsde.fitting.settings import Settings
 from lsde.fitting.unfolding import single_point
+from lsde.graph.far_groups import refuse_far_groups
 from lsde.graph.filled import warn_of_vague_rows
 from lsde.graph.points import Metric, Points
-from lsde.numerics.arrays import Rows, dense
+from lsde.numerics.arrays import Array, Rows, dense
 from lsde.outliers.reference import warn_if_many
 from lsde.placement.extension import Extension
-from lsde.stream import history, mapping, schedule
+from lsde.stream import history, mapping, schedule, window
 from lsde.stream.admission import admit, opened
-from lsde.stream.calibration import recalibrated
+from lsde.stream.calibration import recalibrated, with_novelty
 from lsde.stream.cover import Cover
 from lsde.stream.gaps import noting_gaps, refilled, with_gaps_filled
 from lsde.stream.layout_rows import caught_up
@@ -23,23 +24,23 @@ from lsde.stream.state import LATEST, Stream
 
 
 def begin(batch: Rows, metric: Metric, keep_history: bool, settings: Settings) -> Stream:
-    seen = batch.shape[0]
-    points, admitted = gather_points(batch, np.arange(seen), metric, settings)
-    warn_of_vague_rows(seen - len(admitted))
-    inliers, admission, screen = points, None, None
+    first = settings.oldest(seen := batch.shape[0])
+    points, numbers = gather_points(batch, np.arange(first, seen), metric, settings)
+    warn_of_vague_rows(seen - first - len(numbers))
+    inliers, admitted, admission, screen = points, numbers, None, None
     if settings.robust:
         screen, scores = screen_among_themselves(points, settings)
         if settings.contamination is None:
             warn_if_many(scores)
-        admission, passed = opened(admitted, scores), np.flatnonzero(scores <= 1)
-        inliers, admitted = points.take(passed), admitted[passed]
+        admission, passed = opened(numbers, scores), np.flatnonzero(scores <= 1)
+        inliers, admitted = points.take(passed), numbers[passed]
+        refuse_far_groups(inliers, inliers.rows)
     cover = Cover.of(inliers, admitted, settings)
     nowhere = Extension(cover.points, np.zeros((len(cover.rows), settings.rank)))
     blank = FittedMap(single_point(cover.rows[:1], settings), nowhere, cover.rows, screen, 1)
-    kept = history.appended((), _as_kept(batch, points), settings.window) if keep_history else ()
-    stream = Stream(
-        blank, cover, None, seen, kept, (points.rows[-LATEST:].copy(),), admission, admitted[:0]
-    )
+    kept = (_as_kept(batch[first:], points),) if keep_history else ()
+    stream = Stream(blank, cover, None, seen, kept, (), numbers[:0], admission, numbers[:0])
+    stream = _with_latest(replace(stream, screened_from=first), points.rows, numbers, settings)
     stream = recalibrated(mapping.solve(noting_gaps(stream, batch, 0), settings), settings)
     return replace(stream, cover=stream.cover.spaced_for(0, stream.spacing, settings))
 
@@ -47,30 +48,54 @@ def begin(batch: Rows, metric: Metric, keep_history: bool, settings: Settings) -
 def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
     first, stream = stream.seen, with_gaps_filled(stream)
     stream, kept = noting_gaps(stream, batch, first), _as_kept(batch, stream.points)
+    if not settings.robust:
+        known = stream.history if stream.lays_out_history else (stream.points.rows,)
+        replaced = settings.oldest(first + batch.shape[0]) >= first
+        refuse_far_groups(stream.points, kept, () if replaced else known)
     rows, vague = stream.points.adapt_together(batch)
-    rows, numbers = rows[~vague], first + np.flatnonzero(~vague)
     warn_of_vague_rows(int(vague.sum()))
+    numbers = first + np.arange(len(vague))
     stream = replace(
         stream,
         map=stream.map.on_landmarks(),
-        cover=stream.cover.spaced_for(len(numbers), stream.spacing, settings),
+        cover=stream.cover.spaced_for(int((~vague).sum()), stream.spacing, settings),
         seen=first + len(vague),
         history=history.appended(stream.history, kept, settings.window) if stream.history else (),
         drift=0.0,
     )
-    if vague.all():
+    oldest = settings.oldest(stream.seen)
+    stream = window.with_cover_from(window.with_latest_from(stream, oldest), oldest, settings)
+    usable = (numbers >= oldest) & ~vague
+    if not usable.any() and not len(stream.cover.rows):  # guesses are all that the window holds
+        usable = numbers >= oldest
+    if usable.any():
+        stream = _counted(stream, rows[usable], numbers[usable], settings)
+    stream = window.with_heirs_mapped(stream, oldest)
+    solving = schedule.is_due_a_solve(stream, settings)
+    if solving or (usable.any() and schedule.is_due_an_update(stream, first, settings)):
+        stream = refilled(stream if stream.many_dimensions else caught_up(stream, settings))
+        stream = mapping.solve(stream, settings) if solving else mapping.update(stream, settings)
+        return recalibrated(window.with_map_from(stream, oldest), settings)
+    if not oldest:
         return stream
+    stream = window.with_map_from(stream, oldest)
+    return (recalibrated if stream.screened_from < oldest else with_novelty)(stream, settings)
+
+
+def _counted(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Stream:
     if settings.robust:
         stream = admit(stream, rows, numbers, settings)
-    elif not stream.lays_out_history:
+    elif not stream.lays_out_history or not len(stream.cover.rows):
         stream = replace(stream, cover=stream.cover.with_rows(rows, numbers, settings))
-    stream = replace(stream, latest=history.appended(stream.latest, rows[-LATEST:].copy(), LATEST))
-    solving = schedule.is_due_a_solve(stream, settings)
-    if not solving and not schedule.is_due_an_update(stream, first, settings):
-        return stream
-    stream = refilled(stream if stream.many_dimensions else caught_up(stream, settings))
-    stream = mapping.solve(stream, settings) if solving else mapping.update(stream, settings)
-    return recalibrated(stream, settings)
+    return _with_latest(stream, rows, numbers, settings)
+
+
+def _with_latest(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Stream:
+    if settings.window:
+        stream = window.with_visitors(stream, rows, numbers)
+    latest = history.appended(stream.latest, rows[-LATEST:].copy(), LATEST)
+    numbers = np.append(stream.latest_numbers, numbers)[-LATEST:]
+    return replace(stream, latest=latest, latest_numbers=numbers)
 
 
 def _as_kept(batch: Rows, points: Points) -> Rows:
