@@ -2,14 +2,16 @@
 
 import os
 import runpy
+import sys
+from collections import namedtuple
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 import numba
 import pytest
-from numba.core.caching import IndexDataCacheFile
 from support import run_python
 
-from lsde.numerics import compile_cache
+from lsde.numerics.compile_cache import keep_on_disk
 
 
 @pytest.fixture
@@ -17,12 +19,20 @@ def call(tmp_path, monkeypatch):
     """Define a pass afresh, as a new process would. Gives its answer, and whether it was cached."""
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
-    def call(answer):
-        source = f"from lsde.numerics.compiler import compiled\n@compiled\ndef f(): return {answer}"
-        (tmp_path / "passes.py").write_text(source)
-        f = runpy.run_path(str(tmp_path / "passes.py"), run_name="__main__")["f"]
-        return f(), bool(f.stats.cache_hits)
+    def call(answer, x=0, imports="", **modules):
+        for name, source in modules.items():
+            (path := tmp_path / f"{name}.py").write_text(source)
+            spec = spec_from_file_location(f"lsde.{name}", path)
+            monkeypatch.setitem(sys.modules, spec.name, module := module_from_spec(spec))
+            spec.loader.exec_module(module)
+        (path := tmp_path / "passes.py").write_text(
+            f"from lsde.numerics.compiler import compiled\n{imports}\n"
+            f"@compiled\ndef f(x): return {answer}"
+        )
+        f = runpy.run_path(str(path), run_name="__main__")["f"]
+        return f(x), bool(f.stats.cache_hits)
 
     return call
 
@@ -31,40 +41,88 @@ def refuse(*_):
     raise OSError("read-only or full")
 
 
-def test_a_change_of_source_is_compiled_again(call, monkeypatch):
-    assert [call(1), call(1), call(2), call(2)] == [(1, False), (1, True), (2, False), (2, True)]
-    monkeypatch.setattr(compile_cache, "_shared_digest", lambda: "another")
-    assert call(2) == (2, False)
+ONCE_EACH = [(1, False), (1, True), (2, False), (2, True)]
+STEP = "from lsde.numerics.compiler import step\n{}\n@step\ndef {}(): return {}"
 
 
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_a_damaged_entry_is_replaced(call, tmp_path, suffix):
+def test_a_change_of_source_is_compiled_again(call):
+    assert [call(1), call(1), call(2), call(2)] == ONCE_EACH
+
+
+@pytest.mark.parametrize(
+    ("answer", "imports"),
+    [("N", "from lsde.far import N"), ("far.N", "from lsde import far")],
+)
+def test_a_constant_of_another_file_is_watched_but_not_the_rest_of_it(call, answer, imports):
+    sources = "N = 1", "N = 1  # no matter", "N = 2", "N = 2"
+    assert [call(answer, imports=imports, far=source) for source in sources] == ONCE_EACH
+
+
+def test_a_step_two_files_away_is_watched(call):
+    near = STEP.format("from lsde.far import h", "g", "h()")
+    found = [
+        call("g()", imports="from lsde.near import g", far=STEP.format("", "h", n), near=near)
+        for n in (1, 1, 2, 2)
+    ]
+    assert found == ONCE_EACH
+
+
+def test_the_fields_of_an_argument_are_watched(call, monkeypatch):
+    def pair(fields):
+        monkeypatch.setitem(globals(), "Pair", kind := namedtuple("Pair", fields))
+        return kind(1, 2)
+
+    first = pair("a b")
+    assert [call("x.a", first), call("x.a", first)] == ONCE_EACH[:2]
+    second = pair("b a")
+    assert [call("x.a", second), call("x.a", second)] == ONCE_EACH[2:]
+
+
+def test_builds_of_one_python_keep_their_code_apart(call, monkeypatch):
+    found = []
+    for flags in "", "t", "", "t":
+        monkeypatch.setattr(sys, "abiflags", flags, raising=False)
+        found.append(call(1)[1])
+    assert found == [False, False, True, True]
+
+
+@pytest.mark.parametrize("kept", [0, -1])
+def test_a_damaged_entry_is_replaced(call, tmp_path, kept):
     call(1)
-    [file] = tmp_path.rglob(f"*.{suffix}")
-    file.write_bytes(b"")
+    [file] = tmp_path.rglob("*.nbc")
+    file.write_bytes(file.read_bytes()[:kept])
     assert [call(1), call(1)] == [(1, False), (1, True)]
 
 
-def test_a_failed_write_passes_and_leaves_no_stale_code(call, monkeypatch):
+def test_a_failed_write_passes_and_leaves_no_stale_code(call, tmp_path, monkeypatch):
     call(1)
-    monkeypatch.setattr(IndexDataCacheFile, "_save_data", refuse)
+    monkeypatch.setattr(Path, "replace", refuse)
     assert [call(2), call(2)] == [(2, False), (2, False)]
+    assert not list(tmp_path.rglob("*.tmp"))
 
 
 def test_a_filled_cache_is_read_where_nothing_can_be_written(call, monkeypatch):
     call(1)
-    monkeypatch.setattr(IndexDataCacheFile, "_open_for_write", refuse)
-    monkeypatch.setattr("tempfile.TemporaryFile", refuse)
+    monkeypatch.setattr(Path, "write_bytes", refuse)
     assert [call(1), call(2)] == [(1, True), (2, False)]
 
 
-def test_the_shared_files_are_those_that_define_steps_for_other_files():
-    package = Path(compile_cache.__file__).parents[1]
-    defining = {p for p in package.rglob("*.py") if "intrinsic(" in p.read_text()}
-    defining |= {p for p in package.rglob("*.py") if "@intrinsic" in p.read_text()}
-    assert defining == {
-        (package / "numerics" / name).resolve() for name in compile_cache._SHARED_FILES
-    }
+def test_the_users_folder_serves_where_the_packages_cannot(call, tmp_path):
+    (tmp_path / "__pycache__").touch()
+    assert [call(1), call(1)] == [(1, False), (1, True)]
+    assert list((tmp_path / "home").rglob("*.nbc"))
+
+
+@pytest.mark.parametrize("private", ["_reduce", "_rebuild"])
+def test_a_numba_that_stores_code_otherwise_only_compiles_again(call, monkeypatch, private):
+    monkeypatch.delattr(numba.core.compiler.CompileResult, private)
+    assert [call(1), call(1)] == [(1, False), (1, False)]
+
+
+def test_a_numba_without_the_hook_is_left_alone():
+    del (dispatcher := numba.njit(refuse))._cache
+    keep_on_disk(dispatcher, None)
+    assert not hasattr(dispatcher, "_cache")
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from numba.core import cgutils, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import get_cython_function_address, intrinsic
 
-from lsde.numerics.compile_cache import PassCache
+from lsde.numerics.compile_cache import keep_on_disk
 
 # The passes never allocate, and leaving out reference counts shortens compilation.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}, "_nrt": False}
@@ -39,7 +39,7 @@ def compiled(function: Callable[..., Any]) -> Any:
     """Compile a pass that Python calls, cached on disk where a folder is writable."""
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     dispatcher.compile = _jit_enabled()(dispatcher.compile)
-    dispatcher._cache = PassCache(function, _INTEGER.bitwidth)
+    keep_on_disk(dispatcher, _INTEGER.bitwidth)
     return dispatcher
 
 
