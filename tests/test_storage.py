@@ -1,7 +1,9 @@
 """Saving, loading, pickling, and files that are not what they should be."""
 
 import io
+import os
 import pickle
+import struct
 import subprocess
 import sys
 import tracemalloc
@@ -21,6 +23,7 @@ from support import MODES, roll, run_python
 
 import lsde
 from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel, datasets
+from lsde.io.draft import replacing
 
 X = datasets.make_s_curve(80, random_state=0)[0]
 CASES = {
@@ -95,6 +98,11 @@ def test_a_process_killed_while_saving_leaves_the_previous_file(tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 9
     np.testing.assert_array_equal(lsde.load(tmp_path / "model").embedding_, model.embedding_)
+    [left] = tmp_path.glob("*.tmp")
+    model.save(tmp_path / "other")
+    assert left.exists()
+    model.save(tmp_path / "model")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "other"]
 
 
 def test_a_failed_save_leaves_nothing_behind(tmp_path):
@@ -183,10 +191,82 @@ def test_a_subclass_pickles_with_its_own_attributes():
 
 
 def test_saving_over_a_file_needs_no_right_to_change_modes(tmp_path, monkeypatch):
-    def refuse(*arguments, **options):
-        raise PermissionError
-
     SDE().fit(roll(20)).save(path := tmp_path / "model")
     monkeypatch.setattr("os.chmod", refuse)
     SDE().fit(roll(30)).save(path)
     assert len(lsde.load(path).embedding_) == 30
+
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs owners, modes and locks")
+as_root = pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="gives files away")
+
+
+def test_a_save_spares_the_draft_of_one_that_is_under_way(saved, tmp_path):
+    with replacing(path := tmp_path / "model") as file:
+        file.write(b"slower")
+        saved[1].save(path)
+    assert path.read_bytes() == b"slower"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@posix
+def test_a_draft_that_is_removed_before_it_is_locked_is_begun_again(saved, tmp_path, monkeypatch):
+    def overtaken(*_):
+        monkeypatch.undo()
+        saved[1].save(path)
+        assert list(tmp_path.iterdir()) == [path]
+
+    monkeypatch.setattr("fcntl.flock", overtaken)
+    with replacing(path := tmp_path / "model") as file:
+        file.write(b"slower")
+    assert path.read_bytes() == b"slower"
+
+
+def refuse(*_):
+    raise PermissionError
+
+
+@posix
+def test_a_draft_is_private_from_the_start(saved, tmp_path, monkeypatch):
+    (path := tmp_path / "model").touch(0o600)
+    monkeypatch.setattr("os.chmod", refuse)
+    saved[1].save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@as_root
+@pytest.mark.parametrize(
+    ("allowed", "before", "after"),
+    [(True, 0o640, 0o640), (False, 0o664, 0o644), (False, 0o604, 0o600)],
+)
+def test_owner_and_group_are_kept_or_no_one_gains(
+    saved, tmp_path, monkeypatch, allowed, before, after
+):
+    (path := tmp_path / "model").touch()
+    os.chown(path, 1234, 5678)
+    path.chmod(before)
+    if not allowed:
+        monkeypatch.setattr("os.chown", refuse)
+    saved[1].save(path)
+    status = path.stat()
+    assert ((status.st_uid, status.st_gid) == (1234, 5678)) == allowed
+    assert status.st_mode & 0o777 == after
+
+
+@pytest.mark.parametrize("holder", ["file", "folder"])
+def test_an_access_list_is_neither_lost_nor_gained(saved, tmp_path, holder):
+    def lists():
+        return {name: os.getxattr(path, name) for name in os.listxattr(path) if "acl" in name}
+
+    (path := tmp_path / "model").touch(0o640)
+    # The owner, one more reader, the group, the mask and the others.
+    entries = (1, 6, -1), (2, 4, 1234), (4, 0, -1), (16, 4, -1), (32, 0, -1)
+    value = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    where, kind = (path, "access") if holder == "file" else (tmp_path, "default")
+    try:
+        os.setxattr(where, f"system.posix_acl_{kind}", value)
+    except (AttributeError, OSError):
+        pytest.skip("no access lists here")
+    before = lists()
+    saved[1].save(path)
+    assert lists() == before

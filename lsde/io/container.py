@@ -4,16 +4,13 @@ import hashlib
 import json
 import math
 import os
-import shutil
-import uuid
 import zipfile
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lsde.io.draft import replacing
 from lsde.numerics.arrays import Array
 
 
@@ -36,18 +33,8 @@ def write(path: str | os.PathLike[str], version: int, tree: Any) -> None:
 
     manifest = json.dumps(tree, default=set_aside)
     arrays["manifest"] = np.frombuffer(manifest.encode(), np.uint8)
-    target = Path(path).resolve()
-    draft = target.with_name(f".lsde-{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            with suppress(OSError):  # there is no earlier file, or its file system has no modes
-                shutil.copymode(target, draft)
-            np.savez(file, lsde_format_version=version, checksum=_checksum(arrays), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        np.savez(file, lsde_format_version=version, checksum=_checksum(arrays), **arrays)
 
 
 def read(file: Any, newest: int) -> tuple[int, Any]:
