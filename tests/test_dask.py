@@ -14,11 +14,12 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_task_stream, get_worker, wait, worker_client
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from support import MODES, cloud, every_mode, roll, run_python
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, study
 from lsde.fitting import survey
-from lsde.graph.approximate import _in_single_precision
+from lsde.graph.approximate import _in_single_precision, propose_neighbors
 from lsde.inputs import validation as inputs
 from lsde.parallel import workers
 from lsde.parallel.workers import Workers
@@ -224,6 +225,21 @@ def test_approximate_search_keeps_the_contract(real_one, tmp_path, monkeypatch):
     np.testing.assert_allclose(
         restored.transform(roll(20, 1)), exact.transform(roll(20, 1)), atol=1e-6
     )
+
+
+def test_pynndescent_is_kept_from_building_on_bytes(tmp_path, monkeypatch):
+    newer = 'n_jobs, progressive_build="auto"):\n        assert progressive_build is False'
+    (tmp_path / "pynndescent.py").write_text(STAND_IN.replace("n_jobs):", newer))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert propose_neighbors(cloud(30), 3, 0)[0].shape == (30, 20)
+
+
+@pytest.mark.slow
+def test_a_few_large_rows_do_not_blind_pynndescent():
+    rows = cloud(2000) @ cloud(6, 512, 1)
+    rows[::100] *= 1e4
+    true, found = cdist(rows, rows).argsort()[:, :10], propose_neighbors(rows, 10, 0)[0]
+    assert (true[:, :, None] == found[:, None]).any(axis=2).mean() > 0.97
 
 
 def test_one_far_row_does_not_ruin_single_precision():

@@ -220,9 +220,39 @@ def test_faulty_approximate_neighbours_are_repaired(forced, monkeypatch):
     stand_in = types.SimpleNamespace(propose_neighbors=propose_neighbors)
     monkeypatch.setitem(sys.modules, "lsde.graph.approximate", stand_in)
     monkeypatch.setattr(neighbors, "APPROXIMATE_ABOVE", np.inf if forced else 0)
+    monkeypatch.setattr(neighbors, "RECALL", 0)  # or exact search would cover for the repair
     model = SDE(n_neighbors=3, neighbor_search="approximate" if forced else "auto").fit(X)
     assert calls
     assert edge_set(model) == expected
+
+
+@pytest.mark.parametrize(
+    ("large", "enough", "asked", "right"),
+    [
+        ((), 99, [5], True),
+        (["APPROXIMATE_ABOVE"], 99, [5, 30], True),
+        (["APPROXIMATE_ABOVE", "_MOST_EXACT"], 5, [5], True),
+        (["APPROXIMATE_ABOVE", "_MOST_EXACT"], 30, [5, 30], True),
+        (["APPROXIMATE_ABOVE", "_MOST_EXACT"], 99, [5, 30], False),
+    ],
+)
+def test_a_poor_approximate_search_is_mended_or_owned_up_to(
+    large, enough, asked, right, monkeypatch, recwarn
+):
+    points, calls = EuclideanPoints(cloud(300, 70)), []
+
+    def propose_neighbors(rows, k, seed):
+        calls.append(k)
+        indices = np.argsort(cdist(rows, rows))[:, 0 if k >= enough else 2 :][:, : 2 * k]
+        return indices, np.ones(indices.shape)
+
+    monkeypatch.setattr("lsde.graph.approximate.propose_neighbors", propose_neighbors)
+    for limit in large:
+        monkeypatch.setattr(neighbors, limit, 0)
+    found, exact = (Search(how).neighbors(points, 5) for how in ("approximate", "exact"))
+    assert calls == asked
+    assert np.array_equal(found.indices, exact.indices) == right
+    assert ["only about 80%" in str(given.message) for given in recwarn] == [True] * (not right)
 
 
 def test_thinning_evens_out_the_spacing():

@@ -16,7 +16,7 @@ from scipy import sparse
 from lsde.numerics.arrays import Array, Rows
 
 _SEARCH = """
-import os, sys
+import inspect, os, sys
 os.environ.pop("NUMBA_DISABLE_JIT", None)  # pynndescent cannot run without
 import joblib, numba
 folder = sys.argv[1]
@@ -26,8 +26,10 @@ except RuntimeError:
     numba.config.CACHE_DIR = folder
     from pynndescent import NNDescent
 rows, count, seed = joblib.load(f"{folder}/task")
+# The 8-bit codes that newer versions build on lose all detail beside a few large rows.
+options = dict.fromkeys({"progressive_build"} & {*inspect.signature(NNDescent).parameters}, False)
 # Its graph depends on the thread count, and lsde's results must not.
-index = NNDescent(rows, n_neighbors=count, random_state=seed, n_jobs=1)
+index = NNDescent(rows, n_neighbors=count, random_state=seed, n_jobs=1, **options)
 joblib.dump(index.neighbor_graph, f"{folder}/graph")
 """
 

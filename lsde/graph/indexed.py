@@ -17,7 +17,7 @@ _WORTH_INDEXING = 3e9  # rows^2 x (columns + 50)
 _FEW_COLUMNS = 4  # in which a k-d tree is quicker
 _AXES = 96
 _PROBES, _FREE = 8, 6e9  # cells to start with, or as many as take this many multiply-adds in all
-_CHECKED, _NEAREST, _RECALL = 128, 15, 0.965  # rows, their neighbours, and the share to be found
+CHECKED, _NEAREST, RECALL = 128, 15, 0.965  # rows, their neighbours, and the share to be found
 _MOST_WORK = 1e13  # multiply-adds, past which the search is widened no further
 _BLOCK_ROWS = 4096
 
@@ -112,7 +112,7 @@ def _file_block(cells: Cells, rows: Array) -> tuple[Array, Array]:
 
 
 def is_worth_indexing(n: int, columns: int) -> bool:
-    return columns > _FEW_COLUMNS and n > 4 * _CHECKED and n**2 * (columns + 50) > _WORTH_INDEXING
+    return columns > _FEW_COLUMNS and n > 4 * CHECKED and n**2 * (columns + 50) > _WORTH_INDEXING
 
 
 def indexed(
@@ -120,7 +120,7 @@ def indexed(
 ) -> IndexedPoints:
     """Copy rows into a point set whose search finds nearly all of their neighbours."""
     rows, width = _narrowest(rows), _AXES
-    (n, columns), some = rows.shape, np.random.default_rng(seed).permutation(len(rows))[:_CHECKED]
+    (n, columns), some = rows.shape, np.random.default_rng(seed).permutation(len(rows))[:CHECKED]
     true = _exact_distances(rows, some, workers)
 
     def recall(points: IndexedPoints) -> float:
@@ -135,21 +135,25 @@ def indexed(
         while (
             surplus > 1
             and surplus <= 8
-            and recall(points.probing(count, surplus)) < (1 + _RECALL) / 2
+            and recall(points.probing(count, surplus)) < (1 + RECALL) / 2
         ):
             surplus += 1 + surplus // 4
         if surplus <= 8:
             break
         width *= 3
-    while (found := recall(points := points.probing(probes, surplus))) < _RECALL:
+    while (found := recall(points := points.probing(probes, surplus))) < RECALL:
         if probes == count or work * probes / count > _MOST_WORK:
-            warn(
-                f"The neighbour search finds only about {found:.0%} of the true neighbours, so the "
-                "map may misplace some rows. Pass neighbor_search='exact' to find them all, slowly."
-            )
+            warn_of_recall(found)
             break
         probes = min(count, probes + probes // 3 + 1)
     return points
+
+
+def warn_of_recall(found: float) -> None:
+    warn(
+        f"The neighbour search finds only about {found:.0%} of the true neighbours, so the "
+        "map may misplace some rows. Pass neighbor_search='exact' to find them all, slowly."
+    )
 
 
 def _narrowest(rows: Array) -> Array:

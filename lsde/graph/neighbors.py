@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from lsde.graph.indexed import IndexedPoints
+from lsde.graph.indexed import CHECKED, RECALL, IndexedPoints, warn_of_recall
 from lsde.graph.points import EuclideanPoints, Points
 from lsde.numerics.arrays import Array, offsets, slices
 from lsde.parallel.workers import Workers
 
 APPROXIMATE_ABOVE = 1.5e12  # rows^2 x (columns + 50) at which pynndescent repays its compilation
+_MOST_EXACT = 2e13  # the same, up to which exact search takes over when pynndescent fails
 NEIGHBORS = 12  # enough to fit a plane or an affine combination
 _BLOCK_ROWS = 1024
 TIE = 1e-9  # relative difference below which two distances count as equal
@@ -83,10 +84,8 @@ class Search:
             return Neighbors(np.zeros((n, 0), np.intp), np.zeros((n, 0)))
         if isinstance(points, IndexedPoints):
             return self._by_cells(points, k)
-        if self._approximates(points, k):
-            from lsde.graph.approximate import propose_neighbors
-
-            return _repair(points, *propose_neighbors(points.rows, k, self.seed), k)
+        if isinstance(points, EuclideanPoints) and self._approximates(points, k):
+            return self._by_descent(points, k)
         return self._of(points, np.arange(n), k)
 
     def extended(self, points: Points, before: Neighbors) -> Neighbors:
@@ -137,8 +136,24 @@ class Search:
             found.indices[which], found.distances[which] = part
         return found
 
-    def _approximates(self, points: Points, k: int) -> bool:
-        if not isinstance(points, EuclideanPoints) or len(points) <= 2 * k + 2:
+    def _by_descent(self, points: EuclideanPoints, k: int) -> Neighbors:
+        """Lists that fail a check against exact search are made longer, and at last exactly."""
+        from lsde.graph.approximate import propose_neighbors
+
+        cost = points.search_cost()
+        for wanted in (k, 3 * max(k, 10)) if cost > APPROXIMATE_ABOVE else (k,):
+            found = _repair(points, *propose_neighbors(points.rows, wanted, self.seed), k)
+            some = found.spread_sample(CHECKED)
+            reach = self._of(points, some, k).distances[:, -1:]
+            if (recall := float(np.mean(found.distances[some] <= reach * (1 + TIE)))) >= RECALL:
+                return found
+        if cost <= _MOST_EXACT:
+            return self._of(points, np.arange(len(points)), k)
+        warn_of_recall(recall)
+        return found
+
+    def _approximates(self, points: EuclideanPoints, k: int) -> bool:
+        if len(points) <= 2 * k + 2:
             return False
         if self.method == "auto":
             return points.search_cost() > APPROXIMATE_ABOVE
