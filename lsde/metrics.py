@@ -22,6 +22,7 @@ from lsde.graph.edges import unique_edges
 from lsde.graph.neighbors import Neighbors, Search
 from lsde.graph.points import Metric, Points
 from lsde.graph.sources import points_from_input
+from lsde.inputs.containers import opened
 from lsde.inputs.conversion import check_block
 from lsde.numerics.arrays import Array, dense, length_error, squared_edge_lengths
 
@@ -136,5 +137,6 @@ def _neighborhoods(
 
 
 def _columns(values: Any) -> Array:
+    values = opened(values)
     table = np.ma.column_stack([values]) if np.ndim(values) == 1 else values
     return dense(check_block(table)).astype(np.float64)

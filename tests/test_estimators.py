@@ -12,11 +12,23 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    estimator_checks_generator,
+    parametrize_with_checks,
+)
 from support import cloud, every_mode, roll, roll_truth, run_python
 
 import lsde
-from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, SDEKernel, datasets
+from lsde import (
+    SDE,
+    IncrementalSDE,
+    LandmarkSDE,
+    OutlierDetector,
+    ProblemTooLargeError,
+    SDEKernel,
+    datasets,
+)
 from lsde.metrics import procrustes_error
 
 
@@ -28,9 +40,42 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        SDE(n_neighbors=3),
+        LandmarkSDE(n_landmarks=8),
+        IncrementalSDE(n_landmarks=8),
+        SDEKernel(n_landmarks=8),
+        OutlierDetector(),
+    ],
+    ids=repr,
+)
+def test_column_names_are_checked_before_values(estimator):
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [SDE(), SDE(robust=True), LandmarkSDE(n_landmarks=8, method="factorized"), OutlierDetector()],
+    ids=repr,
+)
+def test_scikit_learn_checks_of_the_form_of_distances(estimator):
+    checks = estimator_checks_generator(estimator.set_params(metric="precomputed"))
+    for instance, check in checks:
+        if check.func.__name__.endswith(("sparse_tag", "not_an_array", "predict1d")):
+            check(instance)
+
+
 @pytest.mark.slow
 @parametrize_with_checks(
-    [SDE(robust=True), SDE(metric="nan_euclidean"), LandmarkSDE(), IncrementalSDE()]
+    [
+        SDE(robust=True),
+        SDE(metric="nan_euclidean"),
+        SDE(metric="precomputed"),
+        LandmarkSDE(),
+        IncrementalSDE(),
+    ]
 )
 def test_scikit_learn_checks_with_other_settings(estimator, check):
     check(estimator)

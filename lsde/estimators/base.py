@@ -55,10 +55,14 @@ class Model(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = self.metric != "precomputed" or self._takes_a_graph()
         tags.input_tags.allow_nan = self.metric == "nan_euclidean" or callable(self.metric)
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
+
+    def _takes_a_graph(self) -> bool:
+        """Outlier scores and factorizing need distances that a sparse graph lacks."""
+        return not getattr(self, "robust", True) and getattr(self, "method", "") != "factorized"
 
     @property
     def _fitted(self) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from lsde.inputs.containers import opened
 from lsde.numerics.arrays import Rows, dense
 
 LARGEST = 1e75  # squared distances are squared again
@@ -18,10 +19,11 @@ def check_block(X: Any, metric: Any = "euclidean", first_row: int = 0) -> Rows:
 
     ``first_row`` is the number that errors give to the first row.
     """
-    if metric == "precomputed" and not sparse.issparse(X) and np.ndim(X) == 1:
+    X = opened(X)
+    if metric == "precomputed" and not sparse.issparse(X) and _dimensions(X) == 1:
         raise ValueError(
-            "metric='precomputed' needs a matrix of distances. Pass a condensed vector through "
-            "scipy.spatial.distance.squareform, or reshape one row's distances to (1, -1)."
+            "metric='precomputed' needs a matrix of distances. Reshape your data to (1, -1) if it "
+            "is one row's, or pass a condensed vector through scipy.spatial.distance.squareform."
         )
     rows = _as_floats(X)
     values = rows.data if sparse.issparse(rows) else rows
@@ -41,6 +43,10 @@ def check_block(X: Any, metric: Any = "euclidean", first_row: int = 0) -> Rows:
         fault = "all zero" if metric == "cosine" else "constant"
         _refuse(blank, first_row, f"is {fault}, so metric={metric!r} is undefined for it")
     return rows
+
+
+def _dimensions(X: Any) -> int:
+    return X.ndim if hasattr(X, "ndim") else np.asarray(X).ndim
 
 
 def _for_missing(metric: Any) -> str:
@@ -67,8 +73,13 @@ def _as_floats(X: Any) -> Rows:
         raise ValueError("X holds dates or durations. Convert them to numbers in a chosen unit.")
     if np.ma.is_masked(X):
         X = np.where(X.mask, np.nan, X.data)
-    if isinstance(X, list | tuple):
-        X = np.asarray(X)
+    if not hasattr(X, "__array__") and not sparse.issparse(X):
+        kind, X = type(X).__name__, np.asarray(X)
+        if X.ndim == 0:
+            raise ValueError(
+                f"X is a {kind}, not a table of numbers. Load or compute its values, and pass them "
+                "as an array, a data frame, a sparse matrix or a Dask array."
+            )
     pandas = sys.modules.get("pandas")  # its NA does not convert to a float
     if pandas and isinstance(X, np.ndarray) and X.dtype == object:
         X = np.where(pandas.isna(X), np.nan, X)

@@ -36,11 +36,11 @@ def check_rows(estimator: Any, X: Any, reset: bool, lazy: bool = False) -> Rows:
         X = X.map_partitions(checked_part, metric, meta=np.empty((0, len(X.columns))))
     elif is_dask_array(X):
         X = validate_data(estimator, _in_row_blocks(X), reset=reset, skip_check_array=True)
+    elif hasattr(X, "columns") and hasattr(X, "shape"):
+        # Names come first: selecting columns that a frame lacks fills them with NaN.
+        return check_block(validate_data(estimator, X, reset=reset, skip_check_array=True), metric)
     else:
-        rows = check_block(X, metric)
-        named = X if hasattr(X, "columns") else rows
-        validate_data(estimator, named, reset=reset, skip_check_array=True)
-        return rows
+        return validate_data(estimator, check_block(X, metric), reset=reset, skip_check_array=True)
     if not is_dask_array(X := X if lazy else for_several_passes(X)):
         return check_block(X, metric)
     starts = np.nan_to_num(np.cumsum((0, *X.chunks[0]))).astype(int)
