@@ -1,10 +1,13 @@
 """Pictures of maps, their faults, solves and studies. Needs the ``plot`` extra.
 
-Each function draws on ``ax``, or on a new figure if that is None, and returns the Axes.
+Each function draws on ``ax``, or on a new figure if that is None, and returns the Axes. Labels and
+names are drawn as they are written, never as mathematics.
 """
 
+import re
+import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -21,9 +24,10 @@ from sklearn.utils import check_consistent_length
 from lsde.fitting.quality import NEAREST
 from lsde.graph.neighbors import exact_neighbors
 from lsde.graph.sources import points_from_input
+from lsde.inputs.containers import opened
 from lsde.inputs.conversion import check_block
 from lsde.metrics import local_distortion
-from lsde.numerics.arrays import Array
+from lsde.numerics.arrays import Array, dense
 
 __all__ = [
     "breakdown",
@@ -38,6 +42,7 @@ __all__ = [
 ]
 _MOST_CATEGORIES = 20
 _MISSING = "0.75"
+_PER_POINT = "s", "sizes", "alpha", "linewidth", "edgecolor"
 
 
 def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatter: Any) -> Axes:
@@ -56,7 +61,7 @@ def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatte
     if np.ndim(color) != 1:
         ax.scatter(points[:, 0], points[:, 1], c=color, **style)
     elif _are_labels(color, style):
-        _scatter_labels(ax, points, np.asarray(color, object), style)
+        _scatter_labels(ax, points, color, style)
     else:
         cmap = plt.get_cmap(style.pop("cmap", None)).with_extremes(bad=_MISSING)
         style.setdefault("plotnonfinite", True)
@@ -69,15 +74,27 @@ def _are_labels(color: Any, style: dict[str, Any]) -> bool:
     kind = (color if hasattr(color, "dtype") else np.asarray(color)).dtype.kind
     smooth = "cmap" in style and plt.get_cmap(style["cmap"]).N > _MOST_CATEGORIES
     scaled = smooth or style.keys() & {"norm", "vmin", "vmax", "label"}
-    return kind in "OSUb" or (kind in "iu" and not scaled and len(set(color)) <= _MOST_CATEGORIES)
+    if kind in "iu" and not scaled:
+        return len(set(_names(color)) - {None}) <= _MOST_CATEGORIES
+    return kind in "OSTUb"
 
 
-def _scatter_labels(ax: Axes, points: Array, labels: Array, style: dict[str, Any]) -> None:
-    names = np.array([str(label) for label in labels])
-    missing = np.isin(names, ("nan", "None", "<NA>"))
-    distinct = np.unique(names[~missing])
-    if all(name.lstrip("-").isdigit() for name in distinct):
-        distinct = distinct[np.argsort(distinct.astype(float))]
+def _names(labels: Any) -> list[str | None]:
+    """Each label as text, or None if it is missing."""
+    values, pandas = np.asarray(labels, object), sys.modules.get("pandas")
+    missing = pandas.isna(values) if pandas else (values != values) | np.equal(values, None)
+    missing = missing | np.ma.getmask(labels)
+    return [
+        None if gap else label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+        for label, gap in zip(values, missing)
+    ]
+
+
+def _scatter_labels(ax: Axes, points: Array, labels: Any, style: dict[str, Any]) -> None:
+    names = _names(labels)
+    distinct = sorted(name for name in set(names) if name is not None)
+    if all(re.fullmatch(r"-?\d+", name) for name in distinct):
+        distinct.sort(key=float)
     count = len(distinct)
     cmap = plt.get_cmap(
         style.pop("cmap", "tab10" if count <= 10 else "tab20" if count <= 20 else "turbo")
@@ -86,13 +103,40 @@ def _scatter_labels(ax: Axes, points: Array, labels: Array, style: dict[str, Any
         cmap = LinearSegmentedColormap.from_list("stretched", cmap(np.arange(cmap.N)), count)
     colors = cmap(np.arange(count) if cmap.N <= _MOST_CATEGORIES else np.linspace(0, 1, count))
     style = {name: value for name, value in style.items() if name not in ("color", "label")}
-    if missing.any():
-        ax.scatter(*points[missing].T, color=_MISSING, label="missing", **style)
-    for name, color in zip(distinct, colors):
-        ax.scatter(*points[names == name].T, color=color, label=name, **style)
-    legend = ax.legend(ncols=count // 15 + 1, fontsize="small")
-    for handle in legend.legend_handles:
-        cast(PathCollection, handle).set_sizes([25])
+    numbers = {None: -1} | {name: number for number, name in enumerate(distinct)}
+    codes = np.array([numbers[name] for name in names])
+
+    def draw(rows: Array, **more: Any) -> None:
+        own: dict[str, Any] = {
+            name: np.asarray(style[name])[rows]
+            for name in _PER_POINT
+            if np.shape(style.get(name))[:1] == (len(points),)
+        }
+        ax.scatter(*points[rows].T, **style | own | more)
+
+    if len(missing := np.flatnonzero(codes < 0)):
+        draw(missing, color=_MISSING, label="(missing)" if "missing" in numbers else "missing")
+    # In random order, or the last label would cover the others.
+    order = np.random.default_rng(0).permutation(np.flatnonzero(codes >= 0))
+    draw(order, color=colors[codes[order]])
+    plain = {name: value for name, value in style.items() if name not in _PER_POINT}
+    for name, color in zip(distinct, colors):  # for this legend, and any that replaces it
+        ax.scatter([], [], color=color, label=_legend_entry(name), linewidth=0, **plain)
+    for handle in ax.legend(ncols=count // 15 + 1, fontsize="small").legend_handles:
+        if isinstance(handle, PathCollection):
+            handle.set_sizes([25])
+
+
+def _literal(name: Any) -> str:
+    """Escaped, since matplotlib typesets what stands between dollar signs."""
+    parsed = plt.rcParams["text.parse_math"] or plt.rcParams["text.usetex"]
+    return str(name).replace("$", r"\$") if parsed else str(name)
+
+
+def _legend_entry(name: Any) -> str:
+    """A legend leaves out a label that is empty or starts with an underscore."""
+    text = _literal(name)
+    return f" {text}" if text[:1] in ("", "_") else text
 
 
 def distortion(model: Any, X: ArrayLike, *, ax: Axes | None = None, **scatter: Any) -> Axes:
@@ -137,7 +181,7 @@ def thumbnails(
 
     ``images`` has shape (n, height, width) or (n, height, width, 3).
     """
-    points, pictures = _plane(model), np.asarray(images)
+    points, pictures = _plane(model), np.asarray(opened(images))
     if pictures.ndim not in (3, 4) or len(pictures) != len(points):
         raise ValueError(
             f"images must hold one picture for each of the {len(points)} rows, not shape "
@@ -170,7 +214,7 @@ def spectra(kernels: Mapping[str, Any], *, count: int = 10, ax: Axes | None = No
         widths = np.append(shares, max(0, 1 - shares.sum()))
         palette = [*(colors(i % 10) for i in range(len(shares))), "0.85"]
         ax.barh(position, widths, left=widths.cumsum() - widths, color=palette)
-    ax.set_yticks(range(len(kernels)), list(kernels))
+    ax.set_yticks(range(len(kernels)), [_literal(name) for name in kernels])
     ax.set(
         xlim=(0, 1), ylim=(len(kernels) - 0.5, -0.5), xlabel="share of the trace (grey: the rest)"
     )
@@ -242,10 +286,12 @@ def breakdown(
     for key, curve in curves.items():
         shares = sorted(curve)
         low, median, high = np.transpose([np.quantile(curve[s], [0, 0.5, 1]) for s in shares])
-        [line] = ax.plot(shares, median, "o-", label=", ".join(key[: 1 + several]))
+        label = _legend_entry(", ".join(map(str, key[: 1 + several])))
+        [line] = ax.plot(shares, median, "o-", label=label)
         ax.fill_between(shares, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="share of outliers", ylabel=figure, title="" if several else key[1])
+    title = "" if several else _literal(key[1])
+    ax.set(xlabel="share of outliers", ylabel=_literal(figure), title=title)
     ax.legend()
     return ax
 
@@ -261,14 +307,14 @@ def detectors(
     values: dict[str, list[float]] = {}
     for run in records:
         if isinstance(run.get(figure), float) and np.isfinite(run[figure]):
-            values.setdefault(run["estimator"], []).append(run[figure])
+            values.setdefault(_literal(run["estimator"]), []).append(run[figure])
     if not values:
         raise ValueError(f"No record has a figure {figure!r}. See help(lsde.study.sweep).")
     ax = ax or plt.subplots(layout="constrained")[1]
     ax.barh(list(values), [np.mean(runs) for runs in values.values()], color="0.8")
     for name, runs in values.items():
         ax.plot(runs, [name] * len(runs), "o", markersize=4)
-    ax.set(xlabel=figure, ylim=(len(values) - 0.5, -0.5))
+    ax.set(xlabel=_literal(figure), ylim=(len(values) - 0.5, -0.5))
     return ax
 
 
@@ -297,7 +343,7 @@ def _plane(model: Any) -> Array:
 def _shares(kernel: Any) -> Array:
     if isinstance(kernel, BaseEstimator):
         return _embedder(kernel).explained_variance_ratio_
-    values = np.asarray(kernel, float)
+    values = np.asarray(dense(opened(kernel)), float)
     if values.ndim == 2:
         centred = values - values.mean(axis=0)
         values = np.linalg.eigvalsh(centred - centred.mean(axis=1, keepdims=True))

@@ -4,7 +4,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import pdist
+from matplotlib.backends.backend_agg import RendererAgg
+from scipy.spatial.distance import cdist, pdist
 from support import cloud, every_mode, roll
 
 from lsde import SDE, datasets, plot
@@ -129,12 +130,18 @@ def test_the_breakdown_plot_draws_medians_over_seeds(ax):
 )
 @pytest.mark.parametrize("style", [{}, {"cmap": "viridis"}, {"cmap": "tab10"}])
 def test_each_label_gets_a_colour_and_a_line_of_the_legend(labels, style):
-    ax = plot.embedding(np.random.default_rng(0).random((42, 2)), labels, **style)
-    colours = [tuple(drawn.get_facecolor()[0]) for drawn in ax.collections]
-    assert len(set(colours)) == len(ax.get_legend().get_texts()) == len(set(labels))
+    ax = plot.embedding(Y := np.random.default_rng(0).random((42, 2)), labels, **style)
+    legend, dots = ax.get_legend(), ax.collections[0]
+    colours = {
+        text.get_text(): tuple(handle.get_facecolor()[0])
+        for text, handle in zip(legend.get_texts(), legend.legend_handles)
+    }
+    assert len(set(colours.values())) == len(legend.get_texts()) == len(set(labels))
     assert sum(len(drawn.get_offsets()) for drawn in ax.collections) == 42
+    rows = cdist(dots.get_offsets(), Y).argmin(axis=1)
+    assert [*map(tuple, dots.get_facecolor())] == [colours[str(labels[row])] for row in rows]
     if style:
-        assert colours[0] == plt.get_cmap(style["cmap"])(0)
+        assert next(iter(colours.values())) == plt.get_cmap(style["cmap"])(0)
     plt.close(ax.figure)
 
 
@@ -145,12 +152,16 @@ def test_each_label_gets_a_colour_and_a_line_of_the_legend(labels, style):
         pd.Series([1.5, None, 2], dtype="Float64"),
         pd.Series(["a", None, "b"], dtype="category"),
         pd.Series([1, None, 2], dtype="Int64"),
+        ["None", None, "nan"],
+        ["<NA>", pd.NA, "NaT"],
+        ["nan", np.nan, "b"],
+        np.ma.array([1, 2, 3], mask=[0, 1, 0]),
     ],
 )
 def test_rows_of_missing_colour_are_drawn_in_grey(values):
     ax = plot.embedding(np.eye(3), values)
     ax.figure.canvas.draw()
-    colours = np.vstack([drawn.get_facecolor() for drawn in ax.collections])
+    colours = np.vstack([c.get_facecolor() for c in ax.collections if len(c.get_offsets())])
     assert not any(np.ma.is_masked(drawn.get_offsets()) for drawn in ax.collections)
     assert colours[:, 3].tolist() == [1, 1, 1]
     assert (colours[:, :3] == 0.75).all(axis=1).sum() == 1
@@ -164,3 +175,73 @@ def test_integers_are_categories_unless_they_are_given_a_scale():
     [drawn] = plot.embedding(Y, labels, cmap="viridis").collections
     np.testing.assert_array_equal(drawn.get_array(), labels)
     plt.close("all")
+
+
+AWKWARD = ["None", "nan", "_control", "$10-$20", "$$", r"\$5", "", "missing"]
+
+
+def records_of(name, kind="far", figure="f1"):
+    return [{"estimator": name, "kind": kind, "share": 0.1, "error": np.nan, figure: 0.5}]
+
+
+NAMED_PLOTS = {
+    "legend": lambda ax: plot.embedding(cloud(8, 2), AWKWARD, ax=ax),
+    "moved legend": lambda ax: plot.embedding(cloud(8, 2), AWKWARD, ax=ax).legend(loc="center"),
+    "bytes": lambda ax: plot.embedding(cloud(8, 2), np.array(AWKWARD, "S"), ax=ax),
+    "spectra": lambda ax: plot.spectra(dict.fromkeys(AWKWARD, (2, 1)), ax=ax),
+    "curves": lambda ax: plot.breakdown([records_of(name)[0] for name in AWKWARD], ax=ax),
+    "bars": lambda ax: plot.detectors([records_of(name)[0] for name in AWKWARD], "f1", ax=ax),
+}
+
+
+@pytest.fixture
+def written(ax, monkeypatch):
+    """Draws the figure, and gives the pieces of plain text in it."""
+
+    def written():
+        pieces = []
+
+        def note(self, gc, x, y, text, font, angle, ismath=False, mtext=None):
+            pieces.extend([] if ismath else [text.strip()])
+
+        monkeypatch.setattr(RendererAgg, "draw_text", note)
+        ax.figure.canvas.draw()
+        return pieces
+
+    return written
+
+
+@pytest.mark.parametrize("name", NAMED_PLOTS)
+def test_labels_are_drawn_as_they_are_written(name, ax, written):
+    NAMED_PLOTS[name](ax)
+    assert set(AWKWARD) - {""} <= set(written())
+    assert len(ax.get_legend().get_texts() if ax.get_legend() else ax.get_yticks()) == len(AWKWARD)
+
+
+def test_kinds_figures_and_names_that_are_no_text_are_drawn_as_written(ax, written):
+    records = records_of(7, kind="$$", figure="$ per $")
+    plot.breakdown(records, "$ per $", ax=ax)
+    assert {"7", "$$", "$ per $"} <= set(written())
+    plot.detectors(records, "$ per $", ax=ax.figure.add_subplot())
+    assert written().count("$ per $") == 2
+
+
+def test_labels_that_overlap_are_equally_visible(ax):
+    Y, labels = np.random.default_rng(0).random((6000, 2)), np.repeat(["a", "b"], 3000)
+    plot.embedding(Y, labels, ax=ax, s=np.full(6000, 60)).get_legend().remove()
+    ax.figure.canvas.draw()
+    pixels = np.asarray(ax.figure.canvas.buffer_rgba())
+    a, b = ((pixels == plt.get_cmap("tab10")(i, bytes=True)).all(axis=2).sum() for i in (0, 1))
+    assert a / (a + b) == pytest.approx(0.5, abs=0.05)
+
+
+def test_sizes_follow_their_rows_among_labels(ax):
+    Y = np.column_stack([np.arange(1, 10)] * 2)
+    plot.embedding(Y, ["a", None, "missing"] * 3, s=Y[:, 0], ax=ax)
+    for dots in ax.collections[:2]:
+        np.testing.assert_array_equal(dots.get_sizes(), dots.get_offsets()[:, 0])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [
+        "(missing)",
+        "a",
+        "missing",
+    ]
