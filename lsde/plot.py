@@ -82,7 +82,7 @@ def _are_labels(color: Any, style: dict[str, Any]) -> bool:
 def _names(labels: Any) -> list[str | None]:
     """Each label as text, or None if it is missing."""
     values, pandas = np.asarray(labels, object), sys.modules.get("pandas")
-    missing = pandas.isna(values) if pandas else (values != values) | np.equal(values, None)
+    missing = pandas.isna(values) if pandas else (values != values) | np.equal(values, np.array(None))
     missing = missing | np.ma.getmask(labels)
     return [
         None if gap else label.decode(errors="replace") if isinstance(label, bytes) else str(label)
@@ -110,7 +110,7 @@ def _scatter_labels(ax: Axes, points: Array, labels: Any, style: dict[str, Any])
         own: dict[str, Any] = {
             name: np.asarray(style[name])[rows]
             for name in _PER_POINT
-            if np.shape(style.get(name))[:1] == (len(points),)
+            if np.shape(style.get(name, 0))[:1] == (len(points),)
         }
         ax.scatter(*points[rows].T, **style | own | more)
 
