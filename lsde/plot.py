@@ -82,7 +82,9 @@ def _are_labels(color: Any, style: dict[str, Any]) -> bool:
 def _names(labels: Any) -> list[str | None]:
     """Each label as text, or None if it is missing."""
     values, pandas = np.asarray(labels, object), sys.modules.get("pandas")
-    missing = pandas.isna(values) if pandas else (values != values) | np.equal(values, np.array(None))
+    missing = (
+        pandas.isna(values) if pandas else (values != values) | np.equal(values, np.array(None))
+    )
     missing = missing | np.ma.getmask(labels)
     return [
         None if gap else label.decode(errors="replace") if isinstance(label, bytes) else str(label)

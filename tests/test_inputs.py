@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 from support import MODES, assert_same_shape, batch_modes, cloud, every_mode, roll
 
-from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel, datasets, plot
+from lsde import SDE, IncrementalSDE, LandmarkSDE, OutlierDetector, SDEKernel, datasets, plot
 from lsde.graph.sources import points_from_rows
 from lsde.metrics import edge_distortion, neighbor_recall, procrustes_error
 
@@ -151,13 +151,38 @@ def test_every_named_metric_is_a_length(metric):
 
 @every_estimator
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array, lambda X: da.from_array(X, (8, -1))])
-@pytest.mark.parametrize(("metric", "value"), [("cosine", 0), ("correlation", 3)])
-def test_a_row_without_a_direction_is_refused_by_number(make, form, metric, value):
-    model, X = make(metric=metric).fit(cloud(20)), cloud(20)
+@pytest.mark.parametrize(
+    ("metric", "value"), [("cosine", 0), ("correlation", 3), ("nan_euclidean", np.nan)]
+)
+def test_a_blank_row_is_refused_by_a_fit_and_spoils_no_other_in_a_batch(make, form, metric, value):
+    model, X = make(metric=metric).fit(cloud(20)), cloud(20, seed=1)
     X[13] = value
-    for call in (model.transform, model.fit):
+    for call in (model.fit, getattr(model, "partial_fit", model.fit)):
         with pytest.raises(ValueError, match="row 13"):
-            np.asarray(call(form(X)))
+            call(form(X))
+    for name in {"transform", "distance_to_data", "score_samples", "novelty_pvalue"} & {
+        *dir(model)
+    }:
+        with pytest.warns(UserWarning, match="row 13.*NaN"):
+            found = np.asarray(getattr(model, name)(form(X)))
+        assert np.isnan(found[13]).all()
+        expected = getattr(model, name)(np.delete(X, 13, axis=0))
+        np.testing.assert_allclose(np.delete(found, 13, axis=0), expected, atol=1e-9)
+
+
+def test_a_batch_may_be_all_blank_and_a_blank_row_is_no_inlier():
+    model = OutlierDetector(metric="cosine").fit(cloud(40))
+    with pytest.warns(UserWarning, match="row 0.*2 more"):
+        assert model.predict(np.zeros((3, 6))).tolist() == [-1] * 3
+
+
+@batch_modes
+def test_a_new_row_with_no_stored_distance_gets_no_place(make):
+    graph = kneighbors_graph(SHEET, 10, mode="distance")
+    model, new = make(metric="precomputed").fit(graph), sparse.vstack([graph[:2], 0 * graph[:1]])
+    new.eliminate_zeros()
+    with pytest.warns(UserWarning, match="row 2 stores no distance"):
+        assert np.isnan(model.transform(new)).any(axis=1).tolist() == [False, False, True]
 
 
 @every_mode

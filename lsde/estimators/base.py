@@ -27,7 +27,7 @@ from lsde.io import models
 from lsde.numerics.arrays import Array, Rows, dense
 from lsde.outliers.novelty import Calibration
 from lsde.outliers.screen import Screen
-from lsde.parallel.blocks import map_frame_lazily, map_rows, map_rows_lazily
+from lsde.parallel.blocks import map_frame_lazily, map_rows, map_rows_lazily, skipping_blanks
 from lsde.parallel.workers import Workers
 from lsde.sdp.certificate import Certificate
 from lsde.spectral.spectrum import intrinsic_dimension
@@ -84,7 +84,8 @@ class Model(BaseEstimator):
     def _per_row(
         self, function: Callable[[Any, Rows], Array], X: Any, shape: tuple[int, ...], state: Any
     ) -> Array:
-        X = check_rows(self, X, reset=False, lazy=True)
+        X = check_rows(self, X, reset=False, alone=True)
+        function = skipping_blanks(function, self.metric, shape)
         if is_dask_array(X):
             return map_rows_lazily(function, state, X, shape)
         return map_rows(function, state, X, Workers(self.n_jobs, self.verbose), "Placing")
@@ -276,7 +277,8 @@ class LazyOutput:
 
         A Dask array or data frame gives a lazy Dask array, or a lazy data frame with the same index
         after ``set_output(transform="pandas")``. With ``metric="precomputed"``, X holds the
-        distances from each new row to the training rows.
+        distances from each new row to the training rows. A row that the metric cannot measure,
+        such as an empty document under "cosine", gets NaN and a warning.
         """
         if not ((is_dask_frame(X) or is_dask_array(X)) and self._wants_frames()):
             return super().transform(X)  # type: ignore[misc]
@@ -285,7 +287,8 @@ class LazyOutput:
             lazy = self._per_row(FittedMap.place, X, (self._map.width,), self._map)
             return lazy.to_dask_dataframe(columns=list(names))
         check_frame_columns(self, X, reset=False)
-        return map_frame_lazily(FittedMap.place, self._map, X, self.metric, names)
+        place = skipping_blanks(FittedMap.place, self.metric, (self._map.width,))
+        return map_frame_lazily(place, self._map, X, self.metric, names)
 
     def fit_transform(self: Any, X: ArrayLike, y: Any = None) -> Any:
         """Fit, and return the coordinates of X. Those in a Dask data frame stay lazy."""

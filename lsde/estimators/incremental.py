@@ -140,7 +140,8 @@ class IncrementalSDE(LazyOutput, Embedder):
             self._check_unchanged()
         with self._all_or_nothing(), self._warning_once():
             rows = check_rows(self, X, reset=afresh)
-            refuse_long_lists(min(rows.shape[0], SAMPLE_ROWS), settings.neighbors_sought)
+            seen = rows.shape[0] + (0 if afresh else self._state.seen)
+            refuse_long_lists(min(seen, SAMPLE_ROWS), settings.n_neighbors)
             parts = (np.arange(s.start, s.stop) for s in slices(rows.shape[0], SAMPLE_ROWS))
             if afresh:
                 first = take_rows(rows, next(parts), settings.workers)

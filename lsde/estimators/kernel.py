@@ -15,9 +15,9 @@ from lsde.estimators.parameters import choice, count, positive, share
 from lsde.fitting.result import FittedMap
 from lsde.graph.points import Metric
 from lsde.graph.sources import own_copy
-from lsde.inputs.validation import check_rows
+from lsde.inputs.validation import check_rows, for_several_passes, is_dask_array
 from lsde.numerics.arrays import Array, Rows, squared_norms
-from lsde.parallel.blocks import map_rows, take_rows
+from lsde.parallel.blocks import map_rows, skipping_blanks, take_rows
 from lsde.parallel.workers import Workers
 
 
@@ -102,7 +102,7 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         embedder = (SDE if self.n_landmarks is None else LandmarkSDE)(polish=False)
         embedder.set_params(**{k: v for k, v in self.get_params().items() if k in vars(embedder)})
         with self._all_or_nothing():
-            rows = self._in_memory(X, reset=True)
+            rows = self._in_memory(check_rows(self, X, reset=True))
             rank = count(vars(self), "n_components", 1, "auto")
             embedder.set_params(
                 n_components=max(1, min(rank, rows.shape[0] - 1)) if rank else "auto"
@@ -120,10 +120,12 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     def transform(self, X: ArrayLike) -> Array:
         """The mixed kernel between the rows of X and the training rows."""
-        fitted, rows = self.embedder_._map, self._in_memory(X, reset=False)
+        fitted, rows = self.embedder_._map, check_rows(self, X, reset=False, alone=True)
+        rows = self._in_memory(for_several_passes(rows) if is_dask_array(rows) else rows)
         self._check_mixing()
         check_kernel_size(rows.shape[0], self._n_features_out, copies=3)
-        return self._mix(rows, map_rows(FittedMap.place, fitted, rows, Workers(self.n_jobs), ""))
+        place = skipping_blanks(FittedMap.place, self.metric, (fitted.width,))
+        return self._mix(rows, map_rows(place, fitted, rows, Workers(self.n_jobs), ""))
 
     @property
     def embedder_(self) -> Embedder:
@@ -137,8 +139,7 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     def _n_features_out(self) -> int:
         return self._fitted.rows.shape[0]
 
-    def _in_memory(self, X: ArrayLike, reset: bool) -> Rows:
-        rows = check_rows(self, X, reset)
+    def _in_memory(self, rows: Rows) -> Rows:
         return take_rows(rows, np.arange(rows.shape[0]), Workers(self.n_jobs))
 
     def _check_mixing(self) -> None:

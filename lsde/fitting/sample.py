@@ -12,7 +12,7 @@ from lsde.graph.far_groups import refuse_far_groups
 from lsde.graph.filled import FilledPoints
 from lsde.graph.hubs import hubs
 from lsde.graph.imputation import check_columns_meet, fill_gaps
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.neighbors import NEIGHBORS, Neighbors, refuse_long_lists
 from lsde.graph.points import Metric, Points
 from lsde.graph.precomputed import points_from_distances
 from lsde.graph.sources import own_copy, points_from_rows
@@ -90,6 +90,7 @@ def _check_groups(points: Points, settings: Settings) -> Points:
 
 def prepare_sample(points: Points, settings: Settings, numbers: Array | None = None) -> Sample:
     """``numbers`` are the points' input row numbers, if they are not simply the first rows."""
+    refuse_long_lists(len(points), settings.n_neighbors)
     k, search = settings.neighbors_sought, settings.search
     width = max(k, ATTRACTED)
     distinct = merge_duplicates(points, max(width, WIDE * settings.robust), search)

@@ -18,7 +18,7 @@ APPROXIMATE_ABOVE = 1.5e12  # rows^2 x (columns + 50) at which pynndescent repay
 _MOST_EXACT = 2e13  # the same, up to which exact search takes over when pynndescent fails
 NEIGHBORS = 12  # enough to fit a plane or an affine combination
 _BLOCK_ROWS = 1024
-_USUAL, _BYTES_A_PAIR = 15, 150  # neighbours; and the most that a fit holds for each
+_BYTES_A_PAIR = 150  # that a fit holds at its peak, for each neighbour of each point
 TIE = 1e-9  # relative difference below which two distances count as equal
 
 
@@ -89,7 +89,6 @@ class Search:
         k = min(k, n - 1)
         if k == 0:
             return Neighbors(np.zeros((n, 0), np.intp), np.zeros((n, 0)))
-        refuse_long_lists(n, k)
         if isinstance(points, IndexedPoints):
             return self._by_cells(points, k)
         if isinstance(points, EuclideanPoints) and self._approximates(points, k):
@@ -168,10 +167,9 @@ class Search:
         return self.method == "approximate"
 
 
-def refuse_long_lists(n: int, k: int) -> None:
-    """Only an ``n_neighbors`` past the usual numbers is at fault. Other limits bound the rows."""
-    k = min(k, n - 1)
-    if k > _USUAL and (memory := _BYTES_A_PAIR * n * k) > limits.MEMORY_BYTES:
+def refuse_long_lists(n: int, n_neighbors: int | None) -> None:
+    k = min(n_neighbors or 0, n - 1)
+    if k > NEIGHBORS and (memory := _BYTES_A_PAIR * n * k) > limits.MEMORY_BYTES:
         raise ProblemTooLargeError(
             f"n_neighbors={k} on {n:,} points is predicted to need {memory / 1e9:,.1f} GB, which "
             "is past lsde.limits.MEMORY_BYTES. Lower n_neighbors, or leave it 'auto'."

@@ -7,17 +7,24 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from lsde.exceptions import warn
 from lsde.inputs.containers import opened
-from lsde.numerics.arrays import Rows, dense
+from lsde.numerics.arrays import Array, Rows, dense
 
 LARGEST = 1e75  # squared distances are squared again
 _FLOATS = [np.float64, np.float32]
+_BLANK = {
+    "cosine": "is all zero, so metric='cosine' is undefined for it",
+    "correlation": "is constant, so metric='correlation' is undefined for it",
+    "precomputed": "stores no distance",
+}
 
 
-def check_block(X: Any, metric: Any = "euclidean", first_row: int = 0) -> Rows:
+def check_block(X: Any, metric: Any = "euclidean", first_row: int = 0, alone: bool = False) -> Rows:
     """An array or a canonical CSR matrix, whose every row the metric can measure.
 
-    ``first_row`` is the number that errors give to the first row.
+    ``first_row`` is the number that errors give to the first row. If each row is to be judged
+    ``alone``, a blank one harms no other, and only brings a warning.
     """
     X = opened(X)
     if metric == "precomputed" and not sparse.issparse(X) and _dimensions(X) == 1:
@@ -31,18 +38,27 @@ def check_block(X: Any, metric: Any = "euclidean", first_row: int = 0) -> Rows:
         if metric != "nan_euclidean" and not callable(metric):
             raise ValueError(f"Input X contains NaN or masked values. {_for_missing(metric)}")
         size = float(np.fmax.reduce(np.abs(values), axis=None, initial=0))
-        _refuse(np.isnan(rows := dense(rows)).all(axis=1), first_row, "has no measured value")
+        rows = dense(rows)
     if np.isinf(size):
         remedy = _for_missing(metric) if metric == "precomputed" else "Drop or clip those values."
         raise ValueError(f"Input X contains infinity. {remedy}")
     if size > LARGEST:
         raise ValueError(f"Input X holds {size:.1e}, past the limit of {LARGEST:g}. Rescale it.")
+    if (alone or metric != "precomputed") and (blank := blank_rows(rows, metric)).any():
+        _report(first_row + np.flatnonzero(blank), metric, alone)
+    return rows
+
+
+def blank_rows(rows: Rows, metric: Any) -> Array:
+    """The mask of the rows that have no distance to any other under this metric."""
     if metric in ("cosine", "correlation"):
         low, high = (np.ravel(dense(ends)) for ends in (rows.min(axis=1), rows.max(axis=1)))
-        blank = (low == high) & ((high == 0) | (metric == "correlation"))
-        fault = "all zero" if metric == "cosine" else "constant"
-        _refuse(blank, first_row, f"is {fault}, so metric={metric!r} is undefined for it")
-    return rows
+        return (low == high) & ((high == 0) | (metric == "correlation"))
+    if sparse.issparse(rows):
+        return (np.diff(rows.indptr) == 0) & (metric == "precomputed")
+    if metric == "nan_euclidean" or callable(metric):
+        return np.isnan(rows).all(axis=1)
+    return np.zeros(len(rows), bool)
 
 
 def _dimensions(X: Any) -> int:
@@ -55,10 +71,12 @@ def _for_missing(metric: Any) -> str:
     return "Drop those rows, impute the values, or fit with metric='nan_euclidean'."
 
 
-def _refuse(faulty: Any, first_row: int, fault: str) -> None:
-    if faulty.any():
-        more = f", and {faulty.sum() - 1} more like it" * int(faulty.sum() > 1)
-        raise ValueError(f"X's row {first_row + faulty.argmax()} {fault}. Remove that row{more}.")
+def _report(blank: Array, metric: Any, alone: bool) -> None:
+    fault = _BLANK.get(metric if isinstance(metric, str) else "", "has no measured value")
+    more = f", and {len(blank) - 1} more like it" * (len(blank) > 1)
+    if not alone:
+        raise ValueError(f"X's row {blank[0]} {fault}. Remove that row{more}.")
+    warn(f"X's row {blank[0]} {fault}. The result is NaN for that row{more}.")
 
 
 def _as_floats(X: Any) -> Rows:

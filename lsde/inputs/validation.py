@@ -25,38 +25,40 @@ def is_dask_frame(X: Any) -> bool:
     return module is not None and isinstance(X, module.DataFrame)
 
 
-def check_rows(estimator: Any, X: Any, reset: bool, lazy: bool = False) -> Rows:
+def check_rows(estimator: Any, X: Any, reset: bool, alone: bool = False) -> Rows:
     """Check X against the estimator's columns, or note them. Dask blocks are checked when read.
 
-    Unless the result is to stay ``lazy``, a Dask array is also made ready for several passes.
+    Unless each row is to be judged ``alone``, a Dask array is also made ready for several passes.
     """
     metric = estimator.metric
     if is_dask_frame(X):
         check_frame_columns(estimator, X, reset)
-        X = X.map_partitions(checked_part, metric, meta=np.empty((0, len(X.columns))))
+        X = X.map_partitions(checked_part, metric, 0, alone, meta=np.empty((0, len(X.columns))))
     elif is_dask_array(X):
         X = validate_data(estimator, _in_row_blocks(X), reset=reset, skip_check_array=True)
     elif hasattr(X, "columns") and hasattr(X, "shape"):
         # Names come first: selecting columns that a frame lacks fills them with NaN.
-        return check_block(validate_data(estimator, X, reset=reset, skip_check_array=True), metric)
+        X = validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return check_block(X, metric, 0, alone)
     else:
-        return validate_data(estimator, check_block(X, metric), reset=reset, skip_check_array=True)
-    if not is_dask_array(X := X if lazy else for_several_passes(X)):
+        X = check_block(X, metric, 0, alone)
+        return validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if not is_dask_array(X := X if alone else for_several_passes(X)):
         return check_block(X, metric)
     starts = np.nan_to_num(np.cumsum((0, *X.chunks[0]))).astype(int)
-    return X.map_blocks(_checked_block, metric, starts, meta=np.empty((0, 0)))
+    return X.map_blocks(_checked_block, metric, starts, alone, meta=np.empty((0, 0)))
 
 
 def check_frame_columns(estimator: Any, frame: Any, reset: bool) -> None:
     validate_data(estimator, frame._meta_nonempty, reset=reset, skip_check_array=True)
 
 
-def checked_part(part: Any, metric: Any, first_row: int = 0) -> Rows:
-    return check_block(part, metric, first_row) if part.shape[0] else np.empty(part.shape)
+def checked_part(part: Any, metric: Any, first_row: int, alone: bool) -> Rows:
+    return check_block(part, metric, first_row, alone) if part.shape[0] else np.empty(part.shape)
 
 
-def _checked_block(block: Any, metric: Any, starts: Any, block_id: Any = None) -> Rows:
-    return checked_part(block, metric, starts[block_id[0]])
+def _checked_block(block: Any, metric: Any, starts: Any, alone: bool, block_id: Any = None) -> Rows:
+    return checked_part(block, metric, starts[block_id[0]], alone)
 
 
 def _in_row_blocks(X: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lsde.inputs.conversion import blank_rows
 from lsde.inputs.validation import checked_part, is_dask_array
 from lsde.numerics.arrays import Array, Rows, offsets, row_width, slices, split_indices, stack
 from lsde.parallel.workers import Workers, opaque, run_task
@@ -30,6 +31,21 @@ def _with_details(X: Rows, blocks: list[Any], details: list[Any]) -> list[Any]:
     import dask
 
     return [dask.delayed((block, opaque(detail))) for block, detail in zip(blocks, details)]
+
+
+def skipping_blanks(function: BlockFunction, metric: Any, shape: tuple[int, ...]) -> BlockFunction:
+    """The same function, but NaN for a row that the metric cannot measure."""
+
+    def skipping(shared: Any, block: Rows) -> Array:
+        if not (blank := blank_rows(block, metric)).any():
+            return function(shared, block)
+        results = np.full((len(blank), *shape), np.nan)
+        if not blank.all():
+            results[~blank] = function(shared, block[~blank])
+        return results
+
+    skipping.__name__ = function.__name__  # of its Dask tasks
+    return skipping
 
 
 def map_rows(function: BlockFunction, shared: Any, X: Rows, workers: Workers, label: str) -> Array:
@@ -107,5 +123,5 @@ def _lazy_partition(
     part: Any, task: tuple[BlockFunction, Any, tuple[int, ...]], metric: Any, names: list[str]
 ) -> Any:
     return type(part)(
-        _lazy_block(checked_part(part, metric), task), index=part.index, columns=names
+        _lazy_block(checked_part(part, metric, 0, True), task), index=part.index, columns=names
     )
