@@ -82,8 +82,8 @@ def _are_labels(color: Any, style: dict[str, Any]) -> bool:
 def _names(labels: Any) -> list[str | None]:
     """Each label as text, or None if it is missing."""
     values, pandas = np.asarray(labels, object), sys.modules.get("pandas")
-    missing = pandas.isna(values) if pandas else (values != values) | np.equal(values, np.array(None))
-    missing = missing | np.ma.getmask(labels)
+    gaps = pandas.isna(values) if pandas else [value is None or value != value for value in values]
+    missing = np.logical_or(gaps, np.ma.getmask(labels))
     return [
         None if gap else label.decode(errors="replace") if isinstance(label, bytes) else str(label)
         for label, gap in zip(values, missing)

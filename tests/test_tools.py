@@ -1,5 +1,7 @@
 """Data sets, metrics and plots."""
 
+import sys
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -245,3 +247,8 @@ def test_sizes_follow_their_rows_among_labels(ax):
         "a",
         "missing",
     ]
+
+
+def test_missing_labels_are_found_without_pandas(monkeypatch):
+    monkeypatch.delitem(sys.modules, "pandas")
+    assert plot._names(["nan", np.nan, "None", None]) == ["nan", None, "None", None]
