@@ -1,8 +1,9 @@
-"""Every mode, with default parameters, on every awkward shape: the share of runs that fail.
+"""Every mode on every awkward shape and cloud: the share of runs that fail.
 
-A run fails if it raises, if its certificate is not "optimal", or if its fault is past the shape's
-bound. The fault is the Procrustes error against the true coordinates, unless the shape names
-another. Run it on fresh seeds before and after a change of method.
+A run fails if it raises, if its certificate is not "optimal", or if any of its figures is past its
+bound. A shape's figure is its fault: the Procrustes error against the true coordinates, unless it
+names another. A cloud's are those of measures.py. Run it on fresh seeds before a change of method,
+with --save, and after it, with --compare.
 """
 
 import argparse
@@ -10,23 +11,29 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from multiprocessing import get_context
+from pathlib import Path
+from typing import NamedTuple
 
+import clouds
 import numpy as np
 import shapes
-from common import header, row
 from joblib import cpu_count
+from measures import Judge
+from results import Result, compare, load, report, save
+from scipy import sparse
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import pdist
+from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.metrics import procrustes_error
 
 MODES = "SDE", "LandmarkSDE", "In order", "Shuffled", "Row by row"
-BATCHES = 5
+BATCH_MODES, LANDMARKS, STREAM_MODES = MODES[:2], MODES[1:2], MODES[2:]
 SINGLE_ROWS = 400
 
 
@@ -58,10 +65,70 @@ class Shape:
     metric: str = "euclidean"
     fault: Callable = procrustes_error
     bound: float = 0.05
+    modes: tuple = MODES
+    options: dict = field(default_factory=dict)  # parameters other than the defaults
+    batches: int = 5  # of a stream
+    placed: float = 0.0  # the share of the rows, at the end, that only ``transform`` sees
 
     def rows_in(self, mode):
         special = {"SDE": self.exact_rows, "Row by row": SINGLE_ROWS if self.singly else None}
-        return special.get(mode, self.rows)
+        return special.get(mode, self.rows) if mode in self.modes else None
+
+    def judge(self, X, truth):
+        """A function from a map to its figures. Rows whose truth is NaN do not count."""
+
+        def figures(Y):
+            judged = np.flatnonzero(~np.isnan(truth[:, 0]))
+            if window := self.options.get("window"):  # its rows arrive in order
+                judged = np.argsort(truth[:, 0])[-window:]
+            return {"fault": float(self.fault(truth[judged], Y[judged]))}
+
+        return figures
+
+    def bounds(self, mode):
+        """The least and the most that each figure may be."""
+        return {"fault": (-np.inf, self.bound)}
+
+
+class Floors(NamedTuple):
+    recall: float
+    wide_recall: float
+    density: float
+    global_correlation: float
+    clusters: float | None = None
+
+
+@dataclass(frozen=True)
+class Cloud(Shape):
+    """It has no true map. Its truth is a column of labels, unless clusters are not judged."""
+
+    rows: int = 1200
+    exact_rows: int | None = 300
+    floors: Floors | None = None
+    exact_floors: Floors | None = None  # fewer rows have other figures
+    fewer: int | None = None  # components, whose map must not keep more neighbours
+    movement: float | None = None  # the most that a stream's old rows may move in a late batch
+
+    def judge(self, X, truth):
+        judged = ~np.isnan(truth[:, 0])
+        X = X[judged].toarray() if sparse.issparse(X) else X[judged]
+        labels = truth[judged, 0] if truth.shape[1] == 1 else None
+        measure = Judge(normalize(X) if self.metric == "cosine" else X, labels)
+
+        def figures(Y):
+            found = measure(Y[judged])._asdict()
+            return {name: found[name] for name in Floors._fields if not np.isnan(found[name])}
+
+        return figures
+
+    def bounds(self, mode):
+        floors = (self.exact_floors if mode == "SDE" else self.floors)._asdict()
+        bounds = {name: (floor, np.inf) for name, floor in floors.items() if floor is not None}
+        if self.fewer:
+            bounds["recall_gained"] = 0, np.inf
+        if self.movement:
+            bounds["movement"] = -np.inf, self.movement
+        return bounds
 
 
 def sheet(make, **options):
@@ -95,7 +162,28 @@ def long_roll(n, seed):
     return shapes.roll(n, n / 20, seed=seed)
 
 
-SHAPES = {
+def altered(make, *changes):
+    """Each change takes the rows, their truth and the seed."""
+
+    def made(n, seed):
+        X, truth = make(n, seed)
+        for change in changes:
+            X, truth = change(X, truth, seed)
+        return X, truth
+
+    return made
+
+
+def in_many_noisy_columns(X, flat, seed):
+    return shapes.with_noise(shapes.turned(X, 100, seed), flat, seed, 0.1)
+
+
+def widened(name, n_components, fewer, floors, modes=LANDMARKS):
+    cloud = replace(CLOUDS[name], n_components=n_components, fewer=fewer, modes=modes)
+    return {f"{name}, {n_components} components": replace(cloud, floors=floors)}
+
+
+CLASSIC = {
     "roll": Shape(roll(), singly=True),
     "roll with a hole, 23 columns": Shape(
         sheet(datasets.make_swiss_roll, hole=True, n_noise_features=20)
@@ -133,37 +221,220 @@ SHAPES = {
     "heavy tails, 3 components": Shape(partial(shapes.heavy_tails, columns=3), n_components=3),
 }
 
+# These have true maps too, and the bounds of their classic kin.
+SURFACES = {
+    "tube": Shape(shapes.tube, 1200, 600, n_components=3, modes=MODES[:3]),
+    "sphere": Shape(shapes.sphere, 1200, 500, n_components=3, modes=(*BATCH_MODES, "Shuffled")),
+    "loop, 300 columns": Shape(shapes.loop, 600, 300),
+    "winding loop": Shape(partial(shapes.loop, harmonics=12), 600, 300, modes=BATCH_MODES),
+    "loop of 72 frames": Shape(shapes.loop, 72, modes=LANDMARKS),
+    # Noise along the sheet alone makes an error of 0.027.
+    "noise 0.5, few rows": Shape(roll(noise=0.5), 1500, 1500, bound=0.08, modes=BATCH_MODES),
+    "noise in 100 columns": Shape(
+        altered(roll(), in_many_noisy_columns), 1500, 700, modes=BATCH_MODES
+    ),
+    "path to a second field": Shape(shapes.two_fields, 1500, modes=("In order",), batches=15),
+    "roll, 5 components": Shape(roll(), n_components=5, bound=0.08, modes=MODES[1:3]),
+    "L, 5 components": Shape(shapes.ell, n_components=5, bound=0.08, modes=BATCH_MODES),
+}
+
+# A floor is nine tenths of the figure's mean over good maps, less two standard deviations. Those
+# are the layouts of a batch fit of seeds 1 to 6, so a stream is held to what a batch fit can do.
+CLOUDS = {
+    "unequal clusters": Cloud(
+        clouds.unequal_clusters,
+        floors=Floors(0.46, 0.62, 0.79, 0.51, 0.78),
+        exact_floors=Floors(0.59, 0.58, 0.81, 0.46, 0.82),
+    ),
+    "branches": Cloud(
+        clouds.branches,
+        floors=Floors(0.33, 0.78, 0.61, 0.82, 0.58),
+        exact_floors=Floors(0.62, 0.81, 0.59, 0.84, 0.57),
+    ),
+    "counts": Cloud(
+        clouds.counts,
+        floors=Floors(0.18, 0.47, 0.49, 0.54, 0.73),
+        exact_floors=Floors(0.35, 0.57, 0.57, 0.56, 0.65),
+    ),
+    "text": Cloud(
+        clouds.text,
+        metric="cosine",
+        floors=Floors(0.28, 0.55, 0.66, 0.27, 0.87),
+        exact_floors=Floors(0.44, 0.46, 0.66, 0.26, 0.83),
+    ),
+    "two dominant axes": Cloud(
+        clouds.two_dominant_axes,
+        floors=Floors(0.54, 0.69, 0.78, 0.78, 0.85),
+        exact_floors=Floors(0.7, 0.75, 0.83, 0.81, 0.82),
+    ),
+    "two broad axes": Cloud(
+        partial(clouds.two_dominant_axes, width=12),
+        modes=LANDMARKS,
+        floors=Floors(0.55, 0.71, 0.73, 0.88, 0.36),
+    ),
+    "journey": Cloud(
+        clouds.journey, modes=("In order",), batches=20, floors=Floors(0.33, 0.57, 0.7, 0.72, 0.71)
+    ),
+    "tube, 2 components": Cloud(
+        shapes.tube, modes=LANDMARKS, floors=Floors(0.62, 0.58, 0.72, 0.49)
+    ),
+    "sphere, 2 components": Cloud(
+        shapes.sphere, modes=LANDMARKS, floors=Floors(0.59, 0.53, 0.74, 0.83)
+    ),
+}
+CLOUDS |= {
+    **widened("unequal clusters", 3, 2, Floors(0.5, 0.67, 0.79, 0.55, 0.78)),
+    **widened(
+        "unequal clusters", 5, 3, Floors(0.53, 0.7, 0.79, 0.56, 0.83), ("LandmarkSDE", "Shuffled")
+    ),
+    **widened("branches", 3, 2, Floors(0.4, 0.78, 0.71, 0.83, 0.59)),
+    **widened("branches", 5, 3, Floors(0.44, 0.78, 0.72, 0.83, 0.6)),
+    **widened("two dominant axes", 3, 2, Floors(0.6, 0.72, 0.8, 0.84, 0.9)),
+    **widened("two dominant axes", 5, 3, Floors(0.61, 0.71, 0.81, 0.88, 0.89)),
+}
+
+# Each reaches a stage that no shape above does.
+USES = {
+    "few rows": Shape(sheet(datasets.make_s_curve), 300, None, modes=LANDMARKS),
+    "few landmarks": Shape(roll(), 4000, modes=LANDMARKS, options={"n_landmarks": 100}),
+    "wide long roll": Shape(
+        lambda n, seed: shapes.roll(n, 600, 150, seed), 30_000, modes=LANDMARKS
+    ),
+    "far rows": Shape(altered(roll(), shapes.with_far_rows), modes=("LandmarkSDE", "Shuffled")),
+    "noisy ranges": Shape(shapes.ranges, 1000, 300, metric="precomputed", modes=BATCH_MODES),
+    "robust, clutter": Shape(
+        altered(roll(), shapes.with_clutter),
+        1500,
+        modes=("LandmarkSDE", "Shuffled"),
+        batches=3,
+        options={"robust": True},
+    ),
+    "robust, bridges": Shape(
+        altered(roll(), shapes.with_bridges), modes=LANDMARKS, options={"robust": True}
+    ),
+    "robust, rough and thin": Shape(
+        shapes.rough_and_thin_roll, 3000, modes=LANDMARKS, options={"robust": True}
+    ),
+    "few anchors, no history": Shape(
+        roll(),
+        4000,
+        modes=STREAM_MODES,
+        options={"max_anchors": 500, "keep_history": False},
+        batches=10,
+    ),
+    "window": Shape(long_roll, 2000, modes=("In order",), options={"window": 800}, batches=10),
+    "new rows past the rim": Shape(shapes.past_the_rim, modes=LANDMARKS, placed=0.2),
+    "clusters, half placed": Cloud(
+        clouds.unequal_clusters,
+        2000,
+        modes=LANDMARKS,
+        placed=0.5,
+        floors=Floors(0.35, 0.55, 0.64, 0.54, 0.76),
+    ),
+    # The floors are those of the same text without that row.
+    "text with an empty row, half placed": Cloud(
+        clouds.text_with_an_empty_row,
+        modes=LANDMARKS,
+        placed=0.5,
+        floors=Floors(0.22, 0.54, 0.38, 0.28, 0.86),
+    ),
+    "clusters with far rows": replace(
+        CLOUDS["unequal clusters"],
+        make=altered(clouds.unequal_clusters, shapes.with_far_rows),
+        modes=LANDMARKS,
+    ),
+    "clusters in small batches": Cloud(
+        clouds.unequal_clusters,
+        1600,
+        modes=("Shuffled",),
+        batches=16,
+        floors=Floors(0.45, 0.58, 0.75, 0.46, 0.76),
+        movement=0.05,
+    ),
+    "32,000 rows of clusters": Cloud(
+        clouds.unequal_clusters, 32_000, modes=LANDMARKS, floors=Floors(0.27, 0.29, 0.66, 0.5, 0.72)
+    ),
+}
+
+GROUPS = {"classic": CLASSIC, "surfaces": SURFACES, "clouds": CLOUDS, "uses": USES}
+SHAPES = CLASSIC | SURFACES | CLOUDS | USES
+
+
+class Fit(NamedTuple):
+    status: str
+    Y: np.ndarray  # with NaN for the rows that a window has dropped
+    movement: float = 0.0
+
 
 def fitted(shape, mode, X, truth, seed):
-    """The model, and its map of all the rows."""
-    options = {"n_components": shape.n_components, "metric": shape.metric}
-    if mode in MODES[:2]:
-        model = (SDE if mode == "SDE" else LandmarkSDE)(**options)
-        return model, model.fit_transform(X)
-    order = np.random.default_rng([seed, 9]).permutation(len(X))
-    if mode == "In order":
-        order = np.argsort(truth[:, 0], kind="stable")
-    model = IncrementalSDE(**options)
-    for batch in np.array_split(order, len(X) if mode == "Row by row" else BATCHES):
+    options = {"n_components": shape.n_components, "metric": shape.metric, **shape.options}
+    if mode in STREAM_MODES:
+        order = np.random.default_rng([seed, 9]).permutation(len(truth))
+        if mode == "In order":
+            order = np.argsort(truth[:, 0], kind="stable")
+        batches = np.array_split(order, len(order) if mode == "Row by row" else shape.batches)
+        return streamed(IncrementalSDE(**options), X, batches, "movement" in shape.bounds(mode))
+    model = (SDE if mode == "SDE" else LandmarkSDE)(**options)
+    if seen := shape.placed and len(truth) - int(shape.placed * len(truth)):
+        Y = np.vstack([model.fit_transform(X[:seen]), model.transform(X[seen:])])
+    else:
+        Y = model.fit_transform(X)
+    return Fit(str(model.certificate_.status), Y)
+
+
+def streamed(model, X, batches, watched):
+    """If ``watched``, with the most that old rows move in any of the last quarter of the batches."""
+    movement, order = 0.0, np.concatenate(batches)
+    for number, batch in enumerate(batches):
+        before = model.embedding_ if watched and number >= 0.75 * len(batches) else None
         model.partial_fit(X[batch])
-    return model, model.embedding_[np.argsort(order)]
+        if before is not None:
+            moved = model.embedding_[: len(before)] - before
+            movement = max(movement, np.sqrt((moved**2).mean() / before.var(axis=0).mean()))
+    Y = np.full((len(order), model.n_components), np.nan)
+    if model.keep_history:
+        Y[order[model.kept_indices_]] = model.embedding_
+    else:
+        Y = model.transform(X)
+    return Fit(str(model.certificate_.status), Y, float(movement))
+
+
+@cache
+def drawn(name, rows, seed):
+    """The rows, their truth and their judge, which the modes share."""
+    X, truth = SHAPES[name].make(rows, seed)
+    return X, truth, SHAPES[name].judge(X, truth)
+
+
+def past_their_bounds(figures, bounds):
+    return [
+        f"{name} {value:.3f}, " + (f"over {most:g}" if value > most else f"under {least:g}")
+        for name, (least, most) in bounds.items()
+        if not least <= (value := figures.get(name, np.nan)) <= most
+    ]
+
+
+def attempt(name, mode, seed):
+    """The result of a run, and its map unless it raised."""
+    shape, bounds = SHAPES[name], SHAPES[name].bounds(mode)
+    (X, truth, judge), start = drawn(name, shape.rows_in(mode), seed), time.process_time()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            status, Y, movement = fitted(shape, mode, X, truth, seed)
+            seconds, figures = time.process_time() - start, judge(Y)
+            if "recall_gained" in bounds:
+                narrow = fitted(replace(shape, n_components=shape.fewer), mode, X, truth, seed)
+                figures["recall_gained"] = figures["recall"] - judge(narrow.Y)["recall"]
+    except Exception as error:  # whatever it is, the other runs go on
+        return Result(repr(error), {}, time.process_time() - start), None
+    if "movement" in bounds:
+        figures["movement"] = movement
+    failures = [status] * (status != "optimal") + past_their_bounds(figures, bounds)
+    return Result("; ".join(failures) or None, figures, seconds), Y
 
 
 def run(name, mode, seed):
-    """Why it failed, or None; its fault; and its seconds."""
-    shape, start = SHAPES[name], time.perf_counter()
-    X, truth = shape.make(shape.rows_in(mode), seed)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            model, Y = fitted(shape, mode, X, truth, seed)
-    except Exception as error:  # whatever it is, the other runs go on
-        return repr(error), np.inf, time.perf_counter() - start
-    fault, failure = shape.fault(truth, Y), None
-    if model.certificate_.status != "optimal":
-        failure = str(model.certificate_.status)
-    elif not fault <= shape.bound:
-        failure = f"fault {fault:.3f}"
-    return failure, fault, time.perf_counter() - start
+    return attempt(name, mode, seed)[0]
 
 
 def run_on_one_core(case):
@@ -171,42 +442,42 @@ def run_on_one_core(case):
         return run(*case)
 
 
-def report(results, names, modes):
-    def cell(name, mode):
-        chosen = [r for (n, m, _), r in results.items() if name in (n, None) and m == mode]
-        if not chosen:
-            return ""
-        failures, faults, seconds = zip(*chosen)
-        share = f"{np.mean([failure is not None for failure in failures]):.0%}"
-        if name is None:
-            return f"{share}, {sum(seconds):.0f} s"
-        return f"{share}, {np.median(faults):.3f}, {np.mean(seconds):.1f} s"
-
-    print("The share that fail, the median fault, and the mean time on one core\n")
-    header("Shape", *modes)
-    for name in [*names, None]:
-        row(name or "All", *(cell(name, mode) for mode in modes))
-    failed = {case: result[0] for case, result in results.items() if result[0]}
-    print(f"\n{len(failed)} of {len(results)} runs fail")
-    for (name, mode, seed), failure in failed.items():
-        print(f"- {name}, {mode}, seed {seed}: {failure}")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_choice_of_cases(parser):
     parser.add_argument("seeds", type=int, nargs="+")
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, metavar="SHAPE")
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
-    asked, start = parser.parse_args(), time.perf_counter()
-    cases = [
+
+
+def chosen_cases(asked):
+    names = asked.shapes or [name for group in asked.groups for name in GROUPS[group]]
+    return [
         (name, mode, seed)
-        for name in asked.shapes
+        for name in names
         for mode in asked.modes
         for seed in asked.seeds
         if SHAPES[name].rows_in(mode)
     ]
-    with ProcessPoolExecutor(cpu_count(), get_context("spawn")) as pool:
-        report(dict(zip(cases, pool.map(run_on_one_core, cases))), asked.shapes, asked.modes)
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_choice_of_cases(parser)
+    parser.add_argument("--jobs", type=int, default=cpu_count(), help="processes, of one core each")
+    parser.add_argument("--save", type=Path, help="a JSON file for the results")
+    parser.add_argument("--compare", type=Path, help="the results that an earlier run saved")
+    asked, start = parser.parse_args(arguments), time.perf_counter()
+    cases, earlier = chosen_cases(asked), asked.compare and load(asked.compare)
+    if asked.jobs == 1:
+        results = dict(zip(cases, map(run_on_one_core, cases)))
+    else:
+        with ProcessPoolExecutor(asked.jobs, get_context("spawn")) as pool:
+            results = dict(zip(cases, pool.map(run_on_one_core, cases)))
+    report(results, GROUPS)
+    if asked.compare:
+        compare(earlier, results)
+    if asked.save:
+        save(results, asked.save)
     print(f"\n{time.perf_counter() - start:.0f} s in all")
 
 

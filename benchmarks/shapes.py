@@ -1,6 +1,8 @@
 """Awkward shapes with known flat coordinates. Each returns rows and those coordinates."""
 
 import numpy as np
+from scipy import sparse
+from sklearn.neighbors import kneighbors_graph
 
 START = 1.5 * np.pi  # the spiral's first radius; its layers lie 2 pi apart
 
@@ -123,3 +125,95 @@ def clusters(n, seed=0, count=8, columns=12):
     rng = np.random.default_rng(seed)
     centres = rng.normal(0, 4, (count, columns))[np.arange(n) * count // n]
     return centres + rng.normal(size=centres.shape), centres
+
+
+def wound(solid):
+    """Rolled up in one more column, which keeps every length along it."""
+    return wind(solid - solid.min(axis=0))
+
+
+def tube(n, seed=0):
+    """60 long and 10 across."""
+    along, around = scatter(n, (60, 2 * np.pi), seed).T
+    return wound(np.column_stack([along, 5 * np.cos(around), 5 * np.sin(around)]))
+
+
+def sphere(n, seed=0):
+    directions = np.random.default_rng(seed).normal(size=(n, 3))
+    return wound(15 * directions / np.linalg.norm(directions, axis=1, keepdims=True))
+
+
+def loop(n, seed=0, columns=300, harmonics=4):
+    """Frames of one turn, as of an object on a turntable. The truth is a circle, by arc length."""
+    rng, waves = np.random.default_rng(seed), np.arange(1, harmonics + 1)
+    angles = (np.arange(n) + rng.uniform(-0.3, 0.3, n))[:, None] * waves * 2 * np.pi / n
+    amplitudes = rng.normal(size=(2, harmonics, columns)) / np.sqrt(waves)[:, None]
+    X = np.cos(angles) @ amplitudes[0] + np.sin(angles) @ amplitudes[1]
+    steps = np.linalg.norm(X - np.roll(X, 1, axis=0), axis=1)
+    arc = 2 * np.pi * steps.cumsum() / steps.sum()
+    noise = rng.normal(0, 0.1 * steps.mean() / np.sqrt(columns), X.shape)
+    return X + noise, np.column_stack([np.cos(arc), np.sin(arc)])
+
+
+def two_fields(n, seed=0):
+    """Two squares, and a path of a fifth of their width that leads from one to the other."""
+
+    def keep(flat, rng):
+        return (abs(flat[:, 0] - 45) > 15) | (abs(flat[:, 1] - 15) < 3)
+
+    return wind(scatter(n, (90, 30), seed, keep))
+
+
+def past_the_rim(n, seed=0):
+    """The last fifth of the rows lie up to a whole height above the roll that the others sample."""
+    flat = scatter(n, (89, 21), seed)
+    flat[n - n // 5 :, 1] += 21
+    return wind(flat)
+
+
+def rough_and_thin_roll(n, seed=0):
+    """One end is noisy, and the other is five times sparser than the rest."""
+    X, flat = wind(
+        scatter(n, (89, 21), seed, lambda f, rng: (f[:, 0] < 65) | (rng.random(len(f)) < 0.2))
+    )
+    return X + np.random.default_rng([seed, 1]).normal(0, 0.15, X.shape) * (flat[:, :1] < 20), flat
+
+
+def with_noise(X, truth, seed, deviation):
+    return X + np.random.default_rng([seed, 1]).normal(0, deviation, X.shape), truth
+
+
+def with_strays(X, truth, strays):
+    """Strays have no truth, and are not judged."""
+    unknown = np.full((len(strays), truth.shape[1]), np.nan)
+    return np.vstack([X, strays]), np.vstack([truth, unknown])
+
+
+def with_far_rows(X, truth, seed):
+    """Three, at 100, 1,000 and 10,000 times the spread of the data."""
+    directions = np.random.default_rng([seed, 6]).normal(size=(3, X.shape[1]))
+    return with_strays(X, truth, directions * X.std(axis=0) * [[1e2], [1e3], [1e4]])
+
+
+def with_clutter(X, truth, seed, share=0.03):
+    """Uniform in the box around the data."""
+    size = int(share * len(X)), X.shape[1]
+    return with_strays(X, truth, np.random.default_rng([seed, 7]).uniform(X.min(0), X.max(0), size))
+
+
+def with_bridges(X, flat, seed):
+    """Three chains of eight rows, each from a layer of a roll straight out to the next."""
+    inner = np.flatnonzero(np.hypot(*X[:, :2].T) < START + np.pi)
+    feet = X[np.random.default_rng([seed, 8]).choice(inner, 3, replace=False)]
+    outward = feet * [1, 1, 0] / np.hypot(*feet[:, :2].T)[:, None]
+    chains = feet + np.linspace(0, 2 * np.pi, 10)[1:-1, None, None] * outward
+    return with_strays(X, flat, chains.reshape(-1, 3))
+
+
+def ranges(n, seed=0, noise=0.05):
+    """A sparse graph of each place's distance to its ten nearest, measured with relative noise."""
+    flat = scatter(n, (60, 30), seed)
+    listed = kneighbors_graph(flat, 10, mode="distance")
+    upper = sparse.triu(listed.maximum(listed.T), format="csr")
+    upper.data *= np.random.default_rng([seed, 1]).lognormal(0, noise, upper.nnz)
+    return upper + upper.T, flat

@@ -1,8 +1,12 @@
 """A seeded slice of benchmarks/gauntlet.py. The whole of it judges a change of method."""
 
+from dataclasses import replace
+
 import gauntlet
 import numpy as np
 import pytest
+import results
+from sklearn.decomposition import PCA
 
 from lsde import SDE, LandmarkSDE
 
@@ -28,6 +32,22 @@ SLICE = {
 @pytest.mark.parametrize(("mode", "shape"), [(m, s) for m in SLICE for s in SLICE[m]])
 def test_awkward_shapes_come_out_right(mode, shape):
     assert gauntlet.run(shape, mode, seed=0)[0] is None
+
+
+@pytest.mark.parametrize(
+    ("shape", "mode"),
+    [
+        ("tube", "LandmarkSDE"),
+        ("loop, 300 columns", "LandmarkSDE"),
+        ("noise 0.5, few rows", "SDE"),
+        ("counts", "SDE"),
+        ("text", "SDE"),
+        ("branches, 3 components", "LandmarkSDE"),
+        ("journey", "In order"),
+    ],
+)
+def test_clouds_and_closed_shapes_come_out_right(shape, mode):
+    assert gauntlet.run(shape, mode, seed=0).failure is None
 
 
 @pytest.mark.parametrize("shape", ["L", "tree", "three rolls"])
@@ -64,16 +84,56 @@ def test_single_rows_come_out_right():
     assert gauntlet.run("roll", "Row by row", seed=0)[0] is None
 
 
+def failures(shape, X, truth, Y):
+    figures, bounds = shape.judge(X, truth)(Y), shape.bounds("LandmarkSDE")
+    return gauntlet.past_their_bounds(figures, {name: bounds[name] for name in figures})
+
+
 @pytest.mark.parametrize("shape", gauntlet.SHAPES)
 def test_a_map_of_noise_fails_every_shape(shape):
     shape = gauntlet.SHAPES[shape]
-    X, truth = shape.make(900, 0)
-    noise = np.random.default_rng(0).normal(size=(len(X), shape.n_components))
-    assert shape.fault(truth, noise) > shape.bound
+    # Few rows are quick to judge, and have more neighbours in common by chance.
+    X, truth = shape.make(150 if isinstance(shape, gauntlet.Cloud) else 900, 0)
+    noise = np.random.default_rng(0).normal(size=(len(truth), shape.n_components))
+    assert failures(shape, X, truth, noise)
+
+
+def test_pca_fails_a_cloud_on_each_figure_that_it_loses():
+    shape = gauntlet.SHAPES["counts"]
+    X, truth = shape.make(shape.rows, 0)
+    named = {failure.split()[0] for failure in failures(shape, X, truth, PCA(2).fit_transform(X))}
+    assert named == {"recall", "wide_recall", "density", "clusters"}
+
+
+def test_more_columns_that_keep_fewer_neighbours_fail(monkeypatch):
+    def blurred_by_each_column(shape, mode, X, truth, seed):
+        blur = np.random.default_rng(0).normal(0, shape.n_components / 20, X.shape)
+        return gauntlet.Fit("optimal", X + blur)
+
+    shape = replace(gauntlet.SHAPES["branches, 3 components"], rows=300)
+    monkeypatch.setitem(gauntlet.SHAPES, "blurred", shape)
+    monkeypatch.setattr(gauntlet, "fitted", blurred_by_each_column)
+    assert gauntlet.run("blurred", "LandmarkSDE", 0).failure.startswith("recall_gained -")
 
 
 def test_an_error_counts_as_a_failure_and_is_reported(monkeypatch, capsys):
     broken = gauntlet.Shape(lambda n, seed: (np.full((n, 2), np.inf), np.zeros((n, 2))))
     monkeypatch.setitem(gauntlet.SHAPES, "broken", broken)
-    gauntlet.report({("broken", "SDE", 0): gauntlet.run("broken", "SDE", 0)}, ["broken"], ["SDE"])
+    gauntlet.main(["0", "--shapes", "broken", "--modes", "SDE", "--jobs", "1"])
     assert "1 of 1 runs fail\n- broken, SDE, seed 0: ValueError" in capsys.readouterr().out
+
+
+def test_a_saved_run_shows_what_has_changed(tmp_path, capsys):
+    def runs(**faults):
+        return {
+            (name, "SDE", 0): results.Result("bad" if fault > 0.05 else None, {"fault": fault}, 1.0)
+            for name, fault in faults.items()
+        }
+
+    results.save(runs(a=0.049, b=0.051, c=0.01, d=0.01), tmp_path / "saved.json")
+    results.compare(results.load(tmp_path / "saved.json"), runs(a=0.051, b=0.049, c=0.03, d=0.01))
+    assert capsys.readouterr().out.split("\n\n")[1:] == [
+        "New failures: 1\n- a, SDE, seed 0: bad",
+        "Mended: 1\n- b, SDE, seed 0: was bad",
+        "Moved: 1\n- c, SDE, seed 0: fault 0.010 to 0.030\n",
+    ]

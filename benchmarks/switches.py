@@ -1,0 +1,389 @@
+"""The stages and repairs of the fit, and for each the edits that switch it off."""
+
+from patching import Edit, returning
+
+
+class Switch:
+    """``suspects`` are parts of the names of the shapes that most likely need it."""
+
+    def __init__(self, *edits, suspects=()):
+        self.edits, self.suspects = edits, suspects
+
+
+def swap(function, old, new, *suspects):
+    return Switch(Edit(function, old, new), suspects=suspects)
+
+
+def skip(function, new, *suspects):
+    return Switch(returning(function, new), suspects=suspects)
+
+
+_SURFACE, _FINISH, _REFINE = (
+    "graph.builder:surface_graph",
+    "polish.finish:finish",
+    "polish.refinement:refine",
+)
+_GROW, _SURFACE_SCREEN = "stream.growth:grow", "outliers.reference:_on_the_surface"
+_DUE_A_SOLVE, _DUE_AN_UPDATE = "stream.schedule:is_due_a_solve", "stream.schedule:is_due_an_update"
+_THIN = "step in density", "dense band", "clusters of density"
+_CREASED = "L", "comb", "three rolls"
+_CLUSTERS = "unequal clusters", "eight clusters", "dominant"
+_GROWING = "path", "window", "few anchors", "a tenth missing"
+
+GRAPH = {
+    "merging near-copies": swap(
+        "graph.duplicates:merge_duplicates", "close.any()", "False", "copies", "heavy tails"
+    ),
+    "spreading stops at copies": swap(
+        "graph.spreading:spread",
+        "depth.max(initial=0) > max(radius, _copy_radius(spacings))",
+        "depth.max(initial=0) > radius",
+        "copies",
+    ),
+    "refilling gaps from neighbours": swap(
+        "graph.imputation:fill_gaps", "range(_ROUNDS)", "range(1)", "missing"
+    ),
+    "linear guess at gaps": skip(
+        "graph.imputation:_linear_guess",
+        "np.where(np.isnan(rows), measured_means(rows), rows)",
+        "missing",
+    ),
+    "vague rows": skip("graph.imputation:_are_vague", "np.zeros(len(measured), bool)", "missing"),
+    "the path of many dimensions": skip("graph.builder:has_many_dimensions", "False", "text"),
+    "dimension from afar": swap(
+        "graph.builder:has_many_dimensions",
+        "typical_dimension(points, near) > SOLID",
+        "True",
+        "noise",
+        "columns",
+    ),
+    "the cliff in local dimension": swap(
+        "graph.tangents:local_dimension",
+        "int(np.argmax((held >= _EXPLAINED) | cliff))",
+        "int(np.argmax(held >= _EXPLAINED))",
+        "columns",
+    ),
+    "fewer neighbours among few rows": skip("graph.builder:neighbors_among", "usual", "frames"),
+    "closing cracks among close pairs": swap(
+        _SURFACE,
+        "close_cracks(n, edges, np.vstack([reached.first(_CLOSE).pairs()[0], likely]))",
+        "unique_edges(n, edges)",
+        *_THIN,
+    ),
+    "pairs within two steps": swap(
+        _SURFACE,
+        "are_linked(within_hops(n, edges, 2), pairs)",
+        "np.zeros(len(pairs), bool)",
+        *_THIN,
+    ),
+    "level pairs close loops": swap(
+        _SURFACE, "longer[slopes < _LEVEL]", "longer[:0]", "loop", "knot", "hole"
+    ),
+    "closing cracks among longer pairs": swap(
+        _SURFACE,
+        "close_cracks(n, edges, longer[slopes < _UPRIGHT])",
+        "unique_edges(n, edges)",
+        *_THIN,
+    ),
+    "closing cracks among possible pairs": swap(
+        _SURFACE, "possible[within_three_hops(n, edges, possible)]", "possible[:0]", *_THIN
+    ),
+    "slopes": Switch(
+        Edit(_SURFACE, "slopes < _LEVEL", "np.ones(len(slopes), bool)"),
+        Edit(_SURFACE, "slopes < _UPRIGHT", "np.ones(len(slopes), bool)"),
+        suspects=(*_THIN, "serpentine"),
+    ),
+    "rungs": skip("graph.builder:_with_rungs", "edges", "scan lines"),
+    "likely pairs": swap("graph.witness:Witnesses.graph", "self.likely", "self.likely[:0]", *_THIN),
+    "hollow edges are distrusted": swap(
+        "graph.witness:Witnesses.of", "pairs[strong & filled]", "pairs[strong]", "long roll", *_THIN
+    ),
+    "reach by population": swap(
+        "graph.witness:Witnesses.graph",
+        "self.population[:, None] / 2 + passed <= (0 if k else NEIGHBORS)",
+        "np.full(passed.shape, not k)",
+        "long roll",
+        *_THIN,
+    ),
+    "pruned": skip("graph.edges:Graph.pruned", "self", "serpentine", "loop", "knot"),
+    "tying parts": skip("graph.parts:with_parts_tied", "graph", *_CLUSTERS),
+    "wound parts stay hinged": swap(
+        "graph.parts:with_parts_tied", "is_wound(points, along, inner)", "False", "three rolls"
+    ),
+    "large parts stay hinged": swap(
+        "graph.parts:with_parts_tied",
+        "_within_parts(graph.parts, points) > _CLUSTERED",
+        "False",
+        "three rolls",
+    ),
+    "flat data": skip("graph.flat:already_flat", "None", "flat", "heavy tails"),
+    "strays": skip("graph.strays:without_strays", "np.arange(len(points))", "far rows", "tails"),
+}
+
+SOLVE = {
+    "witnesses in an exact solve": swap(
+        "exact.rods:net_of",
+        "max(_FEWEST_ANCHORS, n // 2) if surface else n",
+        "n",
+        "noise",
+        "clusters of density",
+    ),
+    "joints": swap("exact.rods:surface_rods", "len(rods.edges) > 1.5 * n", "False", "noise"),
+    "doubling of joints": swap(
+        "exact.rods:surface_rods",
+        "finer_paths[:count].sum() <= _CUT * paths.sum()",
+        "True",
+        "serpentine",
+        "three rolls",
+    ),
+    "closing notches between joints": swap(
+        "exact.rods:_between",
+        "close_cracks(cells.n, cells.inner().edges, pairs)",
+        "cells.inner().edges",
+    ),
+    "cliques in a cloud": swap(
+        "exact.rods:net_of",
+        "with_pairs(neighbor_graph(own, near, k), own, clique_pairs(near.first(_CLIQUE)))",
+        "neighbor_graph(own, near, k)",
+        *_CLUSTERS,
+    ),
+    "softening of rods that cannot be met": swap(
+        "fitting.plan:Plan.of", "is_realisable(graph)", "True", "ranges"
+    ),
+    "matching slack": skip("exact.slack:with_matching_slack", "plan", "ranges"),
+    "exact shortcut for few rows": swap(
+        "landmarks.fit:fit_landmarks", "len(sample.points) <= exact_up_to(settings)", "False"
+    ),
+    "extra anchor passes": swap(
+        "landmarks.anchors:choose_anchors", "passes == _MOST_PASSES", "True", "long roll", *_THIN
+    ),
+    "far anchors are not solved for": skip(
+        "landmarks.far_anchors:within_reach", "np.arange(len(points))", "far rows"
+    ),
+    "far anchors lie past the rim": skip("landmarks.far_anchors:with_far_anchors", "fitted"),
+    "density peaks": swap(
+        "landmarks.skeleton:unfold_skeleton",
+        "density_peaks(points, near)",
+        "farthest_points(graph, graph.n)",
+        "far rows",
+        "text",
+    ),
+    "far rows are no peaks": swap(
+        "graph.peaks:density_peaks", "isolation.clip(1)", "np.ones(len(spacing))", "far rows"
+    ),
+    "bracing": skip("landmarks.bracing:braced", "cells", *_CLUSTERS),
+    "the rods of _is_a_cloud": skip("landmarks.bracing:_is_a_cloud", "False", "counts", "text"),
+    "bracing by paths": skip("landmarks.bracing:braced_by_paths", "cells", "ranges"),
+    "soft rods for paths": swap(
+        "landmarks.skeleton:_unfold_landmarks",
+        "settings.rods.at_most(_PATH_C)",
+        "settings.rods",
+        "ranges",
+    ),
+    "_flat_rank": skip("fitting.unfolding:_flat_rank", "coordinates.shape[1]", "components"),
+}
+
+FINISH = {
+    "refinement": Switch(
+        Edit(_FINISH, "worth_refining(unfolding)", "False"), suspects=(*_CREASED, "noise")
+    ),
+    "refinement only of few dimensions": swap(_FINISH, "worth_refining(unfolding)", "True"),
+    "pinned solves": swap(
+        "polish.refinement:solve_regions", "not regions", "True", "noise", "sphere", "path"
+    ),
+    "flattening": swap(_REFINE, "not flattening", "True", *_CREASED),
+    "second start, from the kernel": swap(_REFINE, "theirs < _CLEARLY * ours", "False", "sphere"),
+    "without_noise": skip("polish.refinement:without_noise", "lengths", "noise"),
+    "least squares in ranges": swap(_REFINE, "np.sqrt(scale * lengths)", "scale", "ranges"),
+    "regions of the refinement": swap("polish.refinement:_partitions", "graph.n <= _WHOLE", "True"),
+    "gradual levels": swap(
+        "polish.levels:carry_down",
+        "refinement is not None and 2 * FACTOR * level.n < len(order)",
+        "False",
+        "few landmarks",
+    ),
+    "refinement of the anchors": swap(
+        _FINISH, "refinement if fits else None", "None", "few landmarks", "serpentine"
+    ),
+    "noise in the misfit": swap(
+        "polish.misfit:misfit",
+        "mapped[near | adjacent] ** 2 + noise",
+        "mapped[near | adjacent] ** 2",
+        "noise",
+    ),
+    "hinged parts in the misfit": swap("polish.misfit:misfit", "graph.hinged", "False", "three"),
+    "layout": swap(_FINISH, "not fits and settings.polish", "False", *_CLUSTERS),
+    "smoothing in spread_over": swap("polish.levels:spread_over", "range(_SMOOTHINGS)", "range(0)"),
+    "the kernel's half of the outline": swap(
+        "layout.outline:outline_of",
+        "_drawn_in(kernel, _usual(near))",
+        "0 * kernel if points.complete else kernel",
+        "2 components",
+        "branches",
+    ),
+    "the linear half of the outline": swap(
+        "layout.outline:outline_of", "points.complete", "False", "branches", "tree", "eight"
+    ),
+    "_drawn_in": skip("layout.outline:_drawn_in", "Y - Y[usual].mean(axis=0)", "far rows"),
+    "bounded lengths in the layout": skip("layout.springs:bounded", "near", "far rows"),
+    "early gathering": swap("layout.descent:lay_out", "_EARLY", "0.0", *_CLUSTERS, "text"),
+    "pressure on the layout's size": swap(
+        "layout.objective:Objective.slope",
+        "weights.size * self._between_parts**2",
+        "0.0",
+        "eight clusters",
+    ),
+    "levels of the layout": swap("layout.levels:lay_out_by_levels", "n <= _AT_ONCE", "True"),
+}
+
+PLACEMENT = {
+    "_discount_strangers": swap(
+        "placement.extension:Extension._placement_over",
+        "_LAYOUT_COLUMNS * self.layered",
+        "0",
+        "long roll",
+        "few anchors",
+        *_THIN,
+    ),
+    "extrapolation": swap(
+        "placement.extension:Extension.place", "self.extrapolates", "False", "rim"
+    ),
+    "_in_one_cluster": swap(
+        "placement.extension:Extension._placement_over",
+        "self.spacing is not None",
+        "False",
+        "placed",
+    ),
+    "hubs count for less": swap(
+        "placement.extension:_in_one_cluster",
+        "(spacing[found.indices] / unit).clip(1e-3, 1)",
+        "1",
+        "placed",
+    ),
+    "more neighbours where they tie": swap(
+        "placement.extension:Extension._placement", "tied.any()", "False", "grid"
+    ),
+}
+
+SCREEN = {
+    "surface path of the screen": skip("outliers.reference:_is_a_surface", "False"),
+    "pruning of the surface": skip("outliers.surface:_pruned", "members", "bridges"),
+    "sound groups": skip(
+        "outliers.regions:in_sound_groups", "np.zeros(len(points), bool)", "rough"
+    ),
+    "near misses": skip("outliers.regions:near_misses", "np.zeros(len(surface.scores), bool)"),
+    "bridges": skip("outliers.regions:on_bridges", "np.zeros(len(points), bool)", "bridges"),
+    "steep suspects": swap(_SURFACE_SCREEN, "_STEEP_SHARE", "np.inf", "clutter"),
+    "narrow planes": swap(
+        "outliers.residuals:measure_against",
+        "narrow.roughness(dimension) < roughness[rough] / 2",
+        "np.zeros(len(rough), bool)",
+        "thin",
+    ),
+    "height over the nearest plane": skip(
+        "outliers.screen:Screen._off_the_nearest", "np.zeros(len(near.indices))", "clutter"
+    ),
+    "only clear inliers are anchors": swap(
+        "landmarks.fit:fit_landmarks", "max(CONFIDENT, np.median(scores))", "1", "clutter"
+    ),
+    "a young stream is screened again": swap(
+        "stream.admission:admit", "young and stream.seen > _GROWTH * before.screened_at", "False"
+    ),
+}
+
+STREAM = {
+    "growth": swap(
+        "stream.mapping:update",
+        "grow(stream.map, links, rows, settings)",
+        "stream.map",
+        *_GROWING,
+    ),
+    "growth in place of a solve": skip(_GROW, "None", *_GROWING),
+    "growth tests its strain": swap(
+        _GROW, "distortion(coordinates, edges, lengths) > _STRAINED + 2 * usual", "False"
+    ),
+    "growth tests its misfit": swap(_GROW, "misfit(points, links.graph, shown) > FITS", "False"),
+    "a solve when pieces change": swap(
+        "stream.mapping:update", "links.pieces == stream.pieces", "True"
+    ),
+    "a solve for a new part of a layout": swap(
+        "stream.mapping:update",
+        "np.isin(parts, parts[np.isin(laid.rows, stream.map.rows)]).all()",
+        "True",
+        *_CLUSTERS,
+    ),
+    "a solve when the rows double": swap(
+        _DUE_A_SOLVE,
+        "stream.seen - stream.solved >= min(stream.solved, settings.window or stream.solved)",
+        "False",
+        *_GROWING,
+    ),
+    "a solve for too many rows to settle": swap(
+        _DUE_A_SOLVE, "stream.seen - stream.mapped > _STALE * len(stream.map.rows)", "False"
+    ),
+    "a solve for many new anchors": swap(
+        _DUE_A_SOLVE,
+        "stream.added + len(_waiting(stream)) > _STALE * len(stream.points)",
+        "False",
+        *_GROWING,
+    ),
+    "an update for waiting rows": swap(
+        _DUE_AN_UPDATE,
+        "2 * stream.seen - first - stream.mapped > _WAITING * len(stream.map.rows)",
+        "False",
+        "journey",
+    ),
+    "an update for waiting anchors": swap(
+        _DUE_AN_UPDATE, "len(waiting) > _WAITING * len(points)", "False", *_GROWING
+    ),
+    "an update for anchors that lead away": swap(
+        _DUE_AN_UPDATE, "np.isin(near, waiting).all(axis=1).any()", "False", *_GROWING, *_THIN
+    ),
+    "an update for thin ground": swap(
+        _DUE_AN_UPDATE, "on_thin_ground and stream.seen > due", "False", *_THIN
+    ),
+    "exact shortcut in a stream": swap(
+        "stream.mapping:solve",
+        "not cover.memory.witnessed and len(links.points) <= (settings.n_landmarks or _LANDMARKS)",
+        "False",
+    ),
+    "witnessed_again": skip("stream.memory:Memory.witnessed_again", "self", "few anchors", *_THIN),
+    "a merge drops guessed edges": swap(
+        "stream.memory:Memory.merged", "inner.edges[lasting]", "inner.edges", *_THIN
+    ),
+    "spared strays": swap(
+        "stream.linking:link_anchors",
+        "latest[: int(_SPARED * settings.anchor_cap)]",
+        "latest[:0]",
+        *_THIN,
+    ),
+    "the radius falls again": swap(
+        "stream.cover:Cover.spaced_for",
+        "max(radius, _LEAST_RADIUS * usual)",
+        "max(self.radius, _LEAST_RADIUS * usual)",
+        "window",
+    ),
+    "least radius": swap(
+        "stream.cover:Cover.spaced_for", "max(radius, _LEAST_RADIUS * usual)", "radius", "copies"
+    ),
+    "refilling a stream's gaps": skip("stream.gaps:refilled", "stream", "missing"),
+    "a layout goes on from the last": skip("polish.finish:_goes_on", "False", "small batches"),
+    "a layout starts afresh on other ground": skip(
+        "polish.finish:LayoutRows.has_moved_on", "False", "journey", *_CLUSTERS
+    ),
+    "the earlier outline counts": swap(
+        "layout.outline:outline_of", "earlier is not None", "False", "small batches"
+    ),
+    "leeway": skip("polish.finish:_leeway", "np.full(len(laid.rows), np.inf)", "small batches"),
+    "room for new ground": swap(
+        "polish.finish:_leeway", "new_ground(laid.near.first(NEAREST), new)", "0.0", "journey"
+    ),
+    "harmonic start of new rows": skip(
+        "layout.new_rows:_relaxed", "np.zeros((len(new), values.shape[1]))", "journey"
+    ),
+    "a layout keeps its size": swap(
+        "stream.mapping:with_map", "sizes[0] / sizes[1]", "1.0", "small batches"
+    ),
+}
+
+SWITCHES = GRAPH | SOLVE | FINISH | PLACEMENT | SCREEN | STREAM
