@@ -135,7 +135,7 @@ def repeat(ledger, switch, case):
 
 
 def in_order_of_promise(ledger, switch, cases):
-    """Runs that pass before those that fail, suspects first, and each shape once before any twice."""
+    """Suspects first, then the other runs that pass. Each shape comes once before any twice."""
     turns, keys = Counter(), {}
     for case in sorted(ledger.reaching(switch, cases), key=lambda c: ledger.before(c).seconds):
         name, failing = case[0], bool(ledger.before(case).failure)

@@ -231,7 +231,7 @@ SURFACES = {
     # Noise along the sheet alone makes an error of 0.027.
     "noise 0.5, few rows": Shape(roll(noise=0.5), 1500, 1500, bound=0.08, modes=BATCH_MODES),
     "noise in 100 columns": Shape(
-        altered(roll(), in_many_noisy_columns), 1500, 700, modes=BATCH_MODES
+        altered(roll(), in_many_noisy_columns), 4000, 700, modes=BATCH_MODES
     ),
     "path to a second field": Shape(shapes.two_fields, 1500, modes=("In order",), batches=15),
     "roll, 5 components": Shape(roll(), n_components=5, bound=0.08, modes=MODES[1:3]),
@@ -240,11 +240,12 @@ SURFACES = {
 
 # A floor is nine tenths of the figure's mean over good maps, less two standard deviations. Those
 # are the layouts of a batch fit of seeds 1 to 6, so a stream is held to what a batch fit can do.
+# The global figure of the unequal clusters varies so widely that all their runs give its spread.
 CLOUDS = {
     "unequal clusters": Cloud(
         clouds.unequal_clusters,
-        floors=Floors(0.46, 0.62, 0.79, 0.51, 0.78),
-        exact_floors=Floors(0.59, 0.58, 0.81, 0.46, 0.82),
+        floors=Floors(0.46, 0.62, 0.79, 0.49, 0.78),
+        exact_floors=Floors(0.59, 0.58, 0.81, 0.49, 0.82),
     ),
     "branches": Cloud(
         clouds.branches,
@@ -283,9 +284,9 @@ CLOUDS = {
     ),
 }
 CLOUDS |= {
-    **widened("unequal clusters", 3, 2, Floors(0.5, 0.67, 0.79, 0.55, 0.78)),
+    **widened("unequal clusters", 3, 2, Floors(0.5, 0.67, 0.79, 0.53, 0.78)),
     **widened(
-        "unequal clusters", 5, 3, Floors(0.53, 0.7, 0.79, 0.56, 0.83), ("LandmarkSDE", "Shuffled")
+        "unequal clusters", 5, 3, Floors(0.53, 0.7, 0.79, 0.55, 0.83), ("LandmarkSDE", "Shuffled")
     ),
     **widened("branches", 3, 2, Floors(0.4, 0.78, 0.71, 0.83, 0.59)),
     **widened("branches", 5, 3, Floors(0.44, 0.78, 0.72, 0.83, 0.6)),
@@ -301,6 +302,10 @@ USES = {
         lambda n, seed: shapes.roll(n, 600, 150, seed), 30_000, modes=LANDMARKS
     ),
     "far rows": Shape(altered(roll(), shapes.with_far_rows), modes=("LandmarkSDE", "Shuffled")),
+    "copies but for rounding": Shape(copies(1e-7), exact_rows=1400, modes=BATCH_MODES),
+    "nearly empty rows": Shape(
+        altered(missing, shapes.with_vague_rows), metric="nan_euclidean", modes=LANDMARKS
+    ),
     "noisy ranges": Shape(shapes.ranges, 1000, 300, metric="precomputed", modes=BATCH_MODES),
     "robust, clutter": Shape(
         altered(roll(), shapes.with_clutter),
@@ -312,9 +317,7 @@ USES = {
     "robust, bridges": Shape(
         altered(roll(), shapes.with_bridges), modes=LANDMARKS, options={"robust": True}
     ),
-    "robust, rough and thin": Shape(
-        shapes.rough_and_thin_roll, 3000, modes=LANDMARKS, options={"robust": True}
-    ),
+    "robust, thin end": Shape(shapes.thin_end, 3000, modes=LANDMARKS, options={"robust": True}),
     "few anchors, no history": Shape(
         roll(),
         4000,
@@ -329,7 +332,7 @@ USES = {
         2000,
         modes=LANDMARKS,
         placed=0.5,
-        floors=Floors(0.35, 0.55, 0.64, 0.54, 0.76),
+        floors=Floors(0.35, 0.55, 0.64, 0.49, 0.76),
     ),
     # The floors are those of the same text without that row.
     "text with an empty row, half placed": Cloud(
@@ -348,11 +351,14 @@ USES = {
         1600,
         modes=("Shuffled",),
         batches=16,
-        floors=Floors(0.45, 0.58, 0.75, 0.46, 0.76),
+        floors=Floors(0.45, 0.58, 0.75, 0.49, 0.76),
         movement=0.05,
     ),
     "32,000 rows of clusters": Cloud(
-        clouds.unequal_clusters, 32_000, modes=LANDMARKS, floors=Floors(0.27, 0.29, 0.66, 0.5, 0.72)
+        clouds.unequal_clusters,
+        32_000,
+        modes=LANDMARKS,
+        floors=Floors(0.27, 0.29, 0.66, 0.49, 0.72),
     ),
 }
 
@@ -383,7 +389,7 @@ def fitted(shape, mode, X, truth, seed):
 
 
 def streamed(model, X, batches, watched):
-    """If ``watched``, with the most that old rows move in any of the last quarter of the batches."""
+    """If ``watched``, with the most that old rows move in a batch of the last quarter."""
     movement, order = 0.0, np.concatenate(batches)
     for number, batch in enumerate(batches):
         before = model.embedding_ if watched and number >= 0.75 * len(batches) else None

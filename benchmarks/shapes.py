@@ -171,12 +171,13 @@ def past_the_rim(n, seed=0):
     return wind(flat)
 
 
-def rough_and_thin_roll(n, seed=0):
-    """One end is noisy, and the other is five times sparser than the rest."""
-    X, flat = wind(
-        scatter(n, (89, 21), seed, lambda f, rng: (f[:, 0] < 65) | (rng.random(len(f)) < 0.2))
-    )
-    return X + np.random.default_rng([seed, 1]).normal(0, 0.15, X.shape) * (flat[:, :1] < 20), flat
+def thin_end(n, seed=0):
+    """The last quarter of the roll is five times sparser than the rest."""
+
+    def keep(flat, rng):
+        return (flat[:, 0] < 65) | (rng.random(len(flat)) < 0.2)
+
+    return wind(scatter(n, (89, 21), seed, keep))
 
 
 def with_noise(X, truth, seed, deviation):
@@ -202,12 +203,20 @@ def with_clutter(X, truth, seed, share=0.03):
 
 
 def with_bridges(X, flat, seed):
-    """Three chains of eight rows, each from a layer of a roll straight out to the next."""
-    inner = np.flatnonzero(np.hypot(*X[:, :2].T) < START + np.pi)
-    feet = X[np.random.default_rng([seed, 8]).choice(inner, 3, replace=False)]
+    """Three loose chains of 20 rows, each from a layer of a roll straight out to the next."""
+    rng, inner = np.random.default_rng([seed, 8]), np.hypot(*X[:, :2].T) < START + np.pi
+    feet = rng.choice(X[inner], 3, replace=False)
     outward = feet * [1, 1, 0] / np.hypot(*feet[:, :2].T)[:, None]
-    chains = feet + np.linspace(0, 2 * np.pi, 10)[1:-1, None, None] * outward
-    return with_strays(X, flat, chains.reshape(-1, 3))
+    chains = feet + np.linspace(0, 2 * np.pi, 22)[1:-1, None, None] * outward
+    return with_strays(X, flat, rng.normal(chains, 0.2).reshape(-1, 3))
+
+
+def with_vague_rows(X, truth, seed):
+    """A twentieth more rows, which have measured only one column."""
+    rng = np.random.default_rng([seed, 10])
+    strays = rng.choice(X, len(X) // 20, replace=False)
+    measured = np.arange(X.shape[1]) == rng.integers(X.shape[1], size=(len(strays), 1))
+    return with_strays(X, truth, np.where(measured, strays, np.nan))
 
 
 def ranges(n, seed=0, noise=0.05):

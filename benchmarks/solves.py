@@ -1,4 +1,4 @@
-"""Remember the solutions of a run's problems, since most switches leave most of them as they are."""
+"""Remember the solutions of a run's problems, since most switches leave them as they are."""
 
 import pickle
 import time

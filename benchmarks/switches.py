@@ -269,7 +269,7 @@ SCREEN = {
     "surface path of the screen": skip("outliers.reference:_is_a_surface", "False"),
     "pruning of the surface": skip("outliers.surface:_pruned", "members", "bridges"),
     "sound groups": skip(
-        "outliers.regions:in_sound_groups", "np.zeros(len(points), bool)", "rough"
+        "outliers.regions:in_sound_groups", "np.zeros(len(points), bool)", "thin end"
     ),
     "near misses": skip("outliers.regions:near_misses", "np.zeros(len(surface.scores), bool)"),
     "bridges": skip("outliers.regions:on_bridges", "np.zeros(len(points), bool)", "bridges"),
