@@ -8,6 +8,7 @@ the least time. Results are kept in FOLDER as they come, and the same command go
 import argparse
 import hashlib
 import json
+import re
 import signal
 import time
 from collections import Counter, defaultdict
@@ -193,13 +194,14 @@ def report(ledger, switches, cases):
 
 
 def _listed(ledger, switch, failing):
+    """With the first reason of each, which shows a run that was only just past its bound."""
+
     def label(case):
-        raised = not ledger.entries[switch][case].result.figures
-        failure = ledger.entries[switch][case].result.failure
-        return f"{case[0]} ({case[1]}{', ' + failure.partition('(')[0] if raised else ''})"
+        failure = ledger.entries[switch][case].result.failure or ledger.before(case).failure
+        return f"{case[0]} ({case[1]}: {re.split('[;(]', failure)[0]})"
 
     cases = ledger.turned(switch, failing)
-    return f"{len(cases)}: {'; '.join(dict.fromkeys(map(label, cases)))}" if cases else "0"
+    return f"{len(cases)}: {'; '.join(map(label, cases))}" if cases else "0"
 
 
 def main(arguments=None):

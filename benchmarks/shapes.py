@@ -214,7 +214,7 @@ def with_bridges(X, flat, seed):
 def with_vague_rows(X, truth, seed):
     """A twentieth more rows, which have measured only one column."""
     rng = np.random.default_rng([seed, 10])
-    strays = rng.choice(X, len(X) // 20, replace=False)
+    strays = rng.choice(X[~np.isnan(X).any(axis=1)], len(X) // 20, replace=False)
     measured = np.arange(X.shape[1]) == rng.integers(X.shape[1], size=(len(strays), 1))
     return with_strays(X, truth, np.where(measured, strays, np.nan))
 

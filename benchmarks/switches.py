@@ -18,12 +18,9 @@ def skip(function, new, *suspects):
     return Switch(returning(function, new), suspects=suspects)
 
 
-_SURFACE, _FINISH, _REFINE = (
-    "graph.builder:surface_graph",
-    "polish.finish:finish",
-    "polish.refinement:refine",
-)
-_GROW, _SURFACE_SCREEN = "stream.growth:grow", "outliers.reference:_on_the_surface"
+_SURFACE = "graph.builder:surface_graph"
+_FINISH, _REFINE = "polish.finish:finish", "polish.refinement:refine"
+_GROW = "stream.growth:grow"
 _DUE_A_SOLVE, _DUE_AN_UPDATE = "stream.schedule:is_due_a_solve", "stream.schedule:is_due_an_update"
 _THIN = "step in density", "dense band", "clusters of density"
 _CREASED = "L", "comb", "three rolls"
@@ -273,7 +270,12 @@ SCREEN = {
     ),
     "near misses": skip("outliers.regions:near_misses", "np.zeros(len(surface.scores), bool)"),
     "bridges": skip("outliers.regions:on_bridges", "np.zeros(len(points), bool)", "bridges"),
-    "steep suspects": swap(_SURFACE_SCREEN, "_STEEP_SHARE", "np.inf", "clutter"),
+    "steep suspects": swap(
+        "outliers.reference:_on_the_surface",
+        "edges_from(points, own, dimension).steep_share <= _STEEP_SHARE",
+        "np.ones(len(points), bool)",
+        "clutter",
+    ),
     "narrow planes": swap(
         "outliers.residuals:measure_against",
         "narrow.roughness(dimension) < roughness[rough] / 2",
