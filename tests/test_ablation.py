@@ -40,11 +40,11 @@ def test_a_switch_is_reached_only_where_it_would_matter_and_is_undone(edit):
 
 
 def test_an_ablation_finds_the_stage_that_matters_and_resumes(tmp_path, capsys, monkeypatch):
-    command = [str(tmp_path), "0", "--shapes", "noisy ranges", "--modes", "SDE"]
-    command += ["--switches", "matching slack", "rungs"]
+    command = [str(tmp_path), "0", "--shapes", "new rows past the rim"]
+    command += ["--switches", "extrapolation", "rungs"]
     ablation.main(command)
     table = capsys.readouterr().out
-    assert "| matching slack | 1 | 1 | 1 |" in table
+    assert "| extrapolation | 1 | 1 | 1 | 1: new rows past the rim" in table
     assert "| rungs | 0 | 0 | 0 | 0 | 0 |" in table
     monkeypatch.setattr(ablation.gauntlet, "attempt", None)
     ablation.main(command)

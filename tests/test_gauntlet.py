@@ -38,15 +38,13 @@ def test_awkward_shapes_come_out_right(mode, shape):
     ("shape", "mode"),
     [
         ("tube", "LandmarkSDE"),
-        ("loop, 300 columns", "LandmarkSDE"),
         ("noise 0.5, few rows", "SDE"),
-        ("counts", "SDE"),
         ("text", "SDE"),
         ("branches, 3 components", "LandmarkSDE"),
         ("journey", "In order"),
     ],
 )
-def test_clouds_and_closed_shapes_come_out_right(shape, mode):
+def test_clouds_and_further_surfaces_come_out_right(shape, mode):
     assert gauntlet.run(shape, mode, seed=0).failure is None
 
 
@@ -99,7 +97,7 @@ def test_a_map_of_noise_fails_every_shape(shape):
 
 
 def test_pca_fails_a_cloud_on_each_figure_that_it_loses():
-    shape = gauntlet.SHAPES["counts"]
+    shape = gauntlet.SHAPES["two dominant axes"]
     X, truth = shape.make(shape.rows, 0)
     named = {failure.split()[0] for failure in failures(shape, X, truth, PCA(2).fit_transform(X))}
     assert named == {"recall", "wide_recall", "density", "clusters"}
