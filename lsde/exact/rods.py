@@ -106,4 +106,4 @@ def _tied(points: Points, joints: Array, graph: Graph, homes: Array, dimension: 
     ties = ties.without(np.pad(np.isinf(around.distances), ((0, 0), (1, 0)))).first(dimension + 1)
     start, end = ties.pairs()[0].T
     pairs = np.vstack([joints[graph.edges], np.column_stack([others[start], end])])
-    return connected_graph(points, pairs)._replace(parts=graph.parts[homes])
+    return connected_graph(points, pairs)._replace(parts=graph.parts[homes], joints=joints)

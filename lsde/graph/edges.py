@@ -23,11 +23,19 @@ class Graph(NamedTuple):
     distances: Array
     parts: Array
     hinged: bool = False  # whether its parts are wound up, and so left free to swing
+    joints: Array | None = None  # if the other points are only tied to a few of these
 
     def inner(self) -> "Graph":
         """Without the rods between parts."""
         within = self.parts[self.edges[:, 0]] == self.parts[self.edges[:, 1]]
         return self._replace(edges=self.edges[within], distances=self.distances[within])
+
+    def among(self, some: Array) -> "Graph":
+        """The edges between these points, which are numbered in this order."""
+        place = np.full(self.n, -1)
+        place[some] = np.arange(len(some))
+        kept = (place[self.edges] >= 0).all(axis=1)
+        return Graph(len(some), place[self.edges[kept]], self.distances[kept], self.parts[some])
 
     def around(self, some: Array, steps: int) -> "Graph":
         """With only the edges that lie within so many steps of the points in this mask."""

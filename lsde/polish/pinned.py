@@ -50,7 +50,7 @@ def solve_pinned(rods: Rods, region: Region) -> Array:
     unit, dimension = region.scale.mean(), region.coordinates.shape[1]
     z = np.ascontiguousarray(region.coordinates / np.sqrt(unit)).ravel()
     # The objective is divided by the rods' stiffness, which leaves this weight on the variance.
-    start = z[: (size := region.free * dimension)].reshape(-1, dimension)
+    size, start = region.free * dimension, z.reshape(-1, dimension)
     pull = (2 * region.connectivity / rods.C * (start - start.mean(axis=0))).ravel()
     resistance = 1.0 if rods.shrink_C == rods.C else rods.shrink_C / rods.C
     corner = _CORNER if rods.capped else np.inf

@@ -1,5 +1,7 @@
 """Refine the anchors' coordinates region by region, with the regions' rims pinned."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lsde.fitting.alignment import lay_parts_on
@@ -9,10 +11,11 @@ from lsde.fitting.unfolding import Unfolding
 from lsde.graph.cells import cells_of
 from lsde.graph.components import label_components
 from lsde.graph.edges import Graph
-from lsde.graph.neighbors import NEIGHBORS
-from lsde.graph.points import Points
-from lsde.graph.tangents import typical_dimension
+from lsde.graph.neighbors import NEIGHBORS, Neighbors
+from lsde.graph.points import EuclideanPoints, Points
+from lsde.graph.tangents import SOLID, typical_dimension
 from lsde.numerics.arrays import Array, length_error, squared_edge_lengths
+from lsde.placement.extension import Extension
 from lsde.polish.flattening import flatten
 from lsde.polish.misfit import misfit
 from lsde.sdp.problem import local_scale
@@ -49,6 +52,10 @@ def refine(
     """
     width, edges, squared = unfolding.width(settings), rods.edges, rods.distances**2
     start, shown = coordinates[:, : moving_dimensions(unfolding.ratios, width)], max(width, 2)
+    frame = _Frame.of(points, graph, rods)
+    dimension = typical_dimension(frame.points, frame.near) if points.complete else 0
+    if dimension and _is_a_curve(frame, dimension, start):
+        return coordinates, Refinement(*[distortion(start, edges, squared)] * 2)
     partitions = _partitions(graph, edges, start.shape[1])
 
     def swept(moving: Array, rest: Array) -> tuple[Array, Refinement]:
@@ -65,18 +72,52 @@ def refine(
         return np.hstack([moving, rest]), figures
 
     rest = coordinates[:, start.shape[1] :]
-    if not flattening or not points.complete:
+    if not flattening or not 2 <= dimension <= shown + 1:  # noise may pass for a dimension
         return swept(start, rest)
-    dimension = typical_dimension(points, near := rods.nearest(NEIGHBORS))
-    if not 2 <= dimension <= shown + 1:  # noise may pass for a dimension
-        return swept(start, rest)
-    flat = flatten(points, graph, near, dimension := min(dimension, shown))
+    flat = frame.flattened(points, rods, dimension := min(dimension, shown))
     flat = lay_parts_on(flat, graph.parts, coordinates[:, :dimension])
     flattened = swept(flat, np.zeros_like(coordinates[:, dimension:]))
     # The kernel may have creases. Tangent planes miss a sphere's curvature, and blur a thin sample.
     kept = swept(start, rest)
     ours, theirs = (misfit(points, graph, found[0][:, :shown]) for found in (flattened, kept))
     return kept if theirs < _CLEARLY * ours else flattened
+
+
+class _Frame(NamedTuple):
+    """The points that carry the shape, with neighbourhoods that overlap widely."""
+
+    members: Array
+    points: Points
+    graph: Graph
+    near: Neighbors
+
+    @classmethod
+    def of(cls, points: Points, graph: Graph, rods: Graph) -> "_Frame":
+        if graph.joints is None:
+            return cls(np.arange(graph.n), points, graph, rods.nearest(NEIGHBORS))
+        points, among = points.take(graph.joints), graph.among(graph.joints)
+        return cls(graph.joints, points, among, among.two_steps(points).nearest(NEIGHBORS))
+
+    def flattened(self, points: Points, rods: Graph, dimension: int) -> Array:
+        """The other points follow the members that they are tied to."""
+        flat = np.zeros((len(points), dimension))
+        flat[self.members] = flatten(self.points, self.graph, self.near, dimension)
+        if len(others := np.delete(np.arange(len(points)), self.members)):
+            ties = rods.nearest(SOLID + 1).take(others)
+            extension = Extension(points, flat[:, :0])
+            flat[others] = (
+                extension.weights_over(points.rows[others], ties, 2 * ties.reach()) @ flat
+            )
+        return flat
+
+
+def _is_a_curve(frame: _Frame, dimension: int, start: Array) -> bool:
+    """A curve has no creases to remove, and rods across its bends would only curl it up again.
+
+    A narrow strip is a line in the kernel too, but its rows show two dimensions.
+    """
+    mapped = EuclideanPoints(start[frame.members])
+    return start.shape[1] > 1 and dimension != 2 and typical_dimension(mapped, frame.near) == 1
 
 
 def without_noise(lengths: Array, mapped: Array) -> Array:
