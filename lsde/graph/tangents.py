@@ -12,7 +12,7 @@ STEEP = 0.5  # a slope at which an edge leaves the surface
 SOLID = 3  # dimensions; in more, neighbourhoods show no surface and no layers
 _EXPLAINED = 0.9  # of a typical neighbourhood's variance, held by the tangent plane
 _CLIFF = 5
-_MOST_DIMENSIONS = 6
+MOST_DIMENSIONS = 6  # that twelve neighbours can tell
 
 
 class Plane(NamedTuple):
@@ -37,7 +37,7 @@ def local_dimension(gram: Array, weights: Array) -> int:
     held = shares.cumsum() / (shares.sum() or 1)
     # Many noisy columns can hold much of the variance, but each holds far less than a tangent.
     cliff = (held > 0.6) & (shares > _CLIFF * np.append(shares[1:], 0))
-    return min(int(np.argmax((held >= _EXPLAINED) | cliff)) + 1, _MOST_DIMENSIONS)
+    return min(int(np.argmax((held >= _EXPLAINED) | cliff)) + 1, MOST_DIMENSIONS)
 
 
 def typical_dimension(points: Points, neighbors: Neighbors) -> int:

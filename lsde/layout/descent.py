@@ -32,7 +32,8 @@ def lay_out(outline: Array, near: Neighbors, separation: float, verbose: bool = 
     with _objective(outline, near) as objective:
         # The outline of a failed solve may hold neighbours too far apart to feel each other.
         apart = np.median(squared_edge_lengths(outline, near.first(1).pairs()[0])) ** 0.5
-        start, weights = outline / max(objective.springs.scale, apart), Weights.at(separation)
+        start = outline / max(objective.springs.scale, apart)
+        weights = Weights.at(separation, outline.shape[1])
         return _in_data_units(_descend(objective, start, weights, _STEPS, _EARLY, verbose), near)
 
 
@@ -50,7 +51,8 @@ def settle_layout(
     ``leeway`` is how far each row may move, as a share of the map's spread.
     """
     with _objective(outline, near) as objective:
-        weights, start = Weights.at(separation), _centred(shown / objective.springs.scale)
+        weights = Weights.at(separation, outline.shape[1])
+        start = _centred(shown / objective.springs.scale)
 
         @cache
         def pressure(size: float) -> float:

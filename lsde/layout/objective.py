@@ -19,11 +19,14 @@ class Weights(NamedTuple):
     size: float
 
     @classmethod
-    def at(cls, separation: float) -> "Weights":
-        return cls(*(float(np.interp(separation, [0, 0.5, 1], path)) for path in zip(*_PATH)))
+    def at(cls, separation: float, width: int = 2) -> "Weights":
+        """Many columns have room for the lengths, which then keep the neighbours best."""
+        plane = cls(*(float(np.interp(separation, [0, 0.5, 1], path)) for path in zip(*_PATH)))
+        return plane._replace(lengths=plane.lengths * max(1, width / _ROOMY) ** 2)
 
 
 _PATH = Weights(1.0, 2.5, 1.2, 0.8), Weights(1.25, 1.0, 1.2, 0.8), Weights(2.0, 0.0, 0.1, 0.0)
+_ROOMY = 6  # columns; in fewer, stiffer lengths cost a cloud its neighbours
 
 
 class Objective:

@@ -9,11 +9,13 @@ from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph, within_hops
 from lsde.graph.neighbors import NEIGHBORS
 from lsde.graph.points import Points
+from lsde.graph.tangents import MOST_DIMENSIONS, SOLID, typical_dimension
 from lsde.numerics.arrays import Array, adjacency
 
 FITS = 0.13  # unfolded sheets measure under 0.1, however noisy, and real clouds over 0.16
 _CELLS = 200  # noise averages out at their spacing
 _NOISE = 0.25  # the most of a squared length there that may be noise; a cloud has more
+_USED = 0.99  # of the variance
 
 
 def misfit(points: Points, graph: Graph, Y: Array) -> float:
@@ -21,7 +23,8 @@ def misfit(points: Points, graph: Graph, Y: Array) -> float:
 
     A kernel of more dimensions than the map crushes some rods, and lays distant cells together.
     Noise is forgiven only around a sheet, which the first two columns show. Otherwise any cloud
-    would pass for a noisy solid once enough columns were asked for.
+    would pass for a noisy solid once enough columns were asked for. A layout keeps lengths better
+    the more columns it has, so a kernel that uses over three must do so too.
     """
     from lsde.graph.farthest import farthest_points
 
@@ -32,11 +35,22 @@ def misfit(points: Points, graph: Graph, Y: Array) -> float:
     linked = within_hops(cells.n, cells.inner().edges, 2).toarray() & ~np.eye(cells.n, dtype=bool)
     # The solve does not say where hinged parts lie.
     ignored = np.eye(cells.n, dtype=bool) | graph.hinged & (cells.parts[:, None] != cells.parts)
-    views = [(Y[chosen, :2], _NOISE), *[(Y[chosen], 0.0)] * (Y.shape[1] > 2)]
-    return min(
-        _error(points, chosen, cells, linked, np.where(ignored, np.inf, cdist(view, view)), most)
-        for view, most in views
-    )
+
+    def error(view: Array, most_noise: float) -> float:
+        mapped = np.where(ignored, np.inf, cdist(view, view))
+        return _error(points, chosen, cells, linked, mapped, most_noise)
+
+    sheet = error(Y[chosen, :2], _NOISE)
+    if Y.shape[1] <= 2 or (points.complete and _is_shapeless(points, graph)):
+        return sheet
+    variances = Y[chosen].var(axis=0)
+    used = 1 + np.searchsorted(variances.cumsum(), _USED * variances.sum())
+    return min(sheet, error(Y[chosen], 0.0) * max(1, used / SOLID))
+
+
+def _is_shapeless(points: Points, graph: Graph) -> bool:
+    """Enough columns hold any few points of a cloud, but not the rows between them."""
+    return typical_dimension(points, graph.nearest(NEIGHBORS)) == MOST_DIMENSIONS
 
 
 def _error(
