@@ -114,6 +114,7 @@ GRAPH = {
         "three rolls",
     ),
     "flat data": skip("graph.flat:already_flat", "None", "flat", "heavy tails"),
+    "hubs": skip("graph.hubs:hubs", "np.zeros(0, int)", "empty row"),
     "strays": skip("graph.strays:without_strays", "np.arange(len(points))", "far rows", "tails"),
 }
 
@@ -203,12 +204,15 @@ FINISH = {
         _FINISH, "refinement if fits else None", "None", "few landmarks", "serpentine"
     ),
     "noise in the misfit": swap(
-        "polish.misfit:misfit",
+        "polish.misfit:_error",
         "mapped[near | adjacent] ** 2 + noise",
         "mapped[near | adjacent] ** 2",
         "noise",
     ),
     "hinged parts in the misfit": swap("polish.misfit:misfit", "graph.hinged", "False", "three"),
+    "curves are not refined": skip("polish.refinement:_is_a_curve", "False", "loop"),
+    "a cloud never fits": skip("polish.misfit:_is_shapeless", "False", "components"),
+    "wide maps must fit better": swap("polish.misfit:misfit", "used / SOLID", "1", "components"),
     "layout": swap(_FINISH, "not fits and settings.polish", "False", *_CLUSTERS),
     "smoothing in spread_over": swap("polish.levels:spread_over", "range(_SMOOTHINGS)", "range(0)"),
     "the kernel's half of the outline": swap(
@@ -368,6 +372,7 @@ STREAM = {
     "least radius": swap(
         "stream.cover:Cover.spaced_for", "max(radius, _LEAST_RADIUS * usual)", "radius", "copies"
     ),
+    "heirs of expired anchors": skip("stream.cover:Cover.with_heirs", "self", "window"),
     "refilling a stream's gaps": skip("stream.gaps:refilled", "stream", "missing"),
     "a layout goes on from the last": skip("polish.finish:_goes_on", "False", "small batches"),
     "a layout starts afresh on other ground": skip(

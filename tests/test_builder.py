@@ -62,7 +62,7 @@ def test_rows_that_stand_off_their_joints_become_joints():
     arc = np.append(0, np.hypot(np.diff(x), np.diff(np.sin(x))).cumsum())
     flat = shapes.scatter(6000, (arc[-1], 1.5), 0)
     x = np.interp(flat[:, 0], arc, x)
-    Y = SDE().fit_transform(np.column_stack([x, np.sin(x), flat[:, 1]]))
+    Y = SDE(polish=False).fit_transform(np.column_stack([x, np.sin(x), flat[:, 1]]))
     assert np.ptp(Y[:, 0]) > 0.93 * arc[-1] > 1.1 * x.max()
 
 

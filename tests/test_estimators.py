@@ -129,8 +129,7 @@ FORMS = {
 def test_ordinary_input_gives_the_same_result(make, form):
     X, new = np.split(np.round(100 * datasets.make_s_curve(260, random_state=0)[0]), [250])
     clean, model = make().fit(X), make().fit(FORMS[form](X.copy()))
-    # With 100,000 columns, sparse products round differently. The map is 900 wide.
-    atol = 1e-2 if form == "wide sparse" else 1e-3
+    atol = 1e-3  # the map is 5,000 wide
     np.testing.assert_allclose(model.embedding_, clean.embedding_, atol=atol)
     np.testing.assert_allclose(
         model.transform(FORMS[form](new.copy())), clean.transform(new), atol=atol
@@ -244,10 +243,12 @@ def test_progress_bars_only_when_asked(make, capsys):
 
 def test_a_small_fit_imports_nothing_heavy():
     code = (
-        "import sys, lsde; lsde.SDE().fit(lsde.datasets.make_s_curve(100, random_state=0)[0]);"
-        "print({'numba', 'cvxpy', 'dask', 'pynndescent', 'matplotlib'} & {*sys.modules})"
+        "import sys, lsde; X = lsde.datasets.make_s_curve(100, random_state=0)[0];"
+        "heavy = {'numba', 'cvxpy', 'dask', 'pynndescent', 'matplotlib'};"
+        "lsde.SDE(polish=False).fit(X); print(heavy & {*sys.modules});"
+        "lsde.SDE().fit(X); print(heavy & {*sys.modules})"
     )
-    assert run_python("-c", code).strip() == "set()"
+    assert run_python("-c", code).split() == ["set()", "{'numba'}"]
 
 
 @pytest.mark.slow

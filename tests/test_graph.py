@@ -127,9 +127,14 @@ def test_tiny_input_keeps_its_distances(make, n):
 
 
 @every_mode
-def test_planar_data_has_a_zero_third_column(make):
+@pytest.mark.parametrize("options", [{}, {"n_neighbors": 6, "polish": False}])
+def test_planar_data_has_a_zero_third_column(make, options):
+    """By default it is kept as it is. On the rods of an integer k it is solved for, and buckles."""
     X = np.random.default_rng(0).random((170, 2)) @ cloud(2, 5)
-    model = make(n_components=3).fit(X[:150])
+    model = make(n_components=3, **options).fit(X[:150])
+    assert (model.solver_ == "flat") == (not options)
+    values = np.linalg.eigvalsh(model.kernel())
+    assert (values[-3] > 1e-9 * values[-1]) == bool(options)
     assert not model.embedding_[:, 2].any()
     assert not model.transform(X[150:])[:, 2].any()
     assert_same_shape(model.transform(X), X, 0.05)
@@ -161,8 +166,8 @@ def test_a_sparse_graph_is_taken_as_given(make):
     assert procrustes_error(truth[2:], placed[2:]) < 0.1
     if isinstance(model, SDE):
         assert edge_set(model) == {(i, j) for i, j in zip(*near) if i < j and 1 not in (i, j)}
-    with pytest.raises(ValueError, match="no stored distance"):
-        model.transform(sparse.csr_array((1, 400)))
+    with pytest.warns(UserWarning, match="stores no distance"):
+        assert np.isnan(model.transform(sparse.csr_array((1, 400)))).all()
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])

@@ -105,7 +105,7 @@ def test_a_callable_metric_may_take_missing_values(make):
     X = MISSING["nan"](wide := in_columns(SHEET[:30], 12), hidden(wide, 0.05))
     table = nan_euclidean_distances(X)
     ours = make(metric=shared, C=100, n_neighbors=4, polish=False).fit(X)
-    expected = SDE(metric="precomputed", C=100, n_neighbors=4).fit_transform(table)
+    expected = SDE(metric="precomputed", C=100, n_neighbors=4, polish=False).fit_transform(table)
     assert_same_shape(ours.transform(X), expected, 1e-3)
 
 

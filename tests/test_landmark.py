@@ -12,8 +12,10 @@ from support import MODES, assert_certificate_is_true, cloud, roll, roll_truth
 from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, datasets
 from lsde.graph.neighbors import Search
 from lsde.graph.points import EuclideanPoints
+from lsde.graph.spreading import thin
 from lsde.graph.witness import Witnesses
 from lsde.metrics import edge_distortion, procrustes_error
+from lsde.placement.extension import Extension
 from lsde.polish.pinned import Region, solve_pinned
 from lsde.sdp.problem import Rods
 
@@ -125,7 +127,7 @@ def pulled_to(rods, lengths):
 def test_stiffness_loss_and_constraints_act_in_pinned_solves():
     assert pulled_to(Rods(), [1]) == pytest.approx(1, abs=1e-5)
     z = pulled_to(Rods().at_most(1), [1])
-    assert (z**2 - 1) * z == pytest.approx(0.01 * (10 + z), rel=1e-4)
+    assert (z**2 - 1) * z == pytest.approx(0.01 * 0.55, rel=1e-4)  # from the centre, at the start
     assert pulled_to(Rods(), [1, 1, 4]) ** 2 == pytest.approx(2, abs=1e-4)  # the mean
     assert pulled_to(Rods(loss="absolute"), [1, 1, 4]) ** 2 == pytest.approx(
         1, abs=0.01
@@ -223,11 +225,17 @@ def test_very_many_landmarks_are_refused_before_they_are_built(monkeypatch):
 
 
 def test_new_rows_take_nothing_from_another_layer():
-    X, truth = shapes.roll(4000, 400)
-    model = LandmarkSDE(max_anchors=1000).fit(X[:3500])
-    fit = np.linalg.lstsq(np.c_[truth[:3500], np.ones(3500)], model.embedding_)[0]
-    errors = np.linalg.norm(np.c_[truth, np.ones(4000)] @ fit - model.transform(X), axis=1)
-    assert errors[3500:].max() < 2 * errors[model.anchor_indices_].max()
+    """The anchors are so few that the next layer supplies some of the twelve nearest."""
+    X, truth = shapes.roll(2400, 400)
+    anchors = thin(EuclideanPoints(X[:2000]), 600)
+    extension = Extension(EuclideanPoints(X[anchors]), truth[anchors])
+    nearest = extension.points.nearest(X[2000:], 12)[0]
+    strangers = np.abs(truth[anchors][nearest, 0] - truth[2000:, :1]) > 30
+    assert strangers.any(axis=1).mean() > 0.5
+    weights = np.take_along_axis(extension.weights(X[2000:]).toarray(), nearest, 1)
+    assert np.abs(weights[strangers]).max() < 1e-3
+    errors = np.linalg.norm(extension.place(X[2000:]) - truth[2000:], axis=1)
+    assert errors.max() < np.median(extension.points.nearest(X[anchors], 2)[1][:, 1])
 
 
 def test_a_stream_of_tied_rows_keeps_both_halves():

@@ -1,12 +1,15 @@
 """The default graph, the polish, and the measures of quality."""
 
+import clouds
 import numpy as np
 import pytest
+import shapes
 from scipy import sparse
 from scipy.optimize import least_squares
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import spearmanr
-from sklearn.datasets import load_digits
+from sklearn.base import clone
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 from support import assert_optimal, assert_same_shape, cloud, roll
@@ -98,7 +101,7 @@ def test_a_polished_map_of_digits_beats_pca_and_keeps_its_contracts(model, rows)
 
 def test_the_polish_leaves_the_kernel_alone_and_can_be_turned_off():
     X = DIGITS[:200]
-    plain, polished = SDE().fit(X), SDE(polish=True).fit(X)
+    plain, polished = SDE(polish=False).fit(X), SDE().fit(X)
     np.testing.assert_allclose(polished.kernel(), plain.kernel(), atol=1e-6)
     assert (plain.laid_out_, polished.laid_out_) == (False, True)
     assert polished.quality_.recall > plain.quality_.recall + 0.05
@@ -106,6 +109,53 @@ def test_the_polish_leaves_the_kernel_alone_and_can_be_turned_off():
         np.testing.assert_allclose(
             LandmarkSDE(**options).fit_transform(X), plain.embedding_, atol=1e-6
         )
+
+
+def test_the_polish_leaves_the_outliers_rows_of_the_kernel_alone():
+    X = np.vstack([DIGITS[:150], 3 * DIGITS[150:152]])
+    plain, polished = (SDE(n_neighbors=3, robust=True, polish=on).fit(X) for on in (False, True))
+    assert not plain.inlier_mask_.all()
+    np.testing.assert_array_equal(polished.kernel(), plain.kernel())
+
+
+CLOUDS = {
+    "blobs": make_blobs(600, 20, centers=4, random_state=0)[0],
+    "two wide axes": cloud(600, 20) * [6, 4, *[1] * 18],
+    "counts": clouds.counts(600)[0],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [
+        ("blobs", LandmarkSDE(n_landmarks=60)),
+        ("two wide axes", LandmarkSDE()),
+        ("counts", IncrementalSDE(n_landmarks=40)),
+    ],
+)
+def test_a_cloud_is_laid_out_and_more_columns_keep_more_neighbours(name, model):
+    models = [clone(model).set_params(n_components=w).fit(CLOUDS[name]) for w in (2, 4, 6, 16)]
+    assert all(model.laid_out_ for model in models)
+    assert (np.diff([model.quality_.recall for model in models]) > 0).all()
+
+
+def test_columns_that_hold_a_cloud_whole_give_its_true_scale():
+    for width in 4, 16:
+        model = LandmarkSDE(width).fit(X := cloud(150, 4))
+        assert not model.laid_out_
+        assert procrustes_error(X, model.embedding_) < 0.05
+
+
+@pytest.mark.parametrize("make", [shapes.ell, shapes.comb])
+def test_an_exact_solve_is_flattened_when_most_rows_are_only_tied(make):
+    X, flat = make(4000)
+    assert procrustes_error(flat, SDE().fit_transform(X)) < 0.01
+
+
+@every_estimator
+def test_the_polish_does_not_curl_a_loop(estimator):
+    X, circle = shapes.loop(600, harmonics=12)
+    assert procrustes_error(circle, estimator(n_neighbors=4).fit_transform(X)) < 0.05
 
 
 @pytest.mark.parametrize("columns", [1, 3, 40])

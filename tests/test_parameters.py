@@ -37,7 +37,7 @@ def test_the_factorised_method_has_one_solver():
 def test_exact_search_is_obeyed_by_every_stage(make, robust, monkeypatch):
     for name in "graph.indexed._WORTH_INDEXING", "outliers.reference._WORTH_INDEXING":
         monkeypatch.setattr(f"lsde.{name}", -1)
-    monkeypatch.setattr("lsde.graph.indexed._CHECKED", 4)
+    monkeypatch.setattr("lsde.graph.indexed.CHECKED", 4)
     monkeypatch.setattr("lsde.layout.levels._AT_ONCE", 100)
     made, X = [], cloud(200, 8)
     index = IndexedPoints.index

@@ -43,9 +43,15 @@ def test_neighbours_are_sought_among_all_distinct_rows_not_the_sample(form, monk
 
 
 def test_a_window_that_holds_only_outliers_still_has_figures():
-    model = IncrementalSDE(robust=True, window=100, n_neighbors=5).fit(roll(300))
-    feed(model, 1e3 * cloud(150, 3), 3)
-    assert 0 <= model.quality_.recall <= 1
+    """Once the sheet has gone they are the data, so the figures are theirs and not the sheet's."""
+    model, X = IncrementalSDE(robust=True, window=100, n_neighbors=5), 1e3 * cloud(150, 8)
+    assert model.fit(np.pad(roll(300)[:100] * [0.1, 1, 0], ((0, 0), (0, 5)))).quality_.recall > 0.95
+    assert (model.score_samples(X) < -1).all()
+    inliers = feed(model, X, 3).inlier_mask_
+    expected = neighbor_recall(X[-100:][inliers], model.embedding_[inliers])
+    assert inliers.mean() > 0.9
+    assert model.quality_.recall == pytest.approx(expected, abs=1e-3)
+    assert 0.3 < expected < 0.9
 
 
 @pytest.mark.parametrize(

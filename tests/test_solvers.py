@@ -165,7 +165,7 @@ def test_the_spectrum_finds_repeated_eigenvalues():
 
 
 def test_the_embedding_is_kernel_pca_of_the_kernel():
-    model = SDE(4, n_neighbors=4, solver="patch").fit(cloud(200, 4))
+    model = SDE(4, n_neighbors=4, solver="patch", polish=False).fit(cloud(200, 4))
     values, vectors = np.linalg.eigh(model.kernel())
     np.testing.assert_allclose(model.eigenvalues_, values[::-1][:10], atol=1e-8 * values[-1])
     np.testing.assert_allclose(
@@ -253,10 +253,13 @@ def test_the_factorisation_in_panels(n, monkeypatch):
 
 @pytest.mark.parametrize("solver", ["patch", "dense"])
 def test_repeated_correctors_reach_the_same_optimum_in_fewer_iterations(solver, monkeypatch):
-    X, certificates, iterations = roll(90), [], []
+    """Without noise, rigid rods leave no interior, and rounding decides their iterations."""
+    X, certificates, iterations = np.hstack([roll(90), 0.1 * cloud(90, 3)]), [], []
     for costly in np.inf, 0:
         monkeypatch.setattr(interior_point, "_COSTLY", costly)
-        models = [SDE(n_neighbors=4, solver=solver, **rods).fit(X) for rods in VARIANTS]
+        models = [
+            SDE(n_neighbors=4, solver=solver, polish=False, **rods).fit(X) for rods in VARIANTS
+        ]
         certificates.append([model.certificate_ for model in models])
         iterations.append(sum(model.n_iter_ for model in models))
     for once, often in zip(*certificates):

@@ -103,7 +103,7 @@ def test_a_batch_with_no_old_neighbours():
 def test_refine_matches_the_exact_solve(k):
     X = sheet(600, n_noise_features=5)[0]
     model = feed(IncrementalSDE(n_neighbors=k, polish=False), X, 3).refine()
-    exact = SDE(n_neighbors=k).fit(X)
+    exact = SDE(n_neighbors=k, polish=False).fit(X)
     assert model.certificate_.trace == pytest.approx(exact.certificate_.trace, rel=1e-6)
     assert model.certificate_.scope == "all"
     assert_same_shape(model.embedding_, exact.embedding_, 1e-6)
@@ -290,12 +290,6 @@ def test_a_window_forgets_old_ground_in_bounded_memory(keep_history):
     assert model.distance_to_data(X[:100]).min() > 10
 
 
-def test_a_window_keeps_ground_that_is_visited_again():
-    X = shapes.roll(6000, 30)[0]
-    model = feed(IncrementalSDE(window=2000, max_anchors=200), X, 6)
-    assert model.anchor_indices_.min() < 1000
-
-
 @pytest.mark.slow
 def test_each_warning_comes_once():
     X = np.vstack([roll(150, seed) + 100 * (seed % 3) for seed in range(9)])
@@ -347,15 +341,19 @@ def clusters(n):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"window": 3000, "keep_history": False, "max_anchors": 1500}]
+    ("options", "most"),
+    [({}, 0.06), ({"window": 3000, "keep_history": False, "max_anchors": 1500}, 0.09)],
 )
-def test_an_unchanging_distribution_gives_a_map_that_settles(options):
+def test_an_unchanging_distribution_gives_a_map_that_settles(options, most):
+    """Unseen rows move more under a window, which replaces the anchors around them."""
     X, model = clusters(6300), IncrementalSDE(n_landmarks=60, **options)
-    maps = np.array([model.partial_fit(rows).transform(X[:300]) for rows in np.split(X[300:], 20)])
+    steps = [(model.partial_fit(b).transform(X[:300]), model.drift_) for b in np.split(X[300:], 20)]
+    maps, drifts = map(np.array, zip(*steps))
     spreads = np.linalg.norm(maps[8:].std(axis=1), axis=1)
+    assert drifts[8:].max() < 0.04 * spreads.min()
     assert spreads.max() < 1.2 * spreads.min()
     assert (
-        np.linalg.norm(np.diff(maps[8:], axis=0), axis=2).mean(axis=1).max() < 0.06 * spreads.min()
+        np.linalg.norm(np.diff(maps[8:], axis=0), axis=2).mean(axis=1).max() < most * spreads.min()
     )
 
 

@@ -73,6 +73,11 @@ class Cover:
             found = _with_new_anchors(found, points, len(self.rows), rows)
         return cover._counting(rows, numbers, found, _OVERFLOW, settings)
 
+    def with_heirs(self, rows: Rows, numbers: Array, settings: Settings) -> "Cover":
+        """These replace anchors, so all but near-copies become one, or the cover would thin out."""
+        cover = replace(self, radius=_LEAST_RADIUS * self.radius).with_rows(rows, numbers, settings)
+        return replace(cover, radius=max(cover.radius, self.radius))
+
     def _counting(
         self, rows: Rows, numbers: Array, found: Neighbors, overflow: float, settings: Settings
     ) -> "Cover":

@@ -21,7 +21,7 @@ def with_cover_from(stream: Stream, oldest: int, settings: Settings) -> Stream:
     visited = np.unique(cover.memory.visited[expired])
     rows, numbers = _at_hand(stream, visited[visited >= oldest])
     cover = cover.take(np.flatnonzero(~expired))
-    cover = cover.with_rows(rows, numbers, settings) if len(numbers) else cover
+    cover = cover.with_heirs(rows, numbers, settings) if len(numbers) else cover
     return replace(stream, cover=cover, strays=stream.strays[stream.strays >= oldest])
 
 
