@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -18,6 +19,8 @@ MODES = {
     "landmark": lambda **parameters: LandmarkSDE(**{"n_landmarks": 40, **parameters}),
     "incremental": lambda **parameters: IncrementalSDE(**{"n_landmarks": 40, **parameters}),
 }
+# For tests of the solve alone, which would spend most of their time on a map that they never read.
+Unpolished = partial(SDE, polish=False)
 every_mode = pytest.mark.parametrize("make", MODES.values(), ids=MODES)
 batch_modes = pytest.mark.parametrize("make", list(MODES.values())[:2], ids=list(MODES)[:2])
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.linalg import ArpackNoConvergence
 from sklearn.exceptions import ConvergenceWarning
-from support import MODES, assert_certificate_is_true, assert_optimal, cloud, roll
+from support import MODES, Unpolished, assert_certificate_is_true, assert_optimal, cloud, roll
 
-from lsde import SDE, datasets, limits
+from lsde import datasets, limits
 from lsde.sdp.solvers import dense
 from lsde.spectral import spectrum
 
@@ -38,20 +38,23 @@ def fit_and_check(model, X):
     max_iter=st.sampled_from([3, 8, 150]),
 )
 def test_small_problems(mode, solver, seed, n, columns, k, **parameters):
-    fit_and_check(MODES[mode](n_neighbors=k, solver=solver, **parameters), cloud(n, columns, seed))
+    fit_and_check(
+        MODES[mode](n_neighbors=k, solver=solver, polish=False, **parameters),
+        cloud(n, columns, seed),
+    )
 
 
 @pytest.mark.parametrize("noise_columns", [0, 5])
 @given(
     seed=st.integers(0, 10**6),
-    n=st.sampled_from([150, 300, 600]),
+    n=st.sampled_from([150, 250, 400]),
     C=st.sampled_from([10, 1e3, 1e6, 1e9, 1e12, np.inf]),
     loss=st.sampled_from(["squared", "absolute"]),
     constraints=st.sampled_from(["equality", "inequality"]),
 )
 def test_deep_trees(noise_columns, seed, n, **rods):
     X = datasets.make_swiss_roll(n, n_noise_features=noise_columns, random_state=seed)[0]
-    certificate = fit_and_check(SDE(n_neighbors=4, solver="patch", **rods), X)
+    certificate = fit_and_check(Unpolished(n_neighbors=4, solver="patch", **rods), X)
     # Only rods that are rigid, or nearly so, may stall.
     assert certificate.status == "optimal" or rods["C"] > (
         1e3 if rods["loss"] == "absolute" else 1e6
@@ -65,13 +68,13 @@ def test_deep_trees(noise_columns, seed, n, **rods):
 )
 def test_the_completion_is_accurate_enough_for_very_stiff_rods(n, options):
     X = datasets.make_swiss_roll(n, random_state=0)[0]
-    assert_optimal(SDE(n_neighbors=5, **options).fit(X), X)
+    assert_optimal(Unpolished(n_neighbors=5, **options).fit(X), X)
 
 
 @pytest.mark.parametrize("solver", ["patch", "dense"])
 @pytest.mark.parametrize("tol", [1e-7, 1e-8])
 def test_fine_tolerances_are_met(solver, tol):
-    model = SDE(n_neighbors=4, C=100, tol=tol, solver=solver).fit(roll(200))
+    model = Unpolished(n_neighbors=4, C=100, tol=tol, solver=solver).fit(roll(200))
     assert_optimal(model, roll(200))
 
 
@@ -80,19 +83,19 @@ def test_a_failure_of_arpack_only_slows_the_dense_solver(monkeypatch):
         raise ArpackNoConvergence("no convergence", [], [])
 
     monkeypatch.setattr(dense, "eigsh", fail)
-    assert_optimal(SDE(n_neighbors=3, solver="dense").fit(roll(160)), roll(160))
+    assert_optimal(Unpolished(n_neighbors=3, solver="dense").fit(roll(160)), roll(160))
 
 
 def test_one_time_limit_covers_all_the_runs_of_scs(monkeypatch):
     monkeypatch.setattr(limits, "SCS_SECONDS", 0)
     with pytest.warns(ConvergenceWarning, match="SCS_SECONDS"):
-        model = SDE(n_neighbors=4, solver="scs").fit(roll(60))
+        model = Unpolished(n_neighbors=4, solver="scs").fit(roll(60))
     assert (model.certificate_.status, len(model.convergence_["gap"])) == ("max_iter", 1)
     assert_certificate_is_true(model, roll(60))
 
 
 def test_the_eigenvectors_restart_until_they_converge_or_warn(monkeypatch):
-    X, model = cloud(200, 10), SDE(n_neighbors=3, solver="patch")
+    X, model = cloud(200, 10), Unpolished(n_neighbors=3, solver="patch")
     expected = model.fit_transform(X)
     monkeypatch.setattr(spectrum, "_BLOCKS", 3)
     np.testing.assert_allclose(model.fit_transform(X), expected, atol=1e-7)

@@ -105,21 +105,26 @@ def open_saved(path):
 def test_saved_models_answer_as_they_did(path, tmp_path):
     """The answers include every method and attribute of the release that saved them."""
     model, (template, batches, rows) = open_saved(path), CASES[path.stem]
-    for restored in (model, pickle.loads(pickle.dumps(model))):
+    for restored in (
+        [model] if path.suffix == ".lsde" else [model, pickle.loads(pickle.dumps(model))]
+    ):
         found = answers(restored, rows)
         for name, expected in np.load(path.with_suffix(".npz")).items():
             if expected.dtype.kind == "f":
                 np.testing.assert_allclose(found[name], expected, 1e-7, 1e-7, err_msg=name)
             else:
                 np.testing.assert_array_equal(found[name], expected, err_msg=name)
-    if hasattr(model, "novelty_pvalue") and model.metric != "precomputed":
-        assert model.novelty_pvalue(rows).shape == model.score_samples(rows).shape == (5,)
     assert model.get_params().keys() == template.get_params().keys()
     if path.suffix == ".lsde":
         model.save(tmp_path / "again")
         np.testing.assert_array_equal(
             lsde.load(tmp_path / "again").transform(rows), found["transform"]
         )
+        twin = open_saved(path.with_suffix(".pickle"))  # which stands for both from here on
+        np.testing.assert_equal(schema.encode(model), schema.encode(twin))
+        return
+    if hasattr(model, "novelty_pvalue") and model.metric != "precomputed":
+        assert model.novelty_pvalue(rows).shape == model.score_samples(rows).shape == (5,)
     assert len(model.set_params(solver="auto").fit(batches[0]).transform(rows)) == 5
 
 
@@ -128,14 +133,14 @@ def test_saved_models_answer_as_they_did(path, tmp_path):
     [
         pytest.param(p, marks=[pytest.mark.slow] * (p.suffix == ".pickle"))
         for p in FILES
-        if p.stem.startswith("stream")
+        if p.stem.startswith("stream") and p.parent.name != f"version_{schema.VERSION}"
     ],
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_saved_streams_go_on(path):
     model, (X, truth) = open_saved(path), lsde.datasets.make_s_curve(1500, random_state=1)
     seen = model.set_params(n_landmarks="auto", max_anchors=1000).n_samples_seen_
-    for batch in np.split(X, [1, 10, 200, 700]):
+    for batch in np.split(X, [1, 10, 150]):
         model.partial_fit(batch)
     assert model.n_samples_seen_ == seen + len(X)
     assert procrustes_error(truth, model.transform(X)) < 0.05
@@ -143,9 +148,11 @@ def test_saved_streams_go_on(path):
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/loose.pickle")), ids=lambda p: p.parent.name)
 def test_pickled_results_and_unfitted_estimators(path):
-    code = f"import pickle; print(pickle.load(open({str(path)!r}, 'rb'))[0])"
-    assert "Refinement(before=0." in run_python("-c", code)
-    (certificate, _), unfitted = pickle.loads(path.read_bytes())
+    (certificate, refinement), unfitted = pickle.loads(path.read_bytes())
+    assert repr(refinement).startswith("Refinement(before=0.")
+    if path.parent.name == "version_1":  # whose addresses exist only once pickle has imported lsde
+        code = f"import pickle; print(pickle.load(open({str(path)!r}, 'rb'))[0])"
+        assert repr(refinement) in run_python("-c", code)
     assert certificate.status is lsde.Status.OPTIMAL
     for estimator in unfitted:
         assert clone(estimator).fit(SHEET[:30]).n_components == 3

@@ -24,11 +24,11 @@ from lsde.inputs import validation as inputs
 from lsde.parallel import workers
 from lsde.parallel.workers import Workers
 
-X = datasets.make_swiss_roll(24_000, n_noise_features=2, random_state=0)[0]
+X = datasets.make_swiss_roll(21_000, n_noise_features=2, random_state=0)[0]
 
 
 def fit(rows, **parameters):
-    return LandmarkSDE(n_landmarks=150, random_state=1, **parameters).fit(rows)
+    return LandmarkSDE(n_landmarks=100, max_anchors=800, random_state=1, **parameters).fit(rows)
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +128,9 @@ def test_a_cluster_that_starts_empty_and_tasks_that_plain_pickle_refuses(expecte
         return datasets.make_s_curve(60, random_state=random_state)
 
     def sweep():
-        return study.sweep({"sde": SDE()}, make_data, shares=[0], seeds=[0, 1])[1]["error"]
+        return study.sweep({"sde": SDE(polish=False)}, make_data, shares=[0], seeds=[0, 1])[1][
+            "error"
+        ]
 
     def inside_a_task():
         with worker_client():
@@ -147,8 +149,8 @@ def test_a_cluster_that_starts_empty_and_tasks_that_plain_pickle_refuses(expecte
 
 def test_a_forked_child_can_use_threads():
     code = (
-        "import lsde, os, signal; X = lsde.datasets.make_s_curve(40_000, random_state=0)[0]\n"
-        "model = lsde.SDE(n_jobs=2).fit(X[:100]); Y = model.transform(X)\n"
+        "import lsde, os, signal; X = lsde.datasets.make_s_curve(17_000, random_state=0)[0]\n"
+        "model = lsde.SDE(n_jobs=2, polish=False).fit(X[:100]); Y = model.transform(X)\n"
         "if not os.fork(): signal.alarm(60); os._exit(int((model.transform(X) != Y).any()))\n"
         "print(os.wait()[1])"
     )

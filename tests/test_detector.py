@@ -74,11 +74,11 @@ def test_every_form_of_input_gives_the_same_scores_and_survives_saving(tmp_path)
 @pytest.mark.parametrize("mode", ["detector", *MODES])
 def test_contamination_is_the_share_flagged_by_every_route(mode):
     X, new = np.split(
-        datasets.make_s_curve(4500, noise=0.3, n_noise_features=2, random_state=0)[0], [1500]
+        datasets.make_s_curve(3000, noise=0.3, n_noise_features=2, random_state=0)[0], [1000]
     )
     model = OutlierDetector() if mode == "detector" else MODES[mode](robust=True)
     model.set_params(contamination=0.1)
-    model = feed(model, X, 5) if mode == "incremental" else model.fit(X)
+    model = feed(model, X, 3) if mode == "incremental" else model.fit(X)
     assert np.mean(~model.inlier_mask_) == pytest.approx(0.1, abs=0.02)
     assert np.mean(model.score_samples(new) < -1) == pytest.approx(0.1, abs=0.025)
     assert np.mean((model.score_samples(X) >= -1) == model.inlier_mask_) > 0.99

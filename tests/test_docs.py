@@ -2,9 +2,11 @@
 
 import doctest
 import re
+import runpy
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 from support import run_python
 
@@ -50,10 +52,12 @@ def test_the_stream_example_on_motion_capture(data_folder, tmp_path):
 
 
 @pytest.mark.parametrize("page", cases(p for p in PAGES if "```python" in p.read_text()))
-def test_the_code_on_each_page(page, tmp_path):
+def test_the_code_on_each_page(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     (tmp_path / "page.py").write_text("\n".join(blocks))
-    run_python("page.py", cwd=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path("page.py", run_name="__main__")
+    plt.close("all")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

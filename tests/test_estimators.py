@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -124,11 +125,17 @@ FORMS = {
 }
 
 
+@cache
+def on_a_clean_array(make):
+    X, new = np.split(np.round(100 * datasets.make_s_curve(260, random_state=0)[0]), [250])
+    return X, new, make().fit(X)
+
+
 @every_mode
 @pytest.mark.parametrize("form", FORMS)
 def test_ordinary_input_gives_the_same_result(make, form):
-    X, new = np.split(np.round(100 * datasets.make_s_curve(260, random_state=0)[0]), [250])
-    clean, model = make().fit(X), make().fit(FORMS[form](X.copy()))
+    X, new, clean = on_a_clean_array(make)
+    model = make().fit(FORMS[form](X.copy()))
     atol = 1e-3  # the map is 5,000 wide
     np.testing.assert_allclose(model.embedding_, clean.embedding_, atol=atol)
     np.testing.assert_allclose(

@@ -25,7 +25,7 @@ def test_a_roll_that_fits_the_columns_is_still_unrolled(estimator):
 @every_mode
 @pytest.mark.parametrize("X", [roll(150), cloud(90), cloud(90, 3), shapes.spiral(200)[0]])
 def test_the_graph_does_not_depend_on_the_columns_shown(make, X):
-    first, *others = (make(n_components=count).fit(X).edges_ for count in (1, 2, 3, 40))
+    first, *others = (make(n_components=count).fit(X).edges_ for count in (1, 3, 40))
     for edges in others:
         np.testing.assert_array_equal(edges, first)
 

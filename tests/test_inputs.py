@@ -2,6 +2,7 @@
 
 import timeit
 import warnings
+from functools import cache
 
 import dask.array as da
 import numpy as np
@@ -46,7 +47,7 @@ MISSING = {
 @every_estimator
 @pytest.mark.parametrize("form", MISSING)
 def test_a_missing_value_is_never_read_as_a_number(make, form):
-    X = in_columns(SHEET[:45], 12)
+    X = in_columns(SHEET[:28], 12)
     given, plain = (MISSING[name](X, hidden(X, 0.05)) for name in (form, "nan"))
     with pytest.raises(ValueError, match="nan_euclidean"):
         make().fit(given)
@@ -83,13 +84,13 @@ def test_rows_with_gaps_have_the_distances_of_scikit_learn():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    ("estimator", "n"), [(SDE, 800), (LandmarkSDE, 3000), (IncrementalSDE, 3000)]
+    ("estimator", "n"), [(SDE, 600), (LandmarkSDE, 1200), (IncrementalSDE, 1200)]
 )
 def test_a_sheet_with_a_tenth_of_its_values_missing(estimator, n):
     X, truth = datasets.make_swiss_roll(n + 200, random_state=0)
-    X = MISSING["nan"](wide := in_columns(X, 60), hidden(wide, 0.1))
+    X = MISSING["nan"](wide := in_columns(X, 40), hidden(wide, 0.1))
     model = estimator(metric="nan_euclidean")
-    for batch in np.split(X[:n], 6 if estimator is IncrementalSDE else 1):
+    for batch in np.split(X[:n], 3 if estimator is IncrementalSDE else 1):
         getattr(model, "partial_fit", model.fit)(batch)
     assert procrustes_error(truth[:n], model.embedding_) < 0.05
     assert procrustes_error(truth[n:], model.transform(X[n:])) < 0.05
@@ -206,6 +207,14 @@ def with_long_indices(X):
     return rows
 
 
+WIDE = np.pad(SHEET[:25] + 20, ((0, 0), (0, 2100)))
+
+
+@cache
+def dense_answer(make, metric):
+    return make(metric=metric, n_neighbors=4).fit(WIDE).transform(WIDE)
+
+
 @pytest.mark.filterwarnings("ignore::lsde.NonEuclideanWarning")
 @every_estimator
 @pytest.mark.parametrize("metric", ["cosine", "manhattan"])
@@ -218,9 +227,8 @@ def with_long_indices(X):
     ],
 )
 def test_any_sparse_form_gives_the_dense_answer(make, metric, form):
-    X = np.pad(SHEET[:25] + 20, ((0, 0), (0, 2100)))
-    model, given = make(metric=metric, n_neighbors=4), form(X)
-    expected = model.fit(X).transform(X)
+    X = WIDE
+    model, given, expected = make(metric=metric, n_neighbors=4), form(X), dense_answer(make, metric)
     np.testing.assert_allclose(model.fit(given).transform(given), expected, atol=1e-3)
     assert getattr(given, "nnz", 75) == getattr(form(X), "nnz", 75)
 

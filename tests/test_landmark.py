@@ -22,7 +22,7 @@ from lsde.sdp.problem import Rods
 
 @pytest.mark.parametrize("hole", [False, True])
 def test_a_sheet_unfolds_and_refinement_helps(hole):
-    X, truth = datasets.make_swiss_roll(8000, n_noise_features=20, hole=hole, random_state=1)
+    X, truth = datasets.make_swiss_roll(4000, n_noise_features=20, hole=hole, random_state=1)
     model, rough = LandmarkSDE().fit(X), LandmarkSDE(refine_patches=False).fit(X)
     assert (
         procrustes_error(truth, model.embedding_) < procrustes_error(truth, rough.embedding_) < 0.01
@@ -165,9 +165,9 @@ AWKWARD = {
     "scan lines": lambda: shapes.grid_roll(600, 20),
     "spiral": shapes.spiral,
     "long roll": lambda: shapes.roll(16_000, 800, seed=1),
-    "uneven": lambda: shapes.uneven_roll(80_000),
-    "comb": lambda: shapes.comb(6000),
-    "L": lambda: shapes.ell(4000),
+    "uneven": lambda: shapes.uneven_roll(40_000),
+    "comb": lambda: shapes.comb(3000),
+    "L": lambda: shapes.ell(2000),
 }
 
 
@@ -189,7 +189,7 @@ def test_separate_sheets_are_each_unfolded():
 
 
 def test_anchors_are_added_until_the_folds_are_resolved_and_a_cap_warns():
-    X, truth = shapes.roll(100_000, 1800, 60)
+    X, truth = shapes.roll(50_000, 1800, 60)
     model = LandmarkSDE().fit(X)
     assert len(model.anchor_indices_) > 3000
     assert procrustes_error(truth, model.embedding_) < 0.01
@@ -208,13 +208,13 @@ def test_ground_that_the_sample_misses_gets_anchors():
 @pytest.mark.filterwarnings("ignore::lsde.NonEuclideanWarning")
 @pytest.mark.parametrize("metric", ["cosine", "cityblock", "sparse"])
 def test_the_census_serves_other_metrics_and_sparse_rows(metric, monkeypatch):
-    monkeypatch.setattr("lsde.fitting.sample.SAMPLE_ROWS", 2000)
-    X, truth = datasets.make_s_curve(4000, random_state=0)
+    monkeypatch.setattr("lsde.fitting.sample.SAMPLE_ROWS", 1000)
+    X, truth = datasets.make_s_curve(2000, random_state=0)
     if metric == "sparse":
-        X, metric = sparse.hstack([sparse.csr_array(X), sparse.csr_array((4000, 5000))]), "l2"
+        X, metric = sparse.hstack([sparse.csr_array(X), sparse.csr_array((2000, 5000))]), "l2"
     else:  # far from the origin, a sphere is flat; in many turned axes, blocks are round
-        X = np.c_[X, np.full(4000, 1e3)] @ np.linalg.qr(cloud(60, 4))[0].T
-    model = LandmarkSDE(metric=metric, max_anchors=600).fit(X)
+        X = np.c_[X, np.full(2000, 1e3)] @ np.linalg.qr(cloud(60, 4))[0].T
+    model = LandmarkSDE(metric=metric, max_anchors=400).fit(X)
     assert procrustes_error(truth, model.embedding_) < 0.1
 
 

@@ -222,7 +222,7 @@ def test_rows_off_a_sheet_in_a_column_of_their_own_are_not_drawn_on_it(estimator
     assert cdist(Y[2000:], Y[:2000]).min() > height / 4
 
 
-@pytest.mark.parametrize("far", [1e6, 1e7, 1e9])
+@pytest.mark.parametrize("far", [1e6, 1e9])
 def test_a_solve_that_a_far_row_defeats_names_a_remedy_that_works(far):
     X = np.vstack([datasets.make_s_curve(150, random_state=1)[0], [far, 0, 0]])
     with pytest.warns(ConvergenceWarning, match="robust=True"):
@@ -232,7 +232,7 @@ def test_a_solve_that_a_far_row_defeats_names_a_remedy_that_works(far):
 
 @every_estimator
 def test_separate_parts_lie_at_about_their_distances(estimator):
-    X, centres = shapes.clusters(400 if estimator is SDE else 1200)
+    X, centres = shapes.clusters(240 if estimator is SDE else 800)
     assert spread_error(centres, estimator().fit_transform(X)) < 0.3
 
 

@@ -6,10 +6,10 @@ import warnings
 
 import numpy as np
 import pytest
-from support import assert_optimal, cloud, neighbourhood_edges, roll
+from support import Unpolished, assert_optimal, cloud, neighbourhood_edges, roll
 from threadpoolctl import threadpool_limits
 
-from lsde import SDE, ProblemTooLargeError, SDEKernel, limits
+from lsde import ProblemTooLargeError, SDEKernel, limits
 from lsde.numerics.arrays import squared_edge_lengths
 from lsde.parallel import team
 from lsde.sdp import choice, laplacian
@@ -36,7 +36,7 @@ WIDE = np.random.default_rng(0).normal(size=(330, 25))
 )
 def test_it_agrees_with_the_dense_solver_on_a_wide_graph(options):
     low, dense = (
-        SDE(n_neighbors=4, solver=s, **options).fit(WIDE[:150]) for s in ("lowrank", "dense")
+        Unpolished(n_neighbors=4, solver=s, **options).fit(WIDE[:150]) for s in ("lowrank", "dense")
     )
     assert_optimal(low, WIDE[:150])
     assert low.certificate_.objective == pytest.approx(dense.certificate_.objective, 2 * low.tol)
@@ -44,7 +44,7 @@ def test_it_agrees_with_the_dense_solver_on_a_wide_graph(options):
 
 def test_the_rank_grows_to_what_the_optimum_needs():
     X = np.random.default_rng(0).normal(size=(70, 200))
-    model = SDE(n_neighbors=69, solver="lowrank").fit(X)
+    model = Unpolished(n_neighbors=69, solver="lowrank").fit(X)
     assert np.linalg.matrix_rank(model.kernel(), rtol=1e-3) == 69
     assert model.certificate_.trace == pytest.approx(70 * X.var(axis=0).sum(), rel=1e-4)
 
@@ -55,7 +55,7 @@ def test_threads_change_no_digit(constraints, monkeypatch):
     kernels = []
     for threads in (1, 2, 3):
         with threadpool_limits(threads):
-            model = SDE(n_neighbors=3, solver="lowrank", constraints=constraints, tol=0.01)
+            model = Unpolished(n_neighbors=3, solver="lowrank", constraints=constraints, tol=0.01)
             kernels.append(model.fit(WIDE[:100]).edge_weights_)
     np.testing.assert_array_equal(kernels[1:], [kernels[0]] * 2)
 
@@ -67,12 +67,12 @@ def test_wide_graphs_go_to_it_and_either_factor_proves_its_bound(above, unused, 
     model = SDEKernel(n_neighbors=4).fit(WIDE).embedder_
     assert model.solver_ == "lowrank"
     assert_optimal(model, WIDE)
-    assert SDE(n_neighbors=4, tol=0.1).fit(WIDE).n_iter_ < model.n_iter_
+    assert Unpolished(n_neighbors=4, tol=0.1).fit(WIDE).n_iter_ < model.n_iter_
 
 
 def test_sheets_and_small_problems_go_to_the_other_solvers():
-    assert SDE(n_neighbors=4).fit(roll(600)).solver_ == "patch"
-    assert SDE(n_neighbors=4).fit(WIDE[:100]).solver_ == "dense"
+    assert Unpolished(n_neighbors=4).fit(roll(600)).solver_ == "patch"
+    assert Unpolished(n_neighbors=4).fit(WIDE[:100]).solver_ == "dense"
 
 
 def test_a_wrong_forecast_costs_little_and_ends_optimal(monkeypatch):
@@ -84,7 +84,7 @@ def test_a_wrong_forecast_costs_little_and_ends_optimal(monkeypatch):
     calls, iterate = [], lagrangian.Lagrangian.iterate
     monkeypatch.setattr(choice, "LowRankSolver", Overconfident)
     monkeypatch.setattr(lagrangian.Lagrangian, "iterate", lambda *a: calls.append(iterate(*a)))
-    model = SDE(n_neighbors=4).fit(roll(600))
+    model = Unpolished(n_neighbors=4).fit(roll(600))
     assert 3 < len(calls) < 30
     assert model.solver_ == "patch"
     assert_optimal(model, roll(600))
@@ -92,7 +92,7 @@ def test_a_wrong_forecast_costs_little_and_ends_optimal(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_dense_proof_never_overstates(seed):
-    edges = SDE(n_neighbors=4, tol=0.1).fit(cloud(130)).edges_
+    edges = Unpolished(n_neighbors=4, tol=0.1).fit(cloud(130)).edges_
     weights = np.random.default_rng(seed).normal(1, 0.4 * seed, len(edges))
     sparse, dense = (
         laplacian.proven_connectivity(130, edges, weights, 1e-9, w) for w in (False, True)
@@ -110,7 +110,7 @@ def interruptible():
 
 def test_ctrl_c_frees_the_team_and_leaves_the_model(monkeypatch, interruptible):
     monkeypatch.setattr(team, "_TOGETHER_ABOVE", 0)
-    model, run = SDE(n_neighbors=4, solver="lowrank", tol=0.1).fit(WIDE[:40]), team.Team.run
+    model, run = Unpolished(n_neighbors=4, solver="lowrank", tol=0.1).fit(WIDE[:40]), team.Team.run
     before = model.embedding_
 
     def endless(self, work, kernel, steps, *arguments):
@@ -126,7 +126,7 @@ def test_ctrl_c_frees_the_team_and_leaves_the_model(monkeypatch, interruptible):
 
 
 def test_it_shows_progress_refuses_early_and_announces_a_long_solve(monkeypatch, capsys):
-    model = SDE(n_neighbors=4, solver="lowrank", verbose=True)
+    model = Unpolished(n_neighbors=4, solver="lowrank", verbose=True)
     monkeypatch.setattr("lsde.sdp.solvers.base._EFFORT_A_MINUTE", 1.0)
     with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="may take"):
         model.fit(WIDE[:50])

@@ -1,5 +1,7 @@
 """What must not matter, and what must always hold, on seeded random problems."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,6 +13,11 @@ from lsde import SDE, datasets
 
 seeds = st.integers(0, 10**6)
 modes = pytest.mark.parametrize("mode", [*MODES, "robust"])
+
+
+@cache
+def plain(mode, seed):
+    return embed(mode, sheet(seed))
 
 
 def embed(mode, X):
@@ -27,7 +34,7 @@ def sheet(seed):
 def test_rigid_motions_change_nothing(mode, seed, shift):
     X = sheet(seed)
     moved = X @ ortho_group.rvs(5, random_state=seed) + shift
-    assert_same_shape(embed(mode, moved), embed(mode, X), 2e-3)
+    assert_same_shape(embed(mode, moved), plain(mode, seed), 2e-3)
 
 
 @modes
@@ -35,7 +42,7 @@ def test_rigid_motions_change_nothing(mode, seed, shift):
 @given(seed=seeds, power=st.integers(-30, 30))
 def test_the_embedding_scales_with_the_input(mode, seed, power):
     X = sheet(seed)
-    assert_same_shape(embed(mode, X * 10.0**power) / 10.0**power, embed(mode, X), 2e-3)
+    assert_same_shape(embed(mode, X * 10.0**power) / 10.0**power, plain(mode, seed), 2e-3)
 
 
 @modes

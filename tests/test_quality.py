@@ -25,7 +25,7 @@ def test_copies_do_not_count_as_kept_neighbours(estimator):
 
 FORMS = {
     "array": lambda X: X,
-    "blocks": lambda X: da.from_array(X, (700, -1)),
+    "blocks": lambda X: da.from_array(X, (400, -1)),
     "sparse": lambda X: sparse.csr_array(np.pad(X, ((0, 0), (0, 2100)))),
     "distances": lambda X: cdist(X, X),
 }
@@ -33,11 +33,11 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_neighbours_are_sought_among_all_distinct_rows_not_the_sample(form, monkeypatch):
-    monkeypatch.setattr("lsde.fitting.sample.SAMPLE_ROWS", 600)
-    X = cloud(2000, 4) * [1, 1, 0.4, 0.4]
+    monkeypatch.setattr("lsde.fitting.sample.SAMPLE_ROWS", 300)
+    X = cloud(1000, 4) * [1, 1, 0.4, 0.4]
     metric = "precomputed" if form == "distances" else "euclidean"
-    model = LandmarkSDE(n_landmarks=50, metric=metric).fit(FORMS[form](np.vstack([X, X[:800]])))
-    expected = [neighbor_recall(X, Y) for Y in (model.embedding_[:2000], PCA(2).fit_transform(X))]
+    model = LandmarkSDE(n_landmarks=50, metric=metric).fit(FORMS[form](np.vstack([X, X[:400]])))
+    expected = [neighbor_recall(X, Y) for Y in (model.embedding_[:1000], PCA(2).fit_transform(X))]
     found = model.quality_.recall, model.quality_.pca_recall
     np.testing.assert_allclose(found, expected, atol=0.025)
 

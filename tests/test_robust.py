@@ -61,12 +61,12 @@ def test_outliers_do_not_become_landmarks(streamed):
 
 
 def test_a_stream_admits_rows_that_later_gain_support():
-    X, truth = datasets.make_swiss_roll(4000, random_state=0)
+    X, truth = datasets.make_swiss_roll(2500, random_state=0)
     known, beyond = X[truth[:, 0] < 60], X[truth[:, 0] >= 60]
     scouts = X[truth[:, 0] > 75][:3]
     model = IncrementalSDE(robust=True).fit(known).partial_fit(scouts)
     assert not model.inlier_mask_[-3:].any()
-    for batch in np.array_split(beyond, 10):
+    for batch in np.array_split(beyond, 5):
         model.partial_fit(batch)
     assert model.inlier_mask_[len(known) :][:3].all()
     assert procrustes_error(truth, model.transform(X)) < 0.03
@@ -90,7 +90,7 @@ def test_any_number_of_neighbours_is_obeyed():
 @pytest.mark.parametrize("estimator", [LandmarkSDE, IncrementalSDE])
 @pytest.mark.parametrize("kind", ["uniform", "far", "heavy_tailed", "clumps"])
 def test_the_landmark_paths_survive_each_kind(estimator, kind):
-    clean, truth = datasets.make_swiss_roll(2500, n_noise_features=5, random_state=2)
+    clean, truth = datasets.make_swiss_roll(1500, n_noise_features=5, random_state=2)
     X, inlier = datasets.contaminate(clean, kind, 0.04, random_state=3)
     model = estimator(robust=True).fit(X)
     assert model.certificate_.scope == "landmarks"

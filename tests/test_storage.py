@@ -64,11 +64,17 @@ def test_a_saved_model_comes_back_whole(case, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"window": 1000}, {"keep_history": False, "max_anchors": 500}, {"robust": True}]
+    "options",
+    [
+        {},
+        {"window": 400},
+        {"window": 400, "keep_history": False, "max_anchors": 200},
+        {"robust": True},
+    ],
 )
 def test_a_stream_resumes_as_if_never_stopped(options, tmp_path):
     steady, resumed = IncrementalSDE(**options), IncrementalSDE(**options)
-    for batch in np.split(roll(3000), [1, 40, 600, 620, 1500, 1501, 1700, 2500]):
+    for batch in np.split(roll(1100), [1, 40, 500, 520, 521, 620, 1000]):
         steady.partial_fit(batch)
         resumed.partial_fit(batch).save(tmp_path / "stream.npz")
         resumed = lsde.load(tmp_path / "stream.npz")

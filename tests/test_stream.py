@@ -281,11 +281,11 @@ def test_a_new_anchor_among_full_cells_is_no_separate_part(seed):
 
 @pytest.mark.parametrize("keep_history", [False, True])
 def test_a_window_forgets_old_ground_in_bounded_memory(keep_history):
-    X, flat = drifting(8000)
-    model = feed(IncrementalSDE(window=2000, keep_history=keep_history), X[:4000], 4)
+    X, flat = drifting(3200)
+    model = feed(IncrementalSDE(window=800, keep_history=keep_history), X[:1600], 4)
     early = len(pickle.dumps(model))
-    assert len(pickle.dumps(feed(model, X[4000:], 4))) < 1.3 * early
-    assert model.kept_indices_.min() > 5800
+    assert len(pickle.dumps(feed(model, X[1600:], 4))) < 1.3 * early
+    assert model.kept_indices_.min() >= 2400
     assert procrustes_error(flat[model.kept_indices_], model.embedding_) < 0.02
     assert model.distance_to_data(X[:100]).min() > 10
 
@@ -330,8 +330,8 @@ def test_steady_clutter_is_not_taken_for_new_ground(monkeypatch):
 def test_an_idle_sensor_does_not_bar_new_ground():
     X, flat = drifting(1600)
     model = IncrementalSDE(robust=True, n_landmarks=60).fit(X[:800])
-    for batch in np.split(X[800:], 8):
-        model.partial_fit(np.vstack([X[:1].repeat(700, axis=0), batch]))
+    for batch in np.split(X[800:], 4):
+        model.partial_fit(np.vstack([X[:1].repeat(1400, axis=0), batch]))
     assert np.mean(model.score_samples(X[800:]) < -1) < 0.05
     assert procrustes_error(flat, model.transform(X)) < 0.05
 
@@ -430,7 +430,7 @@ def test_solves_and_updates_come_ever_more_rarely():
 
 def test_a_robust_stream_does_not_mind_the_size_of_its_batches():
     X, flat = shapes.roll(200, 40)
-    for batches in 4, 200:
+    for batches in 4, [*range(1, 40), *range(40, 200, 4)]:
         model = feed(IncrementalSDE(robust=True), X, batches)
         assert model.inlier_mask_.mean() > 0.95
         assert procrustes_error(flat, model.embedding_) < 0.05

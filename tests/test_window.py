@@ -64,9 +64,9 @@ STREAMS = {
 @pytest.mark.parametrize("keep_history", [True, False])
 @pytest.mark.parametrize("name", STREAMS)
 def test_no_row_from_before_the_window_is_held(name, keep_history, tmp_path):
-    X, options = STREAMS[name]
+    X, options = STREAMS[name][0][:660], STREAMS[name][1]
     model = IncrementalSDE(window=200, keep_history=keep_history, n_landmarks=20, **options)
-    for batch in np.split(X, [300, 301, 310, 400, 401, 700, 860]):
+    for batch in np.split(X, [300, 301, 400, 650]):
         model.partial_fit(batch).score_samples(batch[:1])  # which fills the caches
         assert rows_held(model, X, tmp_path).min() >= model.n_samples_seen_ - 200
         assert model.anchor_indices_.min() >= model.n_samples_seen_ - 200

@@ -191,6 +191,6 @@ def _minimise(
             curvature[m], stride, stored = bend, bend / _dot(size, direction, direction), stored + 1
         _scale(size, z, 1.0, trial)
         _scale(size, gradient, 1.0, trial_gradient)
-        if value - trial_value < 1e-15 * abs(value):
+        if value - trial_value < 1e-13 * abs(value):
             return
         value = trial_value
