@@ -49,7 +49,7 @@ def impurity(branches, Y):
 def spread_error(centres, Y):
     """How far the clusters spread past their own extent, or short of their best plane's: a log."""
     found, labels = np.unique(centres, axis=0, return_inverse=True)
-    mapped = [Y[labels == label].mean(axis=0) for label in range(len(found))]
+    mapped = [Y[labels.ravel() == label].mean(axis=0) for label in range(len(found))]
     plane = found @ np.linalg.svd(found - found.mean(axis=0))[2][:2].T
     low, size, high = (np.linalg.norm(pdist(points)) for points in (plane, mapped, found))
     return max(0, np.log(low / size), np.log(size / high))

@@ -14,7 +14,7 @@ from common import forget_peak, header, isolated, main, peak_megabytes, row, tar
 
 from lsde import LandmarkSDE, datasets
 from lsde.metrics import procrustes_error
-from lsde.parallel.workers import Workers
+from lsde.runtime.workers import Workers
 
 BLOCK_ROWS = 100_000
 

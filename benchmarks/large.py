@@ -12,9 +12,10 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from lsde import LandmarkSDE
-from lsde.graph.indexed import indexed
-from lsde.graph.neighbors import Neighbors, Search
-from lsde.parallel.workers import Workers
+from lsde.neighbors.indexed import indexed
+from lsde.neighbors.lists import Neighbors
+from lsde.neighbors.search import Search
+from lsde.runtime.workers import Workers
 
 TRAINING = 60_000
 
@@ -125,9 +126,9 @@ def shifted(n):
 
 def kernels(folder):
     """Each main kernel of a fit on one core, beside the machine's limits"""
-    from lsde.graph.scan import Panels, measure
-    from lsde.layout.objective import Objective, Weights
-    from lsde.parallel.crew import Crew
+    from lsde.embed.layout.objective import Objective, Weights
+    from lsde.neighbors.scan import Panels, measure
+    from lsde.runtime.loop_threads import LoopThreads
 
     def best(function, *arguments):
         return min(timed(function, *arguments)[0] for _ in range(4))
@@ -152,8 +153,8 @@ def kernels(folder):
     row("Measuring candidates", f"{rate / 1e9:.0f} GB/s", rate / traffic)
     order = cKDTree(Y).indices
     near = Neighbors(np.argsort(order)[near.indices[order]], near.distances[order])
-    with Crew(1) as crew:
-        objective = Objective(near, Y[order], crew)
+    with LoopThreads(1) as threads:
+        objective = Objective(near, Y[order], threads)
         objective.repulsion.regroup(Y := (Y[order] / objective.springs.scale).astype(np.float32))
         repulsion, step = best(objective.repulsion, Y), best(objective.slope, Y, Weights.at(0.5))
     rate = 20 * len(objective.springs.ends) / (step - repulsion)

@@ -6,8 +6,8 @@ import tempfile
 import numpy as np
 from common import header, isolated, main, row, timed
 
-from lsde.graph.neighbors import Search
-from lsde.graph.sources import points_from_rows
+from lsde.data.sources import points_from_rows
+from lsde.neighbors.search import Search
 
 
 def curved(n, columns):

@@ -32,7 +32,7 @@ def sets(folder, names=SETS):
 
 def from_pca(X, width):
     """The same layout, with PCA alone as its outline."""
-    with patch("lsde.polish.finish.outline_of", lambda p, *_: PCA(width).fit_transform(p.rows)):
+    with patch("lsde.embed.layout.maps.outline_of", lambda p, *_: PCA(width).fit_transform(p.rows)):
         return LandmarkSDE(width).fit_transform(X)
 
 

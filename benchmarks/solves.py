@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import joblib
 
-from lsde.fitting.plan import Plan
+from lsde.solve.plan import Plan
 
 _WORTH_KEEPING = 0.02  # seconds
 

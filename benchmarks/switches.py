@@ -18,8 +18,9 @@ def skip(function, new, *suspects):
     return Switch(returning(function, new), suspects=suspects)
 
 
-_SURFACE = "graph.builder:surface_graph"
-_FINISH, _REFINE = "polish.finish:finish", "polish.refinement:refine"
+_SURFACE = "graph.surface:surface_graph"
+_GEOMETRY, _REFINE = "graph.geometry:Geometry.of", "embed.isometric.refinement:refine"
+_EVERY_ROW, _MAPS = "sample.anchor_graph:for_every_row", "embed.layout.maps"
 _GROW = "stream.growth:grow"
 _DUE_A_SOLVE, _DUE_AN_UPDATE = "stream.schedule:is_due_a_solve", "stream.schedule:is_due_an_update"
 _THIN = "step in density", "dense band", "clusters of density"
@@ -29,7 +30,7 @@ _GROWING = "path", "window", "few anchors", "a tenth missing"
 
 GRAPH = {
     "merging near-copies": swap(
-        "graph.duplicates:merge_duplicates", "close.any()", "False", "copies", "heavy tails"
+        "neighbors.duplicates:merge_duplicates", "close.any()", "False", "copies", "heavy tails"
     ),
     "spreading stops at copies": swap(
         "graph.spreading:spread",
@@ -38,21 +39,17 @@ GRAPH = {
         "copies",
     ),
     "refilling gaps from neighbours": swap(
-        "graph.imputation:fill_gaps", "range(_ROUNDS)", "range(1)", "missing"
+        "data.imputation:fill_gaps", "range(_ROUNDS)", "range(1)", "missing"
     ),
     "linear guess at gaps": skip(
-        "graph.imputation:_linear_guess",
+        "data.imputation:_linear_guess",
         "np.where(np.isnan(rows), measured_means(rows), rows)",
         "missing",
     ),
-    "vague rows": skip("graph.imputation:_are_vague", "np.zeros(len(measured), bool)", "missing"),
-    "the path of many dimensions": skip("graph.builder:has_many_dimensions", "False", "text"),
+    "vague rows": skip("data.imputation:_are_vague", "np.zeros(len(measured), bool)", "missing"),
+    "the path of many dimensions": swap(_GEOMETRY, "cls.CLOUD", "cls.SURFACE", "text"),
     "dimension from afar": swap(
-        "graph.builder:has_many_dimensions",
-        "typical_dimension(points, near) > SOLID",
-        "True",
-        "noise",
-        "columns",
+        _GEOMETRY, "typical_dimension(points, near) > SOLID", "True", "noise", "columns"
     ),
     "the cliff in local dimension": swap(
         "graph.tangents:local_dimension",
@@ -60,7 +57,7 @@ GRAPH = {
         "int(np.argmax(held >= _EXPLAINED))",
         "columns",
     ),
-    "fewer neighbours among few rows": skip("graph.builder:neighbors_among", "usual", "frames"),
+    "fewer neighbours among few rows": skip("graph.geometry:neighbors_among", "usual", "frames"),
     "closing cracks among close pairs": swap(
         _SURFACE,
         "close_cracks(n, edges, np.vstack([reached.first(_CLOSE).pairs()[0], likely]))",
@@ -90,7 +87,7 @@ GRAPH = {
         Edit(_SURFACE, "slopes < _UPRIGHT", "np.ones(len(slopes), bool)"),
         suspects=(*_THIN, "serpentine"),
     ),
-    "rungs": skip("graph.builder:_with_rungs", "edges", "scan lines"),
+    "rungs": skip("graph.surface:_with_rungs", "edges", "scan lines"),
     "likely pairs": swap("graph.witness:Witnesses.graph", "self.likely", "self.likely[:0]", *_THIN),
     "hollow edges are distrusted": swap(
         "graph.witness:Witnesses.of", "pairs[strong & filled]", "pairs[strong]", "long roll", *_THIN
@@ -103,166 +100,167 @@ GRAPH = {
         *_THIN,
     ),
     "pruned": skip("graph.edges:Graph.pruned", "self", "serpentine", "loop", "knot"),
-    "tying parts": skip("graph.parts:with_parts_tied", "graph", *_CLUSTERS),
+    "tying parts": skip("skeleton.parts:with_parts_tied", "graph", *_CLUSTERS),
     "wound parts stay hinged": swap(
-        "graph.parts:with_parts_tied", "is_wound(points, along, inner)", "False", "three rolls"
+        "skeleton.parts:with_parts_tied", "is_wound(points, along, inner)", "False", "three rolls"
     ),
     "large parts stay hinged": swap(
-        "graph.parts:with_parts_tied",
+        "skeleton.parts:with_parts_tied",
         "_within_parts(graph.parts, points) > _CLUSTERED",
         "False",
         "three rolls",
     ),
     "flat data": skip("graph.flat:already_flat", "None", "flat", "heavy tails"),
-    "hubs": skip("graph.hubs:hubs", "np.zeros(0, int)", "empty row"),
+    "hubs": skip("neighbors.hubs:hubs", "np.zeros(0, int)", "empty row"),
     "strays": skip("graph.strays:without_strays", "np.arange(len(points))", "far rows", "tails"),
 }
 
 SOLVE = {
     "witnesses in an exact solve": swap(
-        "exact.rods:net_of",
-        "max(_FEWEST_ANCHORS, n // 2) if surface else n",
-        "n",
-        "noise",
-        "clusters of density",
+        _EVERY_ROW, "max(OVERVIEW, n // 2)", "n", "noise", "clusters of density"
     ),
-    "joints": swap("exact.rods:surface_rods", "len(rods.edges) > 1.5 * n", "False", "noise"),
+    "joints": swap("skeleton.joints:_joints", "len(rods.edges) > 1.5 * n", "False", "noise"),
     "doubling of joints": swap(
-        "exact.rods:surface_rods",
+        "skeleton.joints:_joints",
         "finer_paths[:count].sum() <= _CUT * paths.sum()",
         "True",
         "serpentine",
         "three rolls",
     ),
     "closing notches between joints": swap(
-        "exact.rods:_between",
-        "close_cracks(cells.n, cells.inner().edges, pairs)",
-        "cells.inner().edges",
+        "skeleton.joints:_between",
+        "close_cracks(rods.n, rods.inner().edges, pairs)",
+        "rods.inner().edges",
     ),
     "cliques in a cloud": swap(
-        "exact.rods:net_of",
-        "with_pairs(neighbor_graph(own, near, k), own, clique_pairs(near.first(_CLIQUE)))",
-        "neighbor_graph(own, near, k)",
+        _EVERY_ROW,
+        "with_pairs(links, anchors.points, clique_pairs(anchors.nearest(_CLIQUE)))",
+        "links",
         *_CLUSTERS,
     ),
     "softening of rods that cannot be met": swap(
-        "fitting.plan:Plan.of", "is_realisable(graph)", "True", "ranges"
+        "solve.plan:Plan.of", "is_realisable(graph)", "True", "ranges"
     ),
-    "matching slack": skip("exact.slack:with_matching_slack", "plan", "ranges"),
+    "matching slack": skip("solve.plan:Plan.with_matching_slack", "self", "ranges"),
     "exact shortcut for few rows": swap(
-        "landmarks.fit:fit_landmarks", "len(sample.points) <= exact_up_to(settings)", "False"
+        "stages:graph", 'len(neighbors.rows) <= (p["n_landmarks"] or _EXACT_UP_TO)', "False"
     ),
     "extra anchor passes": swap(
-        "landmarks.anchors:choose_anchors", "passes == _MOST_PASSES", "True", "long roll", *_THIN
+        "sample.anchors:choose_anchors", "passes == _MOST_PASSES", "True", "long roll", *_THIN
     ),
     "far anchors are not solved for": skip(
-        "landmarks.far_anchors:within_reach", "np.arange(len(points))", "far rows"
+        "graph.strays:within_reach", "np.arange(len(points))", "far rows"
     ),
-    "far anchors lie past the rim": skip("landmarks.far_anchors:with_far_anchors", "fitted"),
+    "far anchors lie past the rim": skip("embed.isometric.strays:with_strays", "fitted"),
     "density peaks": swap(
-        "landmarks.skeleton:unfold_skeleton",
-        "density_peaks(points, near)",
-        "farthest_points(graph, graph.n)",
+        "skeleton.landmarks:spread_order",
+        "graph.anchors.geometry is Geometry.CLOUD",
+        "False",
         "far rows",
         "text",
     ),
     "far rows are no peaks": swap(
         "graph.peaks:density_peaks", "isolation.clip(1)", "np.ones(len(spacing))", "far rows"
     ),
-    "bracing": skip("landmarks.bracing:braced", "cells", *_CLUSTERS),
-    "the rods of _is_a_cloud": skip("landmarks.bracing:_is_a_cloud", "False", "counts", "text"),
-    "bracing by paths": skip("landmarks.bracing:braced_by_paths", "cells", "ranges"),
+    "bracing": skip("skeleton.bracing:braced", "cells", *_CLUSTERS),
+    "the rods of _is_a_cloud": skip("skeleton.bracing:_is_a_cloud", "False", "counts", "text"),
+    "bracing by paths": skip("skeleton.bracing:braced_by_paths", "cells", "ranges"),
     "soft rods for paths": swap(
-        "landmarks.skeleton:_unfold_landmarks",
-        "settings.rods.at_most(_PATH_C)",
-        "settings.rods",
+        "skeleton.landmarks:landmark_skeleton",
+        "solving.rods.at_most(_PATH_C)",
+        "solving.rods",
         "ranges",
     ),
-    "_flat_rank": skip("fitting.unfolding:_flat_rank", "coordinates.shape[1]", "components"),
 }
 
-FINISH = {
-    "refinement": Switch(
-        Edit(_FINISH, "worth_refining(unfolding)", "False"), suspects=(*_CREASED, "noise")
+EMBEDDING = {
+    "refinement": skip(
+        "embed.unfolding:Unfolding._polished", "self.unpolished", *_CREASED, "noise"
     ),
-    "refinement only of few dimensions": swap(_FINISH, "worth_refining(unfolding)", "True"),
-    "pinned solves": swap(
-        "polish.refinement:solve_regions", "not regions", "True", "noise", "sphere", "path"
-    ),
-    "flattening": swap(_REFINE, "not flattening", "True", *_CREASED),
-    "second start, from the kernel": swap(_REFINE, "theirs < _CLEARLY * ours", "False", "sphere"),
-    "without_noise": skip("polish.refinement:without_noise", "lengths", "noise"),
-    "least squares in ranges": swap(_REFINE, "np.sqrt(scale * lengths)", "scale", "ranges"),
-    "regions of the refinement": swap("polish.refinement:_partitions", "graph.n <= _WHOLE", "True"),
-    "gradual levels": swap(
-        "polish.levels:carry_down",
-        "refinement is not None and 2 * FACTOR * level.n < len(order)",
+    "refinement only of few dimensions": swap(
+        "embed.unfolding:Unfolding._polished",
+        "intrinsic_dimension(self.solve.ratios) >= SPECTRUM_SIZE",
         "False",
-        "few landmarks",
+    ),
+    "pinned solves": swap(
+        "embed.isometric.refinement:solve_regions", "not regions", "True", "noise", "sphere", "path"
+    ),
+    "flattening": swap(_REFINE, "2 <= dimension <= how.shown + 1", "False", *_CREASED),
+    "second start, from the kernel": swap(_REFINE, "theirs < share * ours", "False", "sphere"),
+    "without_noise": skip("embed.isometric.refinement:without_noise", "lengths", "noise"),
+    "least squares in ranges": swap(
+        _REFINE,
+        "np.sqrt(local_scale(edges, lengths) * lengths)",
+        "local_scale(edges, lengths)",
+        "ranges",
+    ),
+    "regions of the refinement": swap(
+        "embed.isometric.refinement:_partitions", "graph.n <= _WHOLE", "True"
     ),
     "refinement of the anchors": swap(
-        _FINISH, "refinement if fits else None", "None", "few landmarks", "serpentine"
+        "embed.isometric.carry:carry_down",
+        "solved.strain is None",
+        "True",
+        "few landmarks",
+        "serpentine",
     ),
     "noise in the misfit": swap(
-        "polish.misfit:_error",
+        "embed.misfit:_error",
         "mapped[near | adjacent] ** 2 + noise",
         "mapped[near | adjacent] ** 2",
         "noise",
     ),
-    "hinged parts in the misfit": swap("polish.misfit:misfit", "graph.hinged", "False", "three"),
-    "curves are not refined": skip("polish.refinement:_is_a_curve", "False", "loop"),
-    "a cloud never fits": skip("polish.misfit:_is_shapeless", "False", "components"),
-    "wide maps must fit better": swap("polish.misfit:misfit", "used / SOLID", "1", "components"),
-    "layout": swap(_FINISH, "not fits and settings.polish", "False", *_CLUSTERS),
-    "smoothing in spread_over": swap("polish.levels:spread_over", "range(_SMOOTHINGS)", "range(0)"),
+    "hinged parts in the misfit": swap("embed.misfit:misfit", "graph.hinged", "False", "three"),
+    "curves are not refined": skip("embed.isometric.refinement:_is_a_curve", "False", "loop"),
+    "a cloud never fits": skip("embed.misfit:_is_shapeless", "False", "components"),
+    "wide maps must fit better": swap("embed.misfit:misfit", "used / SOLID", "1", "components"),
+    "layout": swap("pipeline:fit", "unfolding.fits", "True", *_CLUSTERS),
+    "smoothing over the anchors": swap(
+        f"{_MAPS}:_spread_over_anchors", "range(_SMOOTHINGS)", "range(0)"
+    ),
     "the kernel's half of the outline": swap(
-        "layout.outline:outline_of",
+        "embed.layout.outline:outline_of",
         "_drawn_in(kernel, _usual(near))",
-        "0 * kernel if points.complete else kernel",
+        "0 * kernel",
         "2 components",
         "branches",
     ),
     "the linear half of the outline": swap(
-        "layout.outline:outline_of", "points.complete", "False", "branches", "tree", "eight"
+        "embed.layout.outline:outline_of", "linear.any()", "False", "branches", "tree", "eight"
     ),
-    "_drawn_in": skip("layout.outline:_drawn_in", "Y - Y[usual].mean(axis=0)", "far rows"),
-    "bounded lengths in the layout": skip("layout.springs:bounded", "near", "far rows"),
-    "early gathering": swap("layout.descent:lay_out", "_EARLY", "0.0", *_CLUSTERS, "text"),
+    "_drawn_in": skip("embed.layout.outline:_drawn_in", "Y - Y[usual].mean(axis=0)", "far rows"),
+    "bounded lengths in the layout": skip("embed.layout.springs:bounded", "near", "far rows"),
+    "early gathering": swap("embed.layout.descent:lay_out", "_EARLY", "0.0", *_CLUSTERS, "text"),
     "pressure on the layout's size": swap(
-        "layout.objective:Objective.slope",
+        "embed.layout.objective:Objective.slope",
         "weights.size * self._between_parts**2",
         "0.0",
         "eight clusters",
     ),
-    "levels of the layout": swap("layout.levels:lay_out_by_levels", "n <= _AT_ONCE", "True"),
+    "levels of the layout": swap(
+        "embed.layout.levels:lay_out_by_levels", "len(points.sample(_AT_ONCE, 0)) == n", "True"
+    ),
 }
 
 PLACEMENT = {
     "_discount_strangers": swap(
-        "placement.extension:Extension._placement_over",
-        "_LAYOUT_COLUMNS * self.layered",
-        "0",
-        "long roll",
-        "few anchors",
-        *_THIN,
+        "place.extension:_affine", "_LAYOUT_COLUMNS", "0", "long roll", "few anchors", *_THIN
     ),
-    "extrapolation": swap(
-        "placement.extension:Extension.place", "self.extrapolates", "False", "rim"
-    ),
+    "extrapolation": swap("place.extension:Extension.place", "len(far)", "0", "rim"),
     "_in_one_cluster": swap(
-        "placement.extension:Extension._placement_over",
+        "place.extension:Extension._placement_over",
         "self.spacing is not None",
         "False",
         "placed",
     ),
     "hubs count for less": swap(
-        "placement.extension:_in_one_cluster",
+        "place.extension:_in_one_cluster",
         "(spacing[found.indices] / unit).clip(1e-3, 1)",
         "1",
         "placed",
     ),
     "more neighbours where they tie": swap(
-        "placement.extension:Extension._placement", "tied.any()", "False", "grid"
+        "place.extension:Extension._placement", "tied.any()", "False", "grid"
     ),
 }
 
@@ -289,9 +287,6 @@ SCREEN = {
     "height over the nearest plane": skip(
         "outliers.screen:Screen._off_the_nearest", "np.zeros(len(near.indices))", "clutter"
     ),
-    "only clear inliers are anchors": swap(
-        "landmarks.fit:fit_landmarks", "max(CONFIDENT, np.median(scores))", "1", "clutter"
-    ),
     "a young stream is screened again": swap(
         "stream.admission:admit", "young and stream.seen > _GROWTH * before.screened_at", "False"
     ),
@@ -300,21 +295,20 @@ SCREEN = {
 STREAM = {
     "growth": swap(
         "stream.mapping:update",
-        "grow(stream.map, links, rows, settings)",
+        "grow(stream.map, graph, settings.solving.rods)",
         "stream.map",
         *_GROWING,
     ),
     "growth in place of a solve": skip(_GROW, "None", *_GROWING),
-    "growth tests its strain": swap(
-        _GROW, "distortion(coordinates, edges, lengths) > _STRAINED + 2 * usual", "False"
+    "growth tests its misfit": swap(
+        _GROW, "how.misfit(points, graph.links, coordinates) > FITS", "False"
     ),
-    "growth tests its misfit": swap(_GROW, "misfit(points, links.graph, shown) > FITS", "False"),
     "a solve when pieces change": swap(
-        "stream.mapping:update", "links.pieces == stream.pieces", "True"
+        "stream.mapping:update", "_pieces(graph) == stream.pieces", "True"
     ),
     "a solve for a new part of a layout": swap(
         "stream.mapping:update",
-        "np.isin(parts, parts[np.isin(laid.rows, stream.map.rows)]).all()",
+        "np.isin(parts, parts[np.isin(sample.rows, stream.map.rows)]).all()",
         "True",
         *_CLUSTERS,
     ),
@@ -349,13 +343,10 @@ STREAM = {
         _DUE_AN_UPDATE, "on_thin_ground and stream.seen > due", "False", *_THIN
     ),
     "exact shortcut in a stream": swap(
-        "stream.mapping:solve",
-        "not cover.memory.witnessed and len(links.points) <= (settings.n_landmarks or _LANDMARKS)",
-        "False",
+        "stream.mapping:_solve_anchors", "stream.cover.cells.witnessed", "True"
     ),
-    "witnessed_again": skip("stream.memory:Memory.witnessed_again", "self", "few anchors", *_THIN),
     "a merge drops guessed edges": swap(
-        "stream.memory:Memory.merged", "inner.edges[lasting]", "inner.edges", *_THIN
+        "stream.cell_history:CellHistory.merged", "inner.edges[lasting]", "inner.edges", *_THIN
     ),
     "spared strays": swap(
         "stream.linking:link_anchors",
@@ -374,23 +365,23 @@ STREAM = {
     ),
     "heirs of expired anchors": skip("stream.cover:Cover.with_heirs", "self", "window"),
     "refilling a stream's gaps": skip("stream.gaps:refilled", "stream", "missing"),
-    "a layout goes on from the last": skip("polish.finish:_goes_on", "False", "small batches"),
+    "a layout goes on from the last": skip(f"{_MAPS}:_goes_on", "False", "small batches"),
     "a layout starts afresh on other ground": skip(
-        "polish.finish:LayoutRows.has_moved_on", "False", "journey", *_CLUSTERS
+        f"{_MAPS}:has_moved_on", "False", "journey", *_CLUSTERS
     ),
     "the earlier outline counts": swap(
-        "layout.outline:outline_of", "earlier is not None", "False", "small batches"
+        "embed.layout.outline:outline_of", "earlier is not None", "False", "small batches"
     ),
-    "leeway": skip("polish.finish:_leeway", "np.full(len(laid.rows), np.inf)", "small batches"),
+    "leeway": swap(f"{_MAPS}:_settled", "_LEEWAY", "np.inf", "small batches"),
     "room for new ground": swap(
-        "polish.finish:_leeway", "new_ground(laid.near.first(NEAREST), new)", "0.0", "journey"
+        f"{_MAPS}:_settled", "new_ground(near.first(NEAREST), new)", "0.0", "journey"
     ),
     "harmonic start of new rows": skip(
-        "layout.new_rows:_relaxed", "np.zeros((len(new), values.shape[1]))", "journey"
+        "embed.layout.new_rows:_relaxed", "np.zeros((len(new), values.shape[1]))", "journey"
     ),
     "a layout keeps its size": swap(
         "stream.mapping:with_map", "sizes[0] / sizes[1]", "1.0", "small batches"
     ),
 }
 
-SWITCHES = GRAPH | SOLVE | FINISH | PLACEMENT | SCREEN | STREAM
+SWITCHES = GRAPH | SOLVE | EMBEDDING | PLACEMENT | SCREEN | STREAM

@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from lsde import datasets, limits, metrics, study
+from lsde import datasets, limits, metrics, stages, study
 from lsde.estimators.detector import OutlierDetector
 from lsde.estimators.exact import SDE
 from lsde.estimators.incremental import IncrementalSDE
@@ -11,7 +11,7 @@ from lsde.estimators.kernel import SDEKernel
 from lsde.estimators.landmark import LandmarkSDE
 from lsde.estimators.precompile import precompile
 from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, ProblemTooLargeError
-from lsde.io import version_1
+from lsde.io import old_addresses
 from lsde.io.models import load
 from lsde.sdp.certificate import Certificate, Status
 
@@ -32,11 +32,12 @@ __all__ = [
     "load",
     "metrics",
     "precompile",
+    "stages",
     "study",
 ]
 
 
-version_1.restore_old_addresses()
+old_addresses.restore()
 
 
 def __getattr__(name: str) -> ModuleType:

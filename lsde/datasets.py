@@ -8,8 +8,8 @@ and ``truth`` holds arc length and height. ``hole`` cuts a rectangle from the mi
 import numpy as np
 from sklearn.utils import check_scalar
 
-from lsde.numerics.arrays import Array
 from lsde.outliers.contamination import CONTAMINATIONS, Seed, contaminate
+from lsde.runtime.arrays import Array
 
 __all__ = [
     "CONTAMINATIONS",

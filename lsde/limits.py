@@ -6,5 +6,4 @@ EXACT_ROWS = 200_000  # rows given to SDE
 FACTORIZED_LANDMARKS = 100  # SCS's work grows as the sixth power of this
 SCS_SECONDS = 1800.0  # for one solve by SCS, which then stops and warns
 ANCHORS = 100_000  # with max_anchors="auto"
-TRIAL_OPERATIONS = 2e12  # predicted for a solve that is repeated to find the slack of a graph
 LAYOUT_ROWS = 2_000_000  # past this, a sample is laid out and the other rows are placed

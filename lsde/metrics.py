@@ -8,7 +8,14 @@ from numpy.typing import ArrayLike
 from scipy.spatial import procrustes
 from sklearn.utils import check_array, check_consistent_length, check_scalar
 
-from lsde.fitting.quality import (
+from lsde.data.containers import opened
+from lsde.data.conversion import check_block
+from lsde.data.points import Metric, Points
+from lsde.data.sources import points_from_input
+from lsde.graph.edges import unique_edges
+from lsde.neighbors.lists import Neighbors
+from lsde.neighbors.search import Search
+from lsde.place.quality import (
     NEAREST,
     density,
     global_correlations,
@@ -18,13 +25,7 @@ from lsde.fitting.quality import (
     row_distortion,
     scaled_lengths,
 )
-from lsde.graph.edges import unique_edges
-from lsde.graph.neighbors import Neighbors, Search
-from lsde.graph.points import Metric, Points
-from lsde.graph.sources import points_from_input
-from lsde.inputs.containers import opened
-from lsde.inputs.conversion import check_block
-from lsde.numerics.arrays import Array, dense, length_error, squared_edge_lengths
+from lsde.runtime.arrays import Array, dense, length_error, squared_edge_lengths
 
 __all__ = [
     "density_correlation",

@@ -21,13 +21,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length
 
-from lsde.fitting.quality import NEAREST
-from lsde.graph.neighbors import exact_neighbors
-from lsde.graph.sources import points_from_input
-from lsde.inputs.containers import opened
-from lsde.inputs.conversion import check_block
+from lsde.data.containers import opened
+from lsde.data.conversion import check_block
+from lsde.data.sources import points_from_input
 from lsde.metrics import local_distortion
-from lsde.numerics.arrays import Array, dense
+from lsde.neighbors.search import exact_neighbors
+from lsde.place.quality import NEAREST
+from lsde.runtime.arrays import Array, dense
 
 __all__ = [
     "breakdown",

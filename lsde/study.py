@@ -12,13 +12,13 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
+from lsde.data.conversion import check_block
 from lsde.datasets import make_swiss_roll
 from lsde.exceptions import held_back, warn
-from lsde.inputs.conversion import check_block
 from lsde.metrics import neighbor_recall, procrustes_error
-from lsde.numerics.arrays import Array, dense
 from lsde.outliers.contamination import Kind, check_contamination, contaminate
-from lsde.parallel.workers import Workers
+from lsde.runtime.arrays import Array, dense
+from lsde.runtime.workers import Workers
 
 __all__ = ["sweep"]
 

@@ -5,9 +5,9 @@ import pytest
 from patching import Edit, returning, switched_off, watching
 from switches import SWITCHES, Switch
 
-from lsde.graph.builder import neighbors_among
+from lsde.graph.geometry import neighbors_among
 
-FEW = "graph.builder:neighbors_among"
+FEW = "graph.geometry:neighbors_among"
 
 
 def test_the_target_of_every_switch_exists():
@@ -19,7 +19,7 @@ def test_the_target_of_every_switch_exists():
     "edit",
     [
         returning("graph.gone:neighbors_among", "usual"),
-        returning("graph.builder:gone", "usual"),
+        returning("graph.geometry:gone", "usual"),
         returning(FEW, "gone"),
         Edit(FEW, "n // 7", "usual"),
     ],
@@ -40,7 +40,7 @@ def test_a_switch_is_reached_only_where_it_would_matter_and_is_undone(edit):
 
 
 def test_an_ablation_finds_the_stage_that_matters_and_resumes(tmp_path, capsys, monkeypatch):
-    command = [str(tmp_path), "0", "--shapes", "new rows past the rim"]
+    command = [str(tmp_path), "1", "--shapes", "new rows past the rim"]
     command += ["--switches", "extrapolation", "rungs"]
     ablation.main(command)
     table = capsys.readouterr().out

@@ -7,19 +7,19 @@ import lsde
 
 PACKAGE = Path(lsde.__file__).parent
 LAYERS = [
-    {"numerics", "exceptions", "limits"},
-    {"inputs"},
-    {"parallel", "io"},
-    {"sdp"},
+    {"exceptions", "limits"},
+    {"runtime"},
+    {"data", "sdp"},
+    {"neighbors"},
     {"graph"},
-    {"spectral"},
-    {"placement", "outliers"},
-    {"fitting", "datasets"},
-    {"layout", "metrics"},
-    {"polish"},
-    {"exact"},
-    {"landmarks"},
+    {"outliers", "solve"},
+    {"sample", "place", "datasets"},
+    {"skeleton", "metrics"},
+    {"embed", "parameters"},
+    {"stages"},
+    {"pipeline"},
     {"stream"},
+    {"io"},
     {"estimators", "study", "plot"},
     {"__init__"},
 ]
@@ -41,6 +41,6 @@ def test_each_layer_imports_only_from_those_below():
             assert (own, top) != ("sdp", "sklearn")
 
 
-def test_the_modules_at_the_top_are_the_public_ones():
-    public = {"__init__", "datasets", "exceptions", "limits", "metrics", "plot", "study"}
-    assert {path.stem for path in PACKAGE.glob("*.py")} == public
+def test_the_modules_at_the_top_are_the_public_ones_and_the_fit():
+    public = {"__init__", "datasets", "exceptions", "limits", "metrics", "plot", "stages", "study"}
+    assert {path.stem for path in PACKAGE.glob("*.py")} == public | {"parameters", "pipeline"}

@@ -9,12 +9,12 @@ from sklearn.neighbors import kneighbors_graph
 from support import assert_optimal, cloud
 
 from lsde import SDE, LandmarkSDE, datasets
-from lsde.graph.builder import surface_graph
+from lsde.data.points import EuclideanPoints
 from lsde.graph.edges import close_cracks, unique_edges, within_hops
-from lsde.graph.neighbors import Search
-from lsde.graph.points import EuclideanPoints
+from lsde.graph.surface import surface_graph
 from lsde.metrics import procrustes_error
-from lsde.numerics.arrays import squared_edge_lengths
+from lsde.neighbors.search import Search
+from lsde.runtime.arrays import squared_edge_lengths
 from lsde.sdp.solvers.patch.tree import build_tree
 
 SHEETS = {

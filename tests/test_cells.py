@@ -14,12 +14,12 @@ from threadpoolctl import threadpool_limits
 
 import lsde
 from lsde import IncrementalSDE, LandmarkSDE, datasets, limits
-from lsde.graph import indexed as indexing
-from lsde.graph.indexed import IndexedPoints, indexed
-from lsde.graph.neighbors import Search
-from lsde.graph.scan import Panels, measure
 from lsde.metrics import neighbor_recall, procrustes_error
-from lsde.parallel.workers import Workers
+from lsde.neighbors import indexed as indexing
+from lsde.neighbors.indexed import IndexedPoints, indexed
+from lsde.neighbors.scan import Panels, measure
+from lsde.neighbors.search import Search
+from lsde.runtime.workers import Workers
 
 
 def curved(n, columns=120, seed=0):
@@ -77,8 +77,8 @@ X = curved(6000).astype(np.float32)
 @pytest.fixture(autouse=True)
 def small_scale(monkeypatch):
     """So that a few thousand rows take the paths of a few hundred thousand."""
-    monkeypatch.setattr("lsde.fitting.sample.SAMPLE_ROWS", 2000)
-    monkeypatch.setattr("lsde.layout.levels._AT_ONCE", 3000)
+    monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 2000)
+    monkeypatch.setattr("lsde.embed.layout.levels._AT_ONCE", 3000)
     monkeypatch.setattr(indexing, "_WORTH_INDEXING", 1e8)
 
 
@@ -142,7 +142,7 @@ def test_past_a_limit_a_sample_is_laid_out_and_the_rest_are_placed(limit, monkey
 
 
 def test_a_sheet_under_much_noise_keeps_few_anchors_and_its_true_scale(monkeypatch):
-    monkeypatch.setattr("lsde.landmarks.fit._UNLAID_ANCHORS", 1500)
+    monkeypatch.setattr("lsde.skeleton.landmarks._CLOUD_ANCHORS", 1500)
     rows, flat = datasets.make_swiss_roll(6000, n_noise_features=20, noise=0.5, random_state=0)
     model = LandmarkSDE().fit(rows)
     assert (model.laid_out_, len(model.anchor_indices_)) == (False, 1500)

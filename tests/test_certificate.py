@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from support import MODES, Unpolished, assert_certificate_is_true, assert_optimal, cloud, roll
 
 from lsde import datasets, limits
+from lsde.runtime import eigen
 from lsde.sdp.solvers import dense
-from lsde.spectral import spectrum
 
 
 def fit_and_check(model, X):
@@ -97,8 +97,8 @@ def test_one_time_limit_covers_all_the_runs_of_scs(monkeypatch):
 def test_the_eigenvectors_restart_until_they_converge_or_warn(monkeypatch):
     X, model = cloud(200, 10), Unpolished(n_neighbors=3, solver="patch")
     expected = model.fit_transform(X)
-    monkeypatch.setattr(spectrum, "_BLOCKS", 3)
+    monkeypatch.setattr(eigen, "_BLOCKS", 3)
     np.testing.assert_allclose(model.fit_transform(X), expected, atol=1e-7)
-    monkeypatch.setattr(spectrum, "_RESTARTS", 1)
+    monkeypatch.setattr(eigen, "_RESTARTS", 1)
     with pytest.warns(ConvergenceWarning, match="eigenvectors"):
         model.fit(X)

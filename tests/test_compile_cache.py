@@ -11,7 +11,7 @@ import numba
 import pytest
 from support import run_python
 
-from lsde.numerics.compile_cache import keep_on_disk
+from lsde.runtime.compile_cache import keep_on_disk
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def call(tmp_path, monkeypatch):
             monkeypatch.setitem(sys.modules, spec.name, module := module_from_spec(spec))
             spec.loader.exec_module(module)
         (path := tmp_path / "passes.py").write_text(
-            f"from lsde.numerics.compiler import compiled\n{imports}\n"
+            f"from lsde.runtime.compiler import compiled\n{imports}\n"
             f"@compiled\ndef f(x): return {answer}"
         )
         f = runpy.run_path(str(path), run_name="__main__")["f"]
@@ -42,7 +42,7 @@ def refuse(*_):
 
 
 ONCE_EACH = [(1, False), (1, True), (2, False), (2, True)]
-STEP = "from lsde.numerics.compiler import step\n{}\n@step\ndef {}(): return {}"
+STEP = "from lsde.runtime.compiler import step\n{}\n@step\ndef {}(): return {}"
 
 
 def test_a_change_of_source_is_compiled_again(call):

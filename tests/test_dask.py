@@ -18,11 +18,11 @@ from scipy.spatial.distance import cdist
 from support import MODES, cloud, every_mode, roll, run_python
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, study
-from lsde.fitting import survey
-from lsde.graph.approximate import _in_single_precision, propose_neighbors
-from lsde.inputs import validation as inputs
-from lsde.parallel import workers
-from lsde.parallel.workers import Workers
+from lsde.data import validation as inputs
+from lsde.neighbors.approximate import _in_single_precision, propose_neighbors
+from lsde.place import survey
+from lsde.runtime import workers
+from lsde.runtime.workers import Workers
 
 X = datasets.make_swiss_roll(21_000, n_noise_features=2, random_state=0)[0]
 

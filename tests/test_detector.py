@@ -25,7 +25,7 @@ def test_scikit_learn_checks(estimator, check):
 
 @pytest.mark.parametrize("X", [roll(800), cloud(400, 10)], ids=["sheet", "cloud"])
 def test_training_rows_and_new_rows_are_judged_alike_and_alone(X, monkeypatch):
-    monkeypatch.setattr("lsde.fitting.plan.Plan.solution", None)
+    monkeypatch.setattr("lsde.solve.plan.Plan.solution", None)
     X, inlier = datasets.contaminate(X, "far", 0.03, random_state=0)
     model = OutlierDetector().fit(X)
     np.testing.assert_allclose(-model.score_samples(X), model.outlier_scores_)

@@ -27,6 +27,7 @@ EXAMPLES = {
     "07_free_energy.py": (["--frames", "4000"], r"lsde: free energy off by 0\.[0-4]"),
     "08_separation.py": ([], r"=0: .*distortion 0\.[3-5][\s\S]*=1: .*distortion 0\.[89]"),
     "09_monitoring.py": ([], r"detector: flags 100%.*\nStream: flags \d%"),
+    "10_stages.py": ([], r"cloud.* 200 landmarks[\s\S]*discriminants: recall 0\.[5-9]"),
 }
 SLOW = {*list(EXAMPLES)[1:], "kernels.md", "large-data.md", "outliers.md", "streams.md"}
 

@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist
 from support import batch_modes, cloud, every_mode, roll
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, OutlierDetector
-from lsde.graph.far_groups import refuse_far_groups
-from lsde.graph.points import EuclideanPoints
+from lsde.data.far_groups import refuse_far_groups
+from lsde.data.points import EuclideanPoints
 from lsde.metrics import procrustes_error
 
 

@@ -9,10 +9,10 @@ from sklearn.preprocessing import scale
 from support import assert_optimal, assert_same_shape, cloud, every_mode, feed, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel
+from lsde.data.points import EuclideanPoints
 from lsde.graph.flat import already_flat
-from lsde.graph.neighbors import Search
-from lsde.graph.points import EuclideanPoints
 from lsde.metrics import neighbor_recall, procrustes_error
+from lsde.neighbors.search import Search
 
 every_estimator = pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
 

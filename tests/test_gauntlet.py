@@ -69,11 +69,17 @@ def test_the_flat_l_is_not_the_optimum():
     assert model.certificate_.objective > 1.01**2 * len(X) * flat.var(axis=0).sum()
 
 
-def test_spare_columns_keep_curvature_but_no_creases():
-    X, flat = gauntlet.SHAPES["L"].make(2000, 0)
+@pytest.mark.parametrize("seed", range(3))
+def test_spare_columns_keep_no_creases(seed):
+    X, flat = gauntlet.SHAPES["L"].make(2000, seed)
     assert gauntlet.procrustes_error(flat, LandmarkSDE(3).fit_transform(X)) < 0.02
-    sphere = np.random.default_rng(0).normal(size=(1500, 3))
+
+
+@pytest.mark.parametrize("lowest", [-1, 0.9])
+def test_spare_columns_keep_curvature(lowest):
+    sphere = np.random.default_rng(0).normal(size=(20_000, 3))
     sphere /= np.linalg.norm(sphere, axis=1, keepdims=True)
+    sphere = sphere[sphere[:, 2] > lowest][:900]
     assert gauntlet.procrustes_error(sphere, LandmarkSDE(3).fit_transform(sphere)) < 0.02
 
 

@@ -30,14 +30,14 @@ from lsde import (
     NonEuclideanWarning,
     datasets,
 )
-from lsde.graph import neighbors
-from lsde.graph.components import bridges
-from lsde.graph.neighbors import Search
-from lsde.graph.points import EuclideanPoints
-from lsde.graph.sources import points_from_rows
+from lsde.data.points import EuclideanPoints
+from lsde.data.sources import points_from_rows
+from lsde.graph.connect import connect
 from lsde.graph.spreading import thin
 from lsde.graph.tangents import pair_slopes
 from lsde.metrics import procrustes_error
+from lsde.neighbors import search as neighbors
+from lsde.neighbors.search import Search
 
 BLOBS = np.vstack([cloud(15, 3), cloud(15, 3, seed=1) + 100])
 
@@ -62,14 +62,15 @@ def test_edges_join_neighbours_and_their_neighbours():
 def test_parts_are_joined_by_their_minimum_spanning_tree(parts, seed):
     X, labels = cloud(3 * parts, 3, seed), np.arange(3 * parts) // 3
     inside = np.flatnonzero(np.diff(labels) == 0)[:, None] + [0, 1]
-    joins = bridges(points_from_rows(X, "euclidean"), inside)
+    edges = connect(points_from_rows(X, "euclidean"), inside).edges
+    joins = edges[labels[edges[:, 0]] != labels[edges[:, 1]]]
     gaps = cdist(X, X).reshape(parts, 3, parts, 3).min(axis=(1, 3))
     assert len(joins) == parts - 1
     assert cdist(X, X)[tuple(joins.T)].sum() == pytest.approx(minimum_spanning_tree(gaps).sum())
 
 
 @every_mode
-def test_a_disconnected_graph_is_joined_with_a_warning(make):
+def test_a_disconnect_is_joined_with_a_warning(make):
     with pytest.warns(DisconnectedGraphWarning, match="2 separate parts.*n_neighbors"):
         embedding = make(n_neighbors=4).fit_transform(BLOBS)
     assert cdist(embedding[:15], embedding[15:]).min() > 150
@@ -127,9 +128,9 @@ def test_tiny_input_keeps_its_distances(make, n):
 
 
 @every_mode
-@pytest.mark.parametrize("options", [{}, {"n_neighbors": 6, "polish": False}])
+@pytest.mark.parametrize("options", [{}, {"n_neighbors": 6}])
 def test_planar_data_has_a_zero_third_column(make, options):
-    """By default it is kept as it is. On the rods of an integer k it is solved for, and buckles."""
+    """By default it is kept as it is. With an integer k it buckles, and is flattened again."""
     X = np.random.default_rng(0).random((170, 2)) @ cloud(2, 5)
     model = make(n_components=3, **options).fit(X[:150])
     assert (model.solver_ == "flat") == (not options)
@@ -223,7 +224,7 @@ def test_faulty_approximate_neighbours_are_repaired(forced, monkeypatch):
         return indices, distances
 
     stand_in = types.SimpleNamespace(propose_neighbors=propose_neighbors)
-    monkeypatch.setitem(sys.modules, "lsde.graph.approximate", stand_in)
+    monkeypatch.setitem(sys.modules, "lsde.neighbors.approximate", stand_in)
     monkeypatch.setattr(neighbors, "APPROXIMATE_ABOVE", np.inf if forced else 0)
     monkeypatch.setattr(neighbors, "RECALL", 0)  # or exact search would cover for the repair
     model = SDE(n_neighbors=3, neighbor_search="approximate" if forced else "auto").fit(X)
@@ -251,7 +252,7 @@ def test_a_poor_approximate_search_is_mended_or_owned_up_to(
         indices = np.argsort(cdist(rows, rows))[:, 0 if k >= enough else 2 :][:, : 2 * k]
         return indices, np.ones(indices.shape)
 
-    monkeypatch.setattr("lsde.graph.approximate.propose_neighbors", propose_neighbors)
+    monkeypatch.setattr("lsde.neighbors.approximate.propose_neighbors", propose_neighbors)
     for limit in large:
         monkeypatch.setattr(neighbors, limit, 0)
     found, exact = (Search(how).neighbors(points, 5) for how in ("approximate", "exact"))

@@ -10,25 +10,27 @@ from scipy.spatial.distance import pdist, squareform
 from support import MODES, assert_certificate_is_true, cloud, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, datasets
-from lsde.graph.neighbors import Search
-from lsde.graph.points import EuclideanPoints
+from lsde.data.points import EuclideanPoints
+from lsde.embed.isometric.pinned import Region, solve_pinned
+from lsde.graph.geometry import Geometry
 from lsde.graph.spreading import thin
 from lsde.graph.witness import Witnesses
 from lsde.metrics import edge_distortion, procrustes_error
-from lsde.placement.extension import Extension
-from lsde.polish.pinned import Region, solve_pinned
+from lsde.neighbors.search import Search
+from lsde.place.extension import Extension
 from lsde.sdp.problem import Rods
 
 
 @pytest.mark.parametrize("hole", [False, True])
 def test_a_sheet_unfolds_and_refinement_helps(hole):
     X, truth = datasets.make_swiss_roll(4000, n_noise_features=20, hole=hole, random_state=1)
-    model, rough = LandmarkSDE().fit(X), LandmarkSDE(refine_patches=False).fit(X)
+    model, rough = LandmarkSDE().fit(X), LandmarkSDE(polish=False).fit(X)
     assert (
         procrustes_error(truth, model.embedding_) < procrustes_error(truth, rough.embedding_) < 0.01
     )
-    assert model.refinement_.after < 0.7 * model.refinement_.before
-    assert model.distortion_ == pytest.approx(edge_distortion(X, model.embedding_))
+    anchors = model.anchor_indices_
+    after, before = (edge_distortion(truth[anchors], m.embedding_[anchors]) for m in (model, rough))
+    assert after < 0.7 * before
     np.testing.assert_array_equal(model.transform(X[:99]), model.embedding_[:99])
 
 
@@ -59,7 +61,7 @@ def test_a_tube_is_not_flattened():
     X = np.column_stack([np.cos(angle), np.sin(angle), height])
     model = LandmarkSDE(3).fit(X)
     assert model.intrinsic_dimension_ == 3
-    assert model.distortion_ < 0.05
+    assert edge_distortion(X, model.embedding_) < 0.05
 
 
 def test_a_dense_time_series_gets_its_shape():
@@ -82,7 +84,7 @@ def test_no_square_array():
 def test_the_factorised_method_unfolds(constraints):
     X, truth = datasets.make_swiss_roll(3000, n_noise_features=5, random_state=0)
     model = LandmarkSDE(
-        method="factorized", n_landmarks=20, constraints=constraints, refine_patches=False
+        method="factorized", n_landmarks=20, constraints=constraints, polish=False
     ).fit(X)
     assert procrustes_error(truth, model.embedding_) < 0.08
     assert (model.certificate_.scope, model.certificate_.status) == ("factorized", "optimal")
@@ -207,8 +209,8 @@ def test_ground_that_the_sample_misses_gets_anchors():
 
 @pytest.mark.filterwarnings("ignore::lsde.NonEuclideanWarning")
 @pytest.mark.parametrize("metric", ["cosine", "cityblock", "sparse"])
-def test_the_census_serves_other_metrics_and_sparse_rows(metric, monkeypatch):
-    monkeypatch.setattr("lsde.fitting.sample.SAMPLE_ROWS", 1000)
+def test_the_counts_serve_other_metrics_and_sparse_rows(metric, monkeypatch):
+    monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 1000)
     X, truth = datasets.make_s_curve(2000, random_state=0)
     if metric == "sparse":
         X, metric = sparse.hstack([sparse.csr_array(X), sparse.csr_array((2000, 5000))]), "l2"
@@ -219,7 +221,7 @@ def test_the_census_serves_other_metrics_and_sparse_rows(metric, monkeypatch):
 
 
 def test_very_many_landmarks_are_refused_before_they_are_built(monkeypatch):
-    monkeypatch.setattr("lsde.landmarks.fit.choose_anchors", None)
+    monkeypatch.setattr("lsde.sample.anchor_graph.choose_anchors", None)
     with pytest.raises(ProblemTooLargeError, match=r"50,000 landmarks.*Lower n_landmarks"):
         LandmarkSDE(n_landmarks=50_000).fit(roll(100_000))
 
@@ -244,10 +246,10 @@ def test_a_stream_of_tied_rows_keeps_both_halves():
 
 
 def test_anchors_are_not_added_for_ever_in_many_dimensions(monkeypatch):
-    monkeypatch.setattr("lsde.landmarks.anchors._FIRST_ANCHORS", 300)
+    monkeypatch.setattr("lsde.sample.anchor_graph._FIRST_ANCHORS", 300)
     monkeypatch.setattr("lsde.graph.witness.Witnesses.unresolved_cells", lambda _: np.arange(30))
-    monkeypatch.setattr("lsde.landmarks.fit.has_many_dimensions", lambda *_: False)
-    model = LandmarkSDE(n_landmarks=30, refine_patches=False).fit(cloud(5000, 10))
+    monkeypatch.setattr(Geometry, "of", lambda *_: Geometry.SURFACE)
+    model = LandmarkSDE(n_landmarks=30, polish=False).fit(cloud(5000, 10))
     assert 300 < len(model.anchor_indices_) < 700
 
 

@@ -16,14 +16,14 @@ from support import cloud, every_mode, feed
 from threadpoolctl import threadpool_limits
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
-from lsde.graph.neighbors import Search
-from lsde.graph.points import EuclideanPoints
-from lsde.layout import tree
-from lsde.layout.descent import lay_out
-from lsde.layout.objective import Objective, Weights
-from lsde.layout.repulsion import Repulsion
+from lsde.data.points import EuclideanPoints
+from lsde.embed.layout import tree
+from lsde.embed.layout.descent import lay_out
+from lsde.embed.layout.objective import Objective, Weights
+from lsde.embed.layout.repulsion import Repulsion
 from lsde.metrics import global_correlation, procrustes_error
-from lsde.parallel.crew import Crew
+from lsde.neighbors.search import Search
+from lsde.runtime.loop_threads import LoopThreads
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 every_estimator = pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
@@ -64,7 +64,7 @@ def test_the_gradient_is_that_of_the_stated_objective(width, separation):
     X = cloud(48, 8) + 6 * parts[:, None]
     outline, Y = X[:, :width], 2 * cloud(48, width, seed=1)
     Y -= Y.mean(axis=0)
-    objective = Objective(nearest(X), outline, Crew(1))
+    objective = Objective(nearest(X), outline, LoopThreads(1))
     objective.repulsion.regroup(single := Y.astype(np.float32))
     found = objective.slope(single, weights)[0] * 4 / 48
 
@@ -83,7 +83,7 @@ def test_the_gradient_is_that_of_the_stated_objective(width, separation):
 def test_the_fast_repulsion_agrees_with_all_pairs(width, error, n):
     rng = np.random.default_rng(n)
     Y = (20 * rng.normal(size=(n, width)) + 40 * rng.integers(3, size=(n, 1))).astype(np.float32)
-    repulsion = Repulsion(units := rng.uniform(0.5, 2, n), width, Crew(2))
+    repulsion = Repulsion(units := rng.uniform(0.5, 2, n), width, LoopThreads(2))
     repulsion.regroup(Y)
     pushes, total = repulsion(Y)
     w = (units[:, None] ** 2 + units**2) / 2
@@ -96,7 +96,7 @@ def test_the_fast_repulsion_agrees_with_all_pairs(width, error, n):
 @pytest.mark.parametrize("width", [2, 30])
 def test_the_work_for_a_row_hardly_grows_with_their_number(width):
     def sources(n):
-        repulsion = Repulsion(np.ones(n), width, Crew(1))
+        repulsion = Repulsion(np.ones(n), width, LoopThreads(1))
         repulsion.regroup((n**0.5 * cloud(n, width)).astype(np.float32))
         return repulsion._counts.mean()
 

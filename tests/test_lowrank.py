@@ -10,8 +10,8 @@ from support import Unpolished, assert_optimal, cloud, neighbourhood_edges, roll
 from threadpoolctl import threadpool_limits
 
 from lsde import ProblemTooLargeError, SDEKernel, limits
-from lsde.numerics.arrays import squared_edge_lengths
-from lsde.parallel import team
+from lsde.runtime import lockstep as team
+from lsde.runtime.arrays import squared_edge_lengths
 from lsde.sdp import choice, laplacian
 from lsde.sdp.problem import Problem, Rods
 from lsde.sdp.solvers.base import Stopping
@@ -54,7 +54,8 @@ def test_threads_change_no_digit(constraints, monkeypatch):
     monkeypatch.setattr(team, "_TOGETHER_ABOVE", 0)
     kernels = []
     for threads in (1, 2, 3):
-        with threadpool_limits(threads):
+        monkeypatch.setattr("lsde.sdp.solvers.lowrank.solver.available_threads", threads.__int__)
+        with threadpool_limits(1):  # in some builds, BLAS's own threads change the proof's rounding
             model = Unpolished(n_neighbors=3, solver="lowrank", constraints=constraints, tol=0.01)
             kernels.append(model.fit(WIDE[:100]).edge_weights_)
     np.testing.assert_array_equal(kernels[1:], [kernels[0]] * 2)
@@ -110,7 +111,10 @@ def interruptible():
 
 def test_ctrl_c_frees_the_team_and_leaves_the_model(monkeypatch, interruptible):
     monkeypatch.setattr(team, "_TOGETHER_ABOVE", 0)
-    model, run = Unpolished(n_neighbors=4, solver="lowrank", tol=0.1).fit(WIDE[:40]), team.Team.run
+    model, run = (
+        Unpolished(n_neighbors=4, solver="lowrank", tol=0.1).fit(WIDE[:40]),
+        team.Lockstep.run,
+    )
     before = model.embedding_
 
     def endless(self, work, kernel, steps, *arguments):
@@ -119,7 +123,7 @@ def test_ctrl_c_frees_the_team_and_leaves_the_model(monkeypatch, interruptible):
         ).start()
         run(self, work, kernel, 10**12, *arguments)
 
-    monkeypatch.setattr(team.Team, "run", endless)
+    monkeypatch.setattr(team.Lockstep, "run", endless)
     with threadpool_limits(2), pytest.raises(KeyboardInterrupt):
         model.fit(roll(300))
     np.testing.assert_array_equal(model.embedding_, before)

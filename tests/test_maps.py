@@ -15,7 +15,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from support import assert_optimal, assert_same_shape, cloud, roll
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, NonEuclideanWarning, datasets
-from lsde.graph.sources import points_from_input
+from lsde.data.projection import project
+from lsde.data.sources import points_from_input
 from lsde.metrics import (
     density_correlation,
     global_correlation,
@@ -23,7 +24,6 @@ from lsde.metrics import (
     neighbor_recall,
     procrustes_error,
 )
-from lsde.spectral.projection import project
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 every_estimator = pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
@@ -105,10 +105,9 @@ def test_the_polish_leaves_the_kernel_alone_and_can_be_turned_off():
     np.testing.assert_allclose(polished.kernel(), plain.kernel(), atol=1e-6)
     assert (plain.laid_out_, polished.laid_out_) == (False, True)
     assert polished.quality_.recall > plain.quality_.recall + 0.05
-    for options in ({"polish": False}, {"refine_patches": False}):
-        np.testing.assert_allclose(
-            LandmarkSDE(**options).fit_transform(X), plain.embedding_, atol=1e-6
-        )
+    np.testing.assert_allclose(
+        LandmarkSDE(polish=False).fit_transform(X), plain.embedding_, atol=1e-6
+    )
 
 
 def test_the_polish_leaves_the_outliers_rows_of_the_kernel_alone():

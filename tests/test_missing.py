@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 from support import cloud, every_mode, feed
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
-from lsde.graph.imputation import fill_gaps
+from lsde.data.imputation import fill_gaps
 from lsde.metrics import procrustes_error
 
 every_estimator = pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
@@ -66,7 +66,7 @@ def test_rows_that_could_lie_on_several_layers_are_left_out(estimator):
 
 
 def test_vague_rows_outside_the_sample_witness_nothing(monkeypatch):
-    monkeypatch.setattr("lsde.fitting.sample.SAMPLE_ROWS", 2000)
+    monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 2000)
     X, flat = shapes.roll(6000)
     X = shapes.turned(X, 20, 0)
     X[::20, 1:] = np.nan

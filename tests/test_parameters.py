@@ -10,9 +10,9 @@ from sklearn.neighbors import kneighbors_graph
 from support import MODES, batch_modes, cloud, every_mode, neighbourhood_edges, roll
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, SDEKernel
-from lsde.graph import neighbors
-from lsde.graph.indexed import IndexedPoints
-from lsde.layout.springs import Springs
+from lsde.embed.layout.springs import Springs
+from lsde.neighbors import search as neighbors
+from lsde.neighbors.indexed import IndexedPoints
 
 
 @pytest.mark.parametrize("make", [*MODES.values(), SDEKernel])
@@ -35,10 +35,10 @@ def test_the_factorised_method_has_one_solver():
 @every_mode
 @pytest.mark.parametrize("robust", [False, True])
 def test_exact_search_is_obeyed_by_every_stage(make, robust, monkeypatch):
-    for name in "graph.indexed._WORTH_INDEXING", "outliers.reference._WORTH_INDEXING":
+    for name in "neighbors.indexed._WORTH_INDEXING", "outliers.reference._WORTH_INDEXING":
         monkeypatch.setattr(f"lsde.{name}", -1)
-    monkeypatch.setattr("lsde.graph.indexed.CHECKED", 4)
-    monkeypatch.setattr("lsde.layout.levels._AT_ONCE", 100)
+    monkeypatch.setattr("lsde.neighbors.indexed.CHECKED", 4)
+    monkeypatch.setattr("lsde.embed.layout.levels._AT_ONCE", 100)
     made, X = [], cloud(200, 8)
     index = IndexedPoints.index
     monkeypatch.setattr(IndexedPoints, "index", lambda *given: made.append(1) or index(*given))
@@ -46,7 +46,7 @@ def test_exact_search_is_obeyed_by_every_stage(make, robust, monkeypatch):
     assert made
     made.clear()
     monkeypatch.setattr(neighbors, "APPROXIMATE_ABOVE", -1)
-    monkeypatch.setattr("lsde.graph.approximate.propose_neighbors", lambda *_: made.append(1))
+    monkeypatch.setattr("lsde.neighbors.approximate.propose_neighbors", lambda *_: made.append(1))
     make(robust=robust, n_neighbors=3, neighbor_search="exact").fit(X).novelty_pvalue(X[:2])
     assert not made
 

@@ -276,3 +276,22 @@ def test_an_access_list_is_neither_lost_nor_gained(saved, tmp_path, holder):
     before = lists()
     saved[1].save(path)
     assert lists() == before
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize(
+    "make",
+    [SDE, LandmarkSDE, IncrementalSDE, lambda: IncrementalSDE(robust=True), lambda: SDEKernel(3)],
+)
+def test_each_row_is_stored_once_as_it_came(make, dtype, tmp_path):
+    """The rows are so wide that nothing else counts."""
+    sheet = X[:50] @ np.random.default_rng(0).normal(size=(3, 12_000))
+    rows = (255 * (sheet - sheet.min()) / np.ptp(sheet)).astype(dtype)
+    model = make().fit(rows)
+    model.save(tmp_path / "model")
+    for size in (tmp_path / "model").stat().st_size, len(pickle.dumps(model)):
+        assert rows.nbytes < size < rows.nbytes + 200_000
+    new = rows[:5] + 0.5
+    np.testing.assert_array_equal(
+        lsde.load(tmp_path / "model").transform(new), model.transform(new)
+    )

@@ -12,14 +12,14 @@ from sklearn.datasets import load_digits
 from support import assert_same_shape, cloud, feed, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
-from lsde.graph.census import Census, three_nearest
-from lsde.graph.neighbors import Search, exact_neighbors
-from lsde.graph.points import EuclideanPoints
+from lsde.data.points import EuclideanPoints
+from lsde.embed.layout.new_rows import new_ground
+from lsde.graph.counts import CellCounts, three_nearest
 from lsde.graph.spreading import thin
 from lsde.graph.strays import without_strays
 from lsde.graph.witness import Witnesses
-from lsde.layout.new_rows import new_ground
 from lsde.metrics import neighbor_recall, procrustes_error
+from lsde.neighbors.search import Search, exact_neighbors
 from lsde.stream import admission, mapping, schedule
 
 
@@ -271,10 +271,10 @@ def test_a_merge_spares_the_latest_strays_and_no_more():
 def test_a_new_anchor_among_full_cells_is_no_separate_part(seed):
     rows = EuclideanPoints(np.random.default_rng(seed).uniform(0, 20, (20_000, 2)))
     anchors = rows.take(thin(rows, 200, 0.0))
-    census = Census.of_rows(201, three_nearest(anchors, rows.rows))
+    counts = CellCounts.of_rows(201, three_nearest(anchors, rows.rows))
     anchors = anchors.extend(np.array([[10.0, 10.0]]))
     near = exact_neighbors(anchors, np.arange(201), 10)
-    graph = Witnesses.of(anchors, census).graph(anchors, near)
+    graph = Witnesses.of(anchors, counts).graph(anchors, near)
     assert not graph.parts.any()
     assert (graph.edges == 200).sum() >= 3
 
@@ -310,7 +310,7 @@ def test_merging_cells_counts_no_row_twice(batches):
     X, _ = drifting(1200)
     with warnings.catch_warnings(action="ignore"):  # the cap may be too small
         model = feed(IncrementalSDE(max_anchors=150), X, batches)
-    counted = model._state.cover.memory.counted().census.population.sum() + len(
+    counted = model._state.cover.cells.counted().counts.population.sum() + len(
         model.anchor_indices_
     )
     assert 0.5 * len(X) < counted <= len(X)

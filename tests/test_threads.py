@@ -9,10 +9,10 @@ import pytest
 from support import run_python
 from threadpoolctl import threadpool_limits
 
-from lsde.parallel import threads
-from lsde.parallel.team import Team
-from lsde.parallel.threads import available_threads, serial_blas
-from lsde.parallel.workers import Workers
+from lsde.runtime import threads
+from lsde.runtime.lockstep import Lockstep
+from lsde.runtime.threads import available_threads, serial_blas
+from lsde.runtime.workers import Workers
 
 
 def test_overlapping_limits_in_two_threads_leave_blas_as_it_was():
@@ -36,7 +36,7 @@ def test_overlapping_limits_in_two_threads_leave_blas_as_it_was():
 
 def test_the_serial_blas_of_scs_does_not_count():
     code = (
-        "import cvxpy, threadpoolctl; from lsde.parallel.threads import available_threads\n"
+        "import cvxpy, threadpoolctl; from lsde.runtime.threads import available_threads\n"
         "with threadpoolctl.threadpool_limits(2): print(available_threads())"
     )
     assert run_python("-c", code).strip() == "2"
@@ -75,5 +75,5 @@ def test_a_daemon_process_gets_the_threads_asked_for(monkeypatch):
 
 def test_a_team_has_all_its_threads_from_the_start():
     before = set(threading.enumerate())
-    with Team(5):
+    with Lockstep(5):
         assert len(set(threading.enumerate()) - before) == 5

@@ -11,8 +11,8 @@ from support import cloud, feed
 
 import lsde
 from lsde import IncrementalSDE
-from lsde.graph.indexed import IndexedPoints
 from lsde.metrics import neighbor_recall, procrustes_error
+from lsde.neighbors.indexed import IndexedPoints
 
 
 def arrays_in(model):
@@ -93,7 +93,7 @@ def test_sparse_rows_are_forgotten(tmp_path):
 
 
 def test_a_large_layout_forgets_and_keeps_its_search(monkeypatch, tmp_path):
-    monkeypatch.setattr("lsde.graph.indexed._WORTH_INDEXING", 0)
+    monkeypatch.setattr("lsde.neighbors.indexed._WORTH_INDEXING", 0)
     X = cloud(1320, 8)
     model = IncrementalSDE(window=1000, n_landmarks=20).fit(X[:1300]).partial_fit(X[1300:])
     assert model.drift_ == 0

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,23 +14,22 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from lsde import limits
-from lsde.estimators.parameters import settings_from
+from lsde import limits, pipeline
+from lsde.data.blocks import map_frame_lazily, map_rows, map_rows_lazily, skipping_blanks
+from lsde.data.conversion import check_block
+from lsde.data.validation import check_frame_columns, check_rows, is_dask_array, is_dask_frame
+from lsde.estimators.batch_state import batch_state
 from lsde.exceptions import FarGroupsError, ProblemTooLargeError, warn
-from lsde.fitting.quality import Quality
-from lsde.fitting.result import FittedMap
-from lsde.fitting.settings import Settings
-from lsde.graph.points import Metric
-from lsde.inputs.conversion import check_block
-from lsde.inputs.validation import check_frame_columns, check_rows, is_dask_array, is_dask_frame
 from lsde.io import models
-from lsde.numerics.arrays import Array, Rows, dense
 from lsde.outliers.novelty import Calibration
 from lsde.outliers.screen import Screen
-from lsde.parallel.blocks import map_frame_lazily, map_rows, map_rows_lazily, skipping_blanks
-from lsde.parallel.workers import Workers
+from lsde.parameters import checked
+from lsde.place.fitted_map import FittedMap
+from lsde.place.quality import Quality
+from lsde.runtime.arrays import Array, Rows, dense
+from lsde.runtime.workers import Workers
 from lsde.sdp.certificate import Certificate
-from lsde.spectral.spectrum import intrinsic_dimension
+from lsde.solve.spectrum import intrinsic_dimension
 
 
 def check_kernel_size(rows: int, columns: int, copies: int) -> None:
@@ -108,17 +107,17 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     Attributes are copies, so that writing into one cannot change the model.
     """
 
-    def _settings(self) -> Settings:
-        return settings_from(self.get_params())
-
-    def _check_fit(self, X: ArrayLike) -> tuple[Rows, Metric, Settings]:
-        settings, rows = self._settings(), check_rows(self, X, reset=True)
-        if (settings.n_components or 1) >= (n := rows.shape[0]):
-            warn(
-                f"n_samples={n} spans at most {n - 1} dimensions, so the other columns of the "
-                "embedding are zero. Lower n_components or give more rows."
-            )
-        return rows, self.metric, settings
+    def _fit(self, X: ArrayLike, exact: bool) -> Self:
+        parameters = self.get_params() | {"exact": exact}
+        with self._all_or_nothing():
+            width, rows = checked(parameters)["n_components"], check_rows(self, X, reset=True)
+            if (width or 1) >= (n := rows.shape[0]):
+                warn(
+                    f"n_samples={n} spans at most {n - 1} dimensions, so the other columns of the "
+                    "embedding are zero. Lower n_components or give more rows."
+                )
+            self._state = batch_state(pipeline.fit(rows, parameters), with_kernel_rows=exact)
+        return self
 
     @property
     def _map(self) -> FittedMap:
@@ -137,23 +136,23 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         return Bunch(**asdict(self._quality()))
 
     def _quality(self) -> Quality:
-        return self._fitted.quality or self._map.quality()
+        return self._fitted.quality or self._map.quality
 
     @property
     def laid_out_(self) -> bool:
-        return self._map.kernel is not None
+        return self._map.laid_out
 
     @property
     def n_neighbors_(self) -> int | None:
-        return self._map.unfolding.n_neighbors
+        return self._map.solve.n_neighbors
 
     @property
     def eigenvalues_(self) -> Array:
-        return self._map.unfolding.eigenvalues.copy()
+        return self._map.solve.eigenvalues.copy()
 
     @property
     def explained_variance_ratio_(self) -> Array:
-        return self._map.unfolding.ratios
+        return self._map.solve.ratios
 
     @property
     def intrinsic_dimension_(self) -> int:
@@ -161,32 +160,32 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     @property
     def edges_(self) -> Array:
-        return self._map.unfolding.rows[self._map.unfolding.edges]
+        return self._map.solve.rows[self._map.solve.edges]
 
     @property
     def edge_weights_(self) -> Array:
-        return self._map.unfolding.solution.weights.copy()
+        return self._map.solve.solution.weights.copy()
 
     @property
     def edge_strain_(self) -> Array:
-        return self._map.unfolding.solution.strain.copy()
+        return self._map.solve.solution.strain.copy()
 
     @property
     def certificate_(self) -> Certificate:
-        return self._map.unfolding.solution.certificate
+        return self._map.solve.solution.certificate
 
     @property
     def n_iter_(self) -> int:
-        return self._map.unfolding.solution.n_iter
+        return self._map.solve.solution.n_iter
 
     @property
     def solver_(self) -> str:
-        return self._map.unfolding.solution.solver
+        return self._map.solve.solution.solver
 
     @property
     def convergence_(self) -> dict[str, Array]:
         return dict(
-            zip(("trace", "gap", "infeasibility"), self._map.unfolding.solution.history.T.copy())
+            zip(("trace", "gap", "infeasibility"), self._map.solve.solution.history.T.copy())
         )
 
     @property
@@ -204,8 +203,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     def _kernel_rows(self) -> sparse.csr_array:
         """The rows of ``kernel()`` in terms of the points of the solve."""
-        unfolding = self._map.unfolding
-        return sparse.eye_array(len(unfolding.landmark_rows), len(unfolding.rows), format="csr")
+        solve = self._map.solve
+        return sparse.eye_array(len(solve.landmark_rows), len(solve.rows), format="csr")
 
     def kernel(self) -> Array:
         """The learned kernel K, as a dense matrix.
@@ -213,7 +212,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         ``SDE`` gives one row for each input row. The other modes give one for each landmark, in the
         order of ``landmark_indices_``.
         """
-        rows, solution = self._kernel_rows(), self._map.unfolding.solution
+        rows, solution = self._kernel_rows(), self._map.solve.solution
         check_kernel_size(rows.shape[0], rows.shape[0], copies=5)
         root = solution.kernel.root()
         kernel = rows @ (root @ (root.T @ rows.T.toarray()))

@@ -1,6 +1,5 @@
 """The outlier score by itself, with no solve."""
 
-from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,21 +7,16 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from lsde.data.points import Metric
+from lsde.data.validation import check_rows
 from lsde.estimators.base import Model
-from lsde.estimators.exact import SDE
-from lsde.estimators.parameters import settings_from
-from lsde.fitting.sample import draw_sample, gather_points, score_all_rows, screen_among_themselves
-from lsde.graph.points import Metric
-from lsde.inputs.validation import check_rows
-from lsde.numerics.arrays import Array
-from lsde.outliers.novelty import Calibration, Novelty
+from lsde.outliers.novelty import Calibration, Detection, Novelty
 from lsde.outliers.screen import Screen
-
-
-@dataclass(frozen=True)
-class Detection:
-    novelty: Novelty
-    scores: Array  # of all rows
+from lsde.parameters import checked, search_of
+from lsde.runtime.arrays import Array
+from lsde.sample.draw import sample_size
+from lsde.sample.screening import score_all_rows, screen_among_themselves
+from lsde.sample.source import gather
 
 
 class OutlierDetector(OutlierMixin, Model):
@@ -72,16 +66,17 @@ class OutlierDetector(OutlierMixin, Model):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn what is ordinary from X. A call that fails leaves the estimator as it was."""
-        settings = settings_from(SDE(robust=True).get_params() | self.get_params())
-        settings = replace(settings, workers=settings.workers.on_all_cores())
+        p = checked(self.get_params())
+        search, share = search_of(p).on_all_cores(), p["contamination"]
         with self._all_or_nothing():
             rows = check_rows(self, X, reset=True)
-            points, given = gather_points(
-                rows, draw_sample(rows.shape[0], settings), self.metric, settings
+            drawn = search.sample(rows.shape[0], sample_size(robust=True))
+            points = gather(rows, drawn, self.metric, search, robust=True)[0]
+            own = screen_among_themselves(points, share, search)
+            screen, scores = score_all_rows(rows, own, share, search.workers)
+            self._state = Detection(
+                Novelty(screen.points, screen=screen, scores=own.scores), scores
             )
-            screen, own = screen_among_themselves(points, settings)
-            screen, scores = score_all_rows(rows, screen, given, own, settings)
-            self._state = Detection(Novelty(screen.points, screen=screen, scores=own), scores)
         return self
 
     def fit_predict(self, X: ArrayLike, y: Any = None) -> Array:

@@ -5,9 +5,8 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from lsde.data.points import Metric
 from lsde.estimators.base import Embedder, LazyOutput
-from lsde.exact.fit import fit_exact
-from lsde.graph.points import Metric
 
 
 class SDE(LazyOutput, Embedder):
@@ -132,9 +131,7 @@ class SDE(LazyOutput, Embedder):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Unfold X. A call that fails leaves the estimator as it was."""
-        with self._all_or_nothing():
-            self._state = fit_exact(*self._check_fit(X))
-        return self
+        return self._fit(X, exact=True)
 
     def _kernel_rows(self) -> sparse.csr_array:
         return self._fitted.expansion

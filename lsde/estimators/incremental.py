@@ -11,24 +11,23 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from lsde.data.blocks import map_rows, take_rows
+from lsde.data.filled import FilledPoints
+from lsde.data.points import Metric, Points
+from lsde.data.validation import check_rows
+from lsde.embed.alignment import principal_axes
 from lsde.estimators.base import Embedder, LazyOutput
-from lsde.estimators.parameters import choice
 from lsde.exceptions import held_back, warn
-from lsde.fitting.alignment import principal_axes
-from lsde.fitting.quality import Quality
-from lsde.fitting.result import FittedMap
-from lsde.fitting.sample import SAMPLE_ROWS
-from lsde.fitting.settings import Settings
-from lsde.fitting.survey import survey
-from lsde.graph.filled import FilledPoints
-from lsde.graph.neighbors import refuse_long_lists
-from lsde.graph.points import Metric, Points
-from lsde.inputs.validation import check_rows
-from lsde.numerics.arrays import Array, Rows, slices, stack
-from lsde.parallel.blocks import map_rows, take_rows
-from lsde.parallel.workers import Workers
+from lsde.neighbors.search import refuse_long_lists
+from lsde.place.fitted_map import FittedMap
+from lsde.place.quality import Quality
+from lsde.place.survey import survey
+from lsde.runtime.arrays import Array, Rows, slices, stack
+from lsde.runtime.workers import Workers
+from lsde.sample.layout_rows import SAMPLE_ROWS
 from lsde.stream import history, update
 from lsde.stream.kept_rows import solve_kept_rows
+from lsde.stream.settings import Settings
 
 _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 
@@ -53,8 +52,6 @@ class IncrementalSDE(LazyOutput, Embedder):
     max_anchors : int of at least 50, default=2000
         Cells are merged back to this number whenever new ones take them past it by a fifth. With
         history, a layout takes every kept row whatever this is.
-    polish : bool, default=True
-        As in ``LandmarkSDE``.
 
     The other parameters are those of ``SDE``, except that ``metric`` cannot be "precomputed".
 
@@ -126,11 +123,11 @@ class IncrementalSDE(LazyOutput, Embedder):
         """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""
         self._check_unchanged()
         with self._all_or_nothing(), self._warning_once():
-            self._state = solve_kept_rows(self._state, self.metric, self._settings_so_far())
+            self._state = solve_kept_rows(self._state, self._settings_so_far())
         return self
 
     def _take_in(self, X: ArrayLike, afresh: bool) -> Self:
-        settings, keep_history = self._settings(), choice(vars(self), "keep_history", False, True)
+        settings = Settings.of(self.get_params())
         if self.metric == "precomputed":
             raise ValueError(
                 "A stream needs the rows themselves, so metric cannot be 'precomputed'. Pass a "
@@ -145,7 +142,7 @@ class IncrementalSDE(LazyOutput, Embedder):
             parts = (np.arange(s.start, s.stop) for s in slices(rows.shape[0], SAMPLE_ROWS))
             if afresh:
                 first = take_rows(rows, next(parts), settings.workers)
-                self._state = update.begin(first, self.metric, keep_history, settings)
+                self._state = update.begin(first, settings)
                 self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
             drift = 0.0
             for part in parts:
@@ -170,7 +167,7 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     def _settings_so_far(self) -> Settings:
         """With n_components="auto", the first batch has settled the width."""
-        return replace(self._settings(), n_components=self._map.width)
+        return Settings.of(self.get_params() | {"n_components": self._map.width})
 
     def _check_unchanged(self) -> None:
         check_is_fitted(self, "_state")
@@ -196,7 +193,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         """Among the kept rows that belong on the map, or if there are none, among the anchors."""
         fitted, points = self._map, self._fitted.points
         if not self._fitted.history:
-            return fitted.quality()
+            return fitted.quality
         rows = stack(list(self._fitted.history))
         counted = np.ones(rows.shape[0], bool) if fitted.screen is None else self.inlier_mask_
         if isinstance(points, FilledPoints):
@@ -204,24 +201,18 @@ class IncrementalSDE(LazyOutput, Embedder):
         return (
             survey(fitted, rows, counted, Workers(self.n_jobs))[1]
             if counted.any()
-            else fitted.quality()
+            else fitted.quality
         )
 
     def _outlier_scores(self) -> Array:
-        scores, kept = self._per_kept_row(FittedMap.score), self.kept_indices_
-        if self._fitted.overruled is None:
-            return scores
-        admitted = np.isin(kept, self._fitted.cover.rows)
-        scores[admitted] = scores[admitted].clip(max=1)
-        _, here, there = np.intersect1d(kept, self._fitted.overruled[0], return_indices=True)
-        distances = self._per_kept_row(FittedMap.distance)[here]
-        still = here[distances > self._fitted.overruled[1][there] / 2]
-        scores[still] = scores[still].clip(1 + 1e-6)
-        return scores
+        stored = self._fitted.scores
+        return self._per_kept_row(FittedMap.score) if stored is None else stored.copy()
 
     @property
     def embedding_(self) -> Array:
         stream, fitted, kept = self._fitted, self._map, self.kept_indices_
+        if stream.embedding is not None:
+            return stream.embedding.copy()
         if not stream.lays_out_history:
             return self._per_kept_row(FittedMap.place)
         embedding, current = np.empty((len(kept), fitted.width)), fitted.rows >= kept[0]
@@ -238,7 +229,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         if fitted.kernel is not None:
             extension = replace(extension, coordinates=fitted.kernel)
         values = principal_axes(extension.place(stream.points.rows[stream.linked]))[0]
-        held, rest = np.split(fitted.unfolding.ratios, [len(values)])
+        held, rest = np.split(fitted.solve.ratios, [len(values)])
         trace = values.sum() / (held.sum() or 1)
         values = -np.sort(-np.append(values, rest * trace))
         return values, values / (trace or 1)
@@ -262,7 +253,7 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def landmark_indices_(self) -> Array:
-        return self._map.unfolding.landmark_rows.copy()
+        return self._map.solve.landmark_rows.copy()
 
     @property
     def drift_(self) -> float:

@@ -1,30 +1,23 @@
 """The learned kernel, mixed with a standard one for use in classifiers."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from lsde.data.blocks import map_rows, skipping_blanks, take_rows
+from lsde.data.points import Metric
+from lsde.data.sources import own_copy
+from lsde.data.validation import check_rows, for_several_passes, is_dask_array
 from lsde.estimators.base import Embedder, Model, check_kernel_size
 from lsde.estimators.base_kernels import base_kernel
 from lsde.estimators.exact import SDE
 from lsde.estimators.landmark import LandmarkSDE
-from lsde.estimators.parameters import choice, count, positive, share
-from lsde.fitting.result import FittedMap
-from lsde.graph.points import Metric
-from lsde.graph.sources import own_copy
-from lsde.inputs.validation import check_rows, for_several_passes, is_dask_array
-from lsde.numerics.arrays import Array, Rows, squared_norms
-from lsde.parallel.blocks import map_rows, skipping_blanks, take_rows
-from lsde.parallel.workers import Workers
-
-
-@dataclass(frozen=True)
-class Mixture:
-    embedder: Embedder
-    rows: Rows
+from lsde.parameters import choice, count, positive, share
+from lsde.place.fitted_map import FittedMap, Mixture
+from lsde.runtime.arrays import Array, Rows, squared_norms
+from lsde.runtime.workers import Workers
 
 
 class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):

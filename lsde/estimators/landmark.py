@@ -4,11 +4,9 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from lsde.data.points import Metric
 from lsde.estimators.base import Embedder, LazyOutput
-from lsde.fitting.result import Refinement
-from lsde.graph.points import Metric
-from lsde.landmarks.fit import fit_landmarks
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 
 
 class LandmarkSDE(LazyOutput, Embedder):
@@ -33,12 +31,8 @@ class LandmarkSDE(LazyOutput, Embedder):
     max_anchors : int or "auto", default="auto"
         "auto" adds anchors until they resolve the data's folds. An integer is a cap, raised to four
         for each landmark asked for. It also caps the rows that are laid out.
-    refine_patches : bool, default=True
-        Whether to restore the anchors' edge lengths at each level. False also turns ``polish`` off.
     n_neighbors : int or "auto", default="auto"
         An integer ties each anchor to that many nearest, besides the edges that the rows bear out.
-    polish : bool, default=True
-        Lay the rows out if the kernel does not fit the columns shown.
 
     The other parameters are those of ``SDE``.
 
@@ -46,10 +40,6 @@ class LandmarkSDE(LazyOutput, Embedder):
     ----------
     landmark_indices_, anchor_indices_ : ndarray
         Input row numbers.
-    distortion_ : float
-        The edge distortion of ``embedding_`` on the sample's 10-nearest-neighbour graph.
-    refinement_ : Refinement or None
-        The anchors' edge distortion before and after refinement, if the kernel fits the columns.
 
     The other attributes are those of ``SDE``. The certificate, spectrum and edges describe the
     solve on the landmarks, as ``certificate_.scope`` says.
@@ -69,7 +59,6 @@ class LandmarkSDE(LazyOutput, Embedder):
         n_landmarks: int | str = "auto",
         method: str = "skeleton",
         max_anchors: int | str = "auto",
-        refine_patches: bool = True,
         n_neighbors: int | str = "auto",
         C: float = 1e6,
         loss: str = "squared",
@@ -91,22 +80,12 @@ class LandmarkSDE(LazyOutput, Embedder):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Unfold X. A call that fails leaves the estimator as it was."""
-        with self._all_or_nothing():
-            self._state = fit_landmarks(*self._check_fit(X))
-        return self
+        return self._fit(X, exact=False)
 
     @property
     def landmark_indices_(self) -> Array:
-        return self._map.unfolding.landmark_rows.copy()
+        return self._map.solve.landmark_rows.copy()
 
     @property
     def anchor_indices_(self) -> Array:
         return self._map.rows.copy()
-
-    @property
-    def distortion_(self) -> float:
-        return self._fitted.distortion
-
-    @property
-    def refinement_(self) -> Refinement | None:
-        return self._map.refinement

@@ -7,8 +7,8 @@ from lsde.estimators.exact import SDE
 from lsde.estimators.incremental import IncrementalSDE
 from lsde.estimators.landmark import LandmarkSDE
 from lsde.exceptions import held_back
-from lsde.graph.indexed import indexed
-from lsde.parallel.workers import Workers
+from lsde.neighbors.indexed import indexed
+from lsde.runtime.workers import Workers
 
 
 def precompile() -> None:

@@ -1,1 +1,1 @@
-"""From rows to rods: points under a metric, their neighbours, edges and parts."""
+"""What kind of data some points are, and the edges among them."""

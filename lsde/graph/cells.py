@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csgraph
 
+from lsde.data.points import Points
 from lsde.graph.edges import Graph
-from lsde.graph.points import Points
-from lsde.numerics.arrays import Array, adjacency
+from lsde.runtime.arrays import Array, adjacency
 
 
 def cells_of(graph: Graph, landmarks: Array) -> tuple[Array, Array]:

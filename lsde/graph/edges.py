@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lsde.graph.components import bridges, label_components
-from lsde.graph.neighbors import NEIGHBORS, TIE, Neighbors
-from lsde.graph.points import Points
-from lsde.graph.precomputed import DistanceGraph
-from lsde.numerics.arrays import Array, adjacency
+from lsde.data.points import Points
+from lsde.data.precomputed import DistanceGraph
+from lsde.neighbors.lists import NEIGHBORS, TIE, Neighbors
+from lsde.runtime.arrays import Array, adjacency
 
 _STRAIGHT = np.cos(np.radians(125))  # two edges at a wider angle stand in for a third
 _INDEFINITE = 1e-4  # of a neighbourhood's largest eigenvalue; single-precision input stays below
@@ -128,23 +127,6 @@ def close_cracks(n: int, edges: Array, pairs: Array) -> Array:
         touched = np.bincount(new.ravel(), minlength=n) > 0
         asked = touched[pairs].any(axis=1) | (step @ touched)[pairs].all(axis=1)
     return unique_edges(n, np.vstack(found))
-
-
-def connected_graph(points: Points, pairs: Array) -> Graph:
-    n = len(points)
-    parts = label_components(n, edges := unique_edges(n, pairs))
-    if parts.any():
-        edges = unique_edges(n, np.vstack([edges, bridges(points, edges)]))
-    return Graph(n, edges, points.between(*edges.T), parts)
-
-
-def given_graph(points: Points, near: Neighbors, k: int | None) -> Graph:
-    """The stored distances. With k, those from each point to its k nearest and between those."""
-    pairs = points.known_pairs()
-    if k is not None:
-        members = near.first(k).listed() + sparse.eye_array(len(points), format="csr")
-        pairs = pairs[are_linked(sparse.csr_array(members.T @ members > 0), pairs)]
-    return connected_graph(points, pairs)
 
 
 def with_pairs(graph: Graph, points: Points, pairs: Array) -> Graph:

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from lsde.graph.edges import Graph
-from lsde.numerics.arrays import Array, adjacency
-from lsde.numerics.compiler import compiled
+from lsde.runtime.arrays import Array, adjacency
+from lsde.runtime.compiler import compiled
 
 _GROUP = 128  # points whose greatest distance is kept, so that the farthest is found quickly
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph
 
+from lsde.data.points import EuclideanPoints, Points
 from lsde.graph.edges import Graph, unique_edges
-from lsde.graph.neighbors import Neighbors
-from lsde.graph.points import EuclideanPoints, Points
 from lsde.graph.tangents import SOLID
-from lsde.numerics.arrays import Array, adjacency, squared_edge_lengths
+from lsde.neighbors.lists import Neighbors
+from lsde.runtime.arrays import Array, adjacency, squared_edge_lengths
 
 _ROUNDING = 1e-10  # of the largest squared distance
 _FILLING = 200  # points; fewer cannot tell a solid from a sheet that is thinly sampled
@@ -82,9 +82,9 @@ def flat_coordinates(points: Points, most: int) -> Flat | None:
     def squared_distances(point: int) -> Array:
         return points.between(np.full_like(everyone, point), everyone) ** 2
 
-    if not points.complete:
-        return None
     norms, coordinates = squared_distances(0), np.zeros((len(points), 0))
+    if np.isinf(norms).any():  # not all distances are known
+        return None
     left, corners = norms.copy(), [0]
     while np.abs(left).max() > _ROUNDING * norms.max():
         pivot = int(left.argmax())

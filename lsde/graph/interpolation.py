@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 
 from lsde.graph.edges import Graph
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 from lsde.sdp.laplacian import laplacian, symmetric_factor
 
 
-def interpolate(graph: Graph, known: Array, values: Array) -> Array:
+def harmonic(graph: Graph, known: Array, values: Array) -> Array:
     """Make every other point a weighted mean of its neighbours."""
     return extend_smoothly(laplacian(graph.n, graph.edges, graph.distances**-2), known, values)
 

@@ -7,9 +7,10 @@ many dimensions the farthest are the oddest.
 
 import numpy as np
 
-from lsde.graph.neighbors import NEIGHBORS, Neighbors, exact_neighbors
-from lsde.graph.points import Points
-from lsde.numerics.arrays import Array
+from lsde.data.points import Points
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
+from lsde.neighbors.search import exact_neighbors
+from lsde.runtime.arrays import Array
 
 _ISOLATED = 3  # times the spacing of a point's neighbours
 

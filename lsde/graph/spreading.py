@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lsde.graph.points import Points
-from lsde.numerics.arrays import Array
+from lsde.data.points import Points
+from lsde.runtime.arrays import Array
 
 _EVEN = 0.6  # in one round, no offer is taken that is nearer than this share of the farthest
 _COPY = 0.15  # of the usual spacing of the chosen points; spreading ends when only these are left

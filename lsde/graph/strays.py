@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from lsde.graph.neighbors import Neighbors
-from lsde.graph.points import Points
+from lsde.data.points import Points
 from lsde.graph.spreading import nearest_of
-from lsde.numerics.arrays import Array
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
+from lsde.runtime.arrays import Array
 
 _STRAYS = 3  # rows in a group that may count as strays
 _BULK = 0.9  # share of the anchors, the least isolated, that show how wide the data is
@@ -28,3 +28,15 @@ def without_strays(points: Points, near: Neighbors, population: Array) -> Array:
     rows = np.bincount(groups, population + 1)[groups]
     grouped = rows > min(_STRAYS, rows.max() - 1)
     return np.union1d(np.flatnonzero(grouped), end[grouped[start]])
+
+
+def within_reach(points: Points, near: Neighbors) -> Array:
+    """All but the strays that lie farther from the others than those are across.
+
+    A rod that dwarfs all the others would stall the solver.
+    """
+    others = without_strays(points, near.first(NEIGHBORS), np.zeros(len(points)))
+    if len(others) == len(points):
+        return others
+    across = nearest_of(points, others[:1], others)[1].max()
+    return np.flatnonzero(nearest_of(points, others)[1] <= across)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Points
-from lsde.numerics.arrays import Array, squared_norms
+from lsde.data.points import Points
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
+from lsde.runtime.arrays import Array, squared_norms
 
 STEEP = 0.5  # a slope at which an edge leaves the surface
 SOLID = 3  # dimensions; in more, neighbourhoods show no surface and no layers

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.graph.builder import Evidence, surface_graph
-from lsde.graph.census import REMEMBERED, Census, pairs_of
+from lsde.data.points import Points
+from lsde.graph.counts import REMEMBERED, CellCounts, pairs_of
 from lsde.graph.edges import Graph, within_three_hops
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Points
-from lsde.numerics.arrays import Array
+from lsde.graph.surface import Evidence, surface_graph
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
+from lsde.runtime.arrays import Array
 
 _OFF_THE_DATA = 0.15  # of an edge's length; a chord over 70 degrees of a bend sags as much
 _POPULOUS = 10
@@ -29,18 +29,18 @@ class Witnesses(NamedTuple):
     contacts: Array  # the other cells that each one touches
 
     @classmethod
-    def of(cls, anchors: Points, census: Census) -> "Witnesses":
-        n, population = len(anchors), census.population
-        pairs, offered = pairs_of(census.pairs), pairs_of(census.offered)
+    def of(cls, anchors: Points, counts: CellCounts) -> "Witnesses":
+        n, population = len(anchors), counts.population
+        pairs, offered = pairs_of(counts.pairs), pairs_of(counts.offered)
         squared = anchors.between(*pairs.T) ** 2
-        to_middle = census.approach / 2 - squared / 4  # squared, by Apollonius's theorem
-        spacing = np.where(population >= census.closest.shape[1], census.closest[:, -1], np.inf)
+        to_middle = counts.approach / 2 - squared / 4  # squared, by Apollonius's theorem
+        spacing = np.where(population >= counts.closest.shape[1], counts.closest[:, -1], np.inf)
         # Trusting an edge goes by the finer spacing of its ends, and condemning it by both.
         filled, plausible = (
             to_middle <= np.maximum(_OFF_THE_DATA**2 * squared, allowed**2)
             for allowed in (2 * spacing[pairs].min(axis=1), spacing[pairs].sum(axis=1))
         )
-        remembered, count = np.divmod(census.witnesses, REMEMBERED)
+        remembered, count = np.divmod(counts.witnesses, REMEMBERED)
         strong = count >= np.maximum(2, _WEAK * np.sqrt(population[pairs].prod(axis=1)))
         sure, hollow = pairs[strong & filled], pairs[strong & ~plausible]
         thin = (population[pairs] < _POPULOUS).any(axis=1)

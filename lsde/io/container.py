@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lsde.io.draft import replacing
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 
 
 def write(path: str | os.PathLike[str], version: int, tree: Any) -> None:

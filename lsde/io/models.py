@@ -50,6 +50,8 @@ def unpickled(kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
     if version == 1:
         state = {name: version_1.tree_of(value) for name, value in state.items()}
     name = next(base.__name__ for base in kind.__mro__ if base.__name__ in schema.ESTIMATORS)
+    # A migration may need these two, which it may change or remove.
+    state |= {key: attributes.pop(key) for key in ("polish", "refine_patches") if key in attributes}
     migrated = _migrate(schema.record(name, state), version)["fields"]
     return {name: schema.decode(value) for name, value in migrated.items()} | attributes
 

@@ -1,8 +1,7 @@
-"""Stable names for everything that a model stores, and trees of plain values that use them.
+"""Turn an estimator into a tree that JSON and numpy can hold, and back.
 
-A *record* is ``{"type": name, "fields": {...}}``. Classes and their attributes may be renamed or
-moved freely, by editing the right-hand sides below. Changing a stored name, or what it means, needs
-a new ``VERSION`` and a migration.
+A *record* is ``{"type": name, "fields": {...}}``. It stands for an estimator, a dictionary, a
+sparse matrix or a random generator. ``state`` says what an estimator's fitted state consists of.
 """
 
 from collections.abc import Mapping
@@ -12,70 +11,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lsde.io.row_table import Tree, packed, unpacked
+from lsde.io.state import state_of, tree_of
+from lsde.outliers.novelty import Detection
+from lsde.place.fitted_map import Fit, Mixture
+from lsde.stream.state import Stream
+
 VERSION = 4
 
-# Stored name: the class, and its fields as "stored" or "stored=attribute".
-STATES = {
-    "fit": (
-        "fitting.result:FitResult",
-        "map embedding scores novelty expansion distortion quality",
-    ),
-    "quality": (
-        "fitting.quality:Quality",
-        "recall distortion pca_recall pca_distortion density global_correlation "
-        "pca_density pca_global_correlation",
-    ),
-    "stream": (
-        "stream.state:Stream",
-        "map cover novelty seen history latest latest_numbers admission strays near mapped solved "
-        "added pieces many_dimensions spacing solves drift warned overruled gaps visitors "
-        "screened_from",
-    ),
-    "cover": ("stream.cover:Cover", "points rows memory radius"),
-    "memory": ("stream.memory:Memory", "census visited nearest distances"),
-    "census": ("graph.census:Census", "population closest pairs witnesses approach offered"),
-    "admission": ("stream.state:Admission", "counted screened_at rejections suspects"),
-    "novelty": ("outliers.novelty:Novelty", "points counts rows screen scores exact"),
-    "detection": ("estimators.detector:Detection", "novelty scores"),
-    "mixture": ("estimators.kernel:Mixture", "embedder rows"),
-    "map": (
-        "fitting.result:FittedMap",
-        "unfolding extension rows screen width refinement unpressed=kernel outline",
-    ),
-    "refinement": ("fitting.result:Refinement", "before after"),
-    "extension": (
-        "placement.extension:Extension",
-        "points coordinates layered extrapolates neighbors spacing scale",
-    ),
-    "screen": ("outliers.screen:Screen", "points dimension heights gaps limits unit"),
-    "unfolding": (
-        "fitting.unfolding:Unfolding",
-        "rows edges solution eigenvalues coordinates connectivity n_neighbors landmarks",
-    ),
-    "solution": (
-        "sdp.solution:Solution",
-        "kernel unit weights strain certificate iterations=n_iter history solver",
-    ),
-    "certificate": (
-        "sdp.certificate:Certificate",
-        "trace objective upper_bound gap max_violation status C scope",
-    ),
-    "factored_kernel": ("sdp.kernel:FactoredKernel", "coordinates"),
-    "tree_kernel": ("sdp.kernel:TreeKernel", "regression innovation nodes"),
-    "euclidean_points": ("graph.points:EuclideanPoints", "rows spherical centred"),
-    "indexed_points": ("graph.indexed:IndexedPoints", "rows spherical centred cells"),
-    "cells": ("graph.cell_index:Cells", "centre unit axes means probes surplus"),
-    "filled_points": ("graph.filled:FilledPoints", "rows spherical centred"),
-    "incomplete_points": ("graph.incomplete:IncompletePoints", "rows"),
-    "metric_points": ("graph.metric:MetricPoints", "rows metric"),
-    "distance_table": ("graph.precomputed:DistanceTable", "rows columns"),
-    "distance_graph": ("graph.precomputed:DistanceGraph", "rows nodes"),
-}
 # An estimator is stored under its public name, with its parameters and these attributes.
 ESTIMATORS = "SDE", "LandmarkSDE", "IncrementalSDE", "SDEKernel", "OutlierDetector"
 FITTED = "_state", "_begun_with", "n_features_in_", "feature_names_in_", "_sklearn_output_config"
 
-_STORED_AS = {f"lsde.{place}": name for name, (place, _) in STATES.items()}
 _SPARSE = {"csr": sparse.csr_array, "csc": sparse.csc_array}
 _GENERATORS = {
     kind.__name__: kind
@@ -93,16 +40,6 @@ def record(kind: str, fields: Mapping[str, Any]) -> dict[str, Any]:
     return {"type": kind, "fields": dict(fields)}
 
 
-def attributes(kind: str) -> dict[str, str]:
-    """The attribute behind each stored field of a state."""
-    return {field.split("=")[0]: field.split("=")[-1] for field in STATES[kind][1].split()}
-
-
-def state_class(kind: str) -> Any:
-    # By name, because the estimators import this module and some states live beside them.
-    return resolve_name(f"lsde.{STATES[kind][0]}")
-
-
 def encode(value: Any) -> Any:
     """A tree of records, lists, arrays and scalars. What the schema does not know stays a leaf."""
     if isinstance(value, tuple | list):
@@ -117,8 +54,8 @@ def encode(value: Any) -> Any:
 
 def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
     kind = type(value)
-    if name := _STORED_AS.get(f"{kind.__module__}:{kind.__qualname__}"):
-        return name, {stored: getattr(value, own) for stored, own in attributes(name).items()}
+    if isinstance(value, Fit | Stream | Detection | Mixture):
+        return "model", packed(plain(value))
     if kind.__name__ in ESTIMATORS and kind.__module__.startswith("lsde."):
         fitted = {name: member for name, member in vars(value).items() if name in FITTED}
         return kind.__name__, value.get_params(deep=False) | fitted
@@ -136,6 +73,22 @@ def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
     return None
 
 
+def plain(state: Fit | Stream | Detection | Mixture) -> Tree:
+    """A kernel's embedder gives up its own state, so that the two share their rows."""
+    if not isinstance(state, Mixture):
+        return tree_of(state)
+    embedder = object.__new__(type(state.embedder))
+    vars(embedder).update(vars(state.embedder))
+    return tree_of(vars(embedder).pop("_state")) | {"embedder": embedder, "rows": (state.rows,)}
+
+
+def _from_plain(tree: Tree) -> Fit | Stream | Detection | Mixture:
+    if "embedder" not in tree:
+        return state_of(tree)
+    tree["embedder"]._state = state_of(tree)
+    return Mixture(tree["embedder"], *tree["rows"])
+
+
 def decode(node: Any) -> Any:
     """Rebuild a value from the named types and no others."""
     if isinstance(node, list):
@@ -143,10 +96,8 @@ def decode(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     kind, fields = node["type"], {name: decode(member) for name, member in node["fields"].items()}
-    if kind in STATES:
-        return state_class(kind)(
-            **{own: fields[stored] for stored, own in attributes(kind).items()}
-        )
+    if kind == "model":
+        return _from_plain(unpacked(fields))
     if kind in ESTIMATORS:
         fitted = {name: fields.pop(name) for name in FITTED if name in fields}
         estimator = resolve_name(f"lsde:{kind}")(**fields)

@@ -1,13 +1,9 @@
 """Everything that reads what lsde 0.1 wrote: format version 1, and that release's pickles.
 
-Both name 0.1's internal classes. Files name them as text. Pickle imports them, so each that is gone
-gets an empty stand-in at its old address, which collects the attributes.
+Both name 0.1's internal classes: files as text, and pickles by their ``old_addresses``.
 """
 
-import sys
 from collections.abc import Callable
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,7 +12,7 @@ from lsde.io import schema
 from lsde.io.schema import record
 
 # 0.1's class: its module, its name in version 2, and the fields that were renamed.
-_CLASSES: dict[str, tuple[str, str, dict[str, str]]] = {
+CLASSES: dict[str, tuple[str, str, dict[str, str]]] = {
     "Batch": ("modes.batch", "fit", {"atlas": "map"}),
     "Stream": ("modes.stream", "stream", {"atlas": "map", "gate": "recent"}),
     "Gate": ("modes.admission", "recent_rows", {}),
@@ -35,7 +31,6 @@ _CLASSES: dict[str, tuple[str, str, dict[str, str]]] = {
     "DistanceTable": ("graph.precomputed", "distance_table", {}),
     "DistanceGraph": ("graph.precomputed", "distance_graph", {}),
 }
-_GONE = "modes", "graph.outliers", "extension"  # modules and packages
 
 Fields = dict[str, Any]
 
@@ -46,7 +41,7 @@ def upgrade(node: Any) -> Any:
         return [upgrade(item) for item in node]
     if not isinstance(node, dict):
         return node
-    _, kind, renamed = _CLASSES.get(node["type"], ("", node["type"], {}))
+    _, kind, renamed = CLASSES.get(node["type"], ("", node["type"], {}))
     fields = {renamed.get(name, name): upgrade(value) for name, value in node["fields"].items()}
     return record(kind, fields | _CHANGES[kind](fields) if kind in _CHANGES else fields)
 
@@ -108,26 +103,7 @@ def tree_of(value: Any) -> Any:
     kind = type(value)
     if kind.__name__ in schema.ESTIMATORS:
         return value
-    if kind.__name__ not in _CLASSES or not kind.__module__.startswith("lsde."):
+    if kind.__name__ not in CLASSES or not kind.__module__.startswith("lsde."):
         return schema.encode(value)
     fields = {name: tree_of(member) for name, member in vars(value).items() if name[0] != "_"}
     return record(kind.__name__, fields)
-
-
-def restore_old_addresses() -> None:
-    """Let pickle find 0.1's classes. Call it once the package is imported."""
-    for name, (place, kind, _) in _CLASSES.items():
-        address = f"lsde.{place}"
-        if place.startswith(_GONE):
-            # Python imports a module's package first.
-            package = address.rpartition(".")[0]
-            for part in package, address:
-                sys.modules.setdefault(part, ModuleType(part))
-            vars(sys.modules[package]).setdefault("__path__", [])
-        # Users hold a Refinement by itself, so it must come back as the real thing.
-        found = (
-            schema.state_class(kind)
-            if name == "Refinement"
-            else type(name, (), {"__module__": address})
-        )
-        vars(import_module(address)).setdefault(name, found)

@@ -1,29 +1,199 @@
-"""The migration from format version 3, which lsde 0.3 wrote. Its pickles hold the same tree."""
+"""The migration from format version 3, which lsde 0.3 wrote. Its pickles hold the same tree.
 
+That version mirrored the classes of its day. What older ones left open is settled here too, so that
+no other code needs to know how old a model is.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lsde.io.schema import decode, record
+from lsde.data.imputation import fill_from, fill_gaps
+from lsde.io import schema
+from lsde.io.row_table import Tree
+from lsde.io.state import SCHEDULE, state_of
+from lsde.place.fitted_map import Mixture
+from lsde.runtime.arrays import Array, Rows
+
+_FORMS = {
+    "filled_points": "filled",
+    "incomplete_points": "incomplete",
+    "metric_points": "metric",
+    "distance_table": "table",
+    "distance_graph": "graph",
+}
+_VALUES = "csr", "csc", "dict", "strings"  # the records that are no class of 0.3
+# Before 0.3 a score had only its terms for a surface. No row reaches these limits of the others.
+_NO_LIMITS = np.array([[1e300], [1.0]])
 
 
-def upgrade(node: Any) -> Any:
-    """Turn a tree of version 3 into one of version 4."""
+def upgrade(estimator: Tree) -> Tree:
+    """Turn an estimator's record of version 3 into one of version 4."""
+    fields = dict(estimator["fields"])
+    if not fields.pop("refine_patches", True):  # which turned the polish off too
+        fields["polish"] = False
+    if "_state" in fields:
+        fields["_state"] = schema.record("model", schema.encode(_model(fields["_state"]))["fields"])
+    return schema.record(estimator["type"], fields)
+
+
+def _model(record: Tree) -> Tree:
+    if record["type"] == "mixture":
+        embedder, rows = record["fields"]["embedder"], schema.decode(record["fields"]["rows"])
+        if isinstance(embedder, dict):  # in a pickle of 0.1 it has upgraded itself
+            embedder = schema.decode(upgrade(embedder))
+        return schema.plain(Mixture(embedder, rows))
+    old = _opened(record)
+    if old["type"] == "detection":
+        return {
+            "outliers": _outliers(old["novelty"]["screen"], old["novelty"]),
+            "scores": old["scores"],
+        }
+    tree = {
+        "map": _map(old["map"]),
+        "solve": _solve(old["map"]["unfolding"]),
+        "outliers": _outliers(old["map"]["screen"], old["novelty"]),
+    }
+    if old["type"] == "stream":
+        tree["stream"] = _stream(old)
+        return tree | {"stream": tree["stream"] | _as_reported(state_of(tree), old)}
+    quality = old["quality"] and _fields(old["quality"])
+    return (
+        tree
+        | {name: old[name] for name in ("embedding", "scores", "expansion")}
+        | {"quality": quality}
+    )
+
+
+def _opened(node: Any) -> Any:
+    """With a dictionary of its fields and its "type" for each record of a class."""
     if isinstance(node, list):
-        return [upgrade(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    fields = {name: upgrade(value) for name, value in node["fields"].items()}
-    if node["type"] == "novelty":
-        fields["exact"] = False
-    if node["type"] == "stream":
-        fields |= {"latest_numbers": _latest_numbers(fields), "visitors": None, "screened_from": 0}
-    return record(node["type"], fields)
+        return tuple(map(_opened, node))
+    if not isinstance(node, dict) or node["type"] in _VALUES:
+        return schema.decode(node)
+    return {name: _opened(value) for name, value in node["fields"].items()} | {"type": node["type"]}
 
 
-def _latest_numbers(stream: dict[str, Any]) -> Any:
-    """Only a robust stream numbered its latest rows."""
-    if stream["admission"] is not None:
-        return stream["admission"]["fields"].pop("numbers")
-    count = sum(block.shape[0] for block in decode(stream["latest"]))
-    return np.arange(stream["seen"] - count, stream["seen"])
+def _fields(old: Tree, *without: str) -> Tree:
+    return {name: value for name, value in old.items() if name not in ("type", *without)}
+
+
+def _points(old: Tree) -> Tree:
+    form = (
+        "correlation" if old.get("centred") else "cosine" if old.get("spherical") else "euclidean"
+    )
+    return {
+        "rows": (old["rows"],),
+        "form": _FORMS.get(old["type"], form),
+        "metric": old.get("metric"),
+        "columns": old.get("columns", old.get("nodes")),
+        "cells": old.get("cells") and _fields(old["cells"]),
+    }
+
+
+def _map(old: Tree) -> Tree:
+    extension, outline = old["extension"], old["outline"]
+    if outline is None and old["unpressed"] is not None:  # 0.2 pressed a map flat, with no outline
+        outline = extension["coordinates"][:, : old["width"]]
+    return _fields(extension, "layered", "extrapolates", "neighbors") | {
+        "points": _points(extension["points"]),
+        "numbers": old["rows"],
+        "width": old["width"],
+        "strain": old["refinement"] and old["refinement"]["after"],
+        "kernel": old["unpressed"],
+        "outline": outline,
+    }
+
+
+def _solve(old: Tree) -> Tree:
+    solution = old["solution"]
+    return {
+        **_fields(old, "rows", "solution"),
+        **_fields(solution, "iterations"),
+        "numbers": old["rows"],
+        "n_iter": solution["iterations"],
+        "kernel": _fields(solution["kernel"]),
+        "certificate": _fields(solution["certificate"]),
+    }
+
+
+def _outliers(screen: Tree | None, novelty: Tree) -> Tree:
+    if screen is not None:
+        limits = _NO_LIMITS if screen["limits"] is None else screen["limits"]
+        screen = _fields(screen) | {"points": _points(screen["points"]), "limits": limits}
+    screened, points = novelty["screen"] is not None, _points(novelty["points"])
+    return _fields(novelty) | {
+        "screen": screen,
+        "screened": screened,
+        "points": points,
+        "exact": False,
+    }
+
+
+def _stream(old: Tree) -> Tree:
+    cover, admission, near = old["cover"], old["admission"], old["near"]
+    count = sum(block.shape[0] for block in old["latest"])
+    numbers = admission["numbers"] if admission else np.arange(old["seen"] - count, old["seen"])
+    stream: Tree = {
+        "history": {"rows": old["history"]},
+        "latest": {"rows": old["latest"], "numbers": numbers},
+        **dict.fromkeys(["visitors", "embedding", "scores"]),
+        "anchors": {
+            "points": _points(cover["points"]),
+            "numbers": cover["rows"],
+            "radius": cover["radius"],
+            **_fields(cover["memory"], "census"),
+            **_fields(cover["memory"]["census"]),
+        },
+        "admission": admission and _fields(admission, "numbers"),
+        "neighbors": near if near and len(near[0]) == len(old["map"]["rows"]) else None,
+        "geometry": "cloud" if old["many_dimensions"] else "surface",
+        **{name: (old | {"screened_from": 0})[name] for name in SCHEDULE},
+    }
+    return (
+        _with_gaps_filled(stream) if stream["anchors"]["points"]["form"] == "incomplete" else stream
+    )
+
+
+def _as_reported(stream: Any, old: Tree) -> Tree:
+    """Streams worked out the places and scores of their rows when read. These do it as 0.2 did."""
+    fitted, method, found = stream.map, old["map"]["extension"], dict[str, Array]()
+    cover, points = stream.cover, fitted.extension.points
+    blocks = stream.history or [cover.points.rows[np.argsort(cover.rows)]]
+
+    def per_row(function: Callable[[Rows], Array]) -> Array:
+        return np.concatenate([points.in_blocks(function, rows) for rows in blocks])
+
+    if stream.history and not method["extrapolates"]:
+        layers = method["coordinates"] if method["layered"] else method["coordinates"][:, :0]
+        extension = replace(fitted.extension, coordinates=layers, neighbors=method["neighbors"])
+        found["embedding"] = per_row(lambda rows: extension.weights(rows) @ fitted.shown)
+    if fitted.screen is not None and old["map"]["screen"]["limits"] is None:
+        scores = found["scores"] = per_row(fitted.screen.figures)[:, 0] / fitted.screen.unit
+        if old["overruled"] is not None:  # the verdicts of a screening among themselves
+            rejected, clearances = old["overruled"]
+            kept = np.arange(stream.seen - len(scores), stream.seen)
+            kept = kept if stream.history else np.sort(cover.rows)
+            admitted = np.isin(kept, cover.rows)
+            scores[admitted] = scores[admitted].clip(max=1)
+            _, here, there = np.intersect1d(kept, rejected, return_indices=True)
+            distances = np.concatenate([fitted.distance(rows) for rows in blocks])
+            still = here[distances[here] > clearances[there] / 2]
+            scores[still] = scores[still].clip(1 + 1e-6)
+    return found
+
+
+def _with_gaps_filled(stream: Tree) -> Tree:
+    """A stream of 0.2 has anchors with gaps. Its next batch solves for the filled ones."""
+    anchors, latest = stream["anchors"], stream["latest"]
+    (rows,) = anchors["points"]["rows"]
+    i, columns = np.nonzero(np.isnan(rows))
+    filled = fill_gaps(rows)[0]
+    return stream | {
+        "anchors": anchors | {"points": {"rows": (filled,), "form": "filled"}},
+        "latest": latest | {"rows": tuple(fill_from(filled, block)[0] for block in latest["rows"])},
+        "gaps": np.column_stack([anchors["numbers"][i], columns]),
+        "solved": 0,
+    }

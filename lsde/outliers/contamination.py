@@ -8,11 +8,12 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy.sparse import csgraph
 
-from lsde.graph.edges import connected_graph
-from lsde.graph.neighbors import Neighbors, Search
-from lsde.graph.points import EuclideanPoints
-from lsde.inputs.conversion import check_block
-from lsde.numerics.arrays import Array, adjacency, dense
+from lsde.data.conversion import check_block
+from lsde.data.points import EuclideanPoints
+from lsde.graph.connect import connect
+from lsde.neighbors.lists import Neighbors
+from lsde.neighbors.search import Search
+from lsde.runtime.arrays import Array, adjacency, dense
 
 Seed: TypeAlias = int | Generator | np.random.RandomState | None
 Kind: TypeAlias = str | Callable[..., tuple[ArrayLike, ArrayLike]]
@@ -93,7 +94,7 @@ def _clumps(X: Array, chosen: Array, rng: Generator) -> Array:
 
 
 def _bridges(X: Array, chosen: Array, rng: Generator) -> Array:
-    graph = connected_graph(EuclideanPoints(X), _neighbors(X).pairs()[0])
+    graph = connect(EuclideanPoints(X), _neighbors(X).pairs()[0])
     paths, chains = adjacency(graph.n, graph.edges, graph.distances), []
     for start in chosen[::_GROUP]:
         straight = np.linalg.norm(X - X[start], axis=1)

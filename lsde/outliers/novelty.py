@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.graph.neighbors import Search
-from lsde.graph.points import Points
-from lsde.numerics.arrays import Array, Rows, stack
+from lsde.data.points import Points
+from lsde.neighbors.search import Search
 from lsde.outliers.reference import screen_points
 from lsde.outliers.screen import WIDE, Screen
+from lsde.runtime.arrays import Array, Rows, stack
 
 GROSS = 2  # outliers that score less may be the rare rows of clean data
 _MOST_POINTS = 10_000
@@ -41,8 +41,7 @@ class Novelty:
     def calibration(self) -> Calibration:
         screen, scores, points, counts = self.screen, self.scores, self.points, self.counts
         if screen is None:
-            if len(points) > _MOST_POINTS and points.complete:
-                some = np.sort(np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS])
+            if len(some := points.sample(_MOST_POINTS, 0)) < len(points):
                 points, counts = points.take(some), None if counts is None else counts[some]
             search = Search("exact" if self.exact else "auto")
             screen, scores = screen_points(points, search.neighbors(points, WIDE), search)
@@ -52,3 +51,11 @@ class Novelty:
         return Calibration(
             screen, np.sort(scores if self.screen is None else scores[scores < GROSS])
         )
+
+
+@dataclass(frozen=True)
+class Detection:
+    """The state of ``OutlierDetector``."""
+
+    novelty: Novelty
+    scores: Array  # of all rows

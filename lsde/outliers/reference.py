@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsde.data.points import EuclideanPoints, Points
 from lsde.exceptions import warn
 from lsde.graph.flat import flat_coordinates
-from lsde.graph.indexed import indexed
-from lsde.graph.neighbors import NEIGHBORS, Neighbors, Search
-from lsde.graph.points import EuclideanPoints, Points
 from lsde.graph.tangents import SOLID, fit_planes
-from lsde.numerics.arrays import Array, Rows, slices
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
+from lsde.neighbors.search import Search
 from lsde.outliers.regions import in_sound_groups, near_misses, on_bridges
 from lsde.outliers.residuals import BLOCK_ROWS, THIN, measure_rows
 from lsde.outliers.screen import FEW, Screen, log_distance
 from lsde.outliers.steep_edges import edges_from
 from lsde.outliers.surface import grow_surface, seeds_and_dimension
-from lsde.parallel.workers import Workers
+from lsde.runtime.arrays import Array, Rows, slices
+from lsde.runtime.workers import Workers
 
 _DOUBTED = 0.004  # times the squared dimension, up to 6: the share that is too remote to be trusted
 _REMOTE = np.log(1.2)  # a point nearer than this over the median is trusted anyway
@@ -48,19 +48,13 @@ def screen_points(points: Points, near: Neighbors, search: Search) -> Screening:
 
 
 def screen_on(reference: Points, dimension: int, search: Search) -> Screen:
-    """It has no limits yet. A ``dimension`` of 0 says that the points form no surface."""
+    """It is not calibrated yet. A ``dimension`` of 0 says that the points form no surface."""
     workers = search.workers
     if dimension and len(reference) > NEIGHBORS:
         own = measure_rows(reference, reference.rows, dimension, workers)
         return Screen.from_residuals(reference, own, dimension)
-    plain = type(reference) is EuclideanPoints and isinstance(reference.rows, np.ndarray)
-    if (
-        isinstance(reference, EuclideanPoints)
-        and plain
-        and not search.exact
-        and reference.search_cost() > _WORTH_INDEXING
-    ):
-        reference = indexed(reference.rows, reference.spherical, reference.centred, 0, workers)
+    if isinstance(reference, EuclideanPoints) and reference.search_cost() > _WORTH_INDEXING:
+        reference = search.indexed(reference)
     return Screen(reference, 0, None, None)
 
 
@@ -68,7 +62,7 @@ def calibrated(screen: Screen, points: Points, workers: Workers) -> Screening:
     """By the points that it passes, so that many outliers do not widen its limits."""
     blocks = [points.rows[block] for block in slices(len(points), BLOCK_ROWS)]
     figures = np.vstack(workers.map(Screen.figures, screen, blocks, "Screening"))
-    screen = screen.held_to(figures[screen.score_of(figures) <= max(1, np.median(figures[:, 0]))])
+    screen = screen.held_to(figures[figures[:, 0] <= max(1, np.median(figures[:, 0]))])
     scores = screen.score_of(figures)
     screen = screen.held_to(figures[scores <= max(1, np.median(scores))])
     return Screening(screen, screen.score_of(figures))

@@ -6,14 +6,13 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse import csgraph
 
-from lsde.graph.components import label_components
+from lsde.data.points import Points
 from lsde.graph.edges import unique_edges
-from lsde.graph.neighbors import NEIGHBORS
-from lsde.graph.points import Points
-from lsde.numerics.arrays import Array, adjacency
+from lsde.neighbors.lists import NEIGHBORS
 from lsde.outliers.residuals import Residuals, measure_rows
 from lsde.outliers.surface import Surface
-from lsde.parallel.workers import Workers
+from lsde.runtime.arrays import Array, adjacency, label_components
+from lsde.runtime.workers import Workers
 
 _USUAL = 0.9  # the quantile of the surface's thickness and spacing that suspects are held to
 THICKER = 1.6  # clutter stands at least this much farther off its own planes than the surface does

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.graph.duplicates import COINCIDENT
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Points
+from lsde.data.points import Points
 from lsde.graph.tangents import fit_planes
-from lsde.numerics.arrays import Array, Rows, slices, squared_norms
-from lsde.parallel.workers import Workers
+from lsde.neighbors.duplicates import COINCIDENT
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
+from lsde.runtime.arrays import Array, Rows, slices, squared_norms
+from lsde.runtime.workers import Workers
 
 THIN = 0.15  # a height that does no harm, relative to the neighbourhood's radius
 _ROUGH = 0.15

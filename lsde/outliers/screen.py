@@ -3,17 +3,17 @@
 It is the greater of two terms, each scaled so that 1 is the most that an inlier reaches.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Points
+from lsde.data.points import Points
 from lsde.graph.tangents import fit_planes
-from lsde.numerics.arrays import Array, Rows
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.outliers.residuals import THIN, Residuals, measure_against, measure_rows, nearest_others
-from lsde.parallel.workers import Workers
+from lsde.runtime.arrays import Array, Rows
+from lsde.runtime.workers import Workers
 
 WIDE = 100  # neighbours; real outliers come in groups, which must not vouch for each other
 FEW = 2 * NEIGHBORS  # so few points show no surface
@@ -38,9 +38,8 @@ class Screen:
     dimension: int
     heights: Array | None
     gaps: Array | None
-    limits: Array | None = (
-        None  # of the logarithms of ``figures``: their medians, and their margins
-    )
+    # Of the logarithms of ``figures``: their medians, and their margins. At first none is reached.
+    limits: Array = field(default_factory=lambda: np.array([[1e300], [1.0]]))
     unit: float = 1.0  # divides every score
 
     @classmethod
@@ -73,8 +72,6 @@ class Screen:
         return self.score_of(self.points.in_blocks(self.figures, rows))
 
     def score_of(self, figures: Array) -> Array:
-        if self.limits is None:  # as releases up to 0.2 scored
-            return figures[:, 0] / self.unit
         excess = (figures[:, 2:] - self.limits[0]) / self.limits[1]
         # A relative height is erratic among ordinary rows, so it counts only near its limit.
         excess[:, 2:3] = np.minimum(excess[:, 2:3], 3 * excess[:, 2:3] - 2)

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.graph.neighbors import Neighbors
-from lsde.graph.points import Points
+from lsde.data.points import Points
 from lsde.graph.tangents import STEEP, step_from_plane
-from lsde.numerics.arrays import Array
+from lsde.neighbors.lists import Neighbors
 from lsde.outliers.residuals import Residuals, closeness, measure_rows
 from lsde.outliers.screen import STEEPER, Screen
-from lsde.parallel.workers import Workers
+from lsde.runtime.arrays import Array
+from lsde.runtime.workers import Workers
 
 
 class Edges(NamedTuple):

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.graph.components import label_components
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Points
+from lsde.data.points import Points
 from lsde.graph.tangents import fit_planes, local_dimension
-from lsde.numerics.arrays import Array
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.outliers.residuals import THIN, Residuals, closeness, measure_rows
 from lsde.outliers.screen import Screen
 from lsde.outliers.steep_edges import Edges, inspect_edges
-from lsde.parallel.workers import Workers
+from lsde.runtime.arrays import Array, label_components
+from lsde.runtime.workers import Workers
 
 _CROWDED = 0.65  # share of the points that may be seeds, being the densest of their surroundings
 _FLATTEST = 0.7  # share of those that are

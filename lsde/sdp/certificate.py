@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 from lsde.sdp.kernel import Primal
 from lsde.sdp.laplacian import proven_connectivity
 from lsde.sdp.problem import Problem

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 from lsde.sdp.certificate import Status, certify
 from lsde.sdp.kernel import Primal
 from lsde.sdp.problem import Problem, Rods

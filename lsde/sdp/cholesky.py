@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-from lsde.numerics.arrays import Array, slices
+from lsde.runtime.arrays import Array, slices
 
 _PANEL_COLUMNS = 1024
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from lsde.numerics.arrays import Array, slices, squared_edge_lengths
+from lsde.runtime.arrays import Array, slices, squared_edge_lengths
 
 
 class Kernel(ABC):

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 from lsde.sdp.laplacian import connectivity
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 from lsde.sdp.certificate import Certificate, Proof, Status
 from lsde.sdp.kernel import Kernel
 from lsde.sdp.problem import Problem

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from lsde.numerics.arrays import Array
-from lsde.numerics.compiler import compiled
+from lsde.runtime.arrays import Array
+from lsde.runtime.compiler import compiled
 
 
 def substitute(upper: sparse.csr_array, loads: Array, transposed: bool) -> Array:

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.fitting.sample import screen_among_themselves
-from lsde.fitting.settings import Settings
-from lsde.graph.far_groups import refuse_far_groups
-from lsde.graph.neighbors import NEIGHBORS
-from lsde.numerics.arrays import Array, Rows, stack
+from lsde.data.far_groups import refuse_far_groups
+from lsde.neighbors.lists import NEIGHBORS
 from lsde.outliers.screen import CONFIDENT
+from lsde.runtime.arrays import Array, Rows, stack
+from lsde.sample.screening import screen_among_themselves
 from lsde.stream.cover import Cover
+from lsde.stream.settings import Settings
 from lsde.stream.state import LATEST, Admission, Stream
 
 _GROWTH = 1.15  # while all rows are among the latest, they are screened again on growing so much
@@ -49,7 +49,7 @@ def admit(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Str
         after = replace(before, counted=counted[-LATEST:], suspects=suspects)
         return replace(stream, cover=cover, admission=after)
     window = replace(stream.points, rows=stack([*stream.latest, rows]))
-    screen, scores = screen_among_themselves(window, settings)
+    screen, scores = screen_among_themselves(window, settings.contamination, settings.search)
     after, passed = opened(everyone, scores), scores <= 1
     refuse_far_groups(window, window.rows[passed])
     if grown:  # so that the first verdicts, on few rows, leave no trace

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from lsde.fitting.sample import screen_among_themselves
-from lsde.fitting.settings import Settings
-from lsde.numerics.arrays import stack
 from lsde.outliers.novelty import Novelty
 from lsde.outliers.reference import calibrated, screen_on, threshold
 from lsde.outliers.screen import FEW
+from lsde.runtime.arrays import stack
+from lsde.sample.screening import screen_among_themselves
+from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
 
@@ -25,9 +25,10 @@ def recalibrated(stream: Stream, settings: Settings) -> Stream:
             )
     elif oldest < settings.oldest(stream.seen):
         latest = replace(points, rows=stack(list(stream.latest)))
-        screen, oldest = screen_among_themselves(latest, settings)[0], stream.latest_numbers[0]
+        screen = screen_among_themselves(latest, settings.contamination, settings.search)[0]
+        oldest = stream.latest_numbers[0]
     fitted = replace(stream.map, screen=screen)
-    stream = replace(stream, map=fitted, screened_from=int(oldest), overruled=None)
+    stream = replace(stream, map=fitted, screened_from=int(oldest))
     return with_novelty(stream, settings)
 
 

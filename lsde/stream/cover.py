@@ -4,17 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lsde.fitting.sample import draw_sample
-from lsde.fitting.settings import Settings
-from lsde.graph.census import three_nearest
-from lsde.graph.duplicates import merge_duplicates
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Points
+from lsde.data.points import Points
+from lsde.graph.counts import three_nearest
 from lsde.graph.spreading import thin
-from lsde.numerics.arrays import Array, Rows
-from lsde.polish.finish import LayoutRows
+from lsde.neighbors.duplicates import merge_duplicates
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
+from lsde.runtime.arrays import Array, Rows
+from lsde.sample.neighborhoods import Neighborhoods
+from lsde.stream.cell_history import CellHistory
 from lsde.stream.linking import link_anchors
-from lsde.stream.memory import Memory
+from lsde.stream.settings import Settings
 
 _KNOWN = 1.25  # known ground reaches this far past the anchors' spacing, or its gaps fill for ever
 _LEAST_RADIUS = 0.02  # of the usual spacing
@@ -27,27 +26,27 @@ _MOST_NEW = 3  # times the cap, from one batch
 class Cover:
     points: Points
     rows: Array  # their arrival numbers
-    memory: Memory
+    cells: CellHistory
     radius: float  # a row this close to an anchor is on known ground
 
     @classmethod
     def of(cls, points: Points, numbers: Array, settings: Settings) -> "Cover":
         chosen = _spaced(points, 0.0, settings)
-        cover = cls(points.take(chosen), numbers[chosen], Memory.of(numbers[chosen]), 0.0)
+        cover = cls(points.take(chosen), numbers[chosen], CellHistory.of(numbers[chosen]), 0.0)
         found = three_nearest(cover.points, points.rows)
         return cover._counting(points.rows, numbers, found, 1.0, settings)
 
     @classmethod
-    def sampling(cls, laid: LayoutRows, seen: int, settings: Settings) -> "Cover":
+    def sampling(cls, kept: Neighborhoods, seen: int, settings: Settings) -> "Cover":
         """In many dimensions no few rows cover the others, and a sample stands for them best."""
-        some = draw_sample(len(laid.rows), settings, settings.anchor_cap)
-        memory, radius = Memory.of(np.full(len(some), seen - 1)), np.median(laid.near.reach())
-        return cls(laid.points.take(some), laid.rows[some], memory, float(radius))
+        some = settings.search.sample(len(kept.rows), settings.anchor_cap)
+        cells, radius = CellHistory.of(np.full(len(some), seen - 1)), np.median(kept.near.reach())
+        return cls(kept.points.take(some), kept.rows[some], cells, float(radius))
 
-    def take(self, kept: Array, memory: Memory | None = None) -> "Cover":
+    def take(self, kept: Array, cells: CellHistory | None = None) -> "Cover":
         """With these anchors alone, in ascending order."""
-        memory = memory or self.memory.take(kept)
-        return Cover(self.points.take(kept), self.rows[kept], memory, self.radius)
+        cells = cells or self.cells.take(kept)
+        return Cover(self.points.take(kept), self.rows[kept], cells, self.radius)
 
     def spaced_for(self, arriving: int, usual: float, settings: Settings) -> "Cover":
         """With room to spare, the radius falls as far as would fill the cap on a sheet."""
@@ -65,11 +64,11 @@ class Cover:
         if len(novel := np.flatnonzero(found.distances[:, 0] > self.radius)):
             candidates = replace(self.points, rows=rows[novel])
             novel = novel[_spaced(candidates, self.radius / _KNOWN, settings)]
-            points, memory = (
+            points, cells = (
                 self.points.extend(rows[novel]),
-                self.memory.with_anchors(numbers[novel]),
+                self.cells.with_anchors(numbers[novel]),
             )
-            cover = Cover(points, np.append(self.rows, numbers[novel]), memory, self.radius)
+            cover = Cover(points, np.append(self.rows, numbers[novel]), cells, self.radius)
             found = _with_new_anchors(found, points, len(self.rows), rows)
         return cover._counting(rows, numbers, found, _OVERFLOW, settings)
 
@@ -81,15 +80,14 @@ class Cover:
     def _counting(
         self, rows: Rows, numbers: Array, found: Neighbors, overflow: float, settings: Settings
     ) -> "Cover":
-        cover = replace(self, memory=self.memory.with_rows(found, numbers))
+        cover = replace(self, cells=self.cells.with_rows(found, numbers))
         if len(cover.rows) <= overflow * settings.anchor_cap:
             return cover
-        links = link_anchors(cover.points, cover.memory, settings, merging=True)
-        cover = cover.take(links.linked)
-        kept, memory, spacing = cover.memory.merged(links.points, links.graph, settings.anchor_cap)
-        cover = cover.take(kept, memory)
-        memory = memory.witnessed_again(three_nearest(cover.points, rows), numbers)
-        return replace(cover, memory=memory, radius=max(self.radius, _KNOWN * spacing))
+        graph = link_anchors(cover.points, cover.rows, cover.cells, settings, merging=True)
+        cover = cover.take(np.flatnonzero(np.isin(cover.rows, graph.rows)))
+        kept, cells, spacing = cover.cells.merged(cover.points, graph.links, settings.anchor_cap)
+        cover = cover.take(kept, cells)
+        return replace(cover, radius=max(self.radius, _KNOWN * spacing))
 
 
 def _spaced(points: Points, radius: float, settings: Settings) -> Array:

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.graph.filled import FilledPoints
-from lsde.graph.imputation import fill_gaps
-from lsde.graph.incomplete import IncompletePoints
-from lsde.numerics.arrays import Array, Rows, dense
+from lsde.data.filled import FilledPoints
+from lsde.data.imputation import fill_gaps
+from lsde.runtime.arrays import Array, Rows, dense
 from lsde.stream.state import Stream
 
 
@@ -29,24 +28,11 @@ def refilled(stream: Stream) -> Stream:
         return stream
     rows, order = stream.points.rows.copy(), np.argsort(stream.cover.rows)
     rows[order[np.searchsorted(stream.cover.rows, gaps[:, 0], sorter=order)], gaps[:, 1]] = np.nan
-    return _filled(stream, rows)
-
-
-def with_gaps_filled(stream: Stream) -> Stream:
-    """A stream saved by 0.2 has anchors with gaps, and goes on as one begun now."""
-    if not isinstance(stream.points, IncompletePoints):
-        return stream
-    gaps = _places(stream.points.rows, stream.cover.rows)
-    stream = _filled(replace(stream, gaps=gaps, solved=0), stream.points.rows)
-    return replace(stream, latest=tuple(map(stream.points.adapt, stream.latest)))
+    rows, vague = fill_gaps(rows)
+    cover = replace(stream.cover, points=FilledPoints(rows))
+    return replace(stream, cover=cover.take(np.flatnonzero(~vague)))
 
 
 def _places(rows: Rows, numbers: Array) -> Array:
     i, columns = np.nonzero(np.isnan(dense(rows)))
     return np.column_stack([numbers[i], columns])
-
-
-def _filled(stream: Stream, rows: Array) -> Stream:
-    rows, vague = fill_gaps(rows)
-    cover = replace(stream.cover, points=FilledPoints(rows))
-    return replace(stream, cover=cover.take(np.flatnonzero(~vague)))

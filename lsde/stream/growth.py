@@ -4,28 +4,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.fitting.result import FittedMap
-from lsde.fitting.settings import Settings
-from lsde.graph.components import label_components
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Points
-from lsde.numerics.arrays import Array, squared_edge_lengths
-from lsde.placement.extension import Extension
-from lsde.polish.misfit import FITS, misfit
-from lsde.polish.refinement import distortion, moving_dimensions, solve_regions, without_noise
-from lsde.sdp.problem import local_scale
-from lsde.stream.linking import Links
+from lsde.data.points import Points
+from lsde.embed.isometric.refinement import (
+    Restoring,
+    moving_dimensions,
+    solve_regions,
+    without_noise,
+)
+from lsde.embed.misfit import FITS
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
+from lsde.place.extension import interpolate
+from lsde.place.fitted_map import FittedMap
+from lsde.runtime.arrays import Array, label_components, squared_edge_lengths
+from lsde.sample.anchor_graph import AnchorGraph
+from lsde.sdp.problem import Rods, local_scale
 
-_STRAINED = 0.1  # distortion around the new points, beyond twice the map's own
 _STEPS = 5  # rods span two edges, move the points they reach, and hold those by further rods
 
 
-def grow(present: FittedMap, links: Links, rows: Array, settings: Settings) -> FittedMap | None:
+def grow(present: FittedMap, graph: AnchorGraph, asked: Rods) -> FittedMap | None:
     """Place new anchors in waves outwards from the others, and let their surroundings give.
 
-    ``rows`` are the numbers of the linked anchors. None if the new ones contradict the map.
+    None if the new ones contradict the map.
     """
-    points = links.points
+    points, rows, workers = graph.anchors.points, graph.rows, graph.anchors.search.workers
+    how = Restoring(present.solve, asked, present.width, graph.anchors.geometry, workers)
     _, known, earlier = np.intersect1d(rows, present.rows, return_indices=True)
     if len(known) <= 2 * NEIGHBORS:
         return None
@@ -39,7 +42,7 @@ def grow(present: FittedMap, links: Links, rows: Array, settings: Settings) -> F
     )
     if not new.any():
         return fitted
-    rods = links.graph.around(new, _STEPS).pruned().two_steps(points)
+    rods = graph.links.around(new, _STEPS).pruned().two_steps(points)
     near = rods.nearest(NEIGHBORS)  # within two steps, so never on another layer
     coordinates = fitted.extension.coordinates - fitted.extension.coordinates[~new].mean(axis=0)
     variances = coordinates[~new].var(axis=0)
@@ -55,9 +58,7 @@ def grow(present: FittedMap, links: Links, rows: Array, settings: Settings) -> F
         i, j = edges.T
         live = placed[i] & placed[j] & (free[i] | free[j])
         regions = [np.flatnonzero(free)] if free.any() else []
-        solve_regions(
-            moving, regions, edges[live], lengths[live], scale[live], fitted.unfolding, settings
-        )
+        solve_regions(moving, regions, edges[live], lengths[live], scale[live], how)
 
     while (wave := _place_wave(points, near, coordinates, placed)).any():
         placed |= wave
@@ -66,13 +67,10 @@ def grow(present: FittedMap, links: Links, rows: Array, settings: Settings) -> F
         last = wave
     lengths = without_noise(lengths, squared_edge_lengths(moving, edges))
     relax(_pinned(affected & placed, edges[placed[edges].all(axis=1)]), lengths)
-    usual = fitted.refinement.after if fitted.refinement else 0.0
-    strained = distortion(coordinates, edges, lengths) > _STRAINED + 2 * usual
-    if strained or not placed.all():
+    if not placed.all():
         return None
     # The new anchors may show that the old ones were joined wrongly, far from where they lie.
-    shown = coordinates[:, : max(fitted.width, 2)]
-    if fitted.refinement and misfit(points, links.graph, shown) > FITS:
+    if fitted.strain is not None and how.misfit(points, graph.links, coordinates) > FITS:
         return None
     return fitted.at(coordinates)
 
@@ -85,10 +83,7 @@ def _place_wave(points: Points, near: Neighbors, coordinates: Array, placed: Arr
     wave[~placed] = ready = support >= np.clip(support.max(initial=0), 1, 4)
     if ready.any():
         found = near.take(ready).without(~known[ready])
-        extension = Extension(points, coordinates)
-        coordinates[wave] = (
-            extension.weights_over(points.rows[wave], found, 2 * found.reach()) @ coordinates
-        )
+        coordinates[wave] = interpolate(points, points.rows[wave], found, coordinates)
     return wave
 
 

@@ -1,6 +1,6 @@
 """The rows that a stream keeps, as a tuple of blocks."""
 
-from lsde.numerics.arrays import Array, Rows, split_indices, stack
+from lsde.runtime.arrays import Array, Rows, split_indices, stack
 
 History = tuple[Rows, ...]
 _BLOCK_ROWS = 4096

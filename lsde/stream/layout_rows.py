@@ -4,54 +4,50 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.fitting.sample import draw_sample, prepare_sample
-from lsde.fitting.settings import ATTRACTED, Settings
-from lsde.graph.duplicates import COINCIDENT, label_identical
-from lsde.graph.hubs import hubs
-from lsde.graph.neighbors import NEIGHBORS, Neighbors, exact_neighbors
-from lsde.graph.points import Points
-from lsde.landmarks.layout_rows import indexed_if_it_pays, rows_allowed
-from lsde.numerics.arrays import Array
-from lsde.polish.finish import LayoutRows
+from lsde.data.points import Points
+from lsde.graph.geometry import Geometry
+from lsde.neighbors.duplicates import COINCIDENT
+from lsde.neighbors.hubs import hubs
+from lsde.neighbors.lists import NEIGHBORS
+from lsde.neighbors.search import exact_neighbors
+from lsde.runtime.arrays import Array
+from lsde.sample.neighborhoods import Neighborhoods, list_length, neighborhoods_of
 from lsde.stream import history
+from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
 _PROBES = 200  # rows
 
 
-def all_kept_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
+def all_kept_rows(
+    stream: Stream, settings: Settings, geometry: Geometry | None = None
+) -> Neighborhoods | None:
     """As many as the limits allow, or None without history."""
     if not stream.history or not len((found := _usable(stream, 0))[1]):
         return None
-    points, numbers = found
-    if (count := _room(stream, len(numbers), settings)) < len(numbers):
-        some = draw_sample(len(numbers), settings, count)
+    (points, numbers), search = found, settings.search
+    if (count := settings.layout_limit.allowed(len(numbers), points, search)) < len(numbers):
+        some = search.sample(len(numbers), count)
         points, numbers = points.take(some), numbers[some]
-    points = indexed_if_it_pays(points, settings)
-    sample = prepare_sample(points, replace(settings, robust=False), numbers)
-    return LayoutRows(sample.points, sample.rows, sample.nearest)
+    k = list_length(settings.n_neighbors)
+    return neighborhoods_of(search.indexed(points), numbers, search, k, geometry)
 
 
-def with_latest_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
+def with_latest_rows(stream: Stream, settings: Settings) -> Neighborhoods | None:
     """The map's rows and those since, or None if there is nothing or no room to add."""
-    points, rows, near = (
-        stream.map.extension.points,
-        stream.map.rows,
-        stream.near and Neighbors(*stream.near),
-    )
+    points, rows, near = stream.map.extension.points, stream.map.rows, stream.near
     if (
         near is None
-        or len(near.indices) != len(rows)
-        or near.indices.shape[1] < max(ATTRACTED, settings.neighbors_sought)
+        or near.indices.shape[1] < list_length(settings.n_neighbors)
         or rows.min() < stream.seen - history.length(stream.history)
     ):
-        return all_kept_rows(stream, settings)
+        return all_kept_rows(stream, settings, stream.geometry)
     latest, numbers = _usable(stream, stream.mapped)
     count = len(rows) + len(numbers)
-    if not len(numbers) or _room(stream, count, settings) < count:
+    if not len(numbers) or settings.layout_limit.allowed(count, points, settings.search) < count:
         return None
-    search = replace(settings.search, workers=settings.workers.on_all_cores())
-    fresh = np.sort(np.unique(label_identical(latest), return_index=True)[1])
+    search = settings.search.on_all_cores()
+    fresh = np.sort(np.unique(latest.label_identical(), return_index=True)[1])
     coincident = COINCIDENT * np.median(near.reach())
     while len(fresh):
         extended = search.extended(more := points.extend(latest.rows[fresh]), near)
@@ -59,8 +55,9 @@ def with_latest_rows(stream: Stream, settings: Settings) -> LayoutRows | None:
         copies = ((found.distances <= coincident) & (found.indices < own[:, None])).any(axis=1)
         if not copies.any():
             if _seem_to_hold_a_hub(more):
-                return all_kept_rows(stream, settings)
-            return LayoutRows(more, np.append(rows, numbers[fresh]), extended)
+                return all_kept_rows(stream, settings, stream.geometry)
+            rows = np.append(rows, numbers[fresh])
+            return Neighborhoods(more, rows, extended, stream.geometry, settings.search)
         fresh = fresh[~copies]
     return None
 
@@ -75,15 +72,10 @@ def caught_up(stream: Stream, settings: Settings) -> Stream:
     """A layout of the history seldom needs the cover, which then counts its rows in one go."""
     if not stream.lays_out_history or stream.admission is not None:
         return stream
-    if (first := int(stream.cover.memory.visited.max()) + 1) == stream.seen:
+    if (first := int(stream.cover.cells.visited.max()) + 1) == stream.seen:
         return stream
     points, numbers = _usable(stream, first)
     return replace(stream, cover=stream.cover.with_rows(points.rows, numbers, settings))
-
-
-def _room(stream: Stream, count: int, settings: Settings) -> int:
-    """``max_anchors`` bounds the cover, and not the history."""
-    return rows_allowed(count, stream.points, replace(settings, max_anchors=None))
 
 
 def _usable(stream: Stream, first: int) -> tuple[Points, Array]:

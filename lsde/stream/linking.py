@@ -1,72 +1,41 @@
-"""The graph among a stream's anchors."""
-
-from dataclasses import dataclass
+"""The first two stages of a fit, on a stream's anchors."""
 
 import numpy as np
 
-from lsde.fitting.settings import ATTRACTED, Settings
-from lsde.graph.builder import has_many_dimensions, neighbor_graph
-from lsde.graph.edges import Graph
-from lsde.graph.hubs import hubs
-from lsde.graph.neighbors import NEIGHBORS, Neighbors
-from lsde.graph.points import Points
+from lsde import stages
+from lsde.data.points import Points
+from lsde.graph.geometry import Geometry
 from lsde.graph.strays import without_strays
 from lsde.graph.witness import Witnesses
-from lsde.landmarks.anchors import warn_of_folds
-from lsde.numerics.arrays import Array
-from lsde.stream.memory import Memory
+from lsde.neighbors.hubs import hubs
+from lsde.runtime.arrays import Array
+from lsde.sample.anchors import warn_of_folds
+from lsde.sample.neighborhoods import Neighborhoods, list_length
+from lsde.stream.cell_history import CellHistory
+from lsde.stream.settings import Settings
 
 _SPARED = 0.05  # share of the cap that strays may hold; an endless stream would fill it with them
 
 
-@dataclass(frozen=True)
-class Links:
-    """The anchors that are not strays, and what joins them."""
-
-    linked: Array  # their places among all anchors
-    points: Points
-    graph: Graph  # as the rows have borne it out
-    nearest: Neighbors  # by distance alone, and as many as a layout takes
-    many_dimensions: bool  # if so, the graph is that of the closest
-
-    @property
-    def spacing(self) -> float:
-        return float(np.median(self.nearest.spacing(2)))
-
-    @property
-    def pieces(self) -> int:
-        return len(np.unique(self.graph.parts))
-
-
 def link_anchors(
-    points: Points, memory: Memory, settings: Settings, merging: bool = False
-) -> Links:
-    """In many dimensions ordinary rows are nobody's neighbour, so only a merge drops strays.
+    points: Points, rows: Array, cells: CellHistory, settings: Settings, merging: bool = False
+) -> stages.AnchorGraph:
+    """A cloud's ordinary rows may be nobody's neighbour, so there only a merge drops strays.
 
     On a surface a merge spares the latest, which may be the first rows of thinly sampled ground.
     """
-    census, linked = memory.counted().census, np.arange(len(points))
-    k, full = max(settings.neighbors_sought, ATTRACTED), len(points) >= settings.anchor_cap
-    nearest = settings.exact_search.neighbors(points, k)
-    many = len(points) > k and has_many_dimensions(points, nearest.first(NEIGHBORS))
-    if merging or not many:
-        linked = without_strays(points, nearest.first(NEIGHBORS), census.company)
-    if merging and not many:
+    k, linked = list_length(settings.n_neighbors), np.arange(len(points))
+    near = settings.search.exactly().neighbors(points, k)
+    geometry = Geometry.of(points, near) if len(points) > k else Geometry.SURFACE
+    counts, surface = cells.counted().counts, geometry is Geometry.SURFACE
+    anchors = Neighborhoods(points, rows, near, geometry, settings.search, counts=counts)
+    if merging or surface:
+        linked = without_strays(points, anchors.nearest(), counts.support)
+    if merging and surface:
         strays = np.setdiff1d(np.arange(len(points)), linked)
-        latest = strays[np.argsort(-memory.visited[strays])]
+        latest = strays[np.argsort(-cells.visited[strays])]
         linked = np.union1d(linked, latest[: int(_SPARED * settings.anchor_cap)])
-    linked = linked[~np.isin(linked, hubs(nearest, len(points)))]
-    if len(linked) < len(points):
-        nearest = settings.exact_search.among(points, nearest, linked)
-        points, census = points.take(linked), census.take(linked)
-    near = nearest.first(settings.neighbors_sought)
-    if many:
-        return Links(
-            linked, points, neighbor_graph(points, near, settings.n_neighbors), nearest, True
-        )
-    witnesses = Witnesses.of(points, census)
-    if witnesses.folded and full:
-        warn_of_folds(witnesses, settings)
-    return Links(
-        linked, points, witnesses.graph(points, near, settings.n_neighbors), nearest, False
-    )
+    anchors = anchors.linking(linked[~np.isin(linked, hubs(near, len(points)))])
+    if surface and len(points) >= settings.anchor_cap and anchors.counts is not None:
+        warn_of_folds(Witnesses.of(anchors.points, anchors.counts), "Raise max_anchors")
+    return stages.graph(anchors, n_neighbors=settings.parameters["n_neighbors"])

@@ -1,52 +1,126 @@
-"""Bring a stream's map up to date: take in what is new, or run the batch pipeline again."""
+"""Bring a stream's map up to date: take in what is new, or run the fit again."""
 
 from dataclasses import replace
-from functools import cache, partial
 
 import numpy as np
 
-from lsde.exact.fit import map_exactly
-from lsde.fitting.alignment import align, principal_axes
-from lsde.fitting.result import FittedMap
-from lsde.fitting.sample import prepare_sample
-from lsde.fitting.settings import Settings
-from lsde.fitting.skeleton import Anchors
-from lsde.graph.builder import has_many_dimensions, neighbor_graph
-from lsde.graph.neighbors import NEIGHBORS
-from lsde.landmarks.skeleton import flat_skeleton, unfold_skeleton
-from lsde.polish.finish import LayoutRows, finish, settled
+from lsde import pipeline
+from lsde.embed.alignment import align, principal_axes
+from lsde.embed.layout.maps import has_moved_on, with_new_rows
+from lsde.graph.geometry import Geometry
+from lsde.place.fitted_map import FittedMap
+from lsde.runtime.arrays import Array
+from lsde.sample.anchor_graph import AnchorGraph
+from lsde.sample.neighborhoods import Neighborhoods
+from lsde.skeleton.landmarks import PEAKS
 from lsde.stream.cover import Cover
 from lsde.stream.growth import grow
 from lsde.stream.layout_rows import all_kept_rows, caught_up, with_latest_rows
-from lsde.stream.linking import Links, link_anchors
+from lsde.stream.linking import link_anchors
+from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
 _LANDMARKS = 250  # fewer than a batch fit takes, which keeps the pauses short
-_ROWS_PER_LANDMARK = 8
+_ROWS_PER_LANDMARK = 8  # of a cloud, whose early solves are many
 _YOUNG = 800  # rows; a layout of fewer is no start for a later one
 
 
 def update(stream: Stream, settings: Settings) -> Stream:
     """Without a solve, unless the new anchors contradict the map or change its parts."""
+    k, separation = settings.n_neighbors, settings.separation
+    added = stream.added + _new_anchors(stream)
     if stream.lays_out_history:
-        if (laid := with_latest_rows(stream, settings)) is None:
+        if (sample := with_latest_rows(stream, settings)) is None:
             return replace(stream, mapped=stream.seen)
-        parts = laid.near.parts()
-        if not np.isin(parts, parts[np.isin(laid.rows, stream.map.rows)]).all():
+        parts = sample.near.parts()
+        if not np.isin(parts, parts[np.isin(sample.rows, stream.map.rows)]).all():
             return solve(stream, settings)
-        fitted, added = settled(stream.map, laid, settings), _new_anchors(stream)
-        stream = replace(with_map(stream, fitted), near=laid.near, added=stream.added + added)
-        return _with_sampled_cover(stream, laid, settings) if stream.many_dimensions else stream
-    links = link_anchors(stream.points, stream.cover.memory, settings)
-    rows, grown = stream.cover.rows[links.linked], None
-    if stream.map.kernel is not None:
-        grown = settled(stream.map, LayoutRows(links.points, rows, links.nearest), settings)
-    elif links.pieces == stream.pieces and stream.map.unfolding.solution.solver != "flat":
-        grown = grow(stream.map, links, rows, settings)
+        stream = with_map(stream, with_new_rows(stream.map, sample, k, separation))
+        stream = replace(stream, near=sample.near, added=added)
+        return _with_sampled_cover(stream, sample, settings) if stream.is_a_cloud else stream
+    graph, grown = graph_of(stream, settings), None
+    if stream.map.laid_out:
+        grown = with_new_rows(stream.map, graph.anchors, k, separation)
+    elif _pieces(graph) == stream.pieces and stream.map.solve.solution.solver != "flat":
+        grown = grow(stream.map, graph, settings.solving.rods)
     if grown is None:
-        return solve(stream, settings, links)
-    strays, added = np.delete(stream.cover.rows, links.linked), stream.added + _new_anchors(stream)
-    return replace(with_map(stream, grown), strays=strays, added=added, spacing=links.spacing)
+        return solve(stream, settings, graph)
+    return replace(_linked_as(with_map(stream, grown), graph), added=added)
+
+
+def solve(
+    stream: Stream,
+    settings: Settings,
+    graph: AnchorGraph | None = None,
+    n_landmarks: int | None = None,
+) -> Stream:
+    """Run the fit: on the kept rows of a cloud, or else on the anchors and their ``graph``."""
+    kept = all_kept_rows(stream, settings) if stream.is_a_cloud and settings.polish else None
+    if kept is not None and kept.geometry is Geometry.CLOUD:
+        return _with_sampled_cover(_fitted(stream, settings, kept), kept, settings)
+    stream = caught_up(stream, settings)
+    return _solve_anchors(stream, settings, graph or graph_of(stream, settings), kept, n_landmarks)
+
+
+def _solve_anchors(
+    stream: Stream,
+    settings: Settings,
+    graph: AnchorGraph,
+    kept: Neighborhoods | None,
+    n_landmarks: int | None,
+) -> Stream:
+    """Should they need a layout, it takes all the kept rows. ``kept`` spares their search."""
+    geometry = graph.anchors.geometry
+
+    def kept_rows(anchors: Neighborhoods, _: Array) -> Neighborhoods:
+        found = kept or all_kept_rows(stream, settings, geometry) or anchors
+        return replace(found, geometry=geometry, for_layout=None)
+
+    anchors = replace(graph.anchors, for_layout=kept_rows if settings.polish else None)
+    few = len(anchors.rows) <= (n_landmarks or settings.n_landmarks or _LANDMARKS)
+    exact = few and not stream.cover.cells.witnessed
+    # An exact solve has rods of its own, and a cloud's anchors are the rows of its layout.
+    given = None if exact or geometry is Geometry.CLOUD else graph
+    solved = _fitted(stream, settings, anchors, graph=given, exact=exact, n_landmarks=n_landmarks)
+    return replace(_linked_as(solved, graph), pieces=_pieces(graph), geometry=geometry)
+
+
+def graph_of(stream: Stream, settings: Settings) -> AnchorGraph:
+    return link_anchors(stream.points, stream.cover.rows, stream.cover.cells, settings)
+
+
+def _fitted(
+    stream: Stream,
+    settings: Settings,
+    sample: Neighborhoods,
+    graph: AnchorGraph | None = None,
+    exact: bool = False,
+    n_landmarks: int | None = None,
+) -> Stream:
+    """With the map that the fit makes of these rows. A layout goes on from the present one."""
+    usual = _LANDMARKS
+    if sample.geometry is Geometry.CLOUD:
+        usual = min(PEAKS, max(len(sample.layout_rows().rows), _YOUNG) // _ROWS_PER_LANDMARK)
+    count = "auto" if exact else n_landmarks or settings.n_landmarks or usual
+    parameters = {
+        **settings.parameters,
+        "exact": exact,
+        "n_landmarks": count,
+        "max_anchors": "auto",
+    }
+    previous = stream.map if stream.mapped >= _YOUNG else None
+    result = pipeline.fit(None, parameters, sample, graph, previous)
+    fitted = result.fitted
+    if sample.strays is not None and not fitted.laid_out and fitted.solve.solution.solver != "flat":
+        # They stay off the map until they are linked, or growth would take their places for true.
+        fitted = fitted.take(np.flatnonzero(~np.isin(fitted.rows, sample.strays[1])))
+    solved = solved_as(stream, fitted, not fitted.laid_out or not has_moved_on(result.sample))
+    return replace(solved, near=result.sample.near if solved.lays_out_history else None)
+
+
+def solved_as(stream: Stream, fitted: FittedMap, same_ground: bool = True) -> Stream:
+    stream = with_map(stream, fitted, same_ground)
+    return replace(stream, solved=stream.seen, added=0, near=None, solves=stream.solves + 1)
 
 
 def _new_anchors(stream: Stream) -> int:
@@ -54,63 +128,19 @@ def _new_anchors(stream: Stream) -> int:
     return int((~np.isin(rows[rows >= stream.mapped], stream.map.rows)).sum())
 
 
-def solve(stream: Stream, settings: Settings, links: Links | None = None) -> Stream:
-    """The solve and the finish of a batch fit. A layout goes on from the present one."""
-    present = stream.map if stream.mapped >= _YOUNG else None
-    kept = cache(partial(all_kept_rows, stream, settings))
-    laid = kept() if stream.many_dimensions and settings.polish else None
-    if laid is not None and has_many_dimensions(laid.points, laid.near.first(NEIGHBORS)):
-        stream = solved_as(stream, _in_many_dimensions(laid, present, settings), laid)
-        return _with_sampled_cover(replace(stream, near=laid.near), laid, settings)
-    cover = (stream := caught_up(stream, settings)).cover
-    links = links or link_anchors(cover.points, cover.memory, settings)
-    anchors = Anchors(links.points, cover.rows[links.linked], links.graph)
-
-    def rows() -> LayoutRows:
-        return kept() or LayoutRows(links.points, cover.rows[links.linked], links.nearest)
-
-    if flat := flat_skeleton(cover.points, cover.rows, links.graph, settings, links.linked):
-        anchors = Anchors(cover.points, cover.rows, links.graph)  # strays and all
-        fitted = finish(anchors, flat, rows, settings, present)
-    elif not cover.memory.witnessed and len(links.points) <= (settings.n_landmarks or _LANDMARKS):
-        sample = prepare_sample(links.points, replace(settings, robust=False), anchors.rows)
-        fitted = map_exactly(sample, settings, present=present).on_landmarks()
-    elif links.many_dimensions and settings.polish:
-        fitted = _in_many_dimensions(rows(), present, settings)
-    else:
-        near = links.nearest if links.many_dimensions else None
-        skeleton = unfold_skeleton(anchors, settings, _LANDMARKS, near)
-        fitted = finish(anchors, skeleton, rows, settings, present)
-    laid = kept() if fitted.kernel is not None else None
-    return replace(
-        solved_as(stream, fitted, rows() if fitted.kernel is not None else None),
-        strays=np.delete(cover.rows, links.linked),
-        near=laid.near if laid is not None and laid.points is fitted.extension.points else None,
-        pieces=links.pieces,
-        spacing=links.spacing,
-        many_dimensions=links.many_dimensions,
-    )
+def _pieces(graph: AnchorGraph) -> int:
+    return len(np.unique(graph.links.parts))
 
 
-def _with_sampled_cover(stream: Stream, laid: LayoutRows, settings: Settings) -> Stream:
+def _linked_as(stream: Stream, graph: AnchorGraph) -> Stream:
+    strays = stream.cover.rows[~np.isin(stream.cover.rows, graph.rows)]
+    return replace(stream, strays=strays, spacing=float(np.median(graph.anchors.near.spacing(2))))
+
+
+def _with_sampled_cover(stream: Stream, sample: Neighborhoods, settings: Settings) -> Stream:
     """A robust stream keeps its own, which holds the rows that it has admitted."""
-    cover = stream.cover if settings.robust else Cover.sampling(laid, stream.seen, settings)
-    return replace(stream, cover=cover, strays=laid.rows[:0])
-
-
-def _in_many_dimensions(
-    laid: LayoutRows, present: FittedMap | None, settings: Settings
-) -> FittedMap:
-    """As in a batch fit, the rows are their own anchors. Early solves are many, and so small."""
-    anchors = Anchors(*laid[:2], neighbor_graph(laid.points, laid.near, settings.n_neighbors))
-    landmarks = max(len(laid.rows), _YOUNG) // _ROWS_PER_LANDMARK
-    skeleton = unfold_skeleton(anchors, settings, landmarks, laid.near)
-    return finish(anchors, skeleton, lambda: laid, settings, present)
-
-
-def solved_as(stream: Stream, fitted: FittedMap, laid: LayoutRows | None = None) -> Stream:
-    stream = with_map(stream, fitted, laid is None or not laid.has_moved_on())
-    return replace(stream, solved=stream.seen, added=0, near=None, solves=stream.solves + 1)
+    cover = stream.cover if settings.robust else Cover.sampling(sample, stream.seen, settings)
+    return replace(stream, cover=cover, strays=sample.rows[:0])
 
 
 def with_map(stream: Stream, fitted: FittedMap, same_ground: bool = True) -> Stream:
@@ -127,7 +157,7 @@ def with_map(stream: Stream, fitted: FittedMap, same_ground: bool = True) -> Str
             fitted = fitted.at(coordinates)
         else:
             sizes = [np.linalg.norm(Y.std(axis=0)) for Y in (before, coordinates[common])]
-            held = same_ground and old.kernel is not None and all(sizes)
+            held = same_ground and old.laid_out and all(sizes)
             scale = float(sizes[0] / sizes[1]) if held else 1.0
             turned, drift = align(scale * coordinates, fitted.width, common, before)
             turn = np.linalg.lstsq(

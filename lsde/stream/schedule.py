@@ -5,8 +5,8 @@ Each step waits for the rows or the anchors to grow by a share, so its cost a ro
 
 import numpy as np
 
-from lsde.fitting.settings import Settings
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
+from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
 _WAITING = 0.1  # share of the rows or the anchors that may be only placed
@@ -25,7 +25,7 @@ def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
         return True  # nothing of the map is left
     if stream.lays_out_history and stream.seen - stream.mapped > _STALE * len(stream.map.rows):
         return True  # too many to settle in
-    if stream.many_dimensions:
+    if stream.is_a_cloud:
         return False
     return stream.added + len(_waiting(stream)) > _STALE * len(stream.points)
 

@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lsde.fitting.result import FittedMap
-from lsde.graph.points import Points
-from lsde.numerics.arrays import Array, Rows
+from lsde.data.points import Points
+from lsde.graph.geometry import Geometry
+from lsde.neighbors.lists import Neighbors
 from lsde.outliers.novelty import Novelty
+from lsde.place.fitted_map import FittedMap
+from lsde.runtime.arrays import Array, Rows
 from lsde.stream.cover import Cover
 
 LATEST = 2000  # rows
@@ -34,25 +36,24 @@ class Stream:
     latest_numbers: Array
     admission: Admission | None  # if robust
     strays: Array  # the arrival numbers of anchors that the map has left out for their isolation
-    near: tuple[Array, Array] | None = (
-        None  # the neighbours among the map's points, if those are the kept rows
-    )
+    near: Neighbors | None = None  # among the map's points, if those are the kept rows
     mapped: int = 0  # rows seen when the map last changed
     solved: int = 0  # and when it was last solved for
     added: int = 0  # anchors that it has taken in since then
     pieces: int = 1  # separate parts of the anchors' graph at that solve
-    many_dimensions: bool = False
+    geometry: Geometry = Geometry.SURFACE  # at that solve
     spacing: float = 0.0  # between anchors, typically
     solves: int = 0
     drift: float = 0.0
     warned: tuple[str, ...] = ()
-    # Rows that an older release rejected although their scores pass, and their distances then.
-    overruled: tuple[Array, Array] | None = None
     # The row number and column of each value that was filled in, for the anchors and recent rows.
     gaps: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
     # With a window and no history: the last row in each cell, and the numbers of those rows.
     visitors: tuple[Rows, Array] | None = None
     screened_from: int = 0  # no row that the map's screen holds is older than this one
+    # Of the kept rows, if they are stored rather than worked out when read. A change drops them.
+    embedding: Array | None = None
+    scores: Array | None = None
 
     @property
     def points(self) -> Points:
@@ -64,5 +65,9 @@ class Stream:
         return np.flatnonzero(~np.isin(self.cover.rows, self.strays))
 
     @property
+    def is_a_cloud(self) -> bool:
+        return self.geometry is Geometry.CLOUD
+
+    @property
     def lays_out_history(self) -> bool:
-        return bool(self.history) and self.map.kernel is not None
+        return bool(self.history) and self.map.laid_out

@@ -4,41 +4,48 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.fitting.result import FittedMap
-from lsde.fitting.sample import gather_points, screen_among_themselves
-from lsde.fitting.settings import Settings
-from lsde.fitting.unfolding import single_point
-from lsde.graph.far_groups import refuse_far_groups
-from lsde.graph.filled import warn_of_vague_rows
-from lsde.graph.points import Metric, Points
-from lsde.numerics.arrays import Array, Rows, dense
+from lsde.data.far_groups import refuse_far_groups
+from lsde.data.filled import warn_of_vague_rows
+from lsde.data.points import Points
 from lsde.outliers.reference import warn_if_many
-from lsde.placement.extension import Extension
+from lsde.place.extension import Extension
+from lsde.place.fitted_map import FittedMap
+from lsde.runtime.arrays import Array, Rows, dense
+from lsde.sample.screening import screen_among_themselves
+from lsde.sample.source import gather
+from lsde.solve.solve import single_point
 from lsde.stream import history, mapping, schedule, window
 from lsde.stream.admission import admit, opened
 from lsde.stream.calibration import recalibrated, with_novelty
 from lsde.stream.cover import Cover
-from lsde.stream.gaps import noting_gaps, refilled, with_gaps_filled
+from lsde.stream.gaps import noting_gaps, refilled
 from lsde.stream.layout_rows import caught_up
+from lsde.stream.settings import Settings
 from lsde.stream.state import LATEST, Stream
 
 
-def begin(batch: Rows, metric: Metric, keep_history: bool, settings: Settings) -> Stream:
+def begin(batch: Rows, settings: Settings) -> Stream:
     first = settings.oldest(seen := batch.shape[0])
-    points, numbers = gather_points(batch, np.arange(first, seen), metric, settings)
+    points, numbers = gather(
+        batch,
+        np.arange(first, seen),
+        settings.parameters["metric"],
+        settings.search,
+        settings.robust,
+    )
     warn_of_vague_rows(seen - first - len(numbers))
     inliers, admitted, admission, screen = points, numbers, None, None
     if settings.robust:
-        screen, scores = screen_among_themselves(points, settings)
+        screen, scores = screen_among_themselves(points, settings.contamination, settings.search)
         if settings.contamination is None:
             warn_if_many(scores)
         admission, passed = opened(numbers, scores), np.flatnonzero(scores <= 1)
         inliers, admitted = points.take(passed), numbers[passed]
         refuse_far_groups(inliers, inliers.rows)
     cover = Cover.of(inliers, admitted, settings)
-    nowhere = Extension(cover.points, np.zeros((len(cover.rows), settings.rank)))
-    blank = FittedMap(single_point(cover.rows[:1], settings), nowhere, cover.rows, screen, 1)
-    kept = (_as_kept(batch[first:], points),) if keep_history else ()
+    nowhere = Extension(cover.points, np.zeros((len(cover.rows), 1)))
+    blank = FittedMap(single_point(cover.rows[:1], np.inf, 1), nowhere, cover.rows, screen, 1)
+    kept = (_as_kept(batch[first:], points),) if settings.keep_history else ()
     stream = Stream(blank, cover, None, seen, kept, (), numbers[:0], admission, numbers[:0])
     stream = _with_latest(replace(stream, screened_from=first), points.rows, numbers, settings)
     stream = recalibrated(mapping.solve(noting_gaps(stream, batch, 0), settings), settings)
@@ -46,7 +53,7 @@ def begin(batch: Rows, metric: Metric, keep_history: bool, settings: Settings) -
 
 
 def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
-    first, stream = stream.seen, with_gaps_filled(stream)
+    first = stream.seen
     stream, kept = noting_gaps(stream, batch, first), _as_kept(batch, stream.points)
     if not settings.robust:
         known = stream.history if stream.lays_out_history else (stream.points.rows,)
@@ -62,6 +69,8 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
         seen=first + len(vague),
         history=history.appended(stream.history, kept, settings.window) if stream.history else (),
         drift=0.0,
+        embedding=None,
+        scores=None,
     )
     oldest = settings.oldest(stream.seen)
     stream = window.with_cover_from(window.with_latest_from(stream, oldest), oldest, settings)
@@ -73,7 +82,7 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
     stream = window.with_heirs_mapped(stream, oldest)
     solving = schedule.is_due_a_solve(stream, settings)
     if solving or (usable.any() and schedule.is_due_an_update(stream, first, settings)):
-        stream = refilled(stream if stream.many_dimensions else caught_up(stream, settings))
+        stream = refilled(stream if stream.is_a_cloud else caught_up(stream, settings))
         stream = mapping.solve(stream, settings) if solving else mapping.update(stream, settings)
         return recalibrated(window.with_map_from(stream, oldest), settings)
     if not oldest:

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.fitting.settings import Settings
-from lsde.numerics.arrays import Array, Rows, stack
+from lsde.runtime.arrays import Array, Rows, stack
 from lsde.stream import history
+from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
 
@@ -18,7 +18,7 @@ def with_cover_from(stream: Stream, oldest: int, settings: Settings) -> Stream:
     cover, expired = stream.cover, stream.cover.rows < oldest
     if not expired.any():
         return stream
-    visited = np.unique(cover.memory.visited[expired])
+    visited = np.unique(cover.cells.visited[expired])
     rows, numbers = _at_hand(stream, visited[visited >= oldest])
     cover = cover.take(np.flatnonzero(~expired))
     cover = cover.with_heirs(rows, numbers, settings) if len(numbers) else cover
@@ -29,7 +29,7 @@ def with_visitors(stream: Stream, rows: Rows, numbers: Array) -> Stream:
     """Without history, each cell's last visitor is kept: one of this batch, or an earlier one."""
     if stream.history:
         return stream
-    wanted = stream.cover.memory.visited
+    wanted = stream.cover.cells.visited
     earlier, known = _at_hand(stream, np.unique(wanted[~np.isin(wanted, numbers)]))
     last = np.isin(numbers, wanted)
     return replace(stream, visitors=(stack([earlier, rows[last]]), np.append(known, numbers[last])))

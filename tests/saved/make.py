@@ -95,7 +95,7 @@ def main(folder):
         np.savez_compressed(folder / name, **answers(model, rows))
     unfitted = [SDE(3), LandmarkSDE(3), IncrementalSDE(3), SDEKernel(3)]
     model = CASES["landmark_refined"][0]
-    results = model.certificate_, model.refinement_
+    results = model.certificate_, model.quality_
     (folder / "loose.pickle").write_bytes(pickle.dumps((results, unfitted)))
 
 

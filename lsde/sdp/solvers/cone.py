@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 from lsde.sdp.kernel import Primal
 
 # Step lengths come from this grid, so they do not depend on the order in which cones are tested.

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.linalg import blas, cholesky, inv, lapack
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from lsde.numerics.arrays import Array
-from lsde.parallel.threads import available_threads, serial_blas
+from lsde.runtime.arrays import Array
+from lsde.runtime.threads import available_threads, serial_blas
 from lsde.sdp.kernel import Primal
 from lsde.sdp.laplacian import laplacian
 from lsde.sdp.problem import Problem

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 from lsde.sdp.problem import Problem
 
 # The Newton system treats stiffer rods, rigid ones too, as having the first C. That keeps it well

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.linalg import eigh, orth
 
-from lsde.numerics.arrays import Array, squared_edge_lengths
+from lsde.runtime.arrays import Array, squared_edge_lengths
 from lsde.sdp.kernel import Primal
 from lsde.sdp.laplacian import laplacian
 from lsde.sdp.problem import Problem

@@ -8,7 +8,7 @@ Laplacian of this graph, has no eigenvalue below 1, and bounds the trace by its 
 import numpy as np
 from scipy.linalg import qr
 
-from lsde.numerics.arrays import Array, squared_norms
+from lsde.runtime.arrays import Array, squared_norms
 from lsde.sdp.certificate import Status, certify
 from lsde.sdp.kernel import Primal
 from lsde.sdp.problem import Problem

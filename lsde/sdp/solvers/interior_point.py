@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 from lsde.sdp.certificate import Status, certify
 from lsde.sdp.problem import Problem
 from lsde.sdp.solution import Callback, Iteration, Solution

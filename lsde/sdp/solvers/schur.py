@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from lsde.numerics.arrays import Array, slices
+from lsde.runtime.arrays import Array, slices
 from lsde.sdp.cholesky import Triangle
 from lsde.sdp.solvers.cone import JITTERS
 

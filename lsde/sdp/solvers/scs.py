@@ -10,7 +10,7 @@ import numpy as np
 import scs
 
 from lsde import limits
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 from lsde.sdp.certificate import Status, certify
 from lsde.sdp.kernel import Primal
 from lsde.sdp.problem import Problem

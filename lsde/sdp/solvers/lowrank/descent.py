@@ -10,10 +10,10 @@ so the result does not depend on the threads.
 
 import numpy as np
 
-from lsde.numerics.arrays import Array
-from lsde.numerics.compiler import compiled, step
-from lsde.numerics.simd import lanes, load, splat, spread, store, total
-from lsde.parallel.team import meet
+from lsde.runtime.arrays import Array
+from lsde.runtime.compiler import compiled, step
+from lsde.runtime.lockstep import meet
+from lsde.runtime.simd import lanes, load, splat, spread, store, total
 
 CHUNKS = 12
 # The rows of ``rods``: the terms of the force, then x, p and q.

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from lsde.numerics.arrays import Array, adjacency, offsets
-from lsde.parallel.team import Team
+from lsde.runtime.arrays import Array, adjacency, offsets
+from lsde.runtime.lockstep import Lockstep
 from lsde.sdp.problem import Problem
 from lsde.sdp.solvers.lowrank import descent
 
@@ -19,7 +19,7 @@ _SEARCHES = 40  # refinements of a line search along which forces may clip
 class Lagrangian:
     """Points and edges are renumbered so that each thread mostly reads its own rows."""
 
-    def __init__(self, problem: Problem, team: Team) -> None:
+    def __init__(self, problem: Problem, team: Lockstep) -> None:
         self._problem, self._team = problem, team
         n, m = problem.n, len(problem.edges)
         order = reverse_cuthill_mckee(adjacency(n, problem.edges, np.ones(m)), True)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.sparse import csgraph
 
-from lsde.numerics.arrays import Array, adjacency
-from lsde.parallel.threads import available_threads, serial_blas
+from lsde.runtime.arrays import Array, adjacency
+from lsde.runtime.threads import available_threads, serial_blas
 from lsde.sdp.certificate import Proof, Status, certify
 from lsde.sdp.kernel import Primal
 from lsde.sdp.laplacian import factor_above
@@ -54,7 +54,7 @@ class LowRankSolver(Solver):
         self.iterations = int(max(15, 0.3 * diameter**2, 8 * self._round) * (digits / 4) ** 2 + 3)
 
     def solve(self, problem: Problem, callback: Callback) -> Solution:
-        from lsde.parallel.team import Team
+        from lsde.runtime.lockstep import Lockstep
         from lsde.sdp.solvers.lowrank.descent import CHUNKS
         from lsde.sdp.solvers.lowrank.lagrangian import Lagrangian
 
@@ -65,7 +65,7 @@ class LowRankSolver(Solver):
             return callback(state) or len(history) == (self.stop.max_iter or _MAX_ITER)
 
         # Idle BLAS threads spin, and would take processors from the team.
-        with Team(min(threads, CHUNKS)) as team, nullcontext() if self.wide else serial_blas():
+        with Lockstep(min(threads, CHUNKS)) as team, nullcontext() if self.wide else serial_blas():
             proof = self._run(problem, Lagrangian(problem, team), report)
         return Solution.from_proof(problem, proof, history, len(history), self.name)
 

@@ -9,8 +9,8 @@ rounding a millionfold; orthogonal maps magnify nothing.
 import numpy as np
 from scipy import sparse
 
-from lsde.numerics.arrays import Array, offsets, spans
-from lsde.numerics.compiler import compiled, step
+from lsde.runtime.arrays import Array, offsets, spans
+from lsde.runtime.compiler import compiled, step
 from lsde.sdp.kernel import Primal, TreeKernel
 from lsde.sdp.solvers.patch.layout import Layout
 

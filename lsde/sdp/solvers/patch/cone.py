@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lsde.numerics.arrays import Array
+from lsde.runtime.arrays import Array
 from lsde.sdp.kernel import Primal
 from lsde.sdp.solvers.cone import JITTERS, STEP_GRID
 from lsde.sdp.solvers.patch import completion, passes

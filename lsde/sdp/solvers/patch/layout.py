@@ -29,7 +29,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from lsde.numerics.arrays import Array, offsets, spans
+from lsde.runtime.arrays import Array, offsets, spans
 from lsde.sdp.solvers.patch.passes import SPILL
 from lsde.sdp.solvers.patch.schedule import Schedule, schedule
 from lsde.sdp.solvers.patch.tree import Tree, pair_count

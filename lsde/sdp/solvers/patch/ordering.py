@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.numerics.arrays import Array, adjacency, offsets, spans
-from lsde.numerics.compiler import compiled, step
+from lsde.runtime.arrays import Array, adjacency, offsets, spans
+from lsde.runtime.compiler import compiled, step
 
 _DONE, _POOL_FULL, _TOO_COSTLY = range(3)
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from lsde.numerics.arrays import Array
-from lsde.numerics.compiler import LOWER, PLAIN, TRANSPOSED, compiled, gemm, step, syrk
-from lsde.numerics.simd import load, splat, spread, store, total
+from lsde.runtime.arrays import Array
+from lsde.runtime.compiler import LOWER, PLAIN, TRANSPOSED, compiled, gemm, step, syrk
+from lsde.runtime.simd import load, splat, spread, store, total
 
 uint = np.uint64  # an index of this type is not tested for being negative
 

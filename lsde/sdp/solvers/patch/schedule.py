@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsde.numerics.arrays import Array, offsets
+from lsde.runtime.arrays import Array, offsets
 from lsde.sdp.solvers.patch.passes import SPILL
 from lsde.sdp.solvers.patch.tree import Tree, pair_count
 

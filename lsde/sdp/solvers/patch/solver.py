@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from lsde import limits
-from lsde.numerics.arrays import Array
-from lsde.parallel.threads import available_threads, serial_blas
+from lsde.runtime.arrays import Array
+from lsde.runtime.threads import available_threads, serial_blas
 from lsde.sdp.problem import Problem
 from lsde.sdp.solution import Callback, Solution
 from lsde.sdp.solvers import interior_point

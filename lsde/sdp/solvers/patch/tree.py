@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from lsde.numerics.arrays import Array, offsets, spans
+from lsde.runtime.arrays import Array, offsets, spans
 from lsde.sdp.solvers.patch.ordering import Elimination, eliminate
 
 _RETRY_ABOVE = 2e8  # operations per iteration that pay for one more ordering of 1,000 points

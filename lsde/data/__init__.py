@@ -1,0 +1,1 @@
+"""The input: its checks, its blocks, and ``Points``, which hides its form and its metric."""

@@ -1,0 +1,127 @@
+"""Work through the rows of an input block by block, whether it is in memory or a Dask array."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from lsde.data.conversion import blank_rows
+from lsde.data.validation import checked_part, is_dask_array
+from lsde.runtime.arrays import Array, Rows, offsets, row_width, slices, split_indices, stack
+from lsde.runtime.workers import Workers, opaque, run_task
+
+_BLOCK_ROWS, _BLOCK_ENTRIES = 16_384, 4_000_000  # of a block in memory
+
+BlockFunction = Callable[[Any, Rows], Array]
+
+
+def _blocks(X: Rows) -> tuple[list[Any], list[int]]:
+    """The blocks that hold any rows, and their sizes."""
+    if is_dask_array(X):
+        found = [pair for pair in zip(X.to_delayed().ravel(), X.chunks[0]) if pair[1]]
+        return [block for block, _ in found], [size for _, size in found]
+    parts = slices(X.shape[0], min(_BLOCK_ROWS, _BLOCK_ENTRIES // row_width(X)))
+    return [X[part] for part in parts], [part.stop - part.start for part in parts]
+
+
+def _with_details(X: Rows, blocks: list[Any], details: list[Any]) -> list[Any]:
+    if not is_dask_array(X):
+        return list(zip(blocks, details))
+    import dask
+
+    return [dask.delayed((block, opaque(detail))) for block, detail in zip(blocks, details)]
+
+
+def skipping_blanks(function: BlockFunction, metric: Any, shape: tuple[int, ...]) -> BlockFunction:
+    """The same function, but NaN for a row that the metric cannot measure."""
+
+    def skipping(shared: Any, block: Rows) -> Array:
+        if not (blank := blank_rows(block, metric)).any():
+            return function(shared, block)
+        results = np.full((len(blank), *shape), np.nan)
+        if not blank.all():
+            results[~blank] = function(shared, block[~blank])
+        return results
+
+    skipping.__name__ = function.__name__  # of its Dask tasks
+    return skipping
+
+
+def map_rows(function: BlockFunction, shared: Any, X: Rows, workers: Workers, label: str) -> Array:
+    """``function(shared, block)`` over all blocks, joined."""
+    return np.concatenate(workers.map(function, shared, _blocks(X)[0], label))
+
+
+def map_rows_lazily(function: BlockFunction, shared: Any, X: Any, shape: tuple[int, ...]) -> Any:
+    """The same as a lazy Dask array, whose rows each have this shape."""
+    return X.map_blocks(
+        _lazy_block,
+        opaque((function, shared, shape)),
+        chunks=(X.chunks[0], *((size,) for size in shape)),
+        drop_axis=[] if shape else [1],
+        meta=np.empty((0, *shape)),
+    )
+
+
+def map_frame_lazily(
+    function: BlockFunction, shared: Any, frame: Any, metric: Any, names: Array
+) -> Any:
+    """The same from one Dask data frame to another, which has its index and these columns."""
+    meta = frame._meta.iloc[:, :0].assign(**dict.fromkeys(names, np.nan))
+    task = opaque((function, shared, (len(names),)))
+    return frame.map_partitions(_lazy_partition, task, metric, list(names), meta=meta)
+
+
+def summarise_rows(
+    function: Callable[[Any, Rows, Array], Any],
+    merge: Callable[[Any, Any], Any],
+    shared: Any,
+    X: Rows,
+    counted: Array | None,
+    workers: Workers,
+    label: str,
+) -> Any:
+    """Merge ``function(shared, block, row numbers)`` over the rows that the mask ``counted`` keeps.
+
+    ``merge`` gets its arguments in the order of the rows, and must be exact however they are
+    grouped, so that chunks cannot change the result.
+    """
+    blocks, sizes = _blocks(X)
+    bounds = offsets(np.array(sizes)).tolist()
+    masks = [None if counted is None else counted[a:b] for a, b in pairwise(bounds)]
+    items = _with_details(X, blocks, list(zip(bounds, masks)))
+    return workers.reduce(_summarise, merge, (function, shared), items, label)
+
+
+def take_rows(X: Rows, indices: Array, workers: Workers) -> Rows:
+    """The rows at these ascending indices, in memory."""
+    if not is_dask_array(X):
+        return X if len(indices) == X.shape[0] else X[indices]
+    blocks, sizes = _blocks(X)
+    wanted = [pair for pair in zip(blocks, split_indices(indices, sizes)) if len(pair[1])]
+    picks = _with_details(X, *map(list, zip(*wanted)))
+    return stack(workers.map(_pick, None, picks, "Sampling"))
+
+
+def _pick(_: None, task: tuple[Rows, Array]) -> Rows:
+    block, rows = task
+    return block[rows]
+
+
+def _summarise(task: tuple[Callable[..., Any], Any], item: tuple[Rows, tuple[int, Any]]) -> Any:
+    (function, shared), (block, (start, mask)) = task, item
+    numbers = start + np.arange(block.shape[0])
+    return function(shared, *((block, numbers) if mask is None else (block[mask], numbers[mask])))
+
+
+def _lazy_block(block: Rows, task: tuple[BlockFunction, Any, tuple[int, ...]]) -> Array:
+    return run_task(*task[:2], block) if block.shape[0] else np.empty((0, *task[2]))
+
+
+def _lazy_partition(
+    part: Any, task: tuple[BlockFunction, Any, tuple[int, ...]], metric: Any, names: list[str]
+) -> Any:
+    return type(part)(
+        _lazy_block(checked_part(part, metric, 0, True), task), index=part.index, columns=names
+    )

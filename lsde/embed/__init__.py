@@ -1,0 +1,1 @@
+"""From the kernel to the columns shown. None of this is certified."""

@@ -1,0 +1,1 @@
+"""Restore the lengths of a kernel that fits the columns shown."""

@@ -1,0 +1,1 @@
+"""Lay out rows that do not fit the columns shown."""

@@ -1,1 +1,0 @@
-"""Exact mode: every distinct row goes into the semidefinite program."""

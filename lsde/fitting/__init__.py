@@ -1,1 +1,0 @@
-"""The stages and results that the three modes share."""

@@ -1,1 +1,0 @@
-"""Checking what users pass, and turning it into floats."""

@@ -1,1 +1,0 @@
-"""Landmark mode: an exact solve on a few points, carried to all the rows."""

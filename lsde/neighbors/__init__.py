@@ -1,0 +1,1 @@
+"""The search for each point's nearest, exactly, by cells or by pynndescent."""

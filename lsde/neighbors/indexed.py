@@ -1,0 +1,191 @@
+"""Points that are searched by cells, as widely as a check against exact search demands."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lsde.data.exact_index import least
+from lsde.data.points import EuclideanPoints, in_order
+from lsde.exceptions import warn
+from lsde.neighbors.cell_index import Cells
+from lsde.runtime.arrays import Array, Rows, narrowest, slices, squared_norms
+from lsde.runtime.workers import Workers
+
+_WORTH_INDEXING = 3e9  # rows^2 x (columns + 50)
+_FEW_COLUMNS = 4  # in which a k-d tree is quicker
+_AXES = 96
+_PROBES, _FREE = 8, 6e9  # cells to start with, or as many as take this many multiply-adds in all
+CHECKED, _NEAREST, RECALL = 128, 15, 0.965  # rows, their neighbours, and the share to be found
+_MOST_WORK = 1e13  # multiply-adds, past which the search is widened no further
+_BLOCK_ROWS = 4096
+
+
+class _Index(NamedTuple):
+    reduced: Array
+    own: Array  # the cell of each row
+    order: Array  # of the rows, by cell
+    panels: Any
+
+
+@dataclass(frozen=True)
+class IndexedPoints(EuclideanPoints):
+    """The rows are held in the narrowest type that loses nothing. Any part of them is plain."""
+
+    cells: Cells = None  # type: ignore[assignment]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The panels are as large again as the reduced rows, and quick to make from them.
+        built = {"_assigned": vars(self)["_filed"][:2]} if "_filed" in vars(self) else {}
+        return IndexedPoints, (self.rows, self.spherical, self.centred, self.cells), built
+
+    def index(self, workers: Workers | None = None) -> _Index:
+        """It is built when first needed, and travels to workers, but is never saved."""
+        if "_filed" not in vars(self) and "_assigned" in vars(self):
+            self._file(*vars(self)["_assigned"])
+        if "_filed" not in vars(self):
+            blocks = [self.rows[block] for block in slices(len(self), _BLOCK_ROWS)]
+            parts = (workers or Workers(1)).map(_file_block, self.cells, blocks, "Indexing")
+            self._file(*map(np.concatenate, zip(*parts)))
+        return vars(self)["_filed"]
+
+    def _file(self, reduced: Array, own: Array) -> None:
+        from lsde.neighbors.scan import Panels
+
+        panels = Panels.of(reduced, own, self.cells.means)
+        vars(self)["_filed"] = _Index(reduced, own, panels.members[panels.members >= 0], panels)
+
+    def probing(self, probes: int, surplus: int) -> "IndexedPoints":
+        points = replace(self, cells=replace(self.cells, probes=probes, surplus=surplus))
+        vars(points)["_filed"] = self.index()
+        return points
+
+    def of_rows(self, rows: Rows, numbers: Array) -> Any:
+        return EuclideanPoints(rows.astype(np.float64, copy=False), self.spherical, self.centred)
+
+    def take(self, indices: Array) -> Any:
+        return self.of_rows(self.rows[indices], indices)
+
+    def narrowed(self, kept: Array) -> "IndexedPoints":
+        """Empty cells go, as the mean of a cell that had one row is that row."""
+        before = self.index()
+        used, own = np.unique(before.own[kept], return_inverse=True)
+        cells = replace(self.cells, means=self.cells.means[used])
+        points = replace(self, rows=self.rows[kept], cells=cells)
+        vars(points)["_assigned"] = before.reduced[kept], own.astype(before.own.dtype)
+        return points
+
+    def extend(self, rows: Rows) -> "IndexedPoints":
+        """The new rows join the same cells."""
+        points, before = replace(self, rows=np.vstack([self.rows, narrowest(rows)])), self.index()
+        more = _file_block(self.cells, rows)
+        points._file(np.vstack([before.reduced, more[0]]), np.append(before.own, more[1]))
+        return points
+
+    def merge(self, firsts: Array, groups: Array) -> "IndexedPoints":
+        return replace(self, rows=self.rows[firsts])
+
+    def blend(self, weights: sparse.csr_array) -> Array:
+        return weights[:, used := np.unique(weights.indices)] @ self.rows[used]
+
+    def in_brief(self) -> EuclideanPoints:
+        return EuclideanPoints(self.index().reduced * np.float64(self.cells.unit))
+
+    def search_cost(self) -> float:
+        return 0.0
+
+    def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
+        return self._nearest(queries, self.cells.reduce(queries), k)
+
+    def nearest_to_own(self, which: Array, k: int) -> tuple[Array, Array]:
+        return self._nearest(self.rows[which], self.index().reduced[which], k)
+
+    def _nearest(self, queries: Array, reduced: Array, k: int) -> tuple[Array, Array]:
+        from lsde.neighbors.scan import measure
+
+        cells, panels = self.cells, self.index().panels
+        probes = min(cells.probes, len(cells.means))
+        count = max(k, (_NEAREST + 1) * (cells.surplus - 1) + k)
+        found = panels.nearest(reduced, cells.nearest(reduced, probes), count)
+        if (short := found[:, k - 1] < 0).any():  # tiny cells
+            everywhere = np.tile(np.arange(len(cells.means)), (short.sum(), 1))
+            found[short] = panels.nearest(reduced[short], everywhere, count)
+        found.sort(axis=1)  # so that ties go to the lower row
+        indices, distances = in_order(found.astype(np.intp), measure(queries, self.rows, found))
+        return indices[:, :k], distances[:, :k]
+
+
+def _file_block(cells: Cells, rows: Array) -> tuple[Array, Array]:
+    return (reduced := cells.reduce(rows)), cells.nearest(reduced, 1)[:, 0]
+
+
+def is_worth_indexing(n: int, columns: int) -> bool:
+    return columns > _FEW_COLUMNS and n > 4 * CHECKED and n**2 * (columns + 50) > _WORTH_INDEXING
+
+
+def indexed(
+    rows: Array, spherical: bool, centred: bool, seed: int, workers: Workers
+) -> IndexedPoints:
+    """Copy rows into a point set whose search finds nearly all of their neighbours."""
+    rows, width = narrowest(rows), _AXES
+    (n, columns), some = rows.shape, np.random.default_rng(seed).permutation(len(rows))[:CHECKED]
+    true = _exact_distances(rows, some, workers)
+
+    def recall(points: IndexedPoints) -> float:
+        found = points.nearest_to_own(some, _NEAREST + 1)[1]
+        return float(np.mean(found[:, 1:] <= true[:, -1:] * (1 + 1e-9)))
+
+    while True:
+        points = IndexedPoints(rows, spherical, centred, Cells.of(rows, width, seed))
+        count, work = len(points.cells.means), n * points.index(workers).reduced.size
+        probes, surplus = min(count, max(_PROBES, int(_FREE / work * count))), 1 + (columns > width)
+        # Scanning every cell shows what the axes lose. More candidates mend that, up to a point.
+        while (
+            surplus > 1
+            and surplus <= 8
+            and recall(points.probing(count, surplus)) < (1 + RECALL) / 2
+        ):
+            surplus += 1 + surplus // 4
+        if surplus <= 8:
+            break
+        width *= 3
+    while (found := recall(points := points.probing(probes, surplus))) < RECALL:
+        if probes == count or work * probes / count > _MOST_WORK:
+            warn_of_recall(found)
+            break
+        probes = min(count, probes + probes // 3 + 1)
+    return points
+
+
+def warn_of_recall(found: float) -> None:
+    warn(
+        f"The neighbour search finds only about {found:.0%} of the true neighbours, so the "
+        "map may misplace some rows. Pass neighbor_search='exact' to find them all, slowly."
+    )
+
+
+def _exact_distances(rows: Array, some: Array, workers: Workers) -> Array:
+    """From these rows to themselves and their nearest."""
+    blocks = [
+        rows[block]
+        for block in slices(
+            len(rows), min(8 * _BLOCK_ROWS, 2_000_000 // rows.shape[1], len(rows) // 2)
+        )
+    ]
+    centre = np.median(rows[some], axis=0).astype(np.float64)
+    task = rows[some], rows[some] - centre, centre
+    return workers.reduce(_nearest_in_block, _least_of_both, task, blocks, "Checking")
+
+
+def _nearest_in_block(task: tuple[Array, Array, Array], rows: Array) -> Array:
+    from lsde.neighbors.scan import measure
+
+    queries, centred, centre = task
+    table = centred @ (offsets := rows - centre).T
+    found = least(squared_norms(offsets) / 2 - table, min(_NEAREST + 1, len(rows)))
+    return measure(queries, rows, found.astype(np.int32))
+
+
+def _least_of_both(a: Array, b: Array) -> Array:
+    return np.sort(np.hstack([a, b]), axis=1)[:, : _NEAREST + 1]

@@ -1,0 +1,65 @@
+"""Each point's nearest neighbours among the others."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from lsde.runtime.arrays import Array, offsets
+
+NEIGHBORS = 12  # enough to fit a plane or an affine combination
+ATTRACTED = 15  # that a layout draws together
+TIE = 1e-9  # relative difference below which two distances count as equal
+
+
+class Neighbors(NamedTuple):
+    """(n, k) arrays, nearest first. A missing neighbour has an infinite distance."""
+
+    indices: Array
+    distances: Array
+
+    def first(self, k: int) -> "Neighbors":
+        return Neighbors(self.indices[:, :k], self.distances[:, :k])
+
+    def take(self, rows: Array) -> "Neighbors":
+        return Neighbors(self.indices[rows], self.distances[rows])
+
+    def pairs(self) -> tuple[Array, Array]:
+        """Every (point, neighbour) pair, with its distance."""
+        i, column = np.nonzero(np.isfinite(self.distances))
+        return np.column_stack([i, self.indices[i, column]]), self.distances[i, column]
+
+    def listed(self) -> sparse.csr_array:
+        n, known = len(self.indices), np.isfinite(self.distances)
+        pattern = (a.astype(np.int32) for a in (self.indices[known], offsets(known.sum(axis=1))))
+        return sparse.csr_array((self.distances[known], *pattern), (n, n))
+
+    def edges(self) -> tuple[Array, Array]:
+        """The same with each pair once, the lower point first. No distance may be zero."""
+        listed = self.listed()
+        upper = sparse.triu(listed.maximum(listed.T), 1)
+        return np.column_stack(upper.coords).astype(np.intp), upper.data
+
+    def parts(self) -> Array:
+        """Labels of the groups of points that have no neighbour in another."""
+        return csgraph.connected_components(self.listed(), directed=False)[1]
+
+    def reach(self) -> Array:
+        """The distance to each point's last neighbour."""
+        return self.distances.max(axis=1, initial=0, where=np.isfinite(self.distances))
+
+    def spacing(self, k: int) -> Array:
+        """Each point's mean distance to its k nearest, or 0 if it has none."""
+        known = np.isfinite(distances := self.distances[:, :k])
+        return distances.sum(axis=1, where=known) / known.sum(axis=1).clip(1)
+
+    def spread_sample(self, count: int) -> Array:
+        """About ``count`` points, from crowded to isolated, whatever the order of the rows."""
+        return np.argsort(self.distances.sum(axis=1))[:: len(self.indices) // count + 1]
+
+    def without(self, dropped: Array) -> "Neighbors":
+        """Close the gaps that dropping these entries leaves."""
+        distances = np.where(dropped, np.inf, self.distances)
+        order = np.argsort(distances, axis=1, kind="stable")
+        return Neighbors(*(np.take_along_axis(a, order, 1) for a in (self.indices, distances)))

@@ -1,0 +1,187 @@
+"""The compiled loops of the search by cells: scanning a cell, and measuring what it offers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsde.runtime.arrays import Array, offsets, spans, squared_norms
+from lsde.runtime.compiler import compiled, inlined, step
+from lsde.runtime.simd import any_below, load, spread, store
+
+_LANES = 16
+_TOGETHER = 4  # queries that share each load of a panel; more would spill the registers
+
+
+class Panels(NamedTuple):
+    """Rows grouped by cell, 16 to a panel, and transposed so that an axis fills a vector.
+
+    They are held about their cell's mean, or inner products would lose their digits.
+    """
+
+    values: Array  # (panels, axes, 16)
+    half_norms: Array  # of each lane; infinite for padding
+    members: Array  # the row in each lane
+    starts: Array  # each cell's first panel
+    means: Array
+
+    @classmethod
+    def of(cls, rows: Array, cells: Array, means: Array) -> "Panels":
+        sizes, order = np.bincount(cells, minlength=len(means)), np.argsort(cells, kind="stable")
+        starts = offsets(-(-sizes // _LANES))
+        members = np.full(starts[-1] * _LANES, -1, np.int32)
+        members[spans(starts[:-1] * _LANES, sizes)] = order
+        values = rows[members].reshape(-1, _LANES, rows.shape[1])
+        values -= means.repeat(np.diff(starts), axis=0)[:, None]
+        half_norms = np.where(members < 0, np.float32(np.inf), squared_norms(values).ravel() / 2)
+        return cls(values.mT.copy(), half_norms, members, starts, np.array(means, np.float32))
+
+    def nearest(self, queries: Array, probed: Array, k: int) -> Array:
+        """The k nearest in the cells that each query probes, the very nearest first.
+
+        If those cells have too few rows, the rest is -1.
+        """
+        (n, probes), count = probed.shape, len(self.starts) - 1
+        # Each query's own cell comes first, after which few rows of the others get into its list.
+        visits = (probed + count * (np.arange(probes) > 0)).ravel()
+        order = np.argsort(visits.astype(np.min_scalar_type(2 * count)), kind="stable")
+        askers, bounds = order // probes, offsets(np.bincount(visits, minlength=2 * count))
+        room = n, 2 * k + _LANES
+        lists = np.full(room, np.inf, np.float32), np.full(room, -1, np.int32)
+        shortlist = _Shortlist(*lists, np.zeros(n, np.int64), np.full(n, np.inf, np.float32), k)
+        scratch = (
+            np.empty((_TOGETHER, queries.shape[1] + 1), np.float32),
+            np.empty(_LANES, np.float32),
+        )
+        _scan(
+            np.require(queries, requirements=["C", "W"]), self, askers, bounds, shortlist, *scratch
+        )
+        return shortlist.found[:, :k].copy()
+
+
+class _Shortlist(NamedTuple):
+    """For each query, the rows below its limit. Keeping them in order would cost far more."""
+
+    values: Array  # half their squared distances
+    found: Array
+    counts: Array
+    limits: Array
+    k: int
+
+
+@step
+def _shorten(shortlist: _Shortlist, q: int, k: int) -> None:
+    """Move the k least to the front. The partition has no branch that depends on the values."""
+    values, found, low, high = shortlist.values[q], shortlist.found[q], 0, shortlist.counts[q] - 1
+    while low < high:
+        pivot, row, at = values[k - 1], found[k - 1], low
+        values[k - 1], found[k - 1] = values[high], found[high]
+        for i in range(np.uint64(low), np.uint64(high)):
+            value, other, to = values[i], found[i], np.uint64(at)
+            values[i], found[i] = values[to], found[to]
+            values[to], found[to] = value, other
+            at += value < pivot
+        values[high], found[high] = values[at], found[at]
+        values[at], found[at] = pivot, row
+        low, high = (at + 1 if at < k else low), (at - 1 if at >= k - 1 else high)
+
+
+@step
+def _append(halves: Array, members: Array, first: int, shortlist: _Shortlist, q: int) -> None:
+    count, limit, k = np.uint64(shortlist.counts[q]), shortlist.limits[q], shortlist.k
+    for lane in range(_LANES):
+        shortlist.values[q, count], shortlist.found[q, count] = halves[lane], members[first + lane]
+        count += np.uint64(halves[lane] < limit)
+    shortlist.counts[q] = count
+    if count >= 2 * k:
+        _shorten(shortlist, q, k)
+        shortlist.counts[q], shortlist.limits[q] = k, shortlist.values[q, k - 1]
+
+
+@inlined
+def _offer(
+    values: Array, halves: Array, members: Array, first: int, shortlist: _Shortlist, q: int
+) -> None:
+    if any_below(values, spread(shortlist.limits, q)):
+        store(halves, 0, values)
+        _append(halves, members, first, shortlist, q)
+
+
+@compiled
+def _scan(
+    queries: Array,
+    panels: Panels,
+    askers: Array,
+    bounds: Array,
+    shortlist: _Shortlist,
+    asking: Array,
+    halves: Array,
+) -> None:
+    """``asking`` holds a few queries about the cell's mean, each followed by half its norm."""
+    (values, half_norms, members, starts, means), axes = panels, queries.shape[1]
+    for visit in range(len(bounds) - 1):
+        cell, end = visit % len(means), bounds[visit + 1]
+        for at in range(bounds[visit], end, _TOGETHER):
+            for slot in range(_TOGETHER):
+                q, norm = askers[min(at + slot, end - 1)], np.float32(0)
+                for axis in range(axes):
+                    asking[slot, axis] = offset = means[cell, axis] - queries[q, axis]
+                    norm += offset * offset
+                asking[slot, axes] = norm / 2
+            for panel in range(starts[cell], starts[cell + 1]):
+                first, row = panel * _LANES, axes + 1
+                own = load(half_norms, first)
+                a, b = own + spread(asking, axes), own + spread(asking, row + axes)
+                c, d = own + spread(asking, 2 * row + axes), own + spread(asking, 3 * row + axes)
+                for axis in range(axes):
+                    v = load(values, (panel * axes + axis) * _LANES)
+                    a, b = a + v * spread(asking, axis), b + v * spread(asking, row + axis)
+                    c, d = (
+                        c + v * spread(asking, 2 * row + axis),
+                        d + v * spread(asking, 3 * row + axis),
+                    )
+                _offer(a, halves, members, first, shortlist, askers[at])
+                if at + 1 < end:
+                    _offer(b, halves, members, first, shortlist, askers[at + 1])
+                if at + 2 < end:
+                    _offer(c, halves, members, first, shortlist, askers[at + 2])
+                if at + 3 < end:
+                    _offer(d, halves, members, first, shortlist, askers[at + 3])
+    for q in range(len(queries)):
+        for rest in range(shortlist.counts[q], shortlist.k):
+            shortlist.found[q, rest] = -1
+        for k in (shortlist.k, 1):
+            if shortlist.counts[q] > k:
+                _shorten(shortlist, q, k)
+                shortlist.counts[q] = k
+
+
+def measure(queries: Array, rows: Array, found: Array) -> Array:
+    """The distances to the rows found, in all columns and in double precision."""
+    distances = np.empty(found.shape)
+    if queries.dtype == rows.dtype == np.uint8 and rows.shape[1] * 255**2 < 2**31:
+        _measure_bytes(np.require(queries, requirements=["C", "W"]), rows, found, distances)
+    else:
+        _measure(np.require(queries, np.float64, ["C", "W"]), rows, found, distances)
+    return distances
+
+
+@compiled
+def _measure_bytes(queries: Array, rows: Array, found: Array, distances: Array) -> None:
+    """The same sums, exactly, in integers of which a vector holds more."""
+    for q in range(len(found)):
+        for rank in range(found.shape[1]):
+            row, total = found[q, rank], np.int32(0)
+            for column in range(rows.shape[1]):
+                offset = np.int32(np.int32(queries[q, column]) - np.int32(rows[row, column]))
+                total = np.int32(total + np.int32(offset * offset))
+            distances[q, rank] = np.sqrt(np.float64(total)) if row >= 0 else np.inf
+
+
+@compiled
+def _measure(queries: Array, rows: Array, found: Array, distances: Array) -> None:
+    for q in range(len(found)):
+        for rank in range(found.shape[1]):
+            row, total = found[q, rank], 0.0
+            for column in range(rows.shape[1]):
+                total += (queries[q, column] - rows[row, column]) ** 2
+            distances[q, rank] = np.sqrt(total) if row >= 0 else np.inf

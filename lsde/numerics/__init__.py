@@ -1,1 +1,0 @@
-"""Array helpers, and the means to compile and cache vector code."""

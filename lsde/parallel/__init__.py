@@ -1,1 +1,0 @@
-"""Dask tasks, blocks of rows, BLAS threads and progress bars."""

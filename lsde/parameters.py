@@ -1,0 +1,167 @@
+"""Check the parameters of an estimator or a stage, and bring them into the form that is used."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from lsde import limits
+from lsde.exceptions import ProblemTooLargeError
+from lsde.neighbors.search import Search
+from lsde.runtime.workers import Workers
+from lsde.sdp.problem import Rods
+from lsde.sdp.solvers.base import Stopping
+from lsde.solve.plan import Solving
+
+Parameters = Mapping[str, Any]
+SEPARATION = 0.5
+_MOST_COMPONENTS = 1000
+
+_CHECKS: dict[str, Callable[[Parameters], Any]] = {
+    "metric": lambda p: _metric(p["metric"]),
+    "n_jobs": lambda p: _n_jobs(p["n_jobs"]),
+    "n_components": lambda p: count(p, "n_components", 1, "auto", most=_MOST_COMPONENTS),
+    "n_neighbors": lambda p: count(p, "n_neighbors", 1, "auto"),
+    "C": lambda p: positive(p, "C"),
+    "loss": lambda p: choice(p, "loss", "squared", "absolute"),
+    "constraints": lambda p: choice(p, "constraints", "equality", "inequality"),
+    "robust": lambda p: choice(p, "robust", False, True),
+    "contamination": lambda p: _contamination(p["contamination"]),
+    "solver": lambda p: choice(p, "solver", "auto", "patch", "dense", "lowrank", "scs"),
+    "tol": lambda p: positive(p, "tol"),
+    "max_iter": lambda p: count(p, "max_iter", 1, None),
+    "neighbor_search": lambda p: choice(p, "neighbor_search", "auto", "exact", "approximate"),
+    "random_state": lambda p: _seed(p["random_state"]),
+    "verbose": lambda p: bool(p["verbose"]),
+    "polish": lambda p: choice(p, "polish", False, True),
+    "separation": lambda p: share(p, "separation"),
+    "n_landmarks": lambda p: count(p, "n_landmarks", 2, "auto"),
+    "max_anchors": lambda p: count(p, "max_anchors", 50, "auto"),
+    "method": lambda p: choice(p, "method", "skeleton", "factorized"),
+    "exact": lambda p: choice(p, "exact", False, True),
+    "window": lambda p: count(p, "window", 2, None),
+    "keep_history": lambda p: choice(p, "keep_history", False, True),
+}
+
+
+def checked(given: Parameters) -> dict[str, Any]:
+    """Those that have a check. None then stands for "auto", and ``random_state`` is a seed."""
+    found = {name: check(given) for name, check in _CHECKS.items() if name in given}
+    _refuse_contradictions(found)
+    return found
+
+
+def search_of(p: Parameters) -> Search:
+    """From checked parameters, as is the next."""
+    method = p.get("neighbor_search", "auto")
+    return Search(method, p["random_state"], Workers(p["n_jobs"], p["verbose"]))
+
+
+def solving_of(p: Parameters, verbose: bool) -> Solving:
+    rods = Rods(p["C"], p["loss"], p["C"] if p["constraints"] == "equality" else 0.0)
+    return Solving(rods, p["solver"], Stopping(p["tol"], p["max_iter"]), verbose)
+
+
+def _refuse_contradictions(p: Parameters) -> None:
+    """A parameter that another turns off would be ignored in silence."""
+    if p.get("contamination") is not None and not p.get("robust", True):
+        raise ValueError(
+            f"contamination={p['contamination']:g} is a share of outliers to flag, but with "
+            "robust=False none are looked for. Set robust=True, or leave contamination 'auto'."
+        )
+    if p.get("separation", SEPARATION) != SEPARATION and not p.get("polish", True):
+        raise ValueError(
+            f"separation={p['separation']:g} shapes a layout, but without the polish there is "
+            f"none. Set polish=True, or leave separation at {SEPARATION}."
+        )
+    if p.get("exact") and (p.get("n_landmarks") or p.get("max_anchors")):
+        raise ValueError(
+            "exact=True solves for every row, so it has no landmarks or cap on its anchors. Leave "
+            "n_landmarks and max_anchors 'auto'."
+        )
+    if p.get("method") != "factorized":
+        return
+    if p["solver"] not in ("auto", "scs"):
+        raise ValueError(
+            f"method='factorized' is solved by SCS, not by solver={p['solver']!r}. Leave "
+            "solver 'auto', or use method='skeleton'."
+        )
+    if (p["n_landmarks"] or 0) > limits.FACTORIZED_LANDMARKS:
+        raise ProblemTooLargeError(
+            f"method='factorized' takes at most {limits.FACTORIZED_LANDMARKS} landmarks. Lower "
+            "n_landmarks or use method='skeleton'."
+        )
+
+
+def _n_jobs(value: Any) -> Any:
+    if not isinstance(value, Integral | None) or value == 0:
+        raise ValueError(f"n_jobs must be None, -1 or a number of threads, not {value!r}.")
+    return value
+
+
+def _contamination(value: Any) -> float | None:
+    if isinstance(value, str) and value == "auto":
+        return None
+    if isinstance(value, Real) and 0 < float(value) <= 0.5:
+        return float(value)
+    raise ValueError(f"contamination must be 'auto' or a share above 0, up to 0.5, not {value!r}.")
+
+
+def _seed(random_state: Any) -> int:
+    """None is a fixed seed. A generator is copied, so that not even a failed call advances it."""
+    if random_state is None:
+        return 0
+    if isinstance(random_state, np.random.Generator):
+        return int(deepcopy(random_state).integers(2**31))
+    return int(deepcopy(check_random_state(random_state)).randint(2**31))
+
+
+def choice(parameters: Parameters, name: str, *options: Any) -> Any:
+    value = parameters[name]
+    if not np.isscalar(value) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def count(
+    parameters: Parameters, name: str, least: int, *words: Any, most: float = np.inf
+) -> int | None:
+    """A whole number, or None for one of the ``words``."""
+    value = parameters[name]
+    if isinstance(value, str | None) and value in words:
+        return None
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    bounds = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
+    others = "".join(f" or {word!r}" for word in words)
+    raise ValueError(f"{name} must be a whole number {bounds}{others}, not {value!r}.")
+
+
+def share(parameters: Parameters, name: str) -> float:
+    value = parameters[name]
+    if isinstance(value, Real) and 0 <= float(value) <= 1:
+        return float(value)
+    raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}.")
+
+
+def positive(parameters: Parameters, name: str) -> float:
+    value = parameters[name]
+    if isinstance(value, Real) and float(value) > 0:
+        return float(value)
+    raise ValueError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def _metric(metric: Any) -> Any:
+    if not isinstance(metric, str) and not callable(metric):
+        raise ValueError(
+            f"metric must be a scikit-learn metric name or a callable, not {metric!r}."
+        )
+    if metric in ("seuclidean", "mahalanobis"):
+        raise ValueError(
+            f"metric={metric!r} would change with every batch of rows. Put StandardScaler or "
+            "PCA(whiten=True) before the estimator and keep metric='euclidean'."
+        )
+    return metric

@@ -1,1 +1,0 @@
-"""Out-of-sample extension: placing rows among points that have coordinates."""

@@ -1,1 +1,0 @@
-"""Steps after the solve that fit the kernel into the columns shown. None is certified."""

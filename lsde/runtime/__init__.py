@@ -1,0 +1,1 @@
+"""What every stage runs on: arrays, threads, Dask tasks and the compiler."""

@@ -1,0 +1,104 @@
+"""Array types and the few index manipulations that several stages share."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse import csgraph
+
+Array: TypeAlias = NDArray[Any]
+Rows: TypeAlias = Any  # a float64 array or a CSR array, one point to a row
+
+
+def spans(starts: Array, counts: Array) -> Array:
+    """Concatenate ``range(start, start + count)`` for each pair."""
+    return np.arange(counts.sum()) + np.repeat(starts - offsets(counts)[:-1], counts)
+
+
+def offsets(counts: Array) -> Array:
+    """Where consecutive runs of these lengths start, and last where they end."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def slices(n: int, size: int) -> list[slice]:
+    size = max(1, size)
+    return [slice(start, min(n, start + size)) for start in range(0, n, size)]
+
+
+def dense(rows: Rows) -> Array:
+    return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def stack(blocks: list[Rows]) -> Rows:
+    if sparse.issparse(blocks[0]):
+        return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.concatenate([dense(block) for block in blocks])
+
+
+def squared_norms(vectors: Array) -> Array:
+    return np.einsum("...i,...i->...", vectors, vectors)
+
+
+def squared_edge_lengths(coordinates: Array, edges: Array) -> Array:
+    return squared_norms(
+        coordinates.take(edges[:, 0], axis=0) - coordinates.take(edges[:, 1], axis=0)
+    )
+
+
+def adjacency(n: int, edges: Array, values: Array) -> sparse.csr_array:
+    """The symmetric matrix with these values on the edges. Stored zeros are kept."""
+    i, j = edges.T.astype(np.int32)
+    ends = np.concatenate([i, j]), np.concatenate([j, i])
+    return sparse.csr_array((np.concatenate([values, values]), ends), shape=(n, n))
+
+
+def label_components(n: int, edges: Array) -> Array:
+    one_way = sparse.csr_array((np.ones(len(edges)), tuple(edges.T.astype(np.int32))), shape=(n, n))
+    return csgraph.connected_components(one_way, directed=False)[1]
+
+
+def length_error(true: Array, found: Array) -> float:
+    """The RMS error in some lengths, relative to their RMS."""
+    return float(np.linalg.norm(found - true) / (np.linalg.norm(true) or 1))
+
+
+def split_indices(indices: Array, sizes: Sequence[int]) -> list[Array]:
+    """Ascending row numbers, as places within consecutive blocks of these sizes."""
+    starts = offsets(np.array(sizes))
+    parts = np.split(indices, np.searchsorted(indices, starts[1:-1]))
+    return [part - start for part, start in zip(parts, starts)]
+
+
+def row_width(rows: Rows) -> int:
+    """Stored entries in a typical row."""
+    return rows.nnz // rows.shape[0] + 1 if sparse.issparse(rows) else rows.shape[1]
+
+
+def narrowest(rows: Array) -> Array:
+    """A copy. Pixels and counts often fit in a byte, which the model and the cache then gain by."""
+    blocks = slices(len(rows), 200_000 // max(1, rows[:1].size))
+    for kind in np.uint8, np.float32:
+        narrow = np.empty(rows.shape, kind)
+        with np.errstate(all="ignore"):
+            for block in blocks:
+                narrow[block] = rows[block]
+                if not np.array_equal(narrow[block], rows[block], equal_nan=kind is not np.uint8):
+                    break
+            else:
+                return narrow
+    return np.array(rows, np.float64, order="C")
+
+
+def row_keys(rows: Rows) -> Array:
+    """One number for each row, the same for its copies. BLAS would round them differently."""
+    factors = np.random.default_rng(0).normal(size=rows.shape[1])
+    return rows @ factors if sparse.issparse(rows) else np.nansum(rows * factors, axis=1)
+
+
+def read_only(values: Array) -> Array:
+    """A view through which a caller cannot change them."""
+    view = values.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,158 @@
+"""The second stage: choose the anchors, and the edges among them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsde import limits
+from lsde.exceptions import ProblemTooLargeError, warn
+from lsde.graph.connect import connect, connect_given, connect_neighbors
+from lsde.graph.edges import Graph, clique_pairs, unique_edges, with_pairs
+from lsde.graph.geometry import LINKED, OVERVIEW, Geometry, neighbors_among
+from lsde.graph.spreading import spread
+from lsde.graph.surface import without_shortcuts
+from lsde.graph.witness import Witnesses
+from lsde.neighbors.lists import NEIGHBORS
+from lsde.runtime.arrays import Array, read_only
+from lsde.sample.anchors import choose_anchors
+from lsde.sample.neighborhoods import Neighborhoods
+
+_FIRST_ANCHORS = 2500  # at most, for landmarks; more are added only where they are needed
+_FEW = 4  # neighbours; with no more, all points are tied to each other
+_CLIQUE = 3  # neighbours that are tied to each other, when every row of a cloud is solved for
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AnchorGraph:
+    """Which rows are adjacent. On a large sheet these are evenly spread *anchors*, not all rows.
+
+    Attributes
+    ----------
+    rows : ndarray
+        The anchors' input row numbers.
+    edges : ndarray of shape (m, 2)
+        Input row numbers.
+    distances : ndarray of shape (m,)
+    """
+
+    sample: Neighborhoods
+    anchors: Neighborhoods
+    links: Graph  # among the anchors
+    k: int | None  # neighbours of each anchor, if that is how the edges were made
+    every_row: bool  # whether all the sample goes into the solve, rather than landmarks
+    edited: bool = False  # if so, the solve gets no rod that does not run along the edges
+
+    def __repr__(self) -> str:
+        return f"<AnchorGraph of {self.links.n:,} rows and {len(self.links.edges):,} edges>"
+
+    @property
+    def rows(self) -> Array:
+        return self.anchors.rows
+
+    @property
+    def edges(self) -> Array:
+        return self.rows[self.links.edges]
+
+    @property
+    def distances(self) -> Array:
+        return read_only(self.links.distances)
+
+    def with_edges(self, edges: ArrayLike) -> "AnchorGraph":
+        """A graph of the same anchors with these edges instead, as pairs of input row numbers.
+
+        If they leave separate parts, those are joined where they are closest.
+        """
+        edges, order = np.asarray(edges), np.argsort(self.rows)
+        if edges.ndim != 2 or edges.shape[1] != 2 or edges.dtype.kind not in "iu":
+            raise ValueError(
+                f"edges must be pairs of row numbers, not {edges.dtype} of shape {edges.shape}. "
+                "Select from this graph's edges, or stack more pairs on them."
+            )
+        if len(unknown := np.setdiff1d(edges, self.rows)):
+            raise ValueError(f"Row {unknown[0]} is no anchor. Join only rows that are in .rows.")
+        pairs = order[np.searchsorted(self.rows, edges, sorter=order)]
+        pairs = unique_edges(len(self.rows), pairs)
+        if np.isinf(self.anchors.points.between(*pairs.T)).any():
+            raise ValueError(
+                "X stores no distance for some of these edges. Pass only stored pairs."
+            )
+        return replace(self, links=connect(self.anchors.points, pairs), edited=True)
+
+
+def for_landmarks(
+    sample: Neighborhoods, k: int | None, n_landmarks: int | None, max_anchors: int | None
+) -> AnchorGraph:
+    """A surface is coarsened to anchors. The rows of other data are their own."""
+    anchors, cap = sample, anchor_cap(max_anchors, n_landmarks)
+    if sample.geometry is Geometry.CLOUD:
+        if len((anchors := sample.layout_rows()).rows) > cap and max_anchors:
+            raise ValueError("A cloud's rows are its anchors. Pass max_anchors to neighbors too.")
+    elif sample.geometry is Geometry.SURFACE and sample.source is not None:
+        usual = np.clip(len(sample.source.status) // 2, OVERVIEW, _FIRST_ANCHORS)
+        count = int(min(cap, max(usual, 4 * (n_landmarks or 0))))
+        remedy = "Raise max_anchors" + ", or embed the data in pieces" * (max_anchors is None)
+        anchors = choose_anchors(sample, count, cap, remedy)
+    return AnchorGraph(sample, anchors, link(anchors, k), k, every_row=False)
+
+
+def for_every_row(sample: Neighborhoods, k: int | None) -> AnchorGraph:
+    """An integer k gives the cliques of the original method. Otherwise near-copies are no anchors,
+    nor is the denser half of a large surface, whose rows witness the edges among the others.
+    """
+    anchors, points, n = sample, sample.points, len(sample.rows)
+    if sample.geometry is Geometry.GRAPH:
+        links = link(sample, k)
+    elif k is not None or n <= _FEW + 1:
+        links, k = _cliques(sample, k)
+    elif sample.geometry is Geometry.SURFACE:
+        if not sample.streamed:
+            remedy = "Give more rows, or embed the data in pieces"
+            anchors = choose_anchors(sample, max(OVERVIEW, n // 2), n, remedy)
+        links = link(anchors, None)
+    else:
+        kept = np.sort(spread(points, sample.nearest().spread_sample(1)[:1], np.arange(n), n))
+        anchors = replace(sample.linking(kept), strays=None)
+        links = connect_neighbors(
+            anchors.points, anchors.nearest(neighbors_among(len(kept), LINKED))
+        )
+        links = with_pairs(links, anchors.points, clique_pairs(anchors.nearest(_CLIQUE)))
+    return AnchorGraph(sample, anchors, links, k, every_row=True)
+
+
+def link(anchors: Neighborhoods, k: int | None) -> Graph:
+    """The edges that suit the geometry. An integer k ties each anchor to that many nearest."""
+    points, near = anchors.points, anchors.nearest(max(NEIGHBORS, k or 0))
+    if anchors.geometry is Geometry.GRAPH:
+        return connect_given(points, near, k)
+    if anchors.geometry is Geometry.CLOUD:
+        return connect_neighbors(points, near.first(k or LINKED))
+    assert anchors.counts is not None
+    return Witnesses.of(points, anchors.counts).graph(points, near, k)
+
+
+def anchor_cap(max_anchors: int | None, n_landmarks: int | None) -> int:
+    return max(max_anchors or limits.ANCHORS, 4 * (n_landmarks or 0))
+
+
+def _cliques(sample: Neighborhoods, asked: int | None) -> tuple[Graph, int]:
+    refuse_wide_cliques(n := len(sample.rows), asked)
+    if asked is not None and 1 < n <= asked:
+        warn(f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}.")
+    k, near = min(asked or _FEW, n - 1), sample.nearest(max(NEIGHBORS, asked or 0))
+    if asked and sample.source and sample.source.screen and sample.source.screen.dimension:
+        near = without_shortcuts(sample.points, near)
+    return connect(sample.points, clique_pairs(near.first(k))), k
+
+
+def refuse_wide_cliques(n: int, n_neighbors: int | None) -> None:
+    """Refuse a k for which one neighbourhood's solve, or the list of all pairs, passes a limit."""
+    k = min(n_neighbors or 0, n - 1)
+    pairs = k * (k + 1) / 2
+    operations, memory = 25 * pairs**3 / 3, 50 * n * pairs
+    if operations > limits.OPERATIONS or memory > limits.MEMORY_BYTES:
+        raise ProblemTooLargeError(
+            f"n_neighbors={k} on {n:,} points is predicted to need more than {operations:.1e} "
+            f"operations and {memory / 1e9:,.1f} GB, which is past lsde.limits. Lower n_neighbors "
+            "or use LandmarkSDE."
+        )

@@ -1,0 +1,1 @@
+"""The points that go into the solve, and their rods: every row, or landmarks."""

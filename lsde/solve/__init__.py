@@ -1,0 +1,1 @@
+"""From rods to a certified kernel and its spectrum."""

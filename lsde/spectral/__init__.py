@@ -1,1 +1,0 @@
-"""Eigenvectors: kernel PCA of a learned kernel, and PCA of any points."""

@@ -1,0 +1,215 @@
+"""The stages of a fit, to be run one at a time. The estimators call these very functions.
+
+    neighbors -> graph -> unfold -> restore, or layout
+
+Each takes values and returns a new one, so any result can be kept and used again. Parameters have
+the names, meanings and defaults that they have in ``LandmarkSDE``.
+
+Examples
+--------
+>>> from lsde import datasets, metrics, stages
+>>> X, truth = datasets.make_swiss_roll(800, random_state=0)
+>>> unfolding = stages.unfold(stages.graph(stages.neighbors(X)))
+>>> metrics.procrustes_error(truth, stages.restore(unfolding).embedding) < 0.02
+True
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import check_array
+
+from lsde.data.points import Metric
+from lsde.data.validation import rows_of
+from lsde.embed.layout.maps import around_kernel, around_outline
+from lsde.embed.map import Map
+from lsde.embed.unfolding import Unfolding
+from lsde.graph.geometry import Geometry
+from lsde.parameters import SEPARATION, Parameters, checked, search_of, solving_of
+from lsde.place.fitted_map import FittedMap
+from lsde.runtime.arrays import Array
+from lsde.sample.anchor_graph import AnchorGraph, anchor_cap, for_every_row, for_landmarks
+from lsde.sample.draw import find_neighborhoods, sample_size
+from lsde.sample.layout_rows import LayoutLimit
+from lsde.sample.neighborhoods import Neighborhoods
+from lsde.skeleton.choice import choose_skeleton
+from lsde.skeleton.forecast import refuse_past_exact_rows
+from lsde.solve.solve import rank_for, solve
+from lsde.solve.spectrum import intrinsic_dimension
+
+__all__ = [
+    "AnchorGraph",
+    "Map",
+    "Neighborhoods",
+    "Unfolding",
+    "graph",
+    "layout",
+    "neighbors",
+    "restore",
+    "unfold",
+]
+_EXACT_UP_TO = 500  # points; with no more than this, landmarks save nothing
+
+
+def neighbors(
+    X: ArrayLike,
+    *,
+    exact: bool = False,
+    n_neighbors: int | str = "auto",
+    metric: Metric = "euclidean",
+    robust: bool = False,
+    contamination: float | str = "auto",
+    neighbor_search: str = "auto",
+    n_components: int | str = 2,
+    n_landmarks: int | str = "auto",
+    max_anchors: int | str = "auto",
+    polish: bool = True,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    verbose: bool = False,
+) -> Neighborhoods:
+    """Find each distinct row's nearest neighbours, and from them what kind of data it is.
+
+    Of a large sheet only a sample is searched, unless ``exact`` asks for every row, as ``SDE``
+    does. Of a cloud, as many rows are searched as a layout can take. ``n_components``,
+    ``n_landmarks``, ``max_anchors`` and ``polish`` only size those. Later stages read X again, so
+    do not change it until they are done. They also keep to the search, threads and seed set here.
+    """
+    p = checked(locals())
+    rows = rows_of(X, metric)
+    if exact:
+        refuse_past_exact_rows(rows.shape[0])
+    # A sparse graph of distances cannot be sampled.
+    every_row = exact or (metric == "precomputed" and sparse.issparse(rows))
+    size, limit = (rows.shape[0], None) if every_row else _sizes(p)
+    found = find_neighborhoods(
+        rows, metric, size, limit, search_of(p), p["n_neighbors"], robust, p["contamination"]
+    )
+    assert found.source is not None
+    return replace(found, source=replace(found.source, names=tuple(getattr(X, "columns", ()))))
+
+
+def graph(
+    neighbors: Neighborhoods,
+    *,
+    exact: bool = False,
+    n_neighbors: int | str = "auto",
+    n_landmarks: int | str = "auto",
+    max_anchors: int | str = "auto",
+) -> AnchorGraph:
+    """Join the rows that are adjacent, with no cracks and no shortcuts between layers.
+
+    With ``exact``, or with no more rows than ``n_landmarks``, or than 500 if that is "auto", every
+    row will go into the solve. Edit the result with its ``with_edges``.
+    """
+    p = checked(locals())
+    _expect(neighbors, Neighborhoods, "neighbors")
+    if exact and neighbors.sampled:
+        raise ValueError("These neighbours are of a sample. Pass exact=True to neighbors too.")
+    has_all = not neighbors.streamed and not neighbors.sampled
+    if exact or (has_all and len(neighbors.rows) <= (p["n_landmarks"] or _EXACT_UP_TO)):
+        return for_every_row(neighbors, p["n_neighbors"])
+    return for_landmarks(neighbors, p["n_neighbors"], p["n_landmarks"], p["max_anchors"])
+
+
+def unfold(
+    graph: AnchorGraph,
+    *,
+    n_components: int | str = 2,
+    n_landmarks: int | str = "auto",
+    method: str = "skeleton",
+    C: float = 1e6,
+    loss: str = "squared",
+    constraints: str = "equality",
+    solver: str = "auto",
+    tol: float = 1e-4,
+    max_iter: int | None = None,
+) -> Unfolding:
+    """Choose the rows that go into the solve, and find their certified kernel."""
+    p = checked(locals())
+    _expect(graph, AnchorGraph, "graph")
+    sample = graph.sample
+    if graph.every_row and (p["n_landmarks"] or np.inf) < len(sample.rows):
+        raise ValueError(
+            "This graph was made for a solve on every row. Pass n_landmarks to graph too, without "
+            "exact=True."
+        )
+    solving = solving_of(p, sample.search.workers.verbose)
+    skeleton = choose_skeleton(graph, p["n_landmarks"], method, solving)
+    screened = sample.source is not None and sample.source.screen is not None
+    screenable = sample.geometry is not Geometry.GRAPH and not screened
+    rows = skeleton.rows[skeleton.solved]
+    solved = solve(skeleton.plan, rows, skeleton.k, p["n_components"], screenable)
+    solved = solved.covering(skeleton.scope, skeleton.landmarks)
+    width = p["n_components"] or max(1, intrinsic_dimension(solved.ratios))
+    return Unfolding(graph, skeleton, solved, solving.rods, width)
+
+
+def restore(unfolding: Unfolding, *, polish: bool = True) -> Map:
+    """Carry the kernel to all rows, at true scale.
+
+    If ``unfolding.fits``, creases are removed and the lengths restored on the way. Otherwise, or
+    without ``polish``, the result is the kernel's own map.
+    """
+    checked(locals())
+    _expect(unfolding, Unfolding, "unfold")
+    return Map(unfolding.as_map(polish), sample := unfolding.graph.sample, sample)
+
+
+def layout(
+    neighbors: Neighborhoods,
+    outline: Unfolding | ArrayLike,
+    *,
+    n_neighbors: int | str = "auto",
+    separation: float = SEPARATION,
+    _previous: FittedMap | None = None,  # a stream's layout, to go on from
+) -> Map:
+    """Lay all rows out, so that neighbours stay close, around an overall shape.
+
+    The ``outline`` is an unfolding of the same rows, or an array of your own in any units, with one
+    row for each row of X. The map has as many columns as it has.
+    """
+    p = checked(locals())
+    _expect(neighbors, Neighborhoods, "neighbors")
+    k, separation = p["n_neighbors"], p["separation"]
+    if len(neighbors.rows) < 2:
+        raise ValueError("A layout needs two distinct rows or more. Use restore for a single one.")
+    if not isinstance(outline, Unfolding):
+        own, rows = _checked_outline(outline, neighbors), neighbors.layout_rows()
+        return Map(around_outline(rows, own[rows.rows], k, separation), rows, neighbors)
+    if not neighbors.is_of_the_same_input(outline.graph.sample):
+        raise ValueError("The unfolding is of other rows than the neighbours. Use one X for both.")
+    # A cloud's anchors are the layout's rows already.
+    rows = neighbors.layout_rows(
+        outline.graph.rows if neighbors.geometry is Geometry.SURFACE else None
+    )
+    return Map(around_kernel(rows, outline, k, separation, _previous), rows, neighbors)
+
+
+def _sizes(p: Parameters) -> tuple[int, LayoutLimit]:
+    """Of the sample, and of a layout."""
+    size = sample_size(p["robust"], p["n_landmarks"])
+    cap = p["max_anchors"] and anchor_cap(p["max_anchors"], p["n_landmarks"])
+    most = cap if p["polish"] else min(cap or size, size)
+    return size, LayoutLimit(rank_for(p["n_components"]), most, p["polish"])
+
+
+def _checked_outline(outline: Any, neighbors: Neighborhoods) -> Array:
+    if isinstance(outline, Map):
+        raise TypeError("The outline is a Map. Pass its embedding.")
+    assert neighbors.source is not None
+    own = check_array(outline, dtype=np.float64, input_name="outline")
+    if len(own) != (n := len(neighbors.source.status)) or not np.ptp(own[neighbors.rows], 0).any():
+        raise ValueError(
+            f"The outline needs one row for each of the {n:,} rows of X, not all alike, but it has "
+            f"shape {own.shape}. Pass a map of them, such as their PCA."
+        )
+    return own
+
+
+def _expect(value: Any, kind: type, stage: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"Expected what stages.{stage} returns, not {type(value).__name__}.")

@@ -1,0 +1,51 @@
+"""What a user asked of a stream: the parameters for its fits, and those that it uses itself."""
+
+from dataclasses import dataclass
+
+from lsde.neighbors.search import Search
+from lsde.parameters import Parameters, checked, search_of, solving_of
+from lsde.runtime.workers import Workers
+from lsde.sample.anchor_graph import anchor_cap
+from lsde.sample.layout_rows import LayoutLimit
+from lsde.solve.plan import Solving
+from lsde.solve.solve import rank_for
+
+
+@dataclass(frozen=True)
+class Settings:
+    """``None`` stands for "auto"."""
+
+    parameters: Parameters  # as given
+    search: Search
+    solving: Solving
+    n_neighbors: int | None
+    n_landmarks: int | None
+    anchor_cap: int
+    layout_limit: LayoutLimit  # ``max_anchors`` bounds the cover, and not the history
+    robust: bool
+    contamination: float | None
+    polish: bool
+    separation: float
+    keep_history: bool
+    window: int | None
+
+    @classmethod
+    def of(cls, parameters: Parameters) -> "Settings":
+        p = checked(parameters)
+        plain = "n_neighbors n_landmarks robust contamination polish separation keep_history window"
+        return cls(
+            parameters=parameters,
+            search=search_of(p),
+            solving=solving_of(p, p["verbose"]),
+            anchor_cap=anchor_cap(p["max_anchors"], p["n_landmarks"]),
+            layout_limit=LayoutLimit(rank_for(p["n_components"])),
+            **{name: p[name] for name in plain.split()},
+        )
+
+    @property
+    def workers(self) -> Workers:
+        return self.search.workers
+
+    def oldest(self, seen: int) -> int:
+        """The number of the first row in the window."""
+        return max(0, seen - (self.window or seen))
