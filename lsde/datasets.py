@@ -9,11 +9,14 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from lsde.outliers.contamination import CONTAMINATIONS, Seed, contaminate
+from lsde.outliers.corruption import CORRUPTIONS, corrupt_distances
 from lsde.runtime.arrays import Array
 
 __all__ = [
     "CONTAMINATIONS",
+    "CORRUPTIONS",
     "contaminate",
+    "corrupt_distances",
     "make_s_curve",
     "make_serpentine",
     "make_swiss_roll",

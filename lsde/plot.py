@@ -26,6 +26,7 @@ from lsde.data.conversion import check_block
 from lsde.data.sources import points_from_input
 from lsde.metrics import local_distortion
 from lsde.neighbors.search import exact_neighbors
+from lsde.outliers.corruption import CORRUPTIONS
 from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array, dense
 
@@ -289,9 +290,12 @@ def breakdown(
         label = _legend_entry(", ".join(map(str, key[: 1 + several])))
         [line] = ax.plot(shares, median, "o-", label=label)
         ax.fill_between(shares, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    what = "wrong distances" if key[1] in CORRUPTIONS else "outliers"
+    if max(run["share"] for run in runs) < 1:  # otherwise they are numbers of pairs
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        what = f"share of {what}"
     title = "" if several else _literal(key[1])
-    ax.set(xlabel="share of outliers", ylabel=_literal(figure), title=title)
+    ax.set(xlabel=what, ylabel=_literal(figure), title=title)
     ax.legend()
     return ax
 

@@ -17,7 +17,8 @@ from lsde.datasets import make_swiss_roll
 from lsde.exceptions import held_back, warn
 from lsde.metrics import neighbor_recall, procrustes_error
 from lsde.outliers.contamination import Kind, check_contamination, contaminate
-from lsde.runtime.arrays import Array, dense
+from lsde.outliers.corruption import CORRUPTIONS, check_corruption, corrupt_distances
+from lsde.runtime.arrays import Array, Rows, dense
 from lsde.runtime.workers import Workers
 
 __all__ = ["sweep"]
@@ -50,7 +51,9 @@ def sweep(
         The clean rows. Or a function, called as ``make_data(random_state=seed)``, that returns
         them, alone or in a pair with their true coordinates.
     kinds : iterable, or mapping of name to kind
-        As in ``lsde.datasets.contaminate``: names of built-in kinds, or your own functions.
+        As in ``lsde.datasets.contaminate``: names of built-in kinds, or your own functions. Or
+        those of ``lsde.datasets.corrupt_distances``: then the data is a table or a sparse graph of
+        distances, the estimators take ``metric="precomputed"``, and every row counts as an inlier.
     shares : iterable, default=(0, 0.01, 0.05, 0.1, 0.2)
     seeds : iterable
     outliers : array-like of shape (n_samples,)
@@ -73,7 +76,8 @@ def sweep(
         - "status", from the certificate; "warnings", those that lsde would have given; and
           "failure", the message if the fit raised.
     """
-    named, seeds, workers = _named(kinds), list(seeds), Workers(n_jobs, verbose)
+    named: dict[str, Any] = _named(kinds)
+    seeds, workers = list(seeds), Workers(n_jobs, verbose)
     if outliers is not None:
         make_data, real = _split(make_data, outliers)
         named, whole = (
@@ -82,13 +86,15 @@ def sweep(
         )
         shares = [whole] if shares is None else dict.fromkeys(min(s, whole) for s in shares)
     shares = (0.0, 0.01, 0.05, 0.1, 0.2) if shares is None else shares
+    of_distances = _are_of_distances(named)
     runs = list(product(named, shares, seeds, estimators))
     for kind, share, _, _ in runs:
-        check_contamination(named[kind], share)
+        (check_corruption if of_distances else check_contamination)(named[kind], share)
     study = _Study(
         dict(estimators),
         make_data if callable(make_data) else check_block(make_data, "nan_euclidean"),
         named,
+        of_distances,
     )
     clean = list(product(seeds if callable(make_data) else seeds[:1], estimators))
     maps = dict(zip(clean, workers.map(_clean_map, study, clean, "Clean fits")))
@@ -124,16 +130,35 @@ def _named(kinds: Any) -> dict[str, Kind]:
     return named
 
 
+def _are_of_distances(kinds: dict[str, Any]) -> bool:
+    if len(found := {kind in CORRUPTIONS for kind in kinds.values()}) > 1:
+        raise ValueError(
+            f"The kinds {CORRUPTIONS} need distances, and the others rows. Run two sweeps."
+        )
+    return any(found)
+
+
 class _Study(NamedTuple):
     estimators: dict[str, Any]
     source: Callable[..., Any] | Array
-    kinds: dict[str, Kind]
+    kinds: dict[str, Any]
+    of_distances: bool
 
-    def data(self, seed: int) -> tuple[Array, Array | None]:
+    def data(self, seed: int) -> tuple[Rows, Array | None]:
         made = self.source(random_state=seed) if callable(self.source) else self.source
         rows, truth = made if isinstance(made, tuple) else (made, None)
         truth = None if truth is None else np.asarray(truth)
-        return dense(check_block(rows, "nan_euclidean")), truth
+        rows = check_block(rows, "nan_euclidean")
+        return rows if self.of_distances else dense(rows), truth
+
+    def spoiled(self, clean: Rows, kind: str, share: float, seed: int) -> tuple[Rows, Array]:
+        """The data of a run, and the mask of its inliers."""
+        # A separate stream of random numbers, or the outliers would echo the rows they replace.
+        rng = np.random.default_rng([seed, 1])
+        if not self.of_distances:
+            return contaminate(clean, self.kinds[kind], share, random_state=rng)
+        wrong = corrupt_distances(clean, self.kinds[kind], share, random_state=rng)[0]
+        return wrong, np.ones(wrong.shape[0], bool)
 
 
 def _clean_map(study: _Study, run: tuple[int, str]) -> Array | None:
@@ -150,9 +175,7 @@ def _clean_map(study: _Study, run: tuple[int, str]) -> Array | None:
 def _run(study: _Study, run: tuple[str, float, int, str, Array | None]) -> dict[str, Any]:
     kind, share, seed, name, clean_map = run
     clean, truth = study.data(seed)
-    # A separate stream of random numbers, or the outliers would echo the rows they replace.
-    rng = np.random.default_rng([seed, 1])
-    X, inlier = contaminate(clean, study.kinds[kind], share, random_state=rng)
+    X, inlier = study.spoiled(clean, kind, share, seed)
     record: dict[str, Any] = {"estimator": name, "kind": kind, "share": share, "seed": seed}
     record |= dict.fromkeys(_FIGURES.split(), np.nan) | {
         "status": None,
@@ -175,14 +198,18 @@ def _run(study: _Study, run: tuple[str, float, int, str, Array | None]) -> dict[
     if hasattr(model, "certificate_"):
         record["status"] = str(model.certificate_.status)
     if embedding is not None:
-        metric = model.metric if hasattr(model, "certificate_") else _plain_metric(X)
-        record["neighbor_recall"] = neighbor_recall(X[inlier], embedding[inlier], metric=metric)
+        if study.of_distances:
+            true, metric = clean, "precomputed"
+        else:
+            true = X[inlier]
+            metric = model.metric if hasattr(model, "certificate_") else _plain_metric(X)
+        record["neighbor_recall"] = neighbor_recall(true, embedding[inlier], metric=metric)
         if truth is not None:
             record["error"] = procrustes_error(truth[inlier[: len(truth)]], embedding[inlier])
         if clean_map is not None:
-            before = clean_map[inlier[: len(clean)]]
+            before = clean_map[inlier[: clean.shape[0]]]
             record["clean_error"] = procrustes_error(before, embedding[inlier])
-            record["clean_neighbor_recall"] = neighbor_recall(X[inlier], before, metric=metric)
+            record["clean_neighbor_recall"] = neighbor_recall(true, before, metric=metric)
     return record | _judge_verdict(inlier, kept, scores)
 
 
@@ -202,8 +229,8 @@ def _fit(model: Any, X: Array) -> tuple[Array | None, Array, Array | None]:
             return None, kept, model.outlier_scores_
         return None, kept, -model.score_samples(X) if hasattr(model, "score_samples") else None
     embedding = np.asarray(model.fit_transform(X))
-    kept = getattr(model, "inlier_mask_", np.ones(len(X), bool))
-    if len(kept) < len(X):  # a stream that does not keep every row
+    kept = getattr(model, "inlier_mask_", np.ones(X.shape[0], bool))
+    if len(kept) < X.shape[0]:  # a stream that does not keep every row
         return embedding, (scores := -model.score_samples(X)) <= 1, scores
     return embedding, kept, getattr(model, "outlier_scores_", None)
 
