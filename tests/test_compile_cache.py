@@ -131,7 +131,8 @@ def test_nothing_is_compiled_after_precompile_even_if_the_cache_is_read_only(tmp
         prelude = "import logging, sys, lsde, numpy as np; logging.basicConfig(stream=sys.stdout)\n"
         return run_python("-c", prelude + code, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
 
-    assert messages("lsde.SDE().fit(lsde.datasets.make_s_curve(200, random_state=0)[0])") == ""
+    small = "lsde.datasets.make_s_curve(200, random_state=0)[0]"
+    assert messages(f"lsde.SDE(polish=False).fit({small})") == ""
     assert messages("lsde.precompile()").count("is compiling") == 1
     for path in [*tmp_path.rglob("*"), tmp_path]:
         path.chmod(0o555)

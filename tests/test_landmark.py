@@ -56,6 +56,14 @@ def test_loose_flaps_lie_flat(end):
     assert procrustes_error(truth[cut], LandmarkSDE().fit_transform(X[cut])) < 0.02
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_strip_whose_landmarks_lie_in_a_line_keeps_its_true_scale(seed):
+    X, flat = shapes.roll(4000, 400, seed=seed)
+    model = LandmarkSDE(n_landmarks=45).fit(X)
+    assert not model.laid_out_
+    assert procrustes_error(flat, model.embedding_) < 0.02
+
+
 def test_a_tube_is_not_flattened():
     angle, height = np.random.default_rng(0).random((2, 3000)) * [[2 * np.pi], [2.5]]
     X = np.column_stack([np.cos(angle), np.sin(angle), height])

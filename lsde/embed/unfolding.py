@@ -10,6 +10,8 @@ from lsde.embed.isometric.carry import carry_down
 from lsde.embed.isometric.refinement import Restored, Restoring, refine
 from lsde.embed.isometric.strays import with_strays
 from lsde.embed.misfit import FITS
+from lsde.graph.geometry import Geometry
+from lsde.graph.tangents import typical_dimension
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.place.extension import Extension
 from lsde.place.fitted_map import FittedMap
@@ -98,8 +100,11 @@ class Unfolding:
 
     @cached_property
     def _restoring(self) -> Restoring:
-        sample = self.graph.sample
-        return Restoring(self.solve, self.rods, self.width, sample.geometry, sample.search.workers)
+        anchors, geometry = self.graph.anchors, self.graph.sample.geometry
+        if sheet := geometry is Geometry.SURFACE and not self.graph.every_row:
+            along = self.graph.links.two_steps(anchors.points).nearest(NEIGHBORS)
+            sheet = typical_dimension(anchors.points, along) == 2
+        return Restoring(self.solve, self.rods, self.width, geometry, anchors.search.workers, sheet)
 
     @cached_property
     def _polished(self) -> Restored:

@@ -26,7 +26,7 @@ def choose_anchors(sample: Neighborhoods, count: int, cap: int, remedy: str) -> 
     usable = np.flatnonzero(source.status[sample.rows] == Status.INLIER)
     usable = usable[search.sample(len(usable), sample_size(False, count))]
     pool, rows = sample.points.take(usable), sample.rows[usable]
-    chosen = spread(pool, near.reach()[usable].argmin(keepdims=True), np.arange(len(pool)), count)
+    chosen = spread(pool, np.array([near.reach()[usable].argmin()]), np.arange(len(pool)), count)
     cover = max(2 * nearest_of(pool, chosen)[1].max(), np.median(near.reach()) / 1000)
     counted, unresolved = source.inliers, np.inf
     for passes in range(1, _MOST_PASSES + 1):

@@ -40,6 +40,7 @@ class Restoring(NamedTuple):
     width: int
     geometry: Geometry
     workers: Workers
+    sheet: bool = False  # whether the anchors show one, though its landmarks may lie in a line
 
     @property
     def shown(self) -> int:
@@ -70,7 +71,7 @@ def refine(
     start = coordinates[:, : moving_dimensions(how.solve.ratios, how.width)]
     frame = _Frame.of(points, graph, rods)
     dimension = 0 if ranges else typical_dimension(frame.points, frame.near)
-    if dimension and _is_a_curve(frame, dimension, start):
+    if dimension and not how.sheet and _is_a_curve(frame, dimension, start):
         return Restored(coordinates, distortion(start, edges, squared))
     partitions = _partitions(graph, edges, start.shape[1])
 
