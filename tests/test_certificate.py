@@ -12,6 +12,7 @@ from support import MODES, Unpolished, assert_certificate_is_true, assert_optima
 
 from lsde import datasets, limits
 from lsde.runtime import eigen
+from lsde.sdp.laplacian import connectivity
 from lsde.sdp.solvers import dense
 
 
@@ -102,3 +103,12 @@ def test_the_eigenvectors_restart_until_they_converge_or_warn(monkeypatch):
     monkeypatch.setattr(eigen, "_RESTARTS", 1)
     with pytest.warns(ConvergenceWarning, match="eigenvectors"):
         model.fit(X)
+
+
+@pytest.mark.parametrize(("n", "wide"), [(30, False), (150, False), (150, True)])
+@pytest.mark.parametrize("loose", [0, -1])
+def test_connectivity_sees_a_point_that_hangs_by_a_thread(n, wide, loose):
+    """Its weight is lost in its neighbour's degree. Lambda_2 is then that of the one edge."""
+    edges, weights = np.column_stack([np.arange(n - 1), np.arange(1, n)]), np.ones(n - 1)
+    weights[loose] = 1e-18
+    assert connectivity(n, edges, weights, wide) * 1e18 == pytest.approx(n / (n - 1), rel=1e-6)

@@ -54,7 +54,10 @@ def connectivity(n: int, edges: Array, weights: Array, wide: bool = False) -> fl
 
     The sparse factor of a ``wide`` graph might fill in, so it gets a dense one.
     """
-    grounded = laplacian(n, edges, weights)[:-1, :-1]
+    # Ground the most firmly held point. On a loose one, the rest would be singular to rounding.
+    places, firmest = np.arange(n), np.bincount(edges.ravel(), weights.repeat(2), n).argmax()
+    places[firmest], places[-1] = n - 1, firmest
+    grounded = laplacian(n, places[edges], weights)[:-1, :-1]
     if n < _DENSE_BELOW:
         grounded_inverse = np.linalg.inv(grounded.toarray())
         return 1 / np.linalg.eigvalsh(_pseudoinverse(grounded_inverse.dot)(np.eye(n)))[-1]
