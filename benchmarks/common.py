@@ -1,4 +1,4 @@
-"""Timing, memory and reporting for the benchmarks. CellHistory is read from Linux's /proc."""
+"""Timing, memory and reporting for the benchmarks. Memory is read from Linux's /proc."""
 
 import argparse
 import gzip

@@ -31,7 +31,7 @@ MODES = {
 
 
 def growth(folder):
-    """A Swiss roll in 23 columns, or digits. CellHistory is the peak allocation beyond the input"""
+    """A Swiss roll in 23 columns, or digits. Memory is the peak allocation beyond the input"""
     header("Mode", "Rows", "Seconds", "MB", "Predicted operations an iteration")
     for name, (fit, usual) in MODES.items():
         for n in (usual, 10 * usual):

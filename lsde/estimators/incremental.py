@@ -179,8 +179,7 @@ class IncrementalSDE(LazyOutput, Embedder):
                 )
 
     def _per_kept_row(self, function: Callable[[FittedMap, Rows], Array]) -> Array:
-        cover, workers = self._fitted.cover, Workers(self.n_jobs)
-        blocks = self._fitted.history or [cover.points.rows[np.argsort(cover.rows)]]
+        blocks, workers = self._fitted.kept_blocks, Workers(self.n_jobs)
         return np.concatenate([map_rows(function, self._map, rows, workers, "") for rows in blocks])
 
     def distance_to_data(self, X: ArrayLike) -> Array:
@@ -244,8 +243,7 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def kept_indices_(self) -> Array:
-        seen, kept = self._fitted.seen, history.length(self._fitted.history)
-        return np.arange(seen - kept, seen) if kept else self.anchor_indices_
+        return self._fitted.kept_numbers
 
     @property
     def anchor_indices_(self) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lsde.runtime.arrays import Array, Rows, narrowest, row_keys, slices, stack
+from lsde.runtime.arrays import Array, Rows, narrowest, places_in, row_keys, slices, stack
 
 Tree = dict[str, Any]
 _MOST_USES = 12  # of a table's rows; a model has fewer parts, so a small file allocates little
@@ -88,8 +88,7 @@ def _added(block: Rows, table: list[Rows], known: Rows | None) -> Array:
 def _places(block: Rows, known: Rows) -> Array:
     if not known.shape[0] or not block.shape[0]:
         return np.full(block.shape[0], -1)
-    order = np.argsort(keys := _keys(known))
-    index = order[np.searchsorted(keys, _keys(block), sorter=order).clip(max=len(order) - 1)]
+    index = places_in(_keys(known), _keys(block))
     for part in slices(len(index), 4096):
         own, found = block[part], known[index[part]]
         if sparse.issparse(own):

@@ -14,6 +14,7 @@ from lsde.data.imputation import fill_from, fill_gaps
 from lsde.io import schema
 from lsde.io.row_table import Tree
 from lsde.io.state import SCHEDULE, state_of
+from lsde.outliers.screen import NO_LIMITS
 from lsde.place.fitted_map import Mixture
 from lsde.runtime.arrays import Array, Rows
 
@@ -25,8 +26,6 @@ _FORMS = {
     "distance_graph": "graph",
 }
 _VALUES = "csr", "csc", "dict", "strings"  # the records that are no class of 0.3
-# Before 0.3 a score had only its terms for a surface. No row reaches these limits of the others.
-_NO_LIMITS = np.array([[1e300], [1.0]])
 
 
 def upgrade(estimator: Tree) -> Tree:
@@ -121,7 +120,8 @@ def _solve(old: Tree) -> Tree:
 
 def _outliers(screen: Tree | None, novelty: Tree) -> Tree:
     if screen is not None:
-        limits = _NO_LIMITS if screen["limits"] is None else screen["limits"]
+        # Before 0.3 a score had only its terms for a surface.
+        limits = NO_LIMITS if screen["limits"] is None else screen["limits"]
         screen = _fields(screen) | {"points": _points(screen["points"]), "limits": limits}
     screened, points = novelty["screen"] is not None, _points(novelty["points"])
     return _fields(novelty) | {
@@ -160,8 +160,7 @@ def _stream(old: Tree) -> Tree:
 def _as_reported(stream: Any, old: Tree) -> Tree:
     """Streams worked out the places and scores of their rows when read. These do it as 0.2 did."""
     fitted, method, found = stream.map, old["map"]["extension"], dict[str, Array]()
-    cover, points = stream.cover, fitted.extension.points
-    blocks = stream.history or [cover.points.rows[np.argsort(cover.rows)]]
+    points, blocks, kept = fitted.extension.points, stream.kept_blocks, stream.kept_numbers
 
     def per_row(function: Callable[[Rows], Array]) -> Array:
         return np.concatenate([points.in_blocks(function, rows) for rows in blocks])
@@ -174,9 +173,7 @@ def _as_reported(stream: Any, old: Tree) -> Tree:
         scores = found["scores"] = per_row(fitted.screen.figures)[:, 0] / fitted.screen.unit
         if old["overruled"] is not None:  # the verdicts of a screening among themselves
             rejected, clearances = old["overruled"]
-            kept = np.arange(stream.seen - len(scores), stream.seen)
-            kept = kept if stream.history else np.sort(cover.rows)
-            admitted = np.isin(kept, cover.rows)
+            admitted = np.isin(kept, stream.cover.rows)
             scores[admitted] = scores[admitted].clip(max=1)
             _, here, there = np.intersect1d(kept, rejected, return_indices=True)
             distances = np.concatenate([fitted.distance(rows) for rows in blocks])

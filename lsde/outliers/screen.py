@@ -17,6 +17,7 @@ from lsde.runtime.workers import Workers
 
 WIDE = 100  # neighbours; real outliers come in groups, which must not vouch for each other
 FEW = 2 * NEIGHBORS  # so few points show no surface
+NO_LIMITS = np.array([[1e300], [1.0]])  # a median and a margin that no row reaches
 CONFIDENT = 0.7  # a score low enough for a row to carry the map
 _DEVIATIONS = 5  # how far above the usual height a point may lie
 _COMMON = 0.9  # a height that this share of all points stay below is allowed anywhere
@@ -39,7 +40,7 @@ class Screen:
     heights: Array | None
     gaps: Array | None
     # Of the logarithms of ``figures``: their medians, and their margins. At first none is reached.
-    limits: Array = field(default_factory=lambda: np.array([[1e300], [1.0]]))
+    limits: Array = field(default_factory=NO_LIMITS.copy)
     unit: float = 1.0  # divides every score
 
     @classmethod

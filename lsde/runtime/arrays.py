@@ -97,6 +97,12 @@ def row_keys(rows: Rows) -> Array:
     return rows @ factors if sparse.issparse(rows) else np.nansum(rows * factors, axis=1)
 
 
+def places_in(values: Array, sought: Array) -> Array:
+    """Where each sought value stands among the ``values``. One that is absent gets any place."""
+    order = np.argsort(values)
+    return order[np.searchsorted(values, sought, sorter=order).clip(max=len(order) - 1)]
+
+
 def read_only(values: Array) -> Array:
     """A view through which a caller cannot change them."""
     view = values.view()

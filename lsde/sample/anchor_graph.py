@@ -14,7 +14,7 @@ from lsde.graph.spreading import spread
 from lsde.graph.surface import without_shortcuts
 from lsde.graph.witness import Witnesses
 from lsde.neighbors.lists import NEIGHBORS
-from lsde.runtime.arrays import Array, read_only
+from lsde.runtime.arrays import Array, places_in, read_only
 from lsde.sample.anchors import choose_anchors
 from lsde.sample.neighborhoods import Neighborhoods
 
@@ -63,7 +63,7 @@ class AnchorGraph:
 
         If they leave separate parts, those are joined where they are closest.
         """
-        edges, order = np.asarray(edges), np.argsort(self.rows)
+        edges = np.asarray(edges)
         if edges.ndim != 2 or edges.shape[1] != 2 or edges.dtype.kind not in "iu":
             raise ValueError(
                 f"edges must be pairs of row numbers, not {edges.dtype} of shape {edges.shape}. "
@@ -71,8 +71,7 @@ class AnchorGraph:
             )
         if len(unknown := np.setdiff1d(edges, self.rows)):
             raise ValueError(f"Row {unknown[0]} is no anchor. Join only rows that are in .rows.")
-        pairs = order[np.searchsorted(self.rows, edges, sorter=order)]
-        pairs = unique_edges(len(self.rows), pairs)
+        pairs = unique_edges(len(self.rows), places_in(self.rows, edges))
         if np.isinf(self.anchors.points.between(*pairs.T)).any():
             raise ValueError(
                 "X stores no distance for some of these edges. Pass only stored pairs."

@@ -27,9 +27,10 @@ class LayoutLimit:
 
     def wanted(self, n: int, like: Points, search: Search) -> int:
         """How many of n rows ``like`` these are to be laid out, if memory allows."""
-        wanted = min(n, limits.LAYOUT_ROWS, self.most or n)
+        wanted = min(n, self.most or n)
         if not self.lays_out:
-            return min(n, self.most or n)
+            return wanted
+        wanted = min(wanted, limits.LAYOUT_ROWS)
         if not isinstance(like, EuclideanPoints) or like.fills_gaps:  # their search is quadratic
             return min(wanted, SAMPLE_ROWS)
         if search.exact:

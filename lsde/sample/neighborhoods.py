@@ -69,10 +69,12 @@ class Neighborhoods:
 
     def layout_rows(self, including: Array | None = None) -> "Neighborhoods":
         """All rows, unless a limit is in the way. If those are not these, it searches, once."""
+        if self.for_layout is None:
+            return self
         including = self.rows[:0] if including is None else including
-        if self.for_layout and (key := including.tobytes()) not in self._layout_rows:
+        if (key := including.tobytes()) not in self._layout_rows:
             self._layout_rows[key] = self.for_layout(self, including)
-        return self._layout_rows.get(including.tobytes(), self)
+        return self._layout_rows[key]
 
     @cached_property
     def _layout_rows(self) -> dict[bytes, "Neighborhoods"]:

@@ -6,6 +6,7 @@ from lsde.graph.flat import already_flat
 from lsde.graph.geometry import Geometry
 from lsde.graph.spreading import spread
 from lsde.neighbors.lists import NEIGHBORS
+from lsde.runtime.arrays import places_in
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.skeleton.joints import rods_on_every_row
 from lsde.skeleton.landmarks import FEWEST_LANDMARKS, landmark_skeleton
@@ -49,7 +50,7 @@ def _flat_skeleton(
     if not solving.rods.shrink_C or sample.geometry is not Geometry.SURFACE:
         return None
     points, rows = (sample if graph.every_row else anchors).with_strays()
-    linked = np.argsort(rows)[np.searchsorted(np.sort(rows), anchors.rows)]
+    linked = places_in(rows, anchors.rows)
     # Unlike nearest neighbours, the graph tells layers apart.
     if len(linked) == 1 or not (
         flat := already_flat(points, graph.links.nearest(NEIGHBORS), linked)

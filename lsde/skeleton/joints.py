@@ -16,7 +16,7 @@ from lsde.graph.geometry import OVERVIEW, Geometry
 from lsde.graph.spreading import nearest_of
 from lsde.graph.tangents import SOLID, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
-from lsde.runtime.arrays import Array, adjacency
+from lsde.runtime.arrays import Array, adjacency, places_in
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.skeleton.parts import with_parts_tied
 
@@ -29,7 +29,7 @@ def rods_on_every_row(graph: AnchorGraph) -> Graph:
     if graph.k is not None or sample.geometry is Geometry.GRAPH:
         return links
     points = sample.points
-    members = np.argsort(sample.rows)[np.searchsorted(np.sort(sample.rows), anchors.rows)]
+    members = places_in(sample.rows, anchors.rows)
     homes = np.empty(len(points), np.intp)
     homes[members] = np.arange(len(members))
     if len(others := np.delete(np.arange(len(points)), members)):

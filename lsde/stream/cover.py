@@ -34,7 +34,7 @@ class Cover:
         chosen = _spaced(points, 0.0, settings)
         cover = cls(points.take(chosen), numbers[chosen], CellHistory.of(numbers[chosen]), 0.0)
         found = three_nearest(cover.points, points.rows)
-        return cover._counting(points.rows, numbers, found, 1.0, settings)
+        return cover._counting(numbers, found, 1.0, settings)
 
     @classmethod
     def sampling(cls, kept: Neighborhoods, seen: int, settings: Settings) -> "Cover":
@@ -70,7 +70,7 @@ class Cover:
             )
             cover = Cover(points, np.append(self.rows, numbers[novel]), cells, self.radius)
             found = _with_new_anchors(found, points, len(self.rows), rows)
-        return cover._counting(rows, numbers, found, _OVERFLOW, settings)
+        return cover._counting(numbers, found, _OVERFLOW, settings)
 
     def with_heirs(self, rows: Rows, numbers: Array, settings: Settings) -> "Cover":
         """These replace anchors, so all but near-copies become one, or the cover would thin out."""
@@ -78,7 +78,7 @@ class Cover:
         return replace(cover, radius=max(cover.radius, self.radius))
 
     def _counting(
-        self, rows: Rows, numbers: Array, found: Neighbors, overflow: float, settings: Settings
+        self, numbers: Array, found: Neighbors, overflow: float, settings: Settings
     ) -> "Cover":
         cover = replace(self, cells=self.cells.with_rows(found, numbers))
         if len(cover.rows) <= overflow * settings.anchor_cap:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lsde.data.filled import FilledPoints
 from lsde.data.imputation import fill_gaps
-from lsde.runtime.arrays import Array, Rows, dense
+from lsde.runtime.arrays import Array, Rows, dense, places_in
 from lsde.stream.state import Stream
 
 
@@ -26,8 +26,8 @@ def refilled(stream: Stream) -> Stream:
     gaps = stream.gaps[np.isin(stream.gaps[:, 0], stream.cover.rows)]
     if not len(gaps):
         return stream
-    rows, order = stream.points.rows.copy(), np.argsort(stream.cover.rows)
-    rows[order[np.searchsorted(stream.cover.rows, gaps[:, 0], sorter=order)], gaps[:, 1]] = np.nan
+    rows = stream.points.rows.copy()
+    rows[places_in(stream.cover.rows, gaps[:, 0]), gaps[:, 1]] = np.nan
     rows, vague = fill_gaps(rows)
     cover = replace(stream.cover, points=FilledPoints(rows))
     return replace(stream, cover=cover.take(np.flatnonzero(~vague)))

@@ -55,12 +55,7 @@ def solve_kept_rows(stream: Stream, settings: Settings) -> Stream:
 def _solved_exactly(points: Points, settings: Settings) -> stages.Map | None:
     if len(points) > SAMPLE_ROWS:
         return None
-    parameters = {
-        **settings.parameters,
-        "exact": True,
-        "n_landmarks": "auto",
-        "max_anchors": "auto",
-    }
+    parameters = settings.for_a_fit(exact=True)
     neighbors = pipeline.run(stages.neighbors, parameters, CheckedRows(points.rows))
     graph = pipeline.run(stages.graph, parameters, neighbors)
     if (

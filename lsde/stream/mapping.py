@@ -102,14 +102,8 @@ def _fitted(
     if sample.geometry is Geometry.CLOUD:
         usual = min(PEAKS, max(len(sample.layout_rows().rows), _YOUNG) // _ROWS_PER_LANDMARK)
     count = "auto" if exact else n_landmarks or settings.n_landmarks or usual
-    parameters = {
-        **settings.parameters,
-        "exact": exact,
-        "n_landmarks": count,
-        "max_anchors": "auto",
-    }
     previous = stream.map if stream.mapped >= _YOUNG else None
-    result = pipeline.fit(None, parameters, sample, graph, previous)
+    result = pipeline.fit(None, settings.for_a_fit(exact, count), sample, graph, previous)
     fitted = result.fitted
     if sample.strays is not None and not fitted.laid_out and fitted.solve.solution.solver != "flat":
         # They stay off the map until they are linked, or growth would take their places for true.

@@ -46,6 +46,15 @@ class Settings:
     def workers(self) -> Workers:
         return self.search.workers
 
+    def for_a_fit(self, exact: bool, n_landmarks: int | str = "auto") -> Parameters:
+        """``max_anchors`` has done its work on the cover, and must not cap the fit again."""
+        return {
+            **self.parameters,
+            "exact": exact,
+            "n_landmarks": n_landmarks,
+            "max_anchors": "auto",
+        }
+
     def oldest(self, seen: int) -> int:
         """The number of the first row in the window."""
         return max(0, seen - (self.window or seen))

@@ -11,6 +11,7 @@ from lsde.outliers.novelty import Novelty
 from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Array, Rows
 from lsde.stream.cover import Cover
+from lsde.stream.history import length
 
 LATEST = 2000  # rows
 
@@ -63,6 +64,16 @@ class Stream:
     def linked(self) -> Array:
         """The places of the anchors apart from strays."""
         return np.flatnonzero(~np.isin(self.cover.rows, self.strays))
+
+    @property
+    def kept_blocks(self) -> tuple[Rows, ...]:
+        """The history, or without one the anchors, in order of arrival."""
+        return self.history or (self.points.rows[np.argsort(self.cover.rows)],)
+
+    @property
+    def kept_numbers(self) -> Array:
+        kept = length(self.history)
+        return np.arange(self.seen - kept, self.seen) if kept else np.sort(self.cover.rows)
 
     @property
     def is_a_cloud(self) -> bool:
