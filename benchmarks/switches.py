@@ -195,7 +195,7 @@ EMBEDDING = {
         "ranges",
     ),
     "regions of the refinement": swap(
-        "embed.isometric.refinement:_partitions", "graph.n <= _WHOLE", "True"
+        "embed.isometric.refinement:partitions_of", "graph.n <= _WHOLE", "True"
     ),
     "refinement of the anchors": swap(
         "embed.isometric.carry:carry_down",

@@ -28,7 +28,7 @@ _CHECKS: dict[str, Callable[[Parameters], Any]] = {
     "C": lambda p: positive(p, "C"),
     "loss": lambda p: choice(p, "loss", "squared", "absolute"),
     "constraints": lambda p: choice(p, "constraints", "equality", "inequality"),
-    "robust": lambda p: choice(p, "robust", False, True),
+    "robust": lambda p: _robust(choice(p, "robust", "auto", False, True)),
     "contamination": lambda p: _contamination(p["contamination"]),
     "solver": lambda p: choice(p, "solver", "auto", "patch", "dense", "lowrank", "scs"),
     "tol": lambda p: positive(p, "tol"),
@@ -69,8 +69,8 @@ def _refuse_contradictions(p: Parameters) -> None:
     """A parameter that another turns off would be ignored in silence."""
     if p.get("contamination") is not None and not p.get("robust", True):
         raise ValueError(
-            f"contamination={p['contamination']:g} is a share of outliers to flag, but with "
-            "robust=False none are looked for. Set robust=True, or leave contamination 'auto'."
+            f"contamination={p['contamination']:g} is a share of outliers to flag, but the "
+            "rows are not being screened. Set robust=True, or leave contamination 'auto'."
         )
     if p.get("separation", SEPARATION) != SEPARATION and not p.get("polish", True):
         raise ValueError(
@@ -100,6 +100,10 @@ def _n_jobs(value: Any) -> Any:
     if not isinstance(value, Integral | None) or value == 0:
         raise ValueError(f"n_jobs must be None, -1 or a number of threads, not {value!r}.")
     return value
+
+
+def _robust(value: Any) -> bool | None:
+    return None if value == "auto" else bool(value)
 
 
 def _contamination(value: Any) -> float | None:

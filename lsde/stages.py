@@ -15,6 +15,7 @@ True
 """
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,10 @@ from lsde.data.validation import rows_of
 from lsde.embed.layout.maps import around_kernel, around_outline
 from lsde.embed.map import Map
 from lsde.embed.unfolding import Unfolding
+from lsde.embed.verdict import overruling
+from lsde.graph.edges import Graph, is_realisable
 from lsde.graph.geometry import Geometry
+from lsde.graph.support import looks_like_a_sheet
 from lsde.parameters import SEPARATION, Parameters, checked, search_of, solving_of
 from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Array
@@ -37,7 +41,7 @@ from lsde.sample.layout_rows import LayoutLimit
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.skeleton.choice import choose_skeleton
 from lsde.skeleton.forecast import refuse_past_exact_rows
-from lsde.solve.solve import rank_for, solve
+from lsde.solve.solve import rank_for, solve, warn_about
 from lsde.solve.spectrum import intrinsic_dimension
 
 __all__ = [
@@ -52,6 +56,7 @@ __all__ = [
     "unfold",
 ]
 _EXACT_UP_TO = 500  # points; with no more than this, landmarks save nothing
+_EXACT_EDGES = 8000
 
 
 def neighbors(
@@ -60,7 +65,7 @@ def neighbors(
     exact: bool = False,
     n_neighbors: int | str = "auto",
     metric: Metric = "euclidean",
-    robust: bool = False,
+    robust: bool | str = "auto",
     contamination: float | str = "auto",
     neighbor_search: str = "auto",
     n_components: int | str = 2,
@@ -85,9 +90,8 @@ def neighbors(
     # A sparse graph of distances cannot be sampled.
     every_row = exact or (metric == "precomputed" and sparse.issparse(rows))
     size, limit = (rows.shape[0], None) if every_row else _sizes(p)
-    found = find_neighborhoods(
-        rows, metric, size, limit, search_of(p), p["n_neighbors"], robust, p["contamination"]
-    )
+    doubts = bool(p["robust"]), p["contamination"], p["robust"] is False
+    found = find_neighborhoods(rows, metric, size, limit, search_of(p), p["n_neighbors"], *doubts)
     assert found.source is not None
     return replace(found, source=replace(found.source, names=tuple(getattr(X, "columns", ()))))
 
@@ -103,7 +107,7 @@ def graph(
     """Join the rows that are adjacent, with no cracks and no shortcuts between layers.
 
     With ``exact``, or with no more rows than ``n_landmarks``, or than 500 if that is "auto", every
-    row will go into the solve. Edit the result with its ``with_edges``.
+    row will go into the solve, as of a small sheet given as a graph. Edit the result with its ``with_edges``.
     """
     p = checked(locals())
     _expect(neighbors, Neighborhoods, "neighbors")
@@ -112,7 +116,10 @@ def graph(
     has_all = not neighbors.streamed and not neighbors.sampled
     if exact or (has_all and len(neighbors.rows) <= (p["n_landmarks"] or _EXACT_UP_TO)):
         return for_every_row(neighbors, p["n_neighbors"])
-    return for_landmarks(neighbors, p["n_neighbors"], p["n_landmarks"], p["max_anchors"])
+    found = for_landmarks(neighbors, p["n_neighbors"], p["n_landmarks"], p["max_anchors"])
+    if neighbors.geometry is Geometry.GRAPH and not p["n_landmarks"]:
+        return replace(found, every_row=_is_a_small_sheet(found.links))
+    return found
 
 
 def unfold(
@@ -127,8 +134,13 @@ def unfold(
     solver: str = "auto",
     tol: float = 1e-4,
     max_iter: int | None = None,
+    robust: bool | str = "auto",
 ) -> Unfolding:
-    """Choose the rows that go into the solve, and find their certified kernel."""
+    """Choose the rows that go into the solve, and find their certified kernel.
+
+    Unless ``robust`` is False, the rows and distances that tie a sheet together are left out of it.
+    A graph that you have edited is solved as it is.
+    """
     p = checked(locals())
     _expect(graph, AnchorGraph, "graph")
     sample = graph.sample
@@ -138,14 +150,21 @@ def unfold(
             "exact=True."
         )
     solving = solving_of(p, sample.search.workers.verbose)
-    skeleton = choose_skeleton(graph, p["n_landmarks"], method, solving)
-    screened = sample.source is not None and sample.source.screen is not None
-    screenable = sample.geometry is not Geometry.GRAPH and not screened
-    rows = skeleton.rows[skeleton.solved]
-    solved = solve(skeleton.plan, rows, skeleton.k, p["n_components"], screenable)
-    solved = solved.covering(skeleton.scope, skeleton.landmarks)
-    width = p["n_components"] or max(1, intrinsic_dimension(solved.ratios))
-    return Unfolding(graph, skeleton, solved, solving.rods, width)
+
+    @cache
+    def trusting(graph: AnchorGraph) -> Unfolding:
+        skeleton = choose_skeleton(graph, p["n_landmarks"], method, solving)
+        rows = skeleton.rows[skeleton.solved]
+        solved = solve(skeleton.plan, rows, skeleton.k, p["n_components"])
+        solved = solved.covering(skeleton.scope, skeleton.landmarks)
+        width = p["n_components"] or max(1, intrinsic_dimension(solved.ratios))
+        unfolding = Unfolding(graph, skeleton, solved, solving.rods, width)
+        return unfolding.rejecting(sample.source.overruled) if sample.source else unfolding
+
+    unfolding = (p["robust"] is not False and overruling(graph, trusting)) or trusting(graph)
+    screened = p["robust"] or (sample.source is not None and sample.source.screen is not None)
+    warn_about(unfolding.skeleton.plan, sample.geometry is not Geometry.GRAPH and not screened)
+    return unfolding
 
 
 def restore(unfolding: Unfolding, *, polish: bool = True) -> Map:
@@ -156,7 +175,8 @@ def restore(unfolding: Unfolding, *, polish: bool = True) -> Map:
     """
     checked(locals())
     _expect(unfolding, Unfolding, "unfold")
-    return Map(unfolding.as_map(polish), sample := unfolding.graph.sample, sample)
+    graph = unfolding.graph
+    return Map(unfolding.as_map(polish), graph.sample, graph.drawn or graph.sample)
 
 
 def layout(
@@ -189,9 +209,14 @@ def layout(
     return Map(around_kernel(rows, outline, k, separation, _previous), rows, neighbors)
 
 
+def _is_a_small_sheet(given: Graph) -> bool:
+    """Its exact solve is as quick as landmarks, whose paths would leave it a little folded."""
+    return len(given.edges) <= _EXACT_EDGES and looks_like_a_sheet(given) and is_realisable(given)
+
+
 def _sizes(p: Parameters) -> tuple[int, LayoutLimit]:
     """Of the sample, and of a layout."""
-    size = sample_size(p["robust"], p["n_landmarks"])
+    size = sample_size(bool(p["robust"]), p["n_landmarks"])
     cap = p["max_anchors"] and anchor_cap(p["max_anchors"], p["n_landmarks"])
     most = cap if p["polish"] else min(cap or size, size)
     return size, LayoutLimit(rank_for(p["n_components"]), most, p["polish"])

@@ -33,7 +33,7 @@ def test_a_far_point_and_one_between_layers(estimator):
     assert not model.inlier_mask_[300:].any()
     assert kept.mean() > 0.9
     assert procrustes_error(roll_truth(300)[kept], model.embedding_[:300][kept]) < 0.1
-    assert procrustes_error(roll_truth(300), estimator().fit_transform(X)[:300]) > 0.3
+    assert procrustes_error(roll_truth(300), estimator(robust=False).fit_transform(X)[:300]) > 0.3
     assert np.isfinite(model.embedding_).all()
 
 

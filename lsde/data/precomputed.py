@@ -94,6 +94,10 @@ class DistanceGraph(Points):
         groups[indices] = np.arange(len(indices))
         return self.merge(indices, groups)
 
+    def without(self, pairs: Array) -> Self:
+        dropped = adjacency(len(self), pairs, np.ones(len(pairs)))
+        return replace(self, rows=self.rows - self.rows * dropped)
+
     def merge(self, firsts: Array, groups: Array) -> Self:
         entries = self.rows.tocoo()
         rows = _symmetric(len(firsts), groups[entries.row], groups[entries.col], entries.data)

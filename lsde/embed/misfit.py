@@ -13,11 +13,12 @@ from lsde.graph.geometry import Geometry
 from lsde.graph.tangents import MOST_DIMENSIONS, SOLID, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.place.quality import NEAREST
-from lsde.runtime.arrays import Array, adjacency
+from lsde.runtime.arrays import Array, adjacency, squared_edge_lengths
 
 FITS = 0.13  # unfolded sheets measure under 0.1, however noisy, and real clouds over 0.16
 _CELLS = 200  # noise averages out at their spacing
 _NOISE = 0.25  # the most of a squared length there that may be noise; a cloud has more
+_DIRECT = 0.7  # a distance over the path along a sparse graph; less is a fold
 _USED = 0.99  # of the variance
 
 
@@ -39,21 +40,31 @@ def misfit(points: Points, graph: Graph, Y: Array, geometry: Geometry) -> float:
     # The solve does not say where hinged parts lie.
     ignored = np.eye(cells.n, dtype=bool) | graph.hinged & (cells.parts[:, None] != cells.parts)
 
-    def between(i: Array, j: Array) -> Array:
-        if geometry is Geometry.GRAPH:
-            return csgraph.dijkstra(adjacency(*cells[:3]))[i, j]
-        return points.between(chosen[i], chosen[j])
-
     def error(view: Array, most_noise: float) -> float:
-        mapped = np.where(ignored, np.inf, cdist(view, view))
+        def between(i: Array, j: Array) -> Array:
+            if geometry is Geometry.GRAPH:
+                return _straightened(cells, graph, chosen, view)[i, j]
+            return points.between(chosen[i], chosen[j])
+
+        mapped = np.where(ignored, np.inf, cdist(view[chosen], view[chosen]))
         return _error(between, linked, mapped, most_noise)
 
-    sheet = error(Y[chosen, :2], _NOISE)
+    sheet = error(Y[:, :2], _NOISE)
     if Y.shape[1] <= 2 or (geometry is not Geometry.GRAPH and _is_shapeless(points, graph)):
         return sheet
     variances = Y[chosen].var(axis=0)
     used = 1 + np.searchsorted(variances.cumsum(), _USED * variances.sum())
-    return min(sheet, error(Y[chosen], 0.0) * max(1, used / SOLID))
+    return min(sheet, error(Y, 0.0) * max(1, used / SOLID))
+
+
+def _straightened(cells: Graph, graph: Graph, chosen: Array, Y: Array) -> Array:
+    """The paths between the cells, less the detours that they make on the map too."""
+    drawn = graph._replace(distances=np.sqrt(squared_edge_lengths(Y, graph.edges)).clip(1e-150))
+    given, mapped = (
+        csgraph.dijkstra(adjacency(*among[:3]))
+        for among in (cells, cell_graph(drawn.as_points(), drawn, chosen))
+    )
+    return given * (cdist(Y[chosen], Y[chosen]) / mapped.clip(1e-150)).clip(_DIRECT, 1)
 
 
 def _is_shapeless(points: Points, graph: Graph) -> bool:

@@ -1,6 +1,7 @@
 """A solved skeleton, and whether its kernel fits the columns shown."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from lsde.embed.alignment import align
 from lsde.embed.isometric.carry import carry_down
 from lsde.embed.isometric.refinement import Restored, Restoring, refine
+from lsde.embed.isometric.slack import with_slack
 from lsde.embed.isometric.strays import with_strays
-from lsde.embed.misfit import FITS
+from lsde.embed.misfit import FITS, misfit
+from lsde.graph.edges import Graph
 from lsde.graph.geometry import Geometry
-from lsde.graph.tangents import typical_dimension
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.place.extension import Extension
 from lsde.place.fitted_map import FittedMap
@@ -39,6 +41,10 @@ class Unfolding:
     fits : bool
         Whether the kernel fits the columns shown, so that ``restore`` gives a map at true scale.
         To tell, it restores the solved points, once.
+    rejected_edges : ndarray of shape (m, 2)
+        The input row numbers of the distances that were overruled, the worst first.
+    graph : AnchorGraph
+        What was solved: the graph given, without those.
     """
 
     graph: AnchorGraph
@@ -66,15 +72,41 @@ class Unfolding:
     def certificate(self) -> Certificate:
         return self.solve.solution.certificate
 
+    @property
+    def rejected_edges(self) -> Array:
+        return read_only(self.solve.rejected)
+
+    def rejecting(self, edges: Array) -> "Unfolding":
+        """The same, on record as being without these too. It keeps what it has worked out."""
+        solve = replace(self.solve, rejected=np.vstack([self.solve.rejected, edges]))
+        vars(rejecting := copy(self)).update(solve=solve)
+        return rejecting
+
     @cached_property
     def fits(self) -> bool:
-        if self.skeleton.links is None:
-            return not self.unpolished.coordinates[:, self._restoring.shown :].any()
-        points = self.skeleton.points.take(self.skeleton.solved)
-        return (
-            self._restoring.misfit(points, self.skeleton.plan.graph, self._polished.coordinates)
-            <= FITS
+        return self._fits_in(self._restoring.shown)
+
+    @cached_property
+    def is_a_sheet(self) -> bool:
+        """Spare columns would give a sheet that is tied up the room to fit."""
+        return self.fits if self.width <= 2 else self._fits_in(2)
+
+    def _fits_in(self, columns: int) -> bool:
+        skeleton, geometry = self.skeleton, self.graph.sample.geometry
+        if skeleton.links is None:
+            return not self.unpolished.coordinates[:, columns:].any()
+        points, shown = (
+            skeleton.points.take(skeleton.solved),
+            self._polished.coordinates[:, :columns],
         )
+        return misfit(points, skeleton.plan.graph, shown, geometry) <= FITS
+
+    def with_slack(self, rods: Graph) -> Array:
+        """The anchors' coordinates under these rods, which may give way."""
+        how = self._restoring
+        carried = carry_down(self.skeleton, self._polished._replace(strain=None), how).coordinates
+        start = carried[np.argsort(self.skeleton.order), : how.shown]
+        return with_slack(start, self.graph.links, rods, how)
 
     @cached_property
     def unpolished(self) -> Restored:
@@ -87,8 +119,12 @@ class Unfolding:
 
     def as_map(self, polish: bool) -> FittedMap:
         """The map of the anchors. Only a kernel that fits has its lengths restored."""
-        skeleton, start = self.skeleton, self._polished if polish and self.fits else self.unpolished
-        coordinates, strain = carry_down(skeleton, start, self._restoring)
+        skeleton = self.skeleton
+        coordinates, strain = (
+            self._restored
+            if polish and self.fits
+            else carry_down(skeleton, self.unpolished, self._restoring)
+        )
         kept, coordinates = np.sort(skeleton.order), coordinates[np.argsort(skeleton.order)]
         points = skeleton.points if len(kept) == len(skeleton.rows) else skeleton.points.take(kept)
         extension = Extension(points, coordinates, Extension.neighbors_for(self.width))
@@ -101,10 +137,13 @@ class Unfolding:
     @cached_property
     def _restoring(self) -> Restoring:
         anchors, geometry = self.graph.anchors, self.graph.sample.geometry
-        if sheet := geometry is Geometry.SURFACE and not self.graph.every_row:
-            along = self.graph.links.two_steps(anchors.points).nearest(NEIGHBORS)
-            sheet = typical_dimension(anchors.points, along) == 2
+        coarse = geometry is Geometry.SURFACE and not self.graph.every_row
+        sheet = coarse and self.graph.is_two_dimensional
         return Restoring(self.solve, self.rods, self.width, geometry, anchors.search.workers, sheet)
+
+    @cached_property
+    def _restored(self) -> Restored:
+        return carry_down(self.skeleton, self._polished, self._restoring)
 
     @cached_property
     def _polished(self) -> Restored:

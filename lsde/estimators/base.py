@@ -61,7 +61,8 @@ class Model(BaseEstimator):
 
     def _takes_a_graph(self) -> bool:
         """Outlier scores and factorizing need distances that a sparse graph lacks."""
-        return not getattr(self, "robust", True) and getattr(self, "method", "") != "factorized"
+        screens = getattr(self, "robust", True) not in ("auto", False)
+        return not screens and getattr(self, "method", "") != "factorized"
 
     @property
     def _fitted(self) -> Any:
@@ -163,6 +164,10 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         return self._map.solve.rows[self._map.solve.edges]
 
     @property
+    def rejected_edges_(self) -> Array:
+        return self._map.solve.rejected.copy()
+
+    @property
     def edge_weights_(self) -> Array:
         return self._map.solve.solution.weights.copy()
 
@@ -191,7 +196,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     @property
     def outlier_scores_(self) -> Array:
         if self._map.screen is None:
-            raise AttributeError("Outliers are only looked for with robust=True.")
+            raise AttributeError("Rows are only scored in the fit with robust=True.")
         return self._outlier_scores()
 
     @property

@@ -115,7 +115,7 @@ class SDE(LazyOutput, Embedder):
         loss: str = "squared",
         constraints: str = "equality",
         polish: bool = True,
-        robust: bool = False,
+        robust: bool | str = "auto",
         contamination: float | str = "auto",
         metric: Metric = "euclidean",
         solver: str = "auto",

@@ -94,7 +94,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         loss: str = "squared",
         constraints: str = "equality",
         polish: bool = True,
-        robust: bool = False,
+        robust: bool | str = "auto",
         contamination: float | str = "auto",
         metric: Metric = "euclidean",
         solver: str = "auto",

@@ -76,7 +76,7 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         C: float = 1e6,
         loss: str = "squared",
         constraints: str = "equality",
-        robust: bool = False,
+        robust: bool | str = "auto",
         contamination: float | str = "auto",
         metric: Metric = "euclidean",
         solver: str = "auto",

@@ -64,7 +64,7 @@ class LandmarkSDE(LazyOutput, Embedder):
         loss: str = "squared",
         constraints: str = "equality",
         polish: bool = True,
-        robust: bool = False,
+        robust: bool | str = "auto",
         contamination: float | str = "auto",
         metric: Metric = "euclidean",
         solver: str = "auto",

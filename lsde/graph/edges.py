@@ -52,6 +52,17 @@ class Graph(NamedTuple):
         known = np.isfinite(distances)
         return self._replace(edges=pairs[known], distances=distances[known])
 
+    def two_step_paths(self) -> "Graph":
+        """The pairs within two short steps, at the length of the shortest such path."""
+        ends, r = self.nearest(NEIGHBORS)
+        ends, r = np.column_stack([np.arange(self.n), ends]), np.pad(r, ((0, 0), (1, 0)))
+        a, b = np.triu_indices(ends.shape[1], 1)
+        known = np.isfinite(lengths := r[:, a] + r[:, b])
+        pairs, lengths = np.sort([ends[:, a][known], ends[:, b][known]], axis=0), lengths[known]
+        order = np.argsort(lengths, kind="stable")
+        shortest = order[np.unique((pairs[0] * self.n + pairs[1])[order], return_index=True)[1]]
+        return self._replace(edges=pairs.T[shortest], distances=lengths[shortest])
+
     def pruned(self) -> "Graph":
         """Without the long edges that two shorter ones nearly follow. They cut across bends."""
         (i, j), c = (
@@ -134,17 +145,21 @@ def with_pairs(graph: Graph, points: Points, pairs: Array) -> Graph:
     return graph._replace(edges=edges, distances=points.between(*edges.T))
 
 
-def is_realisable(graph: Graph) -> bool:
-    """Whether a clique around each point, and a triangle on each edge, fit in Euclidean space."""
-    table, (nearest, reach) = graph.as_points(), graph.nearest(8)
-    own = np.arange(graph.n)[:, None]
+def clique_spectra(graph: Graph, some: Array) -> Array:
+    """The Gram eigenvalues, ascending, of a clique of near neighbours around each of these."""
+    table, (nearest, reach), own = graph.as_points(), graph.nearest(8).take(some), some[:, None]
     clique = np.hstack([own, np.where(np.isfinite(reach), nearest, own)])
     for column in range(2, clique.shape[1]):
         apart = table.between(*np.broadcast_arrays(clique[:, :column], clique[:, column, None]))
         clique[:, column] = np.where(np.isinf(apart).any(axis=1), own[:, 0], clique[:, column])
     squared = table.between(*np.broadcast_arrays(clique[:, :, None], clique[:, None, :])) ** 2
-    values = np.linalg.eigvalsh(squared[:, :1] + squared[:, :, :1] - squared)
-    i, j = graph.edges.T
+    return np.linalg.eigvalsh(squared[:, :1] + squared[:, :, :1] - squared)
+
+
+def is_realisable(graph: Graph) -> bool:
+    """Whether a clique around each point, and a triangle on each edge, fit in Euclidean space."""
+    table, (nearest, reach), (i, j) = graph.as_points(), graph.nearest(8), graph.edges.T
+    values = clique_spectra(graph, np.arange(graph.n))
     detours = reach[i] + table.between(*np.broadcast_arrays(nearest[i], j[:, None]))
     too_long = graph.distances > detours.min(axis=1) * (1 + _INDEFINITE)
     return not (too_long.any() or (values[:, 0] < -_INDEFINITE * values[:, -1]).any())

@@ -61,10 +61,10 @@ def neighborhoods(near: Neighbors, own: Array) -> tuple[Array, Array, Array]:
 
 def plane_coordinates(gram: Array, weights: Array, dimension: int) -> Array:
     """Each offset's coordinates in the plane that fits its neighbourhood best."""
-    return gram @ _plane_axes(gram, weights, dimension)
+    return gram @ plane_axes(gram, weights, dimension)
 
 
-def _plane_axes(gram: Array, weights: Array, dimension: int) -> Array:
+def plane_axes(gram: Array, weights: Array, dimension: int) -> Array:
     """That plane's orthonormal axes, as combinations of the offsets."""
     offsets = _centring(weights)[1]
     scatter = offsets.mT @ gram @ offsets
@@ -79,7 +79,7 @@ def pair_slopes(points: Points, around: Neighbors, pairs: Array, dimension: int)
     start, end = np.vstack([pairs, pairs[:, ::-1]]).T
     own, plane = np.unique(start, return_inverse=True)
     members, reach, present = neighborhoods(around, own)
-    axes = _plane_axes(points.gram(points.rows[own], members, reach), present, dimension)
+    axes = plane_axes(points.gram(points.rows[own], members, reach), present, dimension)
     squared = points.between(*np.broadcast_arrays(end[:, None], members[plane])) ** 2
     products = (squared[:, :1] + reach[plane] ** 2 - squared) / 2
     along = squared_norms(np.einsum("pj,pjd->pd", products, axes[plane]))

@@ -34,7 +34,10 @@ from lsde.stream.state import Admission, Stream
 
 T = TypeVar("T")
 # The names that are stored as they are.
-_SOLVE = "edges", "eigenvalues", "coordinates", "connectivity", "n_neighbors", "landmarks"
+_SOLVE = (
+    *("edges", "rejected", "eigenvalues", "coordinates"),
+    *("connectivity", "n_neighbors", "landmarks"),
+)
 _SOLUTION = "unit", "weights", "strain", "n_iter", "history", "solver"
 _TREE_KERNEL = "regression", "innovation", "nodes"
 _SCREEN = "dimension", "heights", "gaps", "limits", "unit"

@@ -112,6 +112,7 @@ def _solve(old: Tree) -> Tree:
         **_fields(old, "rows", "solution"),
         **_fields(solution, "iterations"),
         "numbers": old["rows"],
+        "rejected": np.zeros((0, 2), np.intp),
         "n_iter": solution["iterations"],
         "kernel": _fields(solution["kernel"]),
         "certificate": _fields(solution["certificate"]),

@@ -8,7 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from lsde.data.points import EuclideanPoints, Points
+from lsde.data.precomputed import DistanceTable
 from lsde.data.projection import Projection, principal_projection
+from lsde.neighbors.impossible import are_impossible
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.runtime.arrays import Array, Rows, slices, squared_norms
 
@@ -82,6 +84,8 @@ class Extension:
         horizon = np.full(len(found.indices), np.inf)
         if len(self.points) > k:
             horizon = found.distances[:, k].copy()
+            if isinstance(self.points, DistanceTable):
+                found = found.without(are_impossible(self.points, found))
         tied = found.distances[:, 0] >= horizon * (1 - 1e-12)
         horizon[tied] = np.inf
         weights, remoteness = self._placement_over(queries, found.first(k), horizon)

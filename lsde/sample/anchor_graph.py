@@ -1,17 +1,20 @@
 """The second stage: choose the anchors, and the edges among them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsde import limits
+from lsde.data.precomputed import DistanceGraph
 from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.graph.connect import connect, connect_given, connect_neighbors
 from lsde.graph.edges import Graph, clique_pairs, unique_edges, with_pairs
 from lsde.graph.geometry import LINKED, OVERVIEW, Geometry, neighbors_among
 from lsde.graph.spreading import spread
 from lsde.graph.surface import without_shortcuts
+from lsde.graph.tangents import typical_dimension
 from lsde.graph.witness import Witnesses
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.runtime.arrays import Array, places_in, read_only
@@ -42,6 +45,7 @@ class AnchorGraph:
     k: int | None  # neighbours of each anchor, if that is how the edges were made
     every_row: bool  # whether all the sample goes into the solve, rather than landmarks
     edited: bool = False  # if so, the solve gets no rod that does not run along the edges
+    drawn: Neighborhoods | None = None  # the sample as it was, if rows have been set aside since
 
     def __repr__(self) -> str:
         return f"<AnchorGraph of {self.links.n:,} rows and {len(self.links.edges):,} edges>"
@@ -57,6 +61,12 @@ class AnchorGraph:
     @property
     def distances(self) -> Array:
         return read_only(self.links.distances)
+
+    @cached_property
+    def is_two_dimensional(self) -> bool:
+        """Whether the anchors that are close along the edges mostly lie in a plane."""
+        points = self.anchors.points
+        return typical_dimension(points, self.links.two_steps(points).nearest(NEIGHBORS)) == 2
 
     def with_edges(self, edges: ArrayLike) -> "AnchorGraph":
         """A graph of the same anchors with these edges instead, as pairs of input row numbers.
@@ -77,6 +87,24 @@ class AnchorGraph:
                 "X stores no distance for some of these edges. Pass only stored pairs."
             )
         return replace(self, links=connect(self.anchors.points, pairs), edited=True)
+
+    def without_rows(self, rows: Array) -> "AnchorGraph":
+        """These anchors become outliers, and the others are linked anew."""
+        sample = self.sample.without(rows)
+        anchors = sample if self.anchors is self.sample else self.anchors.without(rows)
+        if self.every_row and self.k:
+            return replace(for_every_row(sample, self.k), drawn=self.sample)
+        links = link(anchors, self.k)
+        return replace(self, sample=sample, anchors=anchors, links=links, drawn=self.sample)
+
+    def without_distances(self, pairs: Array) -> "AnchorGraph":
+        """As if a given graph had not stored those of these rows."""
+        points = self.anchors.points
+        assert isinstance(points, DistanceGraph)
+        points = points.without(places_in(self.rows, pairs))
+        near = self.anchors.search.neighbors(points, self.anchors.indices.shape[1])
+        sample = replace(self.anchors, points=points, near=near)
+        return replace(self, sample=sample, anchors=sample, links=link(sample, self.k))
 
 
 def for_landmarks(

@@ -8,10 +8,12 @@ from lsde.data.blocks import map_rows, take_rows
 from lsde.data.far_groups import refuse_far_groups
 from lsde.data.filled import FilledPoints, warn_of_vague_rows
 from lsde.data.points import Metric, Points
+from lsde.data.precomputed import DistanceTable
 from lsde.data.validation import is_dask_array
 from lsde.graph.geometry import OVERVIEW, Geometry
-from lsde.neighbors.duplicates import merge_duplicates
-from lsde.neighbors.lists import NEIGHBORS
+from lsde.neighbors.duplicates import Distinct, merge_duplicates
+from lsde.neighbors.impossible import impossible_pairs
+from lsde.neighbors.lists import ATTRACTED, NEIGHBORS
 from lsde.neighbors.search import Search, refuse_long_lists
 from lsde.outliers.screen import WIDE
 from lsde.runtime.arrays import Array, Rows
@@ -57,21 +59,31 @@ def find_neighborhoods(
     n_neighbors: int | None,
     robust: bool,
     contamination: float | None,
+    trusting: bool,
 ) -> Neighborhoods:
-    """Of a sample of this ``size``. With no ``limit``, a layout takes the same rows."""
+    """Of a sample of this ``size``. With no ``limit``, a layout takes the same rows.
+
+    Unless it is ``trusting``, the impossible entries of a table are replaced first.
+    """
     if X.shape[0] <= size:  # then Dask input need not be read again
         X = take_rows(X, np.arange(X.shape[0]), search.workers)
     drawn, points, numbers = draw(X, metric, size, limit, search, robust)
     refuse_long_lists(len(points), n_neighbors)
     k, status = list_length(n_neighbors), np.full(X.shape[0], Status.INLIER, np.int8)
     distinct = merge_duplicates(points, max(k, WIDE * robust), search)
-    kept, source = np.arange(len(distinct.points)), Source(X, metric, status)
+    source = Source(X, metric, status)
+    if not trusting and isinstance(points, DistanceTable):
+        source = _overruling(source, numbers[distinct.firsts], distinct, search)
+    if len(source.overruled):
+        points = source.gather(numbers, search)[0]
+        distinct = merge_duplicates(points, max(k, WIDE * robust), search)
+    kept = np.arange(len(distinct.points))
     if robust:
         own = screen_distinct(distinct, contamination, search)
         refuse_far_groups(points, points.rows[own.scores <= 1])
         kept = np.unique(distinct.groups[own.scores <= 1])
-        screen, scores = score_all_rows(X, own, contamination, search.workers)
-        source = Source(X, metric, status, screen, scores, own.scores)
+        screen, scores = score_all_rows(source.X, own, contamination, search.workers)
+        source = replace(source, screen=screen, scores=scores, sample_scores=own.scores)
         status[scores > 1] = Status.OUTLIER
     sample = among_distinct(distinct, kept, numbers, search, k)
     status[numbers[(sample.origins[1] < 0) & np.isin(distinct.groups, kept)]] = Status.HUB
@@ -79,6 +91,19 @@ def find_neighborhoods(
         status[_vague_rows(X, drawn, points, numbers, search)] = Status.VAGUE
     for_layout = None if limit is None else limit.rows_for
     return replace(sample, source=source, sampled=len(drawn) < X.shape[0], for_layout=for_layout)
+
+
+def _overruling(source: Source, rows: Array, distinct: Distinct, search: Search) -> Source:
+    pairs, distances = impossible_pairs(distinct.points, distinct.neighbors.first(ATTRACTED))
+    if not len(pairs):
+        return source
+    table = np.array(take_rows(source.X, np.arange(len(source.status)), search.workers), float)
+    np.fill_diagonal(table, 0)
+    # A copy of a row has the same wrong entry.
+    zero = [table[rows[ends]] == 0 for ends in pairs.T]
+    for one, other, distance in zip(*zero, distances):
+        table[np.ix_(one, other)] = table[np.ix_(other, one)] = distance
+    return replace(source, X=table, overruled=rows[pairs])
 
 
 def _vague_rows(X: Rows, drawn: Array, points: Points, numbers: Array, search: Search) -> Array:

@@ -15,7 +15,7 @@ from lsde.neighbors.hubs import hubs
 from lsde.neighbors.lists import ATTRACTED, NEIGHBORS, Neighbors
 from lsde.neighbors.search import Search, refuse_long_lists
 from lsde.runtime.arrays import Array, dense, read_only
-from lsde.sample.source import Source
+from lsde.sample.source import Source, Status
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,6 +117,19 @@ class Neighborhoods:
             counts=self.counts and self.counts.take(linked),
             strays=(self.points.take(others), self.rows[others]),
         )
+
+    def without(self, rows: Array) -> "Neighborhoods":
+        """With these input rows set aside as outliers, and their copies too."""
+        kept, (numbers, groups) = np.flatnonzero(~np.isin(self.rows, rows)), self.origins
+        place, source = np.full(len(self.rows) + 1, -1), self.source
+        place[kept] = np.arange(len(kept))
+        if source is not None:
+            source = replace(source, status=source.status.copy())
+            source.status[np.append(rows, numbers[place[groups] < groups.clip(max=0)])] = (
+                Status.OUTLIER
+            )
+        origins = numbers, place[groups]
+        return replace(self.linking(kept), strays=self.strays, source=source, origins=origins)
 
 
 def list_length(n_neighbors: int | None) -> int:

@@ -1,6 +1,6 @@
 """All the rows of a fit, in memory or on Dask, and what part each of them plays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
@@ -36,6 +36,8 @@ class Source:
     screen: Screen | None = None  # if the fit is robust
     scores: Array | None = None
     sample_scores: Array | None = None  # of the rows that the screen was made from
+    # Pairs of rows whose entry in a table was impossible, the worst first. X has others instead.
+    overruled: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
     names: tuple[object, ...] = ()  # of the columns, where no estimator keeps them
 
     @property

@@ -1,6 +1,6 @@
 """One whole solve: from a graph of rods to a certified kernel and its spectrum."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -28,6 +28,8 @@ class Solve:
     connectivity: float  # lambda_2(L(d / h^2)) times the mean h: what sets the rods' stiffness
     n_neighbors: int | None
     landmarks: int | None = None  # if only the first points are landmarks, how many
+    # Pairs of input rows whose distances were overruled, the worst first.
+    rejected: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
 
     @property
     def ratios(self) -> Array:
@@ -48,18 +50,13 @@ def rank_for(n_components: int | None) -> int:
     return max(SPECTRUM_SIZE, (n_components or 0) + 2)
 
 
-def solve(
-    plan: Plan, rows: Array, k: int | None, n_components: int | None, screenable: bool
-) -> Solve:
-    """``screenable`` says that ``robust=True`` is a remedy still to be tried."""
+def solve(plan: Plan, rows: Array, k: int | None, n_components: int | None) -> Solve:
     graph, rank = plan.graph, rank_for(n_components)
     if graph.n == 1:
         return single_point(rows, plan.asked.C, rank)
     plan.solver.check_limits()
-    _announce(plan)
+    plan.solver.announce()
     problem, solution = plan.problem, plan.solution
-    if solution.certificate.status != Status.OPTIMAL:
-        warn(_shortfall(solution, plan.solver.stop, screenable), ConvergenceWarning)
     connectivity = problem.softness[0] / problem.scale[0] ** 2 * problem.scale.mean()
     values, coordinates = leading_spectrum(solution, rank)
     coordinates = coordinates[:, : rank if n_components else None].copy()
@@ -67,9 +64,10 @@ def solve(
     return Solve(rows, graph.edges, solution, values, coordinates, float(connectivity), k)
 
 
-def _announce(plan: Plan) -> None:
-    graph = plan.graph
-    plan.solver.announce()
+def warn_about(plan: Plan, screenable: bool) -> None:
+    """Of a solve that stands. ``screenable`` says that ``robust=True`` is still to be tried."""
+    if (graph := plan.graph).n == 1:
+        return
     if parts := len(np.unique(graph.parts)) - 1:
         joined = (
             "joined at their closest points, so how they lie relative to each other means little"
@@ -88,6 +86,8 @@ def _announce(plan: Plan) -> None:
             "to choose for yourself.",
             NonEuclideanWarning,
         )
+    if plan.solution.certificate.status != Status.OPTIMAL:
+        warn(_shortfall(plan.solution, plan.solver.stop, screenable), ConvergenceWarning)
 
 
 def _shortfall(solution: Solution, stop: Stopping, screenable: bool) -> str:

@@ -44,7 +44,8 @@ def solve_kept_rows(stream: Stream, settings: Settings) -> Stream:
     anchors = fitted.extension.points.take(np.arange(len(fitted.rows)))
     if not exact:
         counts = count_rows(points.rows, source.inliers, anchors, np.inf, settings.workers)[0]
-    solved = replace(fitted.solve, rows=numbers[fitted.solve.rows])
+    solved = fitted.solve
+    solved = replace(solved, rows=numbers[solved.rows], rejected=numbers[solved.rejected])
     fitted = replace(fitted, solve=solved, rows=numbers[fitted.rows])
     np.maximum.at(visited := fitted.rows.copy(), anchors.nearest(points.rows, 1)[0][:, 0], numbers)
     cover = Cover(anchors, fitted.rows, CellHistory.of(visited, counts), stream.cover.radius)

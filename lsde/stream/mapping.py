@@ -108,6 +108,10 @@ def _fitted(
     if sample.strays is not None and not fitted.laid_out and fitted.solve.solution.solver != "flat":
         # They stay off the map until they are linked, or growth would take their places for true.
         fitted = fitted.take(np.flatnonzero(~np.isin(fitted.rows, sample.strays[1])))
+    if not fitted.laid_out and len(strays := np.setdiff1d(sample.rows, result.sample.rows)):
+        # Clutter would take up the anchors, and tie the sheet again in every update.
+        kept = np.flatnonzero(~np.isin(stream.cover.rows, strays))
+        stream = replace(stream, cover=stream.cover.take(kept))
     solved = solved_as(stream, fitted, not fitted.laid_out or not has_moved_on(result.sample))
     return replace(solved, near=result.sample.near if solved.lays_out_history else None)
 
@@ -133,7 +137,7 @@ def _linked_as(stream: Stream, graph: AnchorGraph) -> Stream:
 
 def _with_sampled_cover(stream: Stream, sample: Neighborhoods, settings: Settings) -> Stream:
     """A robust stream keeps its own, which holds the rows that it has admitted."""
-    cover = stream.cover if settings.robust else Cover.sampling(sample, stream.seen, settings)
+    cover = stream.cover if settings.screening else Cover.sampling(sample, stream.seen, settings)
     return replace(stream, cover=cover, strays=sample.rows[:0])
 
 

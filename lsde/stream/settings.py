@@ -22,7 +22,7 @@ class Settings:
     n_landmarks: int | None
     anchor_cap: int
     layout_limit: LayoutLimit  # ``max_anchors`` bounds the cover, and not the history
-    robust: bool
+    screening: bool  # whether robust=True
     contamination: float | None
     polish: bool
     separation: float
@@ -32,13 +32,14 @@ class Settings:
     @classmethod
     def of(cls, parameters: Parameters) -> "Settings":
         p = checked(parameters)
-        plain = "n_neighbors n_landmarks robust contamination polish separation keep_history window"
+        plain = "n_neighbors n_landmarks contamination polish separation keep_history window"
         return cls(
             parameters=parameters,
             search=search_of(p),
             solving=solving_of(p, p["verbose"]),
             anchor_cap=anchor_cap(p["max_anchors"], p["n_landmarks"]),
             layout_limit=LayoutLimit(rank_for(p["n_components"])),
+            screening=bool(p["robust"]),
             **{name: p[name] for name in plain.split()},
         )
 

@@ -31,11 +31,11 @@ def begin(batch: Rows, settings: Settings) -> Stream:
         np.arange(first, seen),
         settings.parameters["metric"],
         settings.search,
-        settings.robust,
+        settings.screening,
     )
     warn_of_vague_rows(seen - first - len(numbers))
     inliers, admitted, admission, screen = points, numbers, None, None
-    if settings.robust:
+    if settings.screening:
         screen, scores = screen_among_themselves(points, settings.contamination, settings.search)
         if settings.contamination is None:
             warn_if_many(scores)
@@ -55,7 +55,7 @@ def begin(batch: Rows, settings: Settings) -> Stream:
 def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
     first = stream.seen
     stream, kept = noting_gaps(stream, batch, first), _as_kept(batch, stream.points)
-    if not settings.robust:
+    if not settings.screening:
         known = stream.history if stream.lays_out_history else (stream.points.rows,)
         replaced = settings.oldest(first + batch.shape[0]) >= first
         refuse_far_groups(stream.points, kept, () if replaced else known)
@@ -92,7 +92,7 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
 
 
 def _counted(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Stream:
-    if settings.robust:
+    if settings.screening:
         stream = admit(stream, rows, numbers, settings)
     elif not stream.lays_out_history or not len(stream.cover.rows):
         stream = replace(stream, cover=stream.cover.with_rows(rows, numbers, settings))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from lsde.data.points import Points
-from lsde.embed.isometric.refinement import Restored, Restoring, refine
+from lsde.embed.isometric.refinement import Restored, Restoring, moving_dimensions, refine
+from lsde.embed.isometric.slack import opened
 from lsde.graph.cells import cell_graph, cells_of
 from lsde.graph.edges import Graph
 from lsde.graph.geometry import Geometry
@@ -30,6 +31,9 @@ def carry_down(skeleton: Skeleton, solved: Restored, how: Restoring) -> Restored
         coordinates = _from_above(anchors, graph, landmarks, solved.coordinates)
     if solved.strain is None:
         return Restored(coordinates, None)
+    if given:
+        moving = moving_dimensions(how.solve.ratios, how.width)
+        coordinates[:, :moving] = opened(coordinates[:, :moving], graph, how)
     rods = (graph if given else graph.pruned()).two_steps(anchors)
     return refine(anchors, graph, rods, coordinates, how)
 

@@ -73,7 +73,7 @@ def refine(
     dimension = 0 if ranges else typical_dimension(frame.points, frame.near)
     if dimension and not how.sheet and _is_a_curve(frame, dimension, start):
         return Restored(coordinates, distortion(start, edges, squared))
-    partitions = _partitions(graph, edges, start.shape[1])
+    partitions = partitions_of(graph, edges, start.shape[1])
 
     def swept(moving: Array, rest: Array) -> Restored:
         before, moving, lengths = moving, moving.copy(), squared
@@ -148,7 +148,7 @@ def without_noise(lengths: Array, mapped: Array) -> Array:
     return np.maximum(lengths - noise, lengths / 10)
 
 
-def _partitions(graph: Graph, edges: Array, dimension: int) -> list[list[Array]]:
+def partitions_of(graph: Graph, edges: Array, dimension: int) -> list[list[Array]]:
     """Different regions for each sweep, so that no rim stays pinned throughout."""
     from lsde.graph.farthest import farthest_points
 

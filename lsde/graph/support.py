@@ -1,0 +1,79 @@
+"""Which edges of a given graph the edges around them bear out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from lsde.graph.edges import Graph, clique_spectra, within_hops
+from lsde.graph.geometry import OVERVIEW
+from lsde.neighbors.lists import NEIGHBORS
+from lsde.runtime.arrays import Array, adjacency, label_components, places_in
+
+_GROWTH = 4.5  # points within two steps, over those within one: up to 4 on a sheet
+_FLAT = 0.1  # a clique's third eigenvalue, over its first; images have 0.15 or more
+
+
+def looks_like_a_sheet(graph: Graph) -> bool:
+    """Whether its neighbourhoods grow as areas do, and its cliques are flat."""
+    step, some = (
+        within_hops(graph.n, graph.edges, 1),
+        np.arange(0, graph.n, graph.n // OVERVIEW + 1),
+    )
+    if np.median(np.diff((step[some] @ step).indptr) / np.diff(step[some].indptr)) > _GROWTH:
+        return False
+    values = clique_spectra(graph, some)
+    # Noise in the lengths makes as much below zero as above.
+    return bool(np.median(values[:, -3] + values[:, 0] - _FLAT * values[:, -1]) <= 0)
+
+
+def widening_suspicion(graph: Graph) -> Iterator[Array]:
+    """Masks of the edges that may be shortcuts: none, those in no triangle, and those at a pinch.
+
+    An edge with a short way round it is never one. A narrow strap may be taken for one.
+    """
+    yield (suspect := np.zeros(len(graph.edges), bool))
+    for unsupported in _lone_and_pinching(graph):
+        before, suspect = suspect, ~holding_together(graph, unsupported)
+        while (round_it := _within_six_steps(graph, suspect)).any():
+            suspect[suspect] = ~round_it
+        if (suspect != before).any():
+            yield suspect
+
+
+def _within_six_steps(graph: Graph, without: Array) -> Array:
+    step = within_hops(graph.n, graph.edges[~without], 1)
+    one, other = (step[ends] @ step @ step for ends in graph.edges[without].T)
+    return np.diff((one * other).indptr) > 0
+
+
+def _lone_and_pinching(graph: Graph) -> tuple[Array, Array]:
+    """On a sheet, a point's neighbours are joined to each other all round it.
+
+    Where they fall into separate groups, it may pinch two places together, and only the edges to
+    its largest group are safe.
+    """
+    m, (start, end) = len(graph.edges), np.vstack([graph.edges, graph.edges[:, ::-1]]).T
+    around, r = graph.nearest(NEIGHBORS).take(start)
+    linked = graph.as_points().between(*np.broadcast_arrays(around, end[:, None])) < np.inf
+    arm, column = np.nonzero(linked & np.isfinite(r))
+    beside = places_in(start * graph.n + end, start[arm] * graph.n + around[arm, column])
+    groups = label_components(2 * m, np.column_stack([arm, beside]))
+    rank = (sizes := np.bincount(groups)[groups].astype(np.int64)) * 2 * m + groups
+    np.maximum.at(largest := np.zeros(graph.n, np.int64), start, rank)
+    lone = (sizes == 1).reshape(2, m).all(axis=0)
+    return lone, lone | (rank < largest[start]).reshape(2, m).any(axis=0)
+
+
+def holding_together(graph: Graph, dropped: Array) -> Array:
+    """The mask of the other edges, and of as few of those as keep the graph in one piece.
+
+    Those are the ones with the most ways round them.
+    """
+    step, (i, j) = within_hops(graph.n, graph.edges, 1).astype(float), graph.edges[dropped].T
+    cost = np.ones(len(dropped))
+    ways = ((step[i] @ step) * step[j]).sum(axis=1) - step.sum(axis=1)[[i, j]].sum(axis=0)
+    cost[dropped] += 1 / (2 + ways)
+    tree = csgraph.minimum_spanning_tree(adjacency(graph.n, graph.edges, cost))
+    return ~dropped | (sparse.csr_array(tree + tree.T)[tuple(graph.edges.T)] > 0)

@@ -1,0 +1,84 @@
+"""Which points lie on a sheet, by the votes of their neighbours' tangent planes.
+
+A point of a sheet lies in the planes of the points around it. Clutter does not, and the planes
+that it makes for itself agree with no others. Each vote counts by the voter's own standing, so a
+few rounds part the two, however unevenly the sheet is sampled.
+"""
+
+import numpy as np
+
+from lsde.data.points import Points
+from lsde.graph.tangents import plane_axes
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
+from lsde.runtime.arrays import Array, label_components, slices, squared_norms
+
+_SLOPE = 0.3  # of a chord over a tenth of a circle: the scale on which a vote fades
+_NOISE = 3  # times the median squared height between close points, which is allowed besides
+_MAJORITY = 0.45
+_HEAVIEST = 8  # rows; a voter that stands for more counts no more
+_ROUNDS, _REFITS = 4, 3
+_BLOCK_ROWS = 256
+_BOND = 0.25  # agreement that holds two points in one piece
+_MOST = 0.1  # share of the rows; if more are off it, they are the data's own shape
+_SCRAP = 0.01  # share of the rows, under which a piece is clutter that happens to lie flat
+
+
+def are_strays(points: Points, near: Neighbors, rows: Array) -> Array:
+    """The mask of the points off the sheet, if there is one. Each stands for so many ``rows``."""
+    n, near = len(points), near.first(NEIGHBORS)
+    trusted, standing = np.ones(n, bool), np.ones(n)
+    for _ in range(_ROUNDS):
+        support, bonds = _vote(points, near, rows.clip(max=_HEAVIEST), standing, trusted)
+        before, trusted, standing = trusted, support > _MAJORITY, _standing(support)
+        pairs = near.pairs()[0][bonds.ravel()]
+        pieces = label_components(n, pairs[trusted[pairs].all(axis=1)])
+        trusted &= np.bincount(pieces, rows)[pieces] > _SCRAP * rows.sum()
+        if rows[~trusted].sum() > _MOST * rows.sum() or trusted.sum() <= NEIGHBORS:
+            return np.zeros(n, bool)
+        if np.array_equal(trusted, before):
+            break
+        near = _nearest_trusted(points, np.flatnonzero(trusted))
+    return ~trusted
+
+
+def _standing(support: Array) -> Array:
+    return support**2 + 1e-3
+
+
+def _nearest_trusted(points: Points, trusted: Array) -> Neighbors:
+    places, distances = points.take(trusted).nearest(points.rows, NEIGHBORS + 1)
+    found = Neighbors(trusted[places], distances)
+    return found.without(found.indices == np.arange(len(points))[:, None]).first(NEIGHBORS)
+
+
+def _vote(
+    points: Points, near: Neighbors, rows: Array, standing: Array, trusted: Array
+) -> tuple[Array, Array]:
+    """The share of each point's neighbours whose planes hold it, and which are bonded to it."""
+    (voters, r), own = near, np.arange(len(points))[:, None]
+    members, reach = np.hstack([own, voters]), np.pad(r, ((0, 0), (1, 0)))
+    gram = points.gram(points.rows, members, reach)
+    # The offset from each voter to the point, in products with that voter's own offsets.
+    products = np.empty((*voters.shape, members.shape[1]))
+    for block in slices(len(points), _BLOCK_ROWS):
+        squared = _squared_distances(points, own[block, :, None], members[voters[block]])
+        products[block] = (squared[:, :, :1] + reach[voters[block]] ** 2 - squared) / 2
+    say = rows[voters] / (1 + (r / r[:, 3:4]) ** 4)
+    weights = say * standing[voters]
+    for _ in range(_REFITS):
+        axes = plane_axes(gram, np.column_stack([weights.max(axis=1), weights]), 2)
+        off_ours = (r**2 - squared_norms(gram @ axes)[:, 1:]).clip(0)
+        off_theirs = (r**2 - squared_norms(products[:, :, None] @ axes[voters])[:, :, 0]).clip(0)
+        noise = np.median(off_theirs[trusted, :3].repeat(rows[trusted], axis=0))
+        allowed = 2 * (_SLOPE**2 * r**2 + _NOISE * noise)
+        held, holds = np.exp(-off_theirs / allowed), np.exp(-off_ours / allowed)
+        support = np.average(held, axis=1, weights=say * standing[voters])
+        standing = _standing(support)
+        weights = say * standing[voters] * held * np.sqrt(holds) + 1e-9
+    return support, held * holds * say > _BOND * rows[voters]
+
+
+def _squared_distances(points: Points, i: Array, j: Array) -> Array:
+    """Neighbours share most of their own neighbours, so each pair is measured once."""
+    keys, pair = np.unique(i * len(points) + j, return_inverse=True)
+    return points.between(*np.divmod(keys, len(points)))[pair] ** 2
