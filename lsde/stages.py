@@ -107,7 +107,8 @@ def graph(
     """Join the rows that are adjacent, with no cracks and no shortcuts between layers.
 
     With ``exact``, or with no more rows than ``n_landmarks``, or than 500 if that is "auto", every
-    row will go into the solve, as of a small sheet given as a graph. Edit the result with its ``with_edges``.
+    row will go into the solve, as it will of a small sheet that is given as a graph. Edit the
+    result with its ``with_edges``.
     """
     p = checked(locals())
     _expect(neighbors, Neighborhoods, "neighbors")

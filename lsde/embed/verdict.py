@@ -54,7 +54,8 @@ def _without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
     if not ((trial := unfold(remaining)).is_a_sheet or (trial.fits and not first.fits)):
         return None
     errors = length_errors(graph.links, trial.as_map(True).extension.place(anchors.points.rows))
-    return trial.rejecting(_worst_first(graph, errors, stray[graph.links.edges].any(axis=1)))
+    one, other = stray[graph.links.edges.T]
+    return trial.rejecting(_worst_first(graph, errors, one | other))
 
 
 def _without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:

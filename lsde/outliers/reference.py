@@ -11,6 +11,7 @@ from lsde.graph.flat import flat_coordinates
 from lsde.graph.tangents import SOLID, fit_planes
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.neighbors.search import Search
+from lsde.outliers.masses import are_clutter, are_far_off
 from lsde.outliers.regions import in_sound_groups, near_misses, on_bridges
 from lsde.outliers.residuals import BLOCK_ROWS, THIN, measure_rows
 from lsde.outliers.screen import FEW, Screen, log_distance
@@ -22,6 +23,7 @@ from lsde.runtime.workers import Workers
 _DOUBTED = 0.004  # times the squared dimension, up to 6: the share that is too remote to be trusted
 _REMOTE = np.log(1.2)  # a point nearer than this over the median is trusted anyway
 _STEEP_SHARE = 0.4  # share of its neighbours whose planes a rough region's point may leave
+_EXACT = 1e-6  # a height, over the neighbourhood's radius, that is only rounding
 _UNUSUAL = 0.15  # share of outliers
 _WORTH_INDEXING = 2e10  # multiply-adds of an exact search among the reference points
 
@@ -37,14 +39,17 @@ def screen_points(points: Points, near: Neighbors, search: Search) -> Screening:
     if len(points) <= FEW or not points.complete:
         return calibrated(Screen(points, 0, None, None), points, workers)
     seeds, dimension = seeds_and_dimension(points, near)
+    ordinary = ~are_far_off(points, points.rows)
     if _is_a_surface(points, near.first(NEIGHBORS), seeds, dimension):
         trusted = _on_the_surface(points, seeds, dimension, workers)
     else:
-        # In few dimensions, leaving out the rim would make all of it look remote.
+        ordinary &= ~are_clutter(points, near)
         remoteness = log_distance(near)
-        usual, most = np.quantile(remoteness, [0.5, 1 - _DOUBTED * dimension**2])
+        # In few dimensions, leaving out the rim would make all of it look remote.
+        usual, most = np.quantile(remoteness[ordinary], [0.5, 1 - _DOUBTED * dimension**2])
         trusted, dimension = np.flatnonzero(remoteness <= max(most, usual + _REMOTE)), 0
-    return calibrated(screen_on(points.take(trusted), dimension, search), points, workers)
+    reference = points.take(trusted[ordinary[trusted]] if ordinary[trusted].any() else trusted)
+    return calibrated(screen_on(reference, dimension, search), points, workers, ordinary)
 
 
 def screen_on(reference: Points, dimension: int, search: Search) -> Screen:
@@ -58,13 +63,15 @@ def screen_on(reference: Points, dimension: int, search: Search) -> Screen:
     return Screen(reference, 0, None, None)
 
 
-def calibrated(screen: Screen, points: Points, workers: Workers) -> Screening:
-    """By the points that it passes, so that many outliers do not widen its limits."""
+def calibrated(
+    screen: Screen, points: Points, workers: Workers, ordinary: Array | bool = True
+) -> Screening:
+    """By the ``ordinary`` points that it passes, so that many outliers do not widen its limits."""
     blocks = [points.rows[block] for block in slices(len(points), BLOCK_ROWS)]
     figures = np.vstack(workers.map(Screen.figures, screen, blocks, "Screening"))
-    screen = screen.held_to(figures[figures[:, 0] <= max(1, np.median(figures[:, 0]))])
+    screen = screen.held_to(figures[ordinary & (figures[:, 0] <= max(1, np.median(figures[:, 0])))])
     scores = screen.score_of(figures)
-    screen = screen.held_to(figures[scores <= max(1, np.median(scores))])
+    screen = screen.held_to(figures[ordinary & (scores <= max(1, np.median(scores)))])
     return Screening(screen, screen.score_of(figures))
 
 
@@ -80,7 +87,7 @@ def with_small_groups(
     suspects = screen.points.of_rows(flagged, np.zeros(0))
     near = (search := Search("exact", workers=workers)).neighbors(suspects, NEIGHBORS)
     dense = near.reach() <= np.median(screen.gaps) * share ** (1 / screen.dimension)
-    dense &= near.distances[:, 0] > 0
+    dense &= (near.distances[:, 0] > 0) & ~are_far_off(screen.points, flagged)
     if not dense.any():
         return None
     joining = flagged[np.union1d(np.flatnonzero(dense), near.indices[dense])]
@@ -89,14 +96,21 @@ def with_small_groups(
 
 
 def _is_a_surface(points: Points, near: Neighbors, seeds: Array, dimension: int) -> bool:
-    """A curve or a sheet with room around it. In more dimensions, twelve points show no plane."""
+    """A curve or a sheet with room around it. In more dimensions, twelve points show no plane.
+
+    Rows that lie exactly in one plane share a value, such as an amount of 0. That is no surface.
+    """
     if dimension >= SOLID or flat_coordinates(points, dimension):
         return False
     near = near.take(some := seeds[near.take(seeds).spread_sample(300)])
     plane = fit_planes(
         points.gram(points.rows[some], *near), np.ones(near.indices.shape), dimension
     )
-    return bool(np.median(plane.height / near.reach()) <= 2 * THIN)
+    heights = plane.height / near.reach()
+    level = some[heights <= _EXACT]
+    if len(level) > NEIGHBORS and flat_coordinates(points.take(level), dimension):
+        return False
+    return bool(np.median(heights) <= 2 * THIN)
 
 
 def _on_the_surface(points: Points, seeds: Array, dimension: int, workers: Workers) -> Array:

@@ -19,12 +19,14 @@ _WIDEST = 200  # neighbours to try when the nearest all tie
 _BLOCK_ROWS = 2048
 _TOGETHER = 0.4  # a distance on the map, over the row's own from its nearest point
 _LAYOUT_COLUMNS = 4  # enough to tell layers apart
+_USUAL, _RIM = 0.99, 1.1  # the share of the points within a radius, and the rim in such radii
 _AXES, _SPANNING = 20, 500  # principal axes that a remote row follows, and points that find them
 
 
 class Placement(NamedTuple):
     weights: sparse.csr_array  # over the points, one row for each query
     remoteness: Array  # from 0 for a query among the points, to 1 for one far from all
+    distance: Array  # to the nearest
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,44 @@ class Extension:
         points, coordinates = self.points.narrowed(kept), self.coordinates[kept]
         return replace(self, points=points, coordinates=coordinates, spacing=spacing)
 
+    def show(self, queries: Rows, width: int) -> Array:
+        """In the first columns. A row that is farther off than the data is wide lands outside.
+
+        The linear map alone would drop one that lies straight above a sheet on to it.
+        """
+        placement = self._placement(queries, self.neighbors)
+        placed = self._placed(queries, placement)[:, :width]
+        if not len(far := np.flatnonzero(placement.remoteness)):
+            return placed
+        centre, rim, radius = self._extent(width)
+        off = (placement.remoteness * placement.distance)[far]
+        least = rim * (off / radius - 1).clip(0, 1) + self.scale * (off - 2 * radius).clip(0)
+        outward = placed[far] - centre
+        outward[~outward.any(axis=1), 0] = 1e-100
+        placed[far] += outward * (least / np.linalg.norm(outward, axis=1) - 1).clip(0)[:, None]
+        return placed
+
+    def _extent(self, width: int) -> tuple[Array, float, float]:
+        """The map's centre and radius, and the radius of the data."""
+        shown = self.coordinates[self._spanning, :width]
+        radii = np.linalg.norm(shown - (centre := shown.mean(axis=0)), axis=1)
+        return centre, _RIM * float(np.quantile(radii, _USUAL)), self._radius
+
+    @cached_property
+    def _radius(self) -> float:
+        rows = self._linear_map[0](self.points.take(self._spanning).rows)
+        return float(np.quantile(np.linalg.norm(rows - rows.mean(axis=0), axis=1), _USUAL)) or np.inf
+
+    @property
+    def _spanning(self) -> Array:
+        return np.arange(0, len(self.points), len(self.points) // _SPANNING + 1)
+
     def place(self, queries: Rows) -> Array:
+        return self._placed(queries, self._placement(queries, self.neighbors))
+
+    def _placed(self, queries: Rows, placement: Placement) -> Array:
         """Weights cannot reach far past the points, so a linear map takes what they leave over."""
-        weights, remoteness = self._placement(queries, self.neighbors)
+        weights, remoteness, _ = placement
         placed, far = weights @ self.coordinates, np.flatnonzero(remoteness)
         if len(far):
             (projection, slope), used = self._linear_map, np.unique(weights[far].indices)
@@ -62,7 +99,7 @@ class Extension:
     @cached_property
     def _linear_map(self) -> tuple[Projection, Array]:
         """The points' principal axes, and the regression of the map on those."""
-        some = np.arange(len(self.points))[:: len(self.points) // _SPANNING + 1]
+        some = self._spanning
         projection = principal_projection(spanning := self.points.take(some), _AXES, 1e-4)
         X, Y = (a - a.mean(axis=0) for a in (projection(spanning.rows), self.coordinates[some]))
         # A ridge of the unexplained variance keeps an axis of faint noise from being magnified.
@@ -91,16 +128,16 @@ class Extension:
         weights, remoteness = self._placement_over(queries, found.first(k), horizon)
         if tied.any() and k < _WIDEST:
             spread = sparse.eye_array(len(tied), format="csc")[:, tied]
-            wider, remoteness[tied] = self._placement(queries[np.flatnonzero(tied)], 2 * k)
+            wider, remoteness[tied], _ = self._placement(queries[np.flatnonzero(tied)], 2 * k)
             weights = sparse.csr_array(weights * ~tied[:, None] + spread @ wider)
-        return Placement(weights, remoteness)
+        return Placement(weights, remoteness, found.distances[:, 0])
 
-    def _placement_over(self, queries: Rows, found: Neighbors, horizon: Array) -> Placement:
+    def _placement_over(self, queries: Rows, found: Neighbors, horizon: Array) -> tuple[sparse.csr_array, Array]:
         weights, remoteness = _affine(self.points, queries, found, horizon, self.coordinates)
         if self.spacing is not None:
             placed = self.coordinates[found.indices] / self.scale
             weights = _in_one_cluster(found, horizon, placed, self.spacing)
-        return Placement(_as_matrix(weights, found, len(self.points)), remoteness)
+        return _as_matrix(weights, found, len(self.points)), remoteness
 
     def invert(self, coordinates: Array) -> Array:
         """The same construction the other way: from the map to rows."""

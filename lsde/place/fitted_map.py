@@ -1,7 +1,7 @@
 """What a model keeps: a map that places, scores and inverts rows, and the rows placed on it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -67,8 +67,8 @@ class FittedMap:
         return measure_quality(self.extension.points, self.shown)
 
     def place(self, rows: Rows) -> Array:
-        points, place = self.extension.points, self.extension.place
-        return points.in_blocks(lambda block: place(block)[:, : self.width], rows)
+        show = partial(self.extension.show, width=self.width)
+        return self.extension.points.in_blocks(show, rows)
 
     def distance(self, rows: Rows) -> Array:
         return self.extension.points.distance_from(rows)
