@@ -3,11 +3,12 @@
 import numpy as np
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse import csgraph
 
 from lsde.data.points import Points
 from lsde.graph.edges import Graph, are_linked, unique_edges
 from lsde.neighbors.lists import Neighbors
-from lsde.runtime.arrays import Array, label_components
+from lsde.runtime.arrays import Array, adjacency, label_components
 
 _JOINING = 2000  # points of a cloud among which the closest are sought, as a search of all is slow
 
@@ -17,9 +18,12 @@ def connect(points: Points, pairs: Array) -> Graph:
     return _joined(points, edges, None, np.arange(len(points)))
 
 
-def connect_neighbors(points: Points, near: Neighbors) -> Graph:
-    """The same for each point and its neighbours, whose distances are known already."""
-    return _joined(points, *near.edges(), near.spread_sample(_JOINING))
+def connect_neighbors(points: Points, near: Neighbors, k: int) -> Graph:
+    """Each point with its k nearest, and with as few of the others as leave no more parts."""
+    edges, distances = near.first(k).edges()
+    joins = unique_edges(len(points), spanned(points, edges, near.pairs()[0])[len(edges) :])
+    edges, distances = _with_joins(points, edges, distances, joins)
+    return _joined(points, edges, distances, near.spread_sample(_JOINING))
 
 
 def connect_given(points: Points, near: Neighbors, k: int | None) -> Graph:
@@ -31,6 +35,17 @@ def connect_given(points: Points, near: Neighbors, k: int | None) -> Graph:
     return connect(points, pairs)
 
 
+def spanned(points: Points, edges: Array, pairs: Array) -> Array:
+    """The edges with the shortest pairs that join their parts, as far as any do."""
+    groups = label_components(len(points), edges)
+    pairs = pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]
+    order = np.argsort(points.between(*pairs.T), kind="stable")
+    ends, count = np.sort(groups[pairs[order]], axis=1), groups.max() + 1
+    firsts = np.unique(ends @ [count, 1], return_index=True)[1]
+    forest = csgraph.minimum_spanning_tree(adjacency(count, ends[firsts], firsts + 1.0))
+    return np.vstack([edges, pairs[order[forest.data.astype(np.intp) - 1]]])
+
+
 def _joined(points: Points, edges: Array, distances: Array | None, some: Array) -> Graph:
     """The parts are joined at ``some`` of the points."""
     n, parts = len(points), label_components(len(points), edges)
@@ -39,10 +54,16 @@ def _joined(points: Points, edges: Array, distances: Array | None, some: Array) 
         firsts = np.unique(parts, return_index=True)[1]
         some = np.union1d(some, firsts)
         joins = unique_edges(n, some[_bridges(points.take(some), parts[some])])
-        edges, distances = np.vstack([edges, joins]), np.append(distances, points.between(*joins.T))
-        order = np.argsort(edges[:, 0] * n + edges[:, 1], kind="stable")
-        edges, distances = edges[order], distances[order]
+        edges, distances = _with_joins(points, edges, distances, joins)
     return Graph(n, edges, distances, parts)
+
+
+def _with_joins(
+    points: Points, edges: Array, distances: Array, joins: Array
+) -> tuple[Array, Array]:
+    edges, distances = np.vstack([edges, joins]), np.append(distances, points.between(*joins.T))
+    order = np.argsort(edges[:, 0] * len(points) + edges[:, 1], kind="stable")
+    return edges[order], distances[order]
 
 
 def _bridges(points: Points, labels: Array) -> Array:

@@ -10,7 +10,9 @@ from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.neighbors.search import exact_neighbors
 
 OVERVIEW = 1000  # points that show the data from afar
-LINKED = 10  # neighbours, where they serve as the graph
+# A cloud's neighbours: those along which landmarks' cells grow, as more would take chords across
+# its bends; and those that hold its parts together.
+LINKED, JOINING = 5, 10
 _FEWEST, _PER_NEIGHBOR = 4, 25  # neighbours; and points for each one more
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from lsde.data.points import Points
-from lsde.graph.connect import connect
+from lsde.graph.connect import connect, spanned
 from lsde.graph.edges import (
     Graph,
     are_linked,
@@ -27,6 +27,7 @@ from lsde.neighbors.search import exact_neighbors
 from lsde.runtime.arrays import Array, adjacency, label_components
 
 _SURE, _CLOSE = 4, 6  # neighbours that hardly ever lie on another layer, and that seldom do
+_MUTUAL = 3  # and that never do, if they choose each other
 _AROUND = 8  # evenly spread points on a sheet have up to this many next to them
 _ACROSS = 4 * NEIGHBORS  # among which the next string is sought
 _COLLINEAR = 0.9  # share of a string's neighbourhood that lies along one axis
@@ -53,7 +54,9 @@ def surface_graph(
     adjacent = near.first(_AROUND)
     likely = likely[(adjacent.indices[likely] == likely[:, ::-1, None]).any(axis=(1, 2))]
     pairs = unique_edges(n, np.vstack([reached.pairs()[0], likely]))
-    edges = _spanned(points, _spanned(points, sure, likely), pairs)
+    edges = spanned(points, spanned(points, sure, likely), pairs)
+    # At a sharp turn of a loop every pair is steep, but its two sides still choose each other.
+    edges = np.vstack([edges, reached.first(_MUTUAL).mutual_pairs()])
     edges = close_cracks(n, edges, np.vstack([reached.first(_CLOSE).pairs()[0], likely]))
     graph = Graph(n, edges, points.between(*edges.T), np.zeros(n, int))
     around = graph.two_steps(points).nearest(NEIGHBORS)
@@ -63,7 +66,7 @@ def surface_graph(
     close = are_linked(within_hops(n, edges, 2), pairs)
     close, longer = pairs[close], pairs[~close]
     slopes = pair_slopes(points, around, longer, typical_dimension(points, around))
-    # A loop has no tip either, so only its slope can speak for the pair that closes one.
+    # A loop has no tip either, so the slope must speak for a longer pair that closes one.
     edges = np.vstack([edges, close, longer[slopes < _LEVEL]])
     edges = close_cracks(n, edges, longer[slopes < _UPRIGHT])
     # Anchors may lie as far apart as layers do, and then their slopes say little.
@@ -78,17 +81,6 @@ def without_shortcuts(points: Points, near: Neighbors) -> Neighbors:
     edges, present = surface_graph(points, near.first(NEIGHBORS)).edges, np.isfinite(near.distances)
     present[present] = within_three_hops(len(points), edges, near.pairs()[0])
     return near.without(~present)
-
-
-def _spanned(points: Points, edges: Array, pairs: Array) -> Array:
-    """The edges with the shortest pairs that join their parts, as far as any do."""
-    groups = label_components(len(points), edges)
-    pairs = pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]
-    order = np.argsort(points.between(*pairs.T), kind="stable")
-    ends, count = np.sort(groups[pairs[order]], axis=1), groups.max() + 1
-    firsts = np.unique(ends @ [count, 1], return_index=True)[1]
-    forest = csgraph.minimum_spanning_tree(adjacency(count, ends[firsts], firsts + 1.0))
-    return np.vstack([edges, pairs[order[forest.data.astype(np.intp) - 1]]])
 
 
 def _are_strings(points: Points, near: Neighbors) -> bool:
@@ -110,6 +102,6 @@ def _with_rungs(points: Points, near: Neighbors, edges: Array) -> Array:
     beside = np.broadcast_arrays(pairs[:, :1], near.indices[pairs[:, 1], :2])
     feet = np.flatnonzero(lengths <= points.between(*beside).min(axis=1) * (1 + TIE))
     rungs = pairs[feet := feet[pair_slopes(points, near, pairs[feet], 1) > _UPRIGHT]]
-    edges = close_cracks(n, _spanned(points, edges, rungs), rungs)
+    edges = close_cracks(n, spanned(points, edges, rungs), rungs)
     braces = np.stack(beside, axis=-1)[feet][are_linked(within_hops(n, edges, 1), rungs)]
     return np.vstack([edges, braces.reshape(-1, 2)])

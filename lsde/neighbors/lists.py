@@ -30,6 +30,10 @@ class Neighbors(NamedTuple):
         i, column = np.nonzero(np.isfinite(self.distances))
         return np.column_stack([i, self.indices[i, column]]), self.distances[i, column]
 
+    def mutual_pairs(self) -> Array:
+        listed = self.listed()
+        return np.column_stack((listed * listed.T).nonzero()).astype(np.intp)
+
     def listed(self) -> sparse.csr_array:
         n, known = len(self.indices), np.isfinite(self.distances)
         pattern = (a.astype(np.int32) for a in (self.indices[known], offsets(known.sum(axis=1))))

@@ -75,7 +75,9 @@ class Extension:
     @cached_property
     def _radius(self) -> float:
         rows = self._linear_map[0](self.points.take(self._spanning).rows)
-        return float(np.quantile(np.linalg.norm(rows - rows.mean(axis=0), axis=1), _USUAL)) or np.inf
+        return (
+            float(np.quantile(np.linalg.norm(rows - rows.mean(axis=0), axis=1), _USUAL)) or np.inf
+        )
 
     @property
     def _spanning(self) -> Array:
@@ -132,7 +134,9 @@ class Extension:
             weights = sparse.csr_array(weights * ~tied[:, None] + spread @ wider)
         return Placement(weights, remoteness, found.distances[:, 0])
 
-    def _placement_over(self, queries: Rows, found: Neighbors, horizon: Array) -> tuple[sparse.csr_array, Array]:
+    def _placement_over(
+        self, queries: Rows, found: Neighbors, horizon: Array
+    ) -> tuple[sparse.csr_array, Array]:
         weights, remoteness = _affine(self.points, queries, found, horizon, self.coordinates)
         if self.spacing is not None:
             placed = self.coordinates[found.indices] / self.scale

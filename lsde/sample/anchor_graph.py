@@ -11,7 +11,7 @@ from lsde.data.precomputed import DistanceGraph
 from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.graph.connect import connect, connect_given, connect_neighbors
 from lsde.graph.edges import Graph, clique_pairs, unique_edges, with_pairs
-from lsde.graph.geometry import LINKED, OVERVIEW, Geometry, neighbors_among
+from lsde.graph.geometry import JOINING, LINKED, OVERVIEW, Geometry, neighbors_among
 from lsde.graph.spreading import spread
 from lsde.graph.surface import without_shortcuts
 from lsde.graph.tangents import typical_dimension
@@ -140,9 +140,8 @@ def for_every_row(sample: Neighborhoods, k: int | None) -> AnchorGraph:
     else:
         kept = np.sort(spread(points, sample.nearest().spread_sample(1)[:1], np.arange(n), n))
         anchors = replace(sample.linking(kept), strays=None)
-        links = connect_neighbors(
-            anchors.points, anchors.nearest(neighbors_among(len(kept), LINKED))
-        )
+        near = anchors.nearest(neighbors_among(len(kept), JOINING))
+        links = connect_neighbors(anchors.points, near, JOINING)
         links = with_pairs(links, anchors.points, clique_pairs(anchors.nearest(_CLIQUE)))
     return AnchorGraph(sample, anchors, links, k, every_row=True)
 
@@ -153,7 +152,7 @@ def link(anchors: Neighborhoods, k: int | None) -> Graph:
     if anchors.geometry is Geometry.GRAPH:
         return connect_given(points, near, k)
     if anchors.geometry is Geometry.CLOUD:
-        return connect_neighbors(points, near.first(k or LINKED))
+        return connect_neighbors(points, near.first(k or JOINING), k or LINKED)
     assert anchors.counts is not None
     return Witnesses.of(points, anchors.counts).graph(points, near, k)
 
