@@ -60,6 +60,14 @@ def digits(folder, pair, count):
     return usps["X"][rows], usps["y"][rows]
 
 
+def umap(**parameters):
+    """umap-learn's new pipeline, its announced next default. It searches with rinnd."""
+    import rinnd  # noqa: F401  # without it, UMAP would fall back on a slower search
+    from umap import UMAP
+
+    return UMAP(compatibility_layout=False, **parameters)
+
+
 def timed(function, *arguments):
     start = time.perf_counter()
     result = function(*arguments)

@@ -178,6 +178,11 @@ def in_many_noisy_columns(X, flat, seed):
     return shapes.with_noise(shapes.turned(X, 100, seed), flat, seed, 0.1)
 
 
+def distances(**wrong):
+    make = altered(roll(), partial(shapes.with_wrong_distances, **wrong))
+    return Shape(make, 1200, 600, metric="precomputed", modes=BATCH_MODES)
+
+
 def widened(name, n_components, fewer, floors, modes=LANDMARKS):
     cloud = replace(CLOUDS[name], n_components=n_components, fewer=fewer, modes=modes)
     return {f"{name}, {n_components} components": replace(cloud, floors=floors)}
@@ -307,6 +312,11 @@ USES = {
         altered(missing, shapes.with_vague_rows), metric="nan_euclidean", modes=LANDMARKS
     ),
     "noisy ranges": Shape(shapes.ranges, 1000, 300, metric="precomputed", modes=BATCH_MODES),
+    "clutter": Shape(altered(roll(), shapes.with_clutter), 1500, modes=(*BATCH_MODES, "Shuffled")),
+    "bridges": Shape(altered(roll(), shapes.with_bridges), modes=LANDMARKS),
+    "shortcuts in a table": distances(),
+    "shortcuts in a graph": distances(neighbors=8),
+    "wrong lengths": distances(kind="noise", share=0.05, neighbors=10),
     "robust, clutter": Shape(
         altered(roll(), shapes.with_clutter),
         1500,

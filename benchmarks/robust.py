@@ -1,12 +1,16 @@
-"""What robust=True flags, survives and costs, and how well novelty is scored."""
+"""What the default and robust=True survive, flag and cost, and how well novelty is scored."""
 
 import warnings
+from functools import partial
+from itertools import product
 
 import numpy as np
+import shapes
 from common import fashion, header, load, main, real_sets, row, target, timed
+from scipy.spatial.distance import cdist
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
-from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
+from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors, kneighbors_graph
 from sklearn.preprocessing import StandardScaler, scale
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, OutlierDetector, datasets, study
@@ -107,6 +111,46 @@ def fit_in_mode(estimator, X, width, **parameters):
     return model
 
 
+def strays(folder):
+    """No parameter set, and uniform clutter: the draws with an error under 0.05, of 6"""
+    uneven = shapes.clustered_roll, shapes.thin_end
+    makers = {"even": sheet, "uneven": lambda seed, n: uneven[seed % 2](n, seed)}
+    header("Mode", "Rows", *(f"{name}, {share}" for name in makers for share in ("1%", "5%")))
+    passed = []
+    for mode, n in (SDE, 2000), (LandmarkSDE, 2000), (LandmarkSDE, 20_000), (IncrementalSDE, 4000):
+        errors = []
+        for make, share, seed in product(makers.values(), (0.01, 0.05), range(700, 706)):
+            rows, truth = make(seed, n)
+            X, inlier = datasets.contaminate(rows, share=share, random_state=seed + 100)
+            Y = fit_in_mode(mode, X, 2).embedding_
+            errors.append(procrustes_error(truth[inlier], Y[inlier]))
+        passed.append(np.reshape(errors, (4, -1)) < 0.05)
+        row(mode.__name__, n, *passed[-1].sum(axis=1))
+    target("share unfolded", np.mean(passed), low=0.95)
+
+
+def distances_on_a_roll(neighbors, hole, random_state):
+    X, truth = datasets.make_swiss_roll(1000, hole=hole, random_state=random_state)
+    return kneighbors_graph(X, neighbors, mode="distance") if neighbors else cdist(X, X), truth
+
+
+def wrong_distances(folder):
+    """No parameter set. A roll of 1,000 rows; both batch modes, each with 1, 10 and 50 shortcuts"""
+    header("Input", "Wrong", "Bound", "Within it", "Median error", "Found", "Precision")
+    estimators = {mode.__name__: mode(metric="precomputed") for mode in MODES[:2]}
+    cases = [(k, hole, "shortcuts") for k in (None, 7, 10) for hole in (False, True)]
+    for k, hole, kind in [*cases, (7, False, "noise"), (10, False, "noise")]:
+        shares, bound = ([0.05], 0.03) if kind == "noise" else ([1, 10, 50], 0.1 if hole else 0.05)
+        make, seeds = partial(distances_on_a_roll, k, hole), range(700, 700 + 15 // len(shares))
+        runs = study.sweep(estimators, make, kinds=[kind], shares=shares, seeds=seeds, n_jobs=-1)
+        error, found, precision = (
+            np.array([run[figure] for run in runs]) for figure in ("error", "recall", "precision")
+        )
+        name = (f"{k} neighbours" if k else "Table") + ", with a hole" * hole
+        within = f"{(error < bound).sum()} of {len(runs)}"
+        row(name, kind, bound, within, np.median(error), found.mean(), np.nanmean(precision))
+
+
 def clean(folder):
     """Percent of clean rows flagged. SDE is left out above 5,000 rows"""
     header("Data", *(mode.__name__ for mode in MODES), "LocalOutlierFactor")
@@ -133,7 +177,7 @@ def dirty(folder):
     for _, X, width in real_sets(folder):
         estimators = {
             "robust": LandmarkSDE(width, robust=True),
-            "plain": LandmarkSDE(width),
+            "plain": LandmarkSDE(width, robust=False),
             "LOF": LocalOutlierFactor(),
             "forest": IsolationForest(random_state=0),
         }
@@ -231,6 +275,8 @@ if __name__ == "__main__":
         labelled,
         monitoring,
         many_rows,
+        strays,
+        wrong_distances,
         clutter,
         kinds,
         clean,

@@ -2,7 +2,10 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import kneighbors_graph
+
+from lsde.datasets import corrupt_distances
 
 START = 1.5 * np.pi  # the spiral's first radius; its layers lie 2 pi apart
 
@@ -217,6 +220,14 @@ def with_vague_rows(X, truth, seed):
     strays = rng.choice(X[~np.isnan(X).any(axis=1)], len(X) // 20, replace=False)
     measured = np.arange(X.shape[1]) == rng.integers(X.shape[1], size=(len(strays), 1))
     return with_strays(X, truth, np.where(measured, strays, np.nan))
+
+
+def with_wrong_distances(X, flat, seed, kind="shortcuts", share=10, neighbors=None):
+    """The table of the rows' distances, or the graph of so many ``neighbors``."""
+    D = kneighbors_graph(X, neighbors, mode="distance") if neighbors else cdist(X, X)
+    return corrupt_distances(D, kind, share, random_state=np.random.default_rng([seed, 11]))[
+        0
+    ], flat
 
 
 def ranges(n, seed=0, noise=0.05):

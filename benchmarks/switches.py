@@ -58,6 +58,7 @@ GRAPH = {
         "columns",
     ),
     "fewer neighbours among few rows": skip("graph.geometry:neighbors_among", "usual", "frames"),
+    "mutual pairs close loops": swap(_SURFACE, "_MUTUAL", "1", "loop"),
     "closing cracks among close pairs": swap(
         _SURFACE,
         "close_cracks(n, edges, np.vstack([reached.first(_CLOSE).pairs()[0], likely]))",
@@ -246,7 +247,7 @@ PLACEMENT = {
     "_discount_strangers": swap(
         "place.extension:_affine", "_LAYOUT_COLUMNS", "0", "long roll", "few anchors", *_THIN
     ),
-    "extrapolation": swap("place.extension:Extension.place", "len(far)", "0", "rim"),
+    "extrapolation": swap("place.extension:Extension._placed", "len(far)", "0", "rim"),
     "_in_one_cluster": swap(
         "place.extension:Extension._placement_over",
         "self.spacing is not None",
@@ -265,6 +266,10 @@ PLACEMENT = {
 }
 
 SCREEN = {
+    "the verdict on strays": skip("embed.verdict:_without_strays", "None", "clutter", "bridges"),
+    "the verdict on rods": skip("embed.verdict:_without_wrong_rods", "None", "graph", "lengths"),
+    "impossible entries": skip("sample.draw:_overruling", "source", "table"),
+    "props of a given graph": skip("embed.isometric.slack:opened", "coordinates", "lengths"),
     "surface path of the screen": skip("outliers.reference:_is_a_surface", "False"),
     "pruning of the surface": skip("outliers.surface:_pruned", "members", "bridges"),
     "sound groups": skip(

@@ -223,26 +223,39 @@ def spectra(kernels: Mapping[str, Any], *, count: int = 10, ax: Axes | None = No
 
 
 def graph(model: Any, color: str = "strain", *, ax: Axes | None = None) -> Axes:
-    """Draw the rods of a fitted model on its map, coloured by "strain" or dual "weight"."""
-    if color not in ("strain", "weight"):
-        raise ValueError(f"color must be 'strain' or 'weight', not {color!r}.")
+    """Draw the rods of a fitted model on its map, coloured by "strain" or dual "weight".
+
+    "rejected" draws them grey, and over them ``rejected_edges_`` in red.
+    """
+    if color not in ("strain", "weight", "rejected"):
+        raise ValueError(f"color must be 'strain', 'weight' or 'rejected', not {color!r}.")
     model = _embedder(model)
-    values = model.edge_strain_ if color == "strain" else model.edge_weights_
-    points, order = _plane(model), np.argsort(np.abs(values))
-    ends = model.edges_[order]
-    if hasattr(model, "kept_indices_"):  # a stream may have dropped some of these rows
-        known = np.isin(ends, model.kept_indices_).all(axis=1)
-        order, ends = order[known], np.searchsorted(model.kept_indices_, ends[known])
-    largest = np.abs(values).max(initial=0) or 1
-    norm = SymLogNorm(largest / 100, vmin=-largest, vmax=largest)
-    rods = LineCollection(
-        list(points[ends]), array=values[order], cmap="coolwarm", norm=norm, lw=0.9
-    )
-    ax = _map_axes(ax)
-    ax.add_collection(rods)
+    points, ax = _plane(model), _map_axes(ax)
+    lines, drawn = _lines(model, points, model.edges_)
+    if color == "rejected":
+        ax.add_collection(LineCollection(list(lines), colors=_MISSING, lw=0.6))
+        wrong = _lines(model, points, model.rejected_edges_)[0]
+        label = f"{len(wrong):,} rejected"
+        ax.add_collection(LineCollection(list(wrong), colors="tab:red", lw=1, label=label))
+        ax.legend(loc="upper right")
+    else:
+        values = model.edge_strain_ if color == "strain" else model.edge_weights_
+        largest, order = np.abs(values).max(initial=0) or 1, np.argsort(np.abs(values[drawn]))
+        norm = SymLogNorm(largest / 100, vmin=-largest, vmax=largest)
+        rods = LineCollection(
+            list(lines[order]), array=values[drawn][order], cmap="coolwarm", norm=norm, lw=0.9
+        )
+        ax.add_collection(rods)
+        ax.figure.colorbar(rods, ax=ax, label="strain" if color == "strain" else "dual weight")
     ax.autoscale_view()
-    ax.figure.colorbar(rods, ax=ax, label="strain" if color == "strain" else "dual weight")
     return ax
+
+
+def _lines(model: Any, points: Array, edges: Array) -> tuple[Array, Array]:
+    """The ends of the edges on the map, and the mask of those whose rows a stream still keeps."""
+    rows = getattr(model, "kept_indices_", np.arange(len(points)))
+    known = np.isin(edges[:, 0], rows) & np.isin(edges[:, 1], rows)
+    return points[np.searchsorted(rows, edges[known])], known
 
 
 def convergence(model: Any, *, ax: Axes | None = None) -> Axes:

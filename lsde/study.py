@@ -72,7 +72,8 @@ def sweep(
           the true coordinates. Without those, "clean_error" is that against the same estimator's
           map of the clean rows, and "clean_neighbor_recall" is that map's recall.
         - The verdict: "precision", "recall" (also named "outliers_caught"), "f1", "inliers_kept",
-          and "auc" of the scores.
+          and "auc" of the scores. For wrong distances, the first three compare ``rejected_edges_``
+          with the pairs that were changed.
         - "status", from the certificate; "warnings", those that lsde would have given; and
           "failure", the message if the fit raised.
     """
@@ -151,14 +152,16 @@ class _Study(NamedTuple):
         rows = check_block(rows, "nan_euclidean")
         return rows if self.of_distances else dense(rows), truth
 
-    def spoiled(self, clean: Rows, kind: str, share: float, seed: int) -> tuple[Rows, Array]:
-        """The data of a run, and the mask of its inliers."""
+    def spoiled(
+        self, clean: Rows, kind: str, share: float, seed: int
+    ) -> tuple[Rows, Array, Array | None]:
+        """The data of a run, the mask of its inliers, and any pairs whose distances are wrong."""
         # A separate stream of random numbers, or the outliers would echo the rows they replace.
         rng = np.random.default_rng([seed, 1])
         if not self.of_distances:
-            return contaminate(clean, self.kinds[kind], share, random_state=rng)
-        wrong = corrupt_distances(clean, self.kinds[kind], share, random_state=rng)[0]
-        return wrong, np.ones(wrong.shape[0], bool)
+            return *contaminate(clean, self.kinds[kind], share, random_state=rng), None
+        wrong, pairs = corrupt_distances(clean, self.kinds[kind], share, random_state=rng)
+        return wrong, np.ones(wrong.shape[0], bool), pairs
 
 
 def _clean_map(study: _Study, run: tuple[int, str]) -> Array | None:
@@ -175,7 +178,7 @@ def _clean_map(study: _Study, run: tuple[int, str]) -> Array | None:
 def _run(study: _Study, run: tuple[str, float, int, str, Array | None]) -> dict[str, Any]:
     kind, share, seed, name, clean_map = run
     clean, truth = study.data(seed)
-    X, inlier = study.spoiled(clean, kind, share, seed)
+    X, inlier, planted = study.spoiled(clean, kind, share, seed)
     record: dict[str, Any] = {"estimator": name, "kind": kind, "share": share, "seed": seed}
     record |= dict.fromkeys(_FIGURES.split(), np.nan) | {
         "status": None,
@@ -210,7 +213,18 @@ def _run(study: _Study, run: tuple[str, float, int, str, Array | None]) -> dict[
             before = clean_map[inlier[: clean.shape[0]]]
             record["clean_error"] = procrustes_error(before, embedding[inlier])
             record["clean_neighbor_recall"] = neighbor_recall(true, before, metric=metric)
+    if planted is not None and len(planted) and hasattr(model, "rejected_edges_"):
+        record |= _judge_rejections(planted, model.rejected_edges_)
     return record | _judge_verdict(inlier, kept, scores)
+
+
+def _judge_rejections(planted: Array, rejected: Array) -> dict[str, float]:
+    found = len({*map(frozenset, planted.tolist())} & {*map(frozenset, rejected.tolist())})
+    return {
+        "precision": found / len(rejected) if len(rejected) else np.nan,
+        "f1": 2 * found / (len(planted) + len(rejected)),
+        **dict.fromkeys(("recall", "outliers_caught"), found / len(planted)),
+    }
 
 
 def _plain_metric(X: Array) -> str:

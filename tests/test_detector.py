@@ -164,3 +164,31 @@ def test_clean_data_that_fills_its_space_is_seldom_flagged(draw, columns):
     X = getattr(np.random.default_rng(columns), draw)(size=(1000, columns))
     # On a line, the distances grow fastest into the tails.
     assert OutlierDetector().fit(X).inlier_mask_.mean() > (0.95 if columns > 1 else 0.92)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.15, 0.2, 0.3])
+def test_much_clutter_does_not_set_the_limits(share):
+    X, inlier = datasets.contaminate(load_digits().data, share=share, random_state=3)
+    kept = OutlierDetector().fit(X).inlier_mask_
+    assert kept[~inlier].mean() < 0.1 < 0.98 < kept[inlier].mean()
+
+
+def test_a_loose_cluster_is_no_clutter():
+    X = np.vstack([cloud(700, 4) @ cloud(4, 30, 1) / 10, 2 * cloud(300, 30, 2) + 10])
+    assert OutlierDetector().fit(X).inlier_mask_[700:].mean() > 0.9
+
+
+@pytest.mark.parametrize("X", [roll(1000), cloud(1000, 8), roll(12_000)], ids=len)
+@pytest.mark.parametrize(("size", "width"), [(13, 0.01), (20, 1), (80, 0.1)])
+def test_a_small_group_very_far_off_is_flagged_whatever_its_density(X, size, width):
+    group = 1000 * X.std() + width * cloud(size, X.shape[1], 1)
+    assert not OutlierDetector().fit(np.vstack([X, group])).inlier_mask_[len(X) :].any()
+
+
+@pytest.mark.parametrize("zeros", [0.5, 0.6, 0.7])
+@pytest.mark.parametrize("change", [np.asarray, scale])
+def test_an_amount_that_is_mostly_zero_is_no_surface(zeros, change):
+    rng = np.random.default_rng(0)
+    amount = np.where(rng.random(600) < zeros, 0, rng.lognormal(size=600))
+    X = change(np.column_stack([rng.normal(size=(600, 2)), amount]))
+    assert OutlierDetector().fit(X).inlier_mask_[amount > 0].mean() > 0.9

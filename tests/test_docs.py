@@ -19,8 +19,8 @@ EXAMPLES = {
     "02_cluster.py": (["--rows", "30000"], r"true sheet: 0\.00"),
     "03_stream.py": ([], r"6000 rows"),
     "04_breakdown.py": (
-        ["--rows", "600", "--seeds", "1", "--shares", "0.05"],
-        r"uniform +5% robust LandmarkSDE +F1 (0\.[89]|1)",
+        ["--rows", "600", "--seeds", "1", "--shares", "0.05", "--wrong", "0.002"],
+        r"uniform +5% robust LandmarkSDE +F1 (0\.[89]|1)[\s\S]*shortcuts 0.2% default +error 0\.0",
     ),
     "05_original_experiments.py": (["--rows", "400"], r"SDE +0\.\d+ +(0\.9[89]|1\.0)"),
     "06_cells.py": ([], r"components: recall 0\.[3-9].*\n.*graph: recall 0\.[3-9]"),

@@ -270,3 +270,24 @@ def test_the_corridor_closes(real):
 @pytest.mark.parametrize(("name", "isomap"), [("oil_flow", 0.5), ("coil20", 0.46)])
 def test_data_in_many_parts_keeps_more_neighbours_than_under_isomap(real, name, isomap):
     assert LandmarkSDE().fit(real(name)["X"]).quality_.recall > 1.25 * isomap
+
+
+@pytest.mark.parametrize(("n", "harmonics"), [(72, 4), (300, 12)])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_loop_with_sharp_turns_stays_closed(n, harmonics, seed):
+    X, circle = shapes.loop(n, seed, harmonics=harmonics)
+    assert procrustes_error(circle, LandmarkSDE().fit_transform(X)) < 0.12
+
+
+@pytest.mark.parametrize("number", [1, 2, 4, 7, 8])
+def test_a_turning_object_is_a_loop(real, number):
+    data = real("coil20")
+    Y = LandmarkSDE().fit_transform(data["X"][data["y"] == number])
+    steps = np.linalg.norm(Y - np.roll(Y, 1, axis=0), axis=1)
+    assert steps.max() < 0.1 * steps.sum()
+
+
+@pytest.mark.parametrize(("name", "bound"), [("embryo", 0.35), ("wifi", 0.38), ("sea", 0.35)])
+def test_real_measurements_give_their_true_map(real, name, bound):
+    data = real(f"geometry/{name}")
+    assert procrustes_error(data["truth"], LandmarkSDE().fit_transform(data["X"])) < bound

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from support import MODES, cloud, every_mode, roll
 
 from lsde import SDE, datasets
@@ -92,3 +93,11 @@ def test_round_trip_on_a_sheet():
     assert (
         np.median(np.linalg.norm(model.inverse_transform(model.transform(new)) - new, axis=1)) < 0.1
     )
+
+
+@every_mode
+@pytest.mark.parametrize("distance", [100, 1e4])
+def test_far_rows_land_outside_the_map_in_any_direction(make, distance):
+    model, directions = make().fit(roll(400)), cloud(200, 3, 1)
+    far = distance * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    assert cdist(model.transform(far), model.embedding_).min() > distance / 4

@@ -9,7 +9,7 @@ import numpy as np
 from lsde.embed.alignment import align
 from lsde.embed.isometric.carry import carry_down
 from lsde.embed.isometric.refinement import Restored, Restoring, refine
-from lsde.embed.isometric.slack import with_slack
+from lsde.embed.isometric.slack import opened, with_slack
 from lsde.embed.isometric.strays import with_strays
 from lsde.embed.misfit import FITS, misfit
 from lsde.graph.edges import Graph
@@ -106,6 +106,8 @@ class Unfolding:
         how = self._restoring
         carried = carry_down(self.skeleton, self._polished._replace(strain=None), how).coordinates
         start = carried[np.argsort(self.skeleton.order), : how.shown]
+        if not self.graph.every_row:
+            start = opened(start, self.graph.links, how)
         return with_slack(start, self.graph.links, rods, how)
 
     @cached_property

@@ -59,7 +59,7 @@ def _without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
 
 
 def _without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
-    """Landmarks do the judging, as a solve on every row of a tangled graph is slow."""
+    """Landmarks stand in while the graph may be tangled, as a solve on every row is then slow."""
     if not looks_like_a_sheet(links := graph.links):
         return None
     coarse = replace(graph, every_row=False) if graph.every_row else graph
@@ -69,18 +69,21 @@ def _without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
             if unfold(coarse).is_a_sheet:
                 return None
             continue
+        trusted = replace(trusted, every_row=graph.every_row and consistent)
         # Each verdict clears the next trial of more wrong rods, and takes back some true ones.
         for _ in range(1 if consistent else _TRIALS):
             errors = length_errors(links, coordinates := unfold(trusted).with_slack(links))
             limit = np.inf if consistent else max(_GIVEN_WAY, _SCATTER * np.median(errors))
             wrong = ~holding_together(links, errors > np.where(suspect, _TORN, limit))
-            trusted = _without(coarse, wrong)
+            if not (consistent and np.array_equal(wrong, suspect)):
+                trusted = _without(coarse, wrong)
             left = misfit(trusted.anchors.points, trusted.links, coordinates, Geometry.GRAPH)
             if not wrong.any() or left > _HOPELESS:
                 break
         if left <= FITS:
-            remaining = replace(trusted, every_row=True) if graph.every_row else trusted
-            return unfold(remaining).rejecting(_worst_first(graph, errors, wrong))
+            if trusted.every_row != graph.every_row:
+                trusted = replace(trusted, every_row=True)
+            return unfold(trusted).rejecting(_worst_first(graph, errors, wrong))
     return None
 
 

@@ -39,8 +39,9 @@ class SDE(LazyOutput, Embedder):
     polish : bool, default=True
         Restore the rods' lengths if K fits the columns shown, and otherwise lay the rows out. False
         is the original method, whose map is kernel PCA of K. K and its certificate are the same.
-    robust : bool, default=False
-        Find outliers as ``OutlierDetector`` does, and keep them out of the solve.
+    robust : "auto" or bool, default="auto"
+        Rows and distances that would tie a sheet together do not shape it. True also keeps out the
+        outliers that ``OutlierDetector`` finds. False trusts every rod.
     contamination : "auto" or float, default="auto"
         With ``robust=True``, the share of rows to flag, up to 0.5.
     metric : str or callable, default="euclidean"
@@ -84,6 +85,8 @@ class SDE(LazyOutput, Embedder):
         Input row numbers. Among duplicates, the first.
     edge_weights_, edge_strain_ : ndarray of shape (n_edges,)
         The dual weights, and each rod's (x - d) over the local mean of d.
+    rejected_edges_ : ndarray of shape (n_rejected, 2)
+        The input row numbers of the distances that were overruled, the worst first.
     certificate_ : Certificate
         How near to optimal K is. It does not say whether the map is good; ``quality_`` does.
     n_iter_ : int

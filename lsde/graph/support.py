@@ -31,20 +31,23 @@ def looks_like_a_sheet(graph: Graph) -> bool:
 def widening_suspicion(graph: Graph) -> Iterator[Array]:
     """Masks of the edges that may be shortcuts: none, those in no triangle, and those at a pinch.
 
-    An edge with a short way round it is never one. A narrow strap may be taken for one.
+    An edge with a short way round it is none. A narrow strap may be taken for one.
     """
     yield (suspect := np.zeros(len(graph.edges), bool))
-    for unsupported in _lone_and_pinching(graph):
+    lone, pinching = _lone_and_pinching(graph)
+    for unsupported, steps in (lone, 6), (lone, 3), (pinching, 4):
         before, suspect = suspect, ~holding_together(graph, unsupported)
-        while (round_it := _within_six_steps(graph, suspect)).any():
+        while (round_it := _have_a_way_round(graph, suspect, steps)).any():
             suspect[suspect] = ~round_it
         if (suspect != before).any():
             yield suspect
 
 
-def _within_six_steps(graph: Graph, without: Array) -> Array:
+def _have_a_way_round(graph: Graph, without: Array, steps: int) -> Array:
     step = within_hops(graph.n, graph.edges[~without], 1)
-    one, other = (step[ends] @ step @ step for ends in graph.edges[without].T)
+    one, other = (step[ends] for ends in graph.edges[without].T)
+    for _ in range(steps - 2):
+        one, other = other, one @ step
     return np.diff((one * other).indptr) > 0
 
 

@@ -8,7 +8,6 @@ shortcut between two layers has no tip, and so it never gets in.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from lsde.data.points import Points
 from lsde.graph.connect import connect, spanned
@@ -24,7 +23,7 @@ from lsde.graph.geometry import OVERVIEW
 from lsde.graph.tangents import pair_slopes, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS, TIE, Neighbors
 from lsde.neighbors.search import exact_neighbors
-from lsde.runtime.arrays import Array, adjacency, label_components
+from lsde.runtime.arrays import Array
 
 _SURE, _CLOSE = 4, 6  # neighbours that hardly ever lie on another layer, and that seldom do
 _MUTUAL = 3  # and that never do, if they choose each other

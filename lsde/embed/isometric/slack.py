@@ -26,7 +26,7 @@ def opened(coordinates: Array, graph: Graph, how: Restoring) -> Array:
 
 def with_slack(coordinates: Array, graph: Graph, rods: Graph, how: Restoring) -> Array:
     """From a map of ``graph``, under all the ``rods``."""
-    return _swept(opened(coordinates, graph, how), graph, rods, _SETTLING, how)
+    return _swept(coordinates, graph, rods, _SETTLING, how)
 
 
 def _swept(

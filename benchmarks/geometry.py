@@ -1,0 +1,83 @@
+"""Real measurements with true coordinates: each map's error, in as many columns as those have."""
+
+import warnings
+
+import matplotlib.pyplot as plt
+import numpy as np
+from common import header, load, main, row, target, umap
+from scipy.spatial import procrustes
+from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE, Isomap
+
+from lsde import SDE, LandmarkSDE
+from lsde.metrics import procrustes_error
+
+METHODS = {
+    "LandmarkSDE": LandmarkSDE,
+    "SDE": SDE,
+    "PCA": PCA,
+    "Isomap, 5": lambda width: Isomap(n_neighbors=5, n_components=width),
+    "Isomap, 10": lambda width: Isomap(n_neighbors=10, n_components=width),
+    "UMAP": lambda width: umap(n_components=width),
+    "t-SNE": lambda width: TSNE(width, random_state=0),
+}
+OURS, ISOMAPS = 0, slice(3, 5)
+
+
+def known_maps(folder):
+    for name in ("sea", "wifi", "embryo", "paper", "ears"):
+        yield name, (data := load(folder, f"geometry/{name}"))["X"], data["truth"]
+    yield "uw_wifi", (data := load(folder, "uw_wifi"))["X"], data["position"]
+    data = load(folder, "isomap_faces32")
+    yield "isomap_faces32", data["X"], np.column_stack([data["pose"], data["light"]])
+
+
+def errors_of(X, truth):
+    maps = (make(truth.shape[1]).fit_transform(X.astype(float)) for make in METHODS.values())
+    return [procrustes_error(truth, Y) for Y in maps]
+
+
+def maps(folder):
+    """Seven sets"""
+    header("Data", *METHODS)
+    errors = []
+    for name, X, truth in known_maps(folder):
+        errors.append(errors_of(X, truth))
+        row(name, *errors[-1])
+    row("Mean", *(means := np.mean(errors, axis=0)))
+    better = np.array(errors)[:, ISOMAPS].min(axis=1).mean()
+    target("error over Isomap's, with its better k for each set", means[OURS] / better, high=1)
+
+
+def loops(folder):
+    """The twenty objects of coil20, each against a circle"""
+    data = load(folder, "coil20")
+    circle = np.column_stack([np.cos(angle := np.radians(data["angle"])), np.sin(angle)])
+    errors = [errors_of(data["X"][rows], circle[rows]) for rows in np.split(np.arange(1440), 20)]
+    header("Data", *METHODS)
+    row("Mean", *(means := np.mean(errors, axis=0)))
+    target("mean error", means[OURS], high=0.57)
+
+
+def picture(folder):
+    """The README's Pacific, saved as pacific.png"""
+    _, X, truth = next(known_maps(folder))
+    east, north = ((truth - truth.min(axis=0)) / np.ptp(truth, axis=0)).T
+    colors = plt.get_cmap("turbo")(east)[:, :3] * (1 - 0.45 * (north * 6 % 2 < 1))[:, None]
+    _, axes = plt.subplots(1, 3, figsize=(13, 3.6), layout="constrained", sharex=True, sharey=True)
+    panels = {"The true map": procrustes(truth, truth)[0]}
+    for name in ("LandmarkSDE", "Isomap, 10"):
+        Y = METHODS[name](2).fit_transform(X.astype(float))
+        panels[f"{name.split(',')[0]}: error {procrustes_error(truth, Y):.2f}"] = procrustes(
+            truth, Y
+        )[1]
+    for ax, (title, Y) in zip(axes, panels.items()):
+        ax.scatter(*Y.T, c=colors, s=9, linewidth=0)
+        ax.set(title=title, aspect="equal")
+        ax.axis("off")
+    plt.savefig("pacific.png", dpi=75, bbox_inches="tight")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    main(__doc__, maps, loops, picture)
