@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import load_digits
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 REAL_SETS = [
     "uw_wifi",
@@ -110,6 +111,16 @@ def target(label, value, low=-np.inf, high=np.inf):
     print(
         f"{'met' if low <= value <= high else 'MISSED'}: {label}: {value:.3g}, {limit}", flush=True
     )
+
+
+def glosses(count, folder=Path("/usr/share/wordnet")):
+    """So many definitions as TF-IDF rows, and their 45 classes, from Debian's wordnet-base."""
+    files = (folder / f"data.{part}" for part in ("noun", "verb", "adj", "adv"))
+    lines = [line for file in files for line in file.read_text().splitlines() if line[0] != " "]
+    chosen = [lines[at] for at in np.random.default_rng(0).permutation(len(lines))[:count]]
+    X = TfidfVectorizer(stop_words="english").fit_transform(line.split("|")[1] for line in chosen)
+    kept = X.getnnz(axis=1) > 0
+    return X[kept].astype(np.float32), np.array([int(line.split()[1]) for line in chosen])[kept]
 
 
 def fashion(folder=Path("/usr/share/datasets/fashion-mnist")):

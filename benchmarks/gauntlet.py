@@ -259,7 +259,7 @@ CLOUDS = {
     ),
     "counts": Cloud(
         clouds.counts,
-        floors=Floors(0.18, 0.47, 0.49, 0.54, 0.73),
+        floors=Floors(0.28, 0.47, 0.65, 0.45, 0.73),
         exact_floors=Floors(0.35, 0.57, 0.57, 0.56, 0.65),
     ),
     "text": Cloud(

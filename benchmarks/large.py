@@ -126,7 +126,8 @@ def shifted(n):
 
 def kernels(folder):
     """Each main kernel of a fit on one core, beside the machine's limits"""
-    from lsde.embed.layout.objective import Objective, Weights
+    from lsde.embed.layout.objective import Objective
+    from lsde.embed.layout.weights import Weights
     from lsde.neighbors.scan import Panels, measure
     from lsde.runtime.loop_threads import LoopThreads
 
@@ -156,7 +157,10 @@ def kernels(folder):
     with LoopThreads(1) as threads:
         objective = Objective(near, Y[order], threads)
         objective.repulsion.regroup(Y := (Y[order] / objective.springs.scale).astype(np.float32))
-        repulsion, step = best(objective.repulsion, Y), best(objective.slope, Y, Weights.at(0.5))
+        repulsion, step = (
+            best(objective.repulsion, Y),
+            best(objective.slope, Y, Weights.last(0.5, 2, len(Y))),
+        )
     rate = 20 * len(objective.springs.ends) / (step - repulsion)
     row("Springs", f"{rate / 1e9:.0f} GB/s", rate / traffic)
     row("Repulsion", f"{1e9 * repulsion / len(Y):.0f} ns a row", "")

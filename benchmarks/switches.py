@@ -230,7 +230,9 @@ EMBEDDING = {
         "embed.layout.outline:outline_of", "linear.any()", "False", "branches", "tree", "eight"
     ),
     "_drawn_in": skip("embed.layout.outline:_drawn_in", "Y - Y[usual].mean(axis=0)", "far rows"),
-    "bounded lengths in the layout": skip("embed.layout.springs:bounded", "near", "far rows"),
+    "bounded lengths in the layout": skip(
+        "embed.layout.springs:_excess", "np.ones(len(units))", "far rows"
+    ),
     "early gathering": swap("embed.layout.descent:lay_out", "_EARLY", "0.0", *_CLUSTERS, "text"),
     "pressure on the layout's size": swap(
         "embed.layout.objective:Objective.slope",
@@ -239,7 +241,7 @@ EMBEDDING = {
         "eight clusters",
     ),
     "levels of the layout": swap(
-        "embed.layout.levels:lay_out_by_levels", "len(points.sample(_AT_ONCE, 0)) == n", "True"
+        "embed.layout.levels:_start", "len(points.sample(_COARSEST, 0)) == n", "True"
     ),
 }
 

@@ -35,7 +35,7 @@ from lsde.graph.support import looks_like_a_sheet
 from lsde.parameters import SEPARATION, Parameters, checked, search_of, solving_of
 from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Array
-from lsde.sample.anchor_graph import AnchorGraph, anchor_cap, for_every_row, for_landmarks
+from lsde.sample.anchor_graph import SMALL, AnchorGraph, anchor_cap, for_every_row, for_landmarks
 from lsde.sample.draw import find_neighborhoods, sample_size
 from lsde.sample.layout_rows import LayoutLimit
 from lsde.sample.neighborhoods import Neighborhoods
@@ -55,7 +55,6 @@ __all__ = [
     "restore",
     "unfold",
 ]
-_EXACT_UP_TO = 500  # points; with no more than this, landmarks save nothing
 _EXACT_EDGES = 8000
 
 
@@ -115,7 +114,7 @@ def graph(
     if exact and neighbors.sampled:
         raise ValueError("These neighbours are of a sample. Pass exact=True to neighbors too.")
     has_all = not neighbors.streamed and not neighbors.sampled
-    if exact or (has_all and len(neighbors.rows) <= (p["n_landmarks"] or _EXACT_UP_TO)):
+    if exact or (has_all and len(neighbors.rows) <= (p["n_landmarks"] or SMALL)):
         return for_every_row(neighbors, p["n_neighbors"])
     found = for_landmarks(neighbors, p["n_neighbors"], p["n_landmarks"], p["max_anchors"])
     if neighbors.geometry is Geometry.GRAPH and not p["n_landmarks"]:

@@ -13,7 +13,7 @@ from test_dask import cluster
 from threadpoolctl import threadpool_limits
 
 import lsde
-from lsde import IncrementalSDE, LandmarkSDE, datasets, limits
+from lsde import IncrementalSDE, LandmarkSDE, datasets, limits, stages
 from lsde.metrics import neighbor_recall, procrustes_error
 from lsde.neighbors import indexed as indexing
 from lsde.neighbors.indexed import IndexedPoints, indexed
@@ -78,7 +78,7 @@ X = curved(6000).astype(np.float32)
 def small_scale(monkeypatch):
     """So that a few thousand rows take the paths of a few hundred thousand."""
     monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 2000)
-    monkeypatch.setattr("lsde.embed.layout.levels._AT_ONCE", 3000)
+    monkeypatch.setattr("lsde.embed.layout.levels._COARSEST", 3000)
     monkeypatch.setattr(indexing, "_WORTH_INDEXING", 1e8)
 
 
@@ -160,3 +160,18 @@ def test_each_long_stage_shows_its_progress(capsys):
     fit(verbose=True)
     shown = capsys.readouterr().err
     assert all(stage in shown for stage in ("Indexing", "Neighbours", "Solving", "Laying out"))
+
+
+def test_many_copies_of_one_row_do_not_blunt_the_search():
+    found = stages.neighbors(np.vstack([X, X[:1].repeat(20_000, axis=0)]))
+    assert found.geometry.value == "cloud" and len(found.rows) == len(X)
+    assert np.mean(found.distances[:200] <= np.sort(cdist(X[:200], X))[:, 15:16] * 1.000001) > 0.95
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev", "canberra"])
+def test_every_row_is_laid_out_under_any_metric(metric, monkeypatch):
+    monkeypatch.setattr("lsde.neighbors.search._PROXY_ABOVE", 1000)
+    found = stages.neighbors(rows := X[:2500] + 3, metric=metric)
+    assert len(found.rows) == len(rows)
+    reach = np.sort(cdist(rows[:200], rows, metric.replace("manhattan", "cityblock")))[:, 15:16]
+    assert np.mean(found.distances[:200] <= reach * 1.000001) > 0.93

@@ -1,6 +1,7 @@
 """Values as people hold them: masked, missing, sparse, in frames, and under any metric."""
 
 import timeit
+import tracemalloc
 import warnings
 from functools import cache
 
@@ -329,3 +330,22 @@ def test_a_model_of_sparse_rows_refuses_missing_values():
 def test_a_sparse_frame_may_be_filled_with_missing_values():
     frame = pd.DataFrame(SHEET[:40]).astype(pd.SparseDtype(float, pd.NA))
     np.testing.assert_allclose(SDE().fit_transform(frame), SDE().fit_transform(SHEET[:40]))
+
+
+def test_empty_sparse_columns_change_nothing_and_cost_nothing():
+    rng = np.random.default_rng(0)
+    values, rows, columns = (
+        rng.random(3600),
+        np.arange(120).repeat(30),
+        rng.integers(600, size=3600),
+    )
+    narrow, wide = (
+        sparse.csr_array((values, (rows, columns * step)), (120, 600 * step)) for step in (4, 2000)
+    )
+    model = LandmarkSDE().fit(narrow)
+    tracemalloc.start()
+    spread = LandmarkSDE().fit(wide)
+    placed, peak = spread.transform(2 * wide[:5]), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(placed, model.transform(2 * narrow[:5]), atol=1e-6)
+    assert peak < 5 * 8 * wide.shape[1]

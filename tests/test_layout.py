@@ -6,7 +6,7 @@ import shapes
 from gauntlet import impurity, spread_error
 from scipy.spatial import Delaunay
 from scipy.spatial.distance import cdist
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import silhouette_score
@@ -19,8 +19,9 @@ from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.data.points import EuclideanPoints
 from lsde.embed.layout import tree
 from lsde.embed.layout.descent import lay_out
-from lsde.embed.layout.objective import Objective, Weights
+from lsde.embed.layout.objective import Objective
 from lsde.embed.layout.repulsion import Repulsion
+from lsde.embed.layout.weights import Weights
 from lsde.metrics import global_correlation, procrustes_error
 from lsde.neighbors.search import Search
 from lsde.runtime.loop_threads import LoopThreads
@@ -60,7 +61,7 @@ def stated_objective(Y, X, outline, parts, weights):
 @pytest.mark.parametrize("width", [1, 2, 3, 7])
 @pytest.mark.parametrize("separation", [0, 0.5, 1])
 def test_the_gradient_is_that_of_the_stated_objective(width, separation):
-    parts, weights = np.arange(48) // 24, Weights.at(separation)
+    parts, weights = np.arange(48) // 24, Weights.coarsest(separation, 2)
     X = cloud(48, 8) + 6 * parts[:, None]
     outline, Y = X[:, :width], 2 * cloud(48, width, seed=1)
     Y -= Y.mean(axis=0)
@@ -108,7 +109,7 @@ def test_threads_change_no_digit():
     near, maps = nearest(X), []
     for threads in (1, 2, 3):
         with threadpool_limits(threads):
-            maps.append(lay_out(X[:, :2], near, 0.5))
+            maps.append(lay_out(X[:, :2], near, Weights.last(0.5, 2, 0)))
     np.testing.assert_array_equal(maps[1:], [maps[0]] * 2)
 
 
@@ -278,3 +279,10 @@ def test_more_columns_give_a_better_round_trip(estimator, gain):
         return np.linalg.norm(model.inverse_transform(model.transform(new)) - new)
 
     assert error(20) < gain * error(5)
+
+
+@pytest.mark.parametrize("n", [2000, pytest.param(12_005, marks=pytest.mark.slow)])
+def test_one_more_row_brings_no_other_kind_of_map(n):
+    X = make_blobs(n + 1, 20, centers=10, random_state=0)[0]
+    fewer, more = (LandmarkSDE().fit(X[:count]).quality_.recall for count in (n, n + 1))
+    assert more == pytest.approx(fewer, rel=0.15)

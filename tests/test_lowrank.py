@@ -157,3 +157,9 @@ def test_the_dense_solver_goes_on_from_an_unfinished_answer(rods):
     assert resumed.certificate.status == "optimal"
     assert resumed.certificate.trace == pytest.approx(afresh.certificate.trace, rel=1e-3)
     assert resumed.n_iter < 0.7 * afresh.n_iter
+
+
+@pytest.mark.slow
+def test_it_finishes_where_a_few_rods_bear_great_loads(real):
+    model = SDE(solver="lowrank", max_iter=200, polish=False).fit(real("silhouettes")["X"])
+    assert model.certificate_.status == "optimal"

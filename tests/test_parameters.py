@@ -38,7 +38,7 @@ def test_exact_search_is_obeyed_by_every_stage(make, robust, monkeypatch):
     for name in "neighbors.indexed._WORTH_INDEXING", "outliers.reference._WORTH_INDEXING":
         monkeypatch.setattr(f"lsde.{name}", -1)
     monkeypatch.setattr("lsde.neighbors.indexed.CHECKED", 4)
-    monkeypatch.setattr("lsde.embed.layout.levels._AT_ONCE", 100)
+    monkeypatch.setattr("lsde.embed.layout.levels._COARSEST", 100)
     made, X = [], cloud(200, 8)
     index = IndexedPoints.index
     monkeypatch.setattr(IndexedPoints, "index", lambda *given: made.append(1) or index(*given))

@@ -475,3 +475,11 @@ def test_merged_anchors_leave_no_cracks_on_ground_that_is_not_visited_again(seed
     first = np.argsort(flat[:, 0])[:16_000]
     model = feed(IncrementalSDE(), X[first], 16)
     assert procrustes_error(flat[first], model.embedding_) < 0.006
+
+
+def test_listing_a_model_s_attributes_works_none_of_them_out(monkeypatch):
+    model = IncrementalSDE()
+    assert "embedding_" not in dir(model) and "partial_fit" in dir(model)
+    model.fit(roll(100))
+    monkeypatch.setattr("lsde.place.fitted_map.FittedMap.place", lambda *_: pytest.fail("placed"))
+    assert {"embedding_", "quality_"} <= {*dir(model)} and "inlier_mask_" not in dir(model)

@@ -5,11 +5,13 @@ from scipy import sparse
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from lsde.runtime.arrays import Array, Rows, dense, slices, squared_norms
+from lsde.runtime.arrays import Array, Rows, in_columns, slices, squared_norms
 
 BLOCK_ENTRIES = 2_000_000  # of a query-by-point table
 _SELECTION_COST = 50  # picking the least entries costs this many multiply-adds an entry
 _ROUNDING = 8e-6  # of the squared norms, with a wide margin
+_MEETING_COST = 10  # the same for two sparse rows that share a column
+_COMPILED_ABOVE = 250_000  # entries
 _FOLD = 12
 _FEW_ROWS, _FEW_ENTRIES = 32, 4000  # for which no index repays its making
 _TREE_COLUMNS = 64
@@ -32,6 +34,17 @@ def least(table: Array, k: int) -> Array:
     return np.take_along_axis(columns, best, 1)
 
 
+def _least_excess(half_norms: Array, products: Array, k: int) -> tuple[Array, Array]:
+    """In ascending order. A small table does not repay the loading of compiled code."""
+    if products.size > _COMPILED_ABOVE:
+        from lsde.data.selection import least_excess
+
+        return least_excess(half_norms, products, k)
+    values = np.take_along_axis(table := half_norms - products, found := least(table, k), 1)
+    order = np.argsort(values, axis=1)
+    return np.take_along_axis(found, order, 1), np.take_along_axis(values, order, 1)
+
+
 class EuclideanIndex:
     """Finds which points are nearest. Callers measure the distances again, by subtraction."""
 
@@ -39,7 +52,11 @@ class EuclideanIndex:
         self._centre, self._tree, self._few = None, None, None
         self.query_cost = rows.size + _SELECTION_COST * rows.shape[0]
         if sparse.issparse(rows):
-            self._rows, self._half_norms = rows, (rows * rows).sum(axis=1) / 2
+            self._used = np.union1d(0, rows.indices)
+            self._by_column = sparse.csr_array(in_columns(rows, self._used).T)
+            self._half_norms = (rows * rows).sum(axis=1) / 2
+            meetings = np.square(np.diff(self._by_column.indptr), dtype=float).sum()
+            self.query_cost = _MEETING_COST * meetings / rows.shape[0] + 2 * rows.shape[0]
             return
         if len(rows) <= _FEW_ROWS and rows.size <= _FEW_ENTRIES:
             self._few = rows
@@ -69,15 +86,19 @@ class EuclideanIndex:
             return least(cdist(queries, self._few, "sqeuclidean"), k)
         if self._tree is not None:
             return self._tree.query(self._rotate(queries), k)[1].reshape(-1, k)
-        if self._centre is not None:
-            queries = queries - self._centre
+        if self._centre is None:
+            from lsde.data.selection import nearest_sparse
+
+            return nearest_sparse(
+                in_columns(queries, self._used), self._by_column, self._half_norms, k
+            )
+        queries = queries - self._centre
         blocks = slices(queries.shape[0], max(64, BLOCK_ENTRIES // len(self._half_norms)))
-        quick = self._centre is not None and k < len(self._half_norms)
-        search = self._quickly if quick else self._surely
+        search = self._quickly if k < len(self._half_norms) else self._surely
         return np.vstack([np.empty((0, k), np.intp), *(search(queries[b], k) for b in blocks)])
 
     def _surely(self, queries: Rows, k: int) -> Array:
-        table = dense(queries @ self._rows.T)
+        table = queries @ self._rows.T
         return least(np.subtract(self._half_norms, table, out=table), k)
 
     def _in_single_precision(self, rows: Array) -> Array:
@@ -88,11 +109,8 @@ class EuclideanIndex:
     def _quickly(self, queries: Array, k: int) -> Array:
         """In single precision, and again in double where the last point is too close to call."""
         single = self._in_single_precision(queries)
-        table = single @ self._single.T
-        found = least(np.subtract(self._single_half_norms, table, out=table), k + 1)
-        values = np.take_along_axis(table, found, 1)
-        found = np.take_along_axis(found, np.argsort(values, axis=1), 1)[:, :k]
-        last, beyond = np.sort(values, axis=1)[:, -2:].T
+        found, values = _least_excess(self._single_half_norms, single @ self._single.T, k + 1)
+        found, (last, beyond) = found[:, :k], values[:, -2:].T
         unsure = beyond - last <= _ROUNDING * (3 * squared_norms(single) + 2 * beyond)
         if unsure.any():
             found[unsure] = self._surely(queries[unsure], k)

@@ -12,10 +12,20 @@ from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 
 from lsde.data.exact_index import EuclideanIndex, least
-from lsde.runtime.arrays import Array, Rows, dense, row_width, slices, squared_norms, stack
+from lsde.runtime.arrays import (
+    Array,
+    Rows,
+    dense,
+    row_keys,
+    row_width,
+    slices,
+    squared_norms,
+    stack,
+)
 
 Metric: TypeAlias = str | Callable[..., float]
 _BLOCK_ROWS, _BLOCK_ENTRIES = 2048, 4_000_000
+_TELLING = 24  # columns
 
 
 @dataclass(frozen=True)
@@ -89,13 +99,14 @@ class Points(ABC):
 
     def label_identical(self) -> Array:
         """The same number for points that are exact copies."""
-        if sparse.issparse(rows := self.rows):
-            bounds = zip(rows.indptr, rows.indptr[1:])
-            keys = (rows.indices[a:b].tobytes() + rows.data[a:b].tobytes() for a, b in bounds)
-        else:
-            keys = (row.tobytes() for row in rows)
+        # A few columns tell most rows apart, and only the others are compared in full.
+        rows, labels = self.rows, np.arange(len(self))
+        brief = rows if sparse.issparse(rows) else rows[:, :: rows.shape[1] // _TELLING + 1]
+        _, alike, counts = np.unique(row_keys(brief), return_inverse=True, return_counts=True)
         seen: dict[bytes, int] = {}
-        return np.array([seen.setdefault(key, len(seen)) for key in keys])
+        for i in np.flatnonzero(counts[alike] > 1):
+            labels[i] = seen.setdefault(_row_bytes(rows, i), i)
+        return np.unique(labels, return_inverse=True)[1]
 
     def sample(self, size: int, seed: int) -> Array:
         """The places of at most so many points that can stand for all, ascending."""
@@ -134,6 +145,13 @@ class Points(ABC):
     def gram_on_map(self, queries: Rows, indices: Array, distances: Array, map_: Array) -> Array:
         """The same where the points have coordinates, which may supply distances that they lack."""
         return self.gram(queries, indices, distances)
+
+
+def _row_bytes(rows: Rows, i: int) -> bytes:
+    if not sparse.issparse(rows):
+        return rows[i].tobytes()
+    stored = slice(*rows.indptr[i : i + 2])
+    return rows.indices[stored].tobytes() + rows.data[stored].tobytes()
 
 
 def gram_from_distances(distances: Array, apart: Array) -> Array:

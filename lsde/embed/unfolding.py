@@ -25,6 +25,8 @@ from lsde.skeleton.skeleton import Skeleton
 from lsde.solve.solve import Solve
 from lsde.solve.spectrum import SPECTRUM_SIZE, intrinsic_dimension
 
+_MOSTLY = 0.85  # of its variance, which a cloud that is a noisy sheet has in the columns shown
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Unfolding:
@@ -152,6 +154,8 @@ class Unfolding:
         skeleton, graph = self.skeleton, self.skeleton.plan.graph
         # Forcing the lengths into fewer dimensions than the data has would only add noise.
         wide = intrinsic_dimension(self.solve.ratios) >= SPECTRUM_SIZE
+        if self.graph.sample.geometry is Geometry.CLOUD:
+            wide |= bool(self.solve.ratios[: self._restoring.shown].sum() < _MOSTLY)
         if skeleton.links is None or wide or (self.graph.every_row and graph.n <= NEIGHBORS):
             return self.unpolished
         points = skeleton.points.take(skeleton.solved)

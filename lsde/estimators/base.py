@@ -52,6 +52,13 @@ class Model(BaseEstimator):
         for name in arguments.keys() - {"self"}:
             setattr(self, name, arguments[name])
 
+    def __dir__(self) -> list[str]:
+        """scikit-learn's would work out every attribute to see whether it exists."""
+        absent = () if "_state" in vars(self) else ("_",)
+        if getattr(self, "robust", True) in ("auto", False):
+            absent += "inlier_mask_", "outlier_scores_"
+        return [n for n in object.__dir__(self) if n.startswith("_") or not n.endswith(absent)]
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.metric != "precomputed" or self._takes_a_graph()

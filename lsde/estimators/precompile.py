@@ -1,6 +1,7 @@
 """Fill the cache of compiled code, by running small fits that reach every pass."""
 
 import numpy as np
+from scipy import sparse
 
 from lsde.datasets import make_swiss_roll
 from lsde.estimators.exact import SDE
@@ -25,5 +26,6 @@ def precompile() -> None:
         SDE(n_neighbors=3, solver="lowrank", tol=1e-8, max_iter=60).fit(cloud[:40])
         LandmarkSDE().fit(sheet).transform(sheet[:2] + 0.1)
         IncrementalSDE(n_landmarks=30).fit(cloud[:850]).partial_fit(cloud[850:])
+        LandmarkSDE().fit(sparse.random_array((60, 3000), density=0.01, rng=0))
         for rows in cloud, cloud / 2, cloud / 3:  # held as bytes, in single and in double precision
             indexed(rows, False, False, 0, Workers(1)).nearest(rows[:2], 1)

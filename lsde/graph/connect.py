@@ -21,6 +21,8 @@ def connect(points: Points, pairs: Array) -> Graph:
 def connect_neighbors(points: Points, near: Neighbors, k: int) -> Graph:
     """Each point with its k nearest, and with as few of the others as leave no more parts."""
     edges, distances = near.first(k).edges()
+    if not (parts := label_components(len(points), edges)).any():
+        return Graph(len(points), edges, distances, parts)
     joins = unique_edges(len(points), spanned(points, edges, near.pairs()[0])[len(edges) :])
     edges, distances = _with_joins(points, edges, distances, joins)
     return _joined(points, edges, distances, near.spread_sample(_JOINING))

@@ -62,9 +62,7 @@ class Cells:
         width = rows.shape[1] if self.axes is None else self.axes.shape[1]
         reduced = np.empty((len(rows), width), np.float32)
         for block in slices(len(rows), 200_000 // rows.shape[1]):
-            offsets = rows[block] - self.centre
-            offsets /= self.unit
-            single = offsets.clip(-1e15, 1e15, out=offsets).astype(np.float32)
+            single = single_offsets(rows[block], self.centre, self.unit)
             reduced[block] = single if self.axes is None else single @ self.axes
         return reduced
 
@@ -77,6 +75,17 @@ class Cells:
         from lsde.neighbors.scan import Panels
 
         return Panels.of(self.means, np.zeros(len(self.means), int), np.zeros_like(self.means[:1]))
+
+
+def single_offsets(rows: Array, centre: Array, unit: float) -> Array:
+    """Narrow rows never pass through double precision, which would take most of the time."""
+    kind = np.result_type(rows.dtype, np.float32)
+    with np.errstate(over="ignore"):
+        offsets = np.subtract(rows, centre.astype(kind), dtype=kind)
+        offsets /= kind.type(unit)
+    if rows.dtype != np.uint8:
+        offsets.clip(-1e15, 1e15, out=offsets)
+    return offsets.astype(np.float32, copy=False)
 
 
 def _leading_axes(rows: Array, width: int, rng: np.random.Generator) -> Array:

@@ -27,7 +27,11 @@ def merge_duplicates(points: Points, k: int, search: Search) -> Distinct:
         leaders = np.unique(labels, return_index=True)[1]
         if len(leaders) < len(labels):
             leaders, merged = np.unique(leaders[labels], return_inverse=True)
-            points, firsts, groups = points.merge(leaders, merged), firsts[leaders], merged[groups]
+            points, firsts, groups = (
+                search.merged(points, leaders, merged),
+                firsts[leaders],
+                merged[groups],
+            )
         neighbors = search.neighbors(points, k)
         close = neighbors.distances <= _threshold(points, neighbors)
         if not close.any():

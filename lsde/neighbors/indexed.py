@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lsde.data.exact_index import least
-from lsde.data.points import EuclideanPoints, in_order
+from lsde.data.points import EuclideanPoints
 from lsde.exceptions import warn
 from lsde.neighbors.cell_index import Cells
 from lsde.runtime.arrays import Array, Rows, narrowest, slices, squared_norms
@@ -16,10 +15,11 @@ from lsde.runtime.workers import Workers
 _WORTH_INDEXING = 3e9  # rows^2 x (columns + 50)
 _FEW_COLUMNS = 4  # in which a k-d tree is quicker
 _AXES = 96
-_PROBES, _FREE = 8, 6e9  # cells to start with, or as many as take this many multiply-adds in all
+_PROBES, _FREE = 6, 6e9  # cells to start with, or as many as take this many multiply-adds in all
 CHECKED, _NEAREST, RECALL = 128, 15, 0.965  # rows, their neighbours, and the share to be found
 _MOST_WORK = 1e13  # multiply-adds, past which the search is widened no further
 _BLOCK_ROWS = 4096
+_SINGLE_DIGITS = 3  # units within so many powers of ten leave single precision room for squares
 
 
 class _Index(NamedTuple):
@@ -90,7 +90,8 @@ class IndexedPoints(EuclideanPoints):
         return weights[:, used := np.unique(weights.indices)] @ self.rows[used]
 
     def in_brief(self) -> EuclideanPoints:
-        return EuclideanPoints(self.index().reduced * np.float64(self.cells.unit))
+        kind = np.float32 if abs(np.log10(self.cells.unit)) < _SINGLE_DIGITS else np.float64
+        return EuclideanPoints(self.index().reduced * kind(self.cells.unit))
 
     def search_cost(self) -> float:
         return 0.0
@@ -102,6 +103,7 @@ class IndexedPoints(EuclideanPoints):
         return self._nearest(self.rows[which], self.index().reduced[which], k)
 
     def _nearest(self, queries: Array, reduced: Array, k: int) -> tuple[Array, Array]:
+        from lsde.data.selection import least_excess
         from lsde.neighbors.scan import measure
 
         cells, panels = self.cells, self.index().panels
@@ -112,8 +114,8 @@ class IndexedPoints(EuclideanPoints):
             everywhere = np.tile(np.arange(len(cells.means)), (short.sum(), 1))
             found[short] = panels.nearest(reduced[short], everywhere, count)
         found.sort(axis=1)  # so that ties go to the lower row
-        indices, distances = in_order(found.astype(np.intp), measure(queries, self.rows, found))
-        return indices[:, :k], distances[:, :k]
+        places, distances = least_excess(np.zeros(count), -measure(queries, self.rows, found), k)
+        return np.take_along_axis(found, places, 1).astype(np.intp), distances
 
 
 def _file_block(cells: Cells, rows: Array) -> tuple[Array, Array]:
@@ -128,7 +130,7 @@ def indexed(
     rows: Array, spherical: bool, centred: bool, seed: int, workers: Workers
 ) -> IndexedPoints:
     """Copy rows into a point set whose search finds nearly all of their neighbours."""
-    rows, width = narrowest(rows), _AXES
+    rows, width = narrowest(rows, workers.threads), _AXES
     (n, columns), some = rows.shape, np.random.default_rng(seed).permutation(len(rows))[:CHECKED]
     true = _exact_distances(rows, some, workers)
 
@@ -174,16 +176,22 @@ def _exact_distances(rows: Array, some: Array, workers: Workers) -> Array:
         )
     ]
     centre = np.median(rows[some], axis=0).astype(np.float64)
-    task = rows[some], rows[some] - centre, centre
+    task = rows[some], centre
     return workers.reduce(_nearest_in_block, _least_of_both, task, blocks, "Checking")
 
 
-def _nearest_in_block(task: tuple[Array, Array, Array], rows: Array) -> Array:
+def _nearest_in_block(task: tuple[Array, Array], rows: Array) -> Array:
+    """The products of bytes keep enough digits in single precision."""
+    from lsde.data.selection import least_excess
     from lsde.neighbors.scan import measure
 
-    queries, centred, centre = task
-    table = centred @ (offsets := rows - centre).T
-    found = least(squared_norms(offsets) / 2 - table, min(_NEAREST + 1, len(rows)))
+    (queries, centre), kind = task, np.float32 if rows.dtype == np.uint8 else np.float64
+    centred, offsets = (
+        np.subtract(some, centre.astype(kind), dtype=kind) for some in (queries, rows)
+    )
+    found = least_excess(
+        squared_norms(offsets) / 2, centred @ offsets.T, min(_NEAREST + 1, len(rows))
+    )[0]
     return measure(queries, rows, found.astype(np.int32))
 
 

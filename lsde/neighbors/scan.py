@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.runtime.arrays import Array, offsets, spans, squared_norms
+from lsde.runtime.arrays import Array, offsets, spans
 from lsde.runtime.compiler import compiled, inlined, step
-from lsde.runtime.simd import any_below, load, spread, store
+from lsde.runtime.simd import lanes_below, load, lowest_bit, spread, store
 
 _LANES = 16
-_TOGETHER = 4  # queries that share each load of a panel; more would spill the registers
+_TOGETHER = 4  # queries that share each load of a panel
+Sums = tuple[Array, Array, Array, Array]  # a vector for each of them
 
 
 class Panels(NamedTuple):
@@ -30,10 +31,11 @@ class Panels(NamedTuple):
         starts = offsets(-(-sizes // _LANES))
         members = np.full(starts[-1] * _LANES, -1, np.int32)
         members[spans(starts[:-1] * _LANES, sizes)] = order
-        values = rows[members].reshape(-1, _LANES, rows.shape[1])
-        values -= means.repeat(np.diff(starts), axis=0)[:, None]
-        half_norms = np.where(members < 0, np.float32(np.inf), squared_norms(values).ravel() / 2)
-        return cls(values.mT.copy(), half_norms, members, starts, np.array(means, np.float32))
+        values = np.empty((starts[-1], rows.shape[1], _LANES), np.float32)
+        half_norms = np.empty(len(members), np.float32)
+        panels = cls(values, half_norms, members, starts, np.array(means, np.float32))
+        _fill(np.require(rows, np.float32, ["C", "W"]), panels)
+        return panels
 
     def nearest(self, queries: Array, probed: Array, k: int) -> Array:
         """The k nearest in the cells that each query probes, the very nearest first.
@@ -56,6 +58,20 @@ class Panels(NamedTuple):
             np.require(queries, requirements=["C", "W"]), self, askers, bounds, shortlist, *scratch
         )
         return shortlist.found[:, :k].copy()
+
+
+@compiled
+def _fill(rows: Array, panels: Panels) -> None:
+    values, half_norms, members, starts, means = panels
+    for cell in range(len(means)):
+        for at in range(starts[cell] * _LANES, starts[cell + 1] * _LANES):
+            row, norm = members[at], np.float32(0)
+            for axis in range(rows.shape[1]):
+                values[at // _LANES, axis, at % _LANES] = offset = (
+                    rows[row, axis] - means[cell, axis]
+                )
+                norm += offset * offset
+            half_norms[at] = norm / 2 if row >= 0 else np.inf
 
 
 class _Shortlist(NamedTuple):
@@ -87,10 +103,12 @@ def _shorten(shortlist: _Shortlist, q: int, k: int) -> None:
 
 @step
 def _append(halves: Array, members: Array, first: int, shortlist: _Shortlist, q: int) -> None:
-    count, limit, k = np.uint64(shortlist.counts[q]), shortlist.limits[q], shortlist.k
-    for lane in range(_LANES):
+    count, k = np.uint64(shortlist.counts[q]), shortlist.k
+    below = lanes_below(load(halves, 0), spread(shortlist.limits, q))
+    while below:
+        lane = lowest_bit(below)
         shortlist.values[q, count], shortlist.found[q, count] = halves[lane], members[first + lane]
-        count += np.uint64(halves[lane] < limit)
+        count, below = count + np.uint64(1), below & (below - 1)
     shortlist.counts[q] = count
     if count >= 2 * k:
         _shorten(shortlist, q, k)
@@ -98,10 +116,41 @@ def _append(halves: Array, members: Array, first: int, shortlist: _Shortlist, q:
 
 
 @inlined
+def _begun(own: Array, asking: Array) -> Sums:
+    row = asking.shape[1]
+    a, b = own + spread(asking, row - 1), own + spread(asking, 2 * row - 1)
+    return a, b, own + spread(asking, 3 * row - 1), own + spread(asking, 4 * row - 1)
+
+
+@inlined
+def _added(sums: Sums, values: Array, asking: Array, axis: int) -> Sums:
+    row = asking.shape[1]
+    return (
+        sums[0] + values * spread(asking, axis),
+        sums[1] + values * spread(asking, row + axis),
+        sums[2] + values * spread(asking, 2 * row + axis),
+        sums[3] + values * spread(asking, 3 * row + axis),
+    )
+
+
+@inlined
 def _offer(
+    sums: Sums, halves: Array, members: Array, first: int, shortlist: _Shortlist, asked: Array
+) -> None:
+    _offer_to(sums[0], halves, members, first, shortlist, asked[0])
+    if len(asked) > 1:
+        _offer_to(sums[1], halves, members, first, shortlist, asked[1])
+    if len(asked) > 2:
+        _offer_to(sums[2], halves, members, first, shortlist, asked[2])
+    if len(asked) > 3:
+        _offer_to(sums[3], halves, members, first, shortlist, asked[3])
+
+
+@inlined
+def _offer_to(
     values: Array, halves: Array, members: Array, first: int, shortlist: _Shortlist, q: int
 ) -> None:
-    if any_below(values, spread(shortlist.limits, q)):
+    if lanes_below(values, spread(shortlist.limits, q)):
         store(halves, 0, values)
         _append(halves, members, first, shortlist, q)
 
@@ -127,25 +176,20 @@ def _scan(
                     asking[slot, axis] = offset = means[cell, axis] - queries[q, axis]
                     norm += offset * offset
                 asking[slot, axes] = norm / 2
-            for panel in range(starts[cell], starts[cell + 1]):
-                first, row = panel * _LANES, axes + 1
-                own = load(half_norms, first)
-                a, b = own + spread(asking, axes), own + spread(asking, row + axes)
-                c, d = own + spread(asking, 2 * row + axes), own + spread(asking, 3 * row + axes)
+            asked, last = askers[at : min(end, at + _TOGETHER)], starts[cell + 1] - 1
+            # Two panels at once give eight sums, enough to hide the wait for each.
+            for panel in range(starts[cell], last + 1, 2):
+                second = min(panel + 1, last)
+                ours = _begun(load(half_norms, panel * _LANES), asking)
+                theirs = _begun(load(half_norms, second * _LANES), asking)
                 for axis in range(axes):
-                    v = load(values, (panel * axes + axis) * _LANES)
-                    a, b = a + v * spread(asking, axis), b + v * spread(asking, row + axis)
-                    c, d = (
-                        c + v * spread(asking, 2 * row + axis),
-                        d + v * spread(asking, 3 * row + axis),
+                    ours = _added(ours, load(values, (panel * axes + axis) * _LANES), asking, axis)
+                    theirs = _added(
+                        theirs, load(values, (second * axes + axis) * _LANES), asking, axis
                     )
-                _offer(a, halves, members, first, shortlist, askers[at])
-                if at + 1 < end:
-                    _offer(b, halves, members, first, shortlist, askers[at + 1])
-                if at + 2 < end:
-                    _offer(c, halves, members, first, shortlist, askers[at + 2])
-                if at + 3 < end:
-                    _offer(d, halves, members, first, shortlist, askers[at + 3])
+                _offer(ours, halves, members, panel * _LANES, shortlist, asked)
+                if panel < last:
+                    _offer(theirs, halves, members, second * _LANES, shortlist, asked)
     for q in range(len(queries)):
         for rest in range(shortlist.counts[q], shortlist.k):
             shortlist.found[q, rest] = -1

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from lsde import limits
+from lsde.data.metric import MetricPoints
 from lsde.data.points import EuclideanPoints, Points
 from lsde.exceptions import ProblemTooLargeError
 from lsde.neighbors.indexed import (
@@ -18,12 +19,14 @@ from lsde.neighbors.indexed import (
     warn_of_recall,
 )
 from lsde.neighbors.lists import NEIGHBORS, TIE, Neighbors
-from lsde.runtime.arrays import Array, slices
+from lsde.runtime.arrays import Array, row_width, slices
 from lsde.runtime.workers import Workers
 
 APPROXIMATE_ABOVE = 1.5e12  # rows^2 x (columns + 50) at which pynndescent repays its compilation
 _MOST_EXACT = 2e13  # the same, up to which exact search takes over when pynndescent fails
 _BLOCK_ROWS = 1024
+_PROXY_ABOVE, _PROXY_ROUNDS = 10_000, 4  # rows under a metric that is not Euclidean
+_NEARLY_ALL = 0.98
 _BYTES_A_PAIR = 150  # that a fit holds at its peak, for each neighbour of each point
 
 
@@ -67,6 +70,16 @@ class Search:
         workers = self.workers.on_all_cores()
         return indexed(points.rows, points.spherical, points.centred, self.seed, workers)
 
+    def merged(self, points: Points, firsts: Array, groups: Array) -> Points:
+        """Without their copies. If those were many, cells made and checked among them will not do."""
+        merged = points.merge(firsts, groups)
+        if not isinstance(merged, IndexedPoints) or len(merged) > _NEARLY_ALL * len(points):
+            return merged
+        if not is_worth_indexing(*merged.rows.shape):
+            return points.take(firsts)
+        workers = self.workers.on_all_cores()
+        return indexed(merged.rows, merged.spherical, merged.centred, self.seed, workers)
+
     def neighbors(self, points: Points, k: int) -> Neighbors:
         n = len(points)
         k = min(k, n - 1)
@@ -76,6 +89,8 @@ class Search:
             return self._by_cells(points, k)
         if isinstance(points, EuclideanPoints) and self._approximates(points, k):
             return self._by_descent(points, k)
+        if isinstance(points, MetricPoints) and not self.exact and n > _PROXY_ABOVE:
+            return self._by_proxy(points, k)
         return self._of(points, np.arange(n), k)
 
     def extended(self, points: Points, before: Neighbors) -> Neighbors:
@@ -111,7 +126,9 @@ class Search:
 
     def _of(self, points: Points, which: Array, k: int) -> Neighbors:
         blocks = [(which[block], k) for block in slices(len(which), _BLOCK_ROWS)]
-        found = self.workers.map(_search_block, points, blocks, "Neighbours")
+        # A callable metric may not be safe in threads, so it gets them only if asked.
+        workers = self.workers if isinstance(points, MetricPoints) else self.workers.on_all_cores()
+        found = workers.map(_search_block, points, blocks, "Neighbours")
         return Neighbors(*map(np.concatenate, zip(*found)))
 
     def _by_cells(self, points: IndexedPoints, k: int) -> Neighbors:
@@ -133,14 +150,35 @@ class Search:
         cost = points.search_cost()
         for wanted in (k, 3 * max(k, 10)) if cost > APPROXIMATE_ABOVE else (k,):
             found = _repair(points, *propose_neighbors(points.rows, wanted, self.seed), k)
-            some = found.spread_sample(CHECKED)
-            reach = self._of(points, some, k).distances[:, -1:]
-            if (recall := float(np.mean(found.distances[some] <= reach * (1 + TIE)))) >= RECALL:
+            if (recall := self._recall(points, found)) >= RECALL:
                 return found
         if cost <= _MOST_EXACT:
             return self._of(points, np.arange(len(points)), k)
         warn_of_recall(recall)
         return found
+
+    def _by_proxy(self, points: MetricPoints, k: int) -> Neighbors:
+        """Rows that are near by one metric are fairly near by Euclid's, which offers candidates.
+
+        Theirs are then offered too. If a check finds that too little, the search is exact.
+        """
+        rows = points.rows if sparse.issparse(points.rows) else np.nan_to_num(points.rows)
+        offered = self.neighbors(self.indexed(EuclideanPoints(rows)), 3 * k).indices
+        for _ in range(_PROXY_ROUNDS):
+            found = _repair(points, offered, np.zeros(offered.shape), k)
+            if (recall := self._recall(points, found)) >= RECALL:
+                return found
+            closest = found.first(k // 2 + 1).indices
+            offered = np.hstack([found.indices, found.indices[closest].reshape(len(points), -1)])
+        if len(points) ** 2 * (row_width(rows) + 50) <= APPROXIMATE_ABOVE / 10:
+            return self._of(points, np.arange(len(points)), k)
+        warn_of_recall(recall)
+        return found
+
+    def _recall(self, points: Points, found: Neighbors) -> float:
+        some = found.spread_sample(CHECKED)
+        reach = self._of(points, some, found.indices.shape[1]).distances[:, -1:]
+        return float(np.mean(found.distances[some] <= reach * (1 + TIE)))
 
     def _approximates(self, points: EuclideanPoints, k: int) -> bool:
         if len(points) <= 2 * k + 2:

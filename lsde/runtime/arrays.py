@@ -1,6 +1,7 @@
 """Array types and the few index manipulations that several stages share."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -76,19 +77,35 @@ def row_width(rows: Rows) -> int:
     return rows.nnz // rows.shape[0] + 1 if sparse.issparse(rows) else rows.shape[1]
 
 
-def narrowest(rows: Array) -> Array:
+def in_columns(rows: Rows, used: Array) -> sparse.csr_array:
+    """Sparse ``rows[:, used]`` for ascending columns, at no cost for a million empty ones."""
+    places = np.searchsorted(used, rows.indices).clip(max=len(used) - 1)
+    kept = used[places] == rows.indices
+    entries = rows.data[kept], places[kept], offsets(kept)[rows.indptr]
+    return sparse.csr_array(entries, (rows.shape[0], len(used)))
+
+
+def narrowest(rows: Array, threads: int = 1) -> Array:
     """A copy. Pixels and counts often fit in a byte, which the model and the cache then gain by."""
-    blocks = slices(len(rows), 200_000 // max(1, rows[:1].size))
-    for kind in np.uint8, np.float32:
-        narrow = np.empty(rows.shape, kind)
-        with np.errstate(all="ignore"):
-            for block in blocks:
-                narrow[block] = rows[block]
-                if not np.array_equal(narrow[block], rows[block], equal_nan=kind is not np.uint8):
-                    break
-            else:
+    shares = slices(len(rows), -(-len(rows) // threads))
+    with ThreadPoolExecutor(threads) as pool:
+        for kind in np.uint8, np.float32:
+            narrow = np.empty(rows.shape, kind)
+            parts = [rows[share] for share in shares], [narrow[share] for share in shares]
+            if all([*(pool.map if threads > 1 else map)(_copied_exactly, *parts)]):
                 return narrow
     return np.array(rows, np.float64, order="C")
+
+
+def _copied_exactly(rows: Array, narrow: Array) -> bool:
+    with np.errstate(all="ignore"):
+        for block in slices(len(rows), 200_000 // max(1, rows[:1].size)):
+            narrow[block] = rows[block]
+            if rows.dtype != narrow.dtype and not np.array_equal(
+                narrow[block], rows[block], equal_nan=narrow.dtype != np.uint8
+            ):
+                return False
+    return True
 
 
 def row_keys(rows: Rows) -> Array:

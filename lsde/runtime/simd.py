@@ -136,12 +136,22 @@ def gathered(_: Any, table: Any, rows: Any, at: Any, width: Any, column: Any) ->
 
 
 @intrinsic
-def any_below(_: Any, vector: Any, limits: Any) -> Any:
+def lanes_below(_: Any, vector: Any, limits: Any) -> Any:
+    """A bit for each lane, the first lowest."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         mask = builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(vector.lanes))
-        return builder.icmp_unsigned("!=", mask, mask.type(0))
+        return builder.zext(mask, ir.IntType(64))
 
-    return types.boolean(vector, limits), generate
+    return types.int64(vector, limits), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.uint64(types.int64), generate
 
 
 @intrinsic

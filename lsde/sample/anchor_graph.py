@@ -22,6 +22,7 @@ from lsde.sample.anchors import choose_anchors
 from lsde.sample.neighborhoods import Neighborhoods
 
 _FIRST_ANCHORS = 2500  # at most, for landmarks; more are added only where they are needed
+SMALL = 500  # rows; with no more, landmarks save nothing
 _FEW = 4  # neighbours; with no more, all points are tied to each other
 _CLIQUE = 3  # neighbours that are tied to each other, when every row of a cloud is solved for
 
@@ -141,7 +142,8 @@ def for_every_row(sample: Neighborhoods, k: int | None) -> AnchorGraph:
         kept = np.sort(spread(points, sample.nearest().spread_sample(1)[:1], np.arange(n), n))
         anchors = replace(sample.linking(kept), strays=None)
         near = anchors.nearest(neighbors_among(len(kept), JOINING))
-        links = connect_neighbors(anchors.points, near, JOINING)
+        # Few rows leave gaps in a loop, which only the wider lists cross.
+        links = connect_neighbors(anchors.points, near, JOINING if n <= SMALL else LINKED)
         links = with_pairs(links, anchors.points, clique_pairs(anchors.nearest(_CLIQUE)))
     return AnchorGraph(sample, anchors, links, k, every_row=True)
 

@@ -44,7 +44,8 @@ def draw(
     rows = X if not is_dask_array(X) else take_rows(X, drawn, search.workers)
     within = drawn if rows is X else np.arange(len(drawn))
     some = gather(rows, within[search.sample(len(drawn), OVERVIEW - 1)], metric, search, robust)[0]
-    if Geometry.of(some, search.exactly().neighbors(some, NEIGHBORS)) is not Geometry.CLOUD:
+    some, near, *_ = merge_duplicates(some, NEIGHBORS, search.exactly())
+    if Geometry.of(some, near) is not Geometry.CLOUD:
         return drawn, gather(rows, within, metric, search, robust)[0], drawn
     drawn = search.sample(n, max(size, limit.allowed(n, some, search)))
     return drawn, *gather_many(X, drawn, some, metric, search, robust)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lsde import limits
+from lsde.data.metric import MetricPoints
 from lsde.data.points import EuclideanPoints, Points
 from lsde.exceptions import warn
 from lsde.graph.geometry import Geometry
@@ -31,8 +32,9 @@ class LayoutLimit:
         if not self.lays_out:
             return wanted
         wanted = min(wanted, limits.LAYOUT_ROWS)
-        if not isinstance(like, EuclideanPoints) or like.fills_gaps:  # their search is quadratic
-            return min(wanted, SAMPLE_ROWS)
+        euclidean = isinstance(like, EuclideanPoints) and not like.fills_gaps
+        if not euclidean and (search.exact or not isinstance(like, MetricPoints)):
+            return min(wanted, SAMPLE_ROWS)  # their search is quadratic
         if search.exact:
             return min(wanted, int(np.sqrt(limits.OPERATIONS / (row_width(like.rows) + 50))))
         return wanted

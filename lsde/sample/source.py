@@ -91,6 +91,8 @@ def gather_many(
     """The same, ready for a search of them all. Rows that are searched by cells stay narrow."""
     if not search.would_index(like, len(numbers)):
         return gather(X, numbers, metric, search, robust)
-    refuse_far_groups(like, rows := dense(take_rows(X, numbers, search.workers)))
+    rows = dense(take_rows(X, numbers, search.workers))
     rows = like.in_blocks(lambda adapted: adapted, rows) if like.spherical else rows
-    return search.indexed(EuclideanPoints(rows, like.spherical, like.centred)), numbers
+    points = search.indexed(EuclideanPoints(rows, like.spherical, like.centred))
+    refuse_far_groups(points, points.rows)
+    return points, numbers

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator, SuperLU, eigsh, splu
 from lsde.runtime.arrays import Array
 from lsde.sdp.cholesky import Triangle
 
-_DENSE_BELOW = 120
+_DENSE_BELOW, _CROWDED = 120, 5000  # points
 
 Solve = Callable[[Array], Array]
 
@@ -26,7 +26,9 @@ def laplacian(n: int, edges: Array, weights: Array, shift: float = 0.0) -> spars
 
 def symmetric_factor(matrix: sparse.csc_array) -> SuperLU:
     """LDL' in all but name: SuperLU with its pivots kept on the diagonal."""
-    return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+    # Minimum degree takes quadratic time on a point that is tied to most others.
+    ordering = "COLAMD" if np.diff(matrix.indptr).max() > _CROWDED else "MMD_AT_PLUS_A"
+    return splu(matrix, ordering, diag_pivot_thresh=0.0, options={"SymmetricMode": True})
 
 
 def factor_above(n: int, edges: Array, weights: Array, shift: float, wide: bool) -> Solve | None:
@@ -66,8 +68,9 @@ def connectivity(n: int, edges: Array, weights: Array, wide: bool = False) -> fl
     solve = root.solve if definite else symmetric_factor(grounded).solve
     operator = LinearOperator((n, n), _pseudoinverse(solve), dtype=float)
     start = np.random.default_rng(0).normal(size=n)
-    # The operator is definite and its top eigenvalue well posed, so only patience is needed.
-    options = {"v0": start, "ncv": 8, "tol": 1e-7, "maxiter": 10**6}
+    # The operator is definite and its top eigenvalue well posed, so only patience is needed. Many
+    # points on a few hubs have thousands of nearly equal ones, which need not be told apart.
+    options = {"v0": start, "ncv": 8, "tol": 1e-7 if n < _CROWDED else 1e-3, "maxiter": 10**6}
     return 1 / eigsh(operator, 1, return_eigenvectors=False, **options)[0]
 
 

@@ -12,10 +12,11 @@ from lsde.data.projection import project
 from lsde.graph.connect import connect
 from lsde.graph.edges import Graph, within_hops
 from lsde.graph.tangents import SOLID
-from lsde.neighbors.lists import NEIGHBORS, TIE
+from lsde.neighbors.lists import TIE
 from lsde.neighbors.search import exact_neighbors
 from lsde.runtime.arrays import Array, adjacency, length_error, slices
 
+_RODS = 8  # of each landmark; twelve make the solve twice as slow, and no better
 _TANGLED = 0.13  # noisy sheets and solids measure up to 0.1, and images from 0.15
 
 
@@ -25,9 +26,9 @@ def braced(cells: Graph, points: Points) -> Graph:
     Clusters may touch through a single row, and swing on it. So a cloud also gets rods to the
     nearest landmarks, which on a noisy sheet would tie its layers.
     """
-    pairs = cells.nearest(NEIGHBORS).pairs()[0]
+    pairs = cells.nearest(_RODS).pairs()[0]
     if _is_a_cloud(cells):
-        near = exact_neighbors(points, np.arange(cells.n), min(NEIGHBORS, cells.n - 1))
+        near = exact_neighbors(points, np.arange(cells.n), min(_RODS, cells.n - 1))
         pairs = np.vstack([pairs, near.pairs()[0]])
     return connect(points, pairs)._replace(parts=cells.parts)
 

@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 from scipy.optimize import brentq
 
-from lsde.embed.layout.objective import Objective, Weights
+from lsde.embed.layout.objective import Objective
 from lsde.embed.layout.springs import bounded
+from lsde.embed.layout.weights import Weights
 from lsde.neighbors.lists import Neighbors
 from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array, squared_edge_lengths, squared_norms
@@ -17,23 +18,24 @@ from lsde.runtime.loop_threads import LoopThreads
 from lsde.runtime.progress import progress
 from lsde.runtime.threads import available_threads
 
-_STEPS = 300
+_STEPS = 200
 # For a share of the steps the attraction is stronger, so that clusters gather, and the outline more
 # so, or rounding would decide which way they pass each other.
-_GATHERING, _EARLY = 3.0, 0.3
+_GATHERING, _EARLY = 2.0, 0.5
 _MOMENTUM = 0.9
 _GAINS = 0.05, 50.0
-_REGROUP = 8  # steps
+_MEASURED = 20_000  # rows that give the scale
+_SMALLEST = -1.0  # the logarithm of a map's least spread, in units
+_REGROUP = 10  # steps
 _SHARED_ABOVE = 6000  # coordinates; for fewer, waking a thread costs more than it saves
 
 
-def lay_out(outline: Array, near: Neighbors, separation: float, verbose: bool = False) -> Array:
+def lay_out(outline: Array, near: Neighbors, weights: Weights, verbose: bool = False) -> Array:
     """The layout of rows that have these neighbours, in the units of their distances."""
     with _objective(outline, near) as objective:
         # The outline of a failed solve may hold neighbours too far apart to feel each other.
         apart = np.median(squared_edge_lengths(outline, near.first(1).pairs()[0])) ** 0.5
         start = outline / max(objective.springs.scale, apart)
-        weights = Weights.at(separation, outline.shape[1])
         return _in_data_units(_descend(objective, start, weights, _STEPS, _EARLY, verbose), near)
 
 
@@ -41,7 +43,7 @@ def settle_layout(
     shown: Array,
     outline: Array,
     near: Neighbors,
-    separation: float,
+    weights: Weights,
     steps: int,
     verbose: bool = False,
     leeway: Array | None = None,
@@ -51,18 +53,29 @@ def settle_layout(
     ``leeway`` is how far each row may move, as a share of the map's spread.
     """
     with _objective(outline, near) as objective:
-        weights = Weights.at(separation, outline.shape[1])
-        start = _centred(shown / objective.springs.scale)
-
-        @cache
-        def pressure(size: float) -> float:
-            objective.repulsion.regroup(Y := start * float(np.exp(size)))
-            return float((objective.slope(Y, weights)[0] * Y).sum())
-
-        # The map was returned in the units of the data, not at the size that it had settled at.
-        size = brentq(pressure, -3.0, 5.0, xtol=0.1) if pressure(-3.0) < 0 < pressure(5.0) else 0.0
-        settled = _descend(objective, start * np.exp(size), weights, steps, 0.0, verbose, leeway)
+        start = _centred(shown / (shown.std(axis=0).max() or 1))
+        start *= _settling_size(objective, start, weights)
+        settled = _descend(objective, start, weights, steps, 0.0, verbose, leeway)
         return _in_data_units(settled, near)
+
+
+def _settling_size(objective: Objective, Y: Array, weights: Weights) -> float:
+    """The spread at which a map of this shape neither grows nor shrinks, if that leaves it room.
+
+    The pull of separate parts on its size is left out, as it would give a second answer.
+    """
+    least, most = _SMALLEST, float(np.log(len(Y)))
+    objective.repulsion.regroup(Y * np.float32(len(Y)))  # these groups serve smaller maps too
+
+    @cache
+    def pressure(size: float) -> float:
+        sized = Y * float(np.exp(size))
+        shrinking = float((objective.slope(sized, weights._replace(size=0))[0] * sized).mean())
+        return min(shrinking, 1 - weights.room * objective.nearness / len(Y))
+
+    if pressure(least) < 0 < pressure(most):
+        return float(np.exp(brentq(pressure, least, most, xtol=0.1)))
+    return float(np.exp(least if pressure(most) > 0 else most))
 
 
 @contextmanager
@@ -73,7 +86,10 @@ def _objective(outline: Array, near: Neighbors) -> Iterator[Objective]:
 
 def _in_data_units(Y: Array, near: Neighbors) -> Array:
     """At the scale that best keeps the distances to the nearest rows."""
+    stride = len(Y) // _MEASURED + 1
+    near = near.take(np.arange(0, len(Y), stride))
     pairs, true = bounded(near.first(NEAREST), near.spacing(NEAREST)).pairs()
+    pairs[:, 0] *= stride
     found = np.sqrt(squared_edge_lengths(Y, pairs), dtype=float)
     return Y.astype(float) * (found * true).sum() / ((found**2).sum() or 1)
 
@@ -101,7 +117,7 @@ def _descend(
                 objective.repulsion.regroup(Y)
             boost = _GATHERING ** (1 - step / (early * steps)) if step < early * steps else 1.0
             now = weights._replace(
-                attraction=boost * weights.attraction, outline=boost**2 * weights.outline
+                attraction=boost * weights.attraction, outline=boost**3 * weights.outline
             )
             _advance(
                 *(a.ravel() for a in (Y, velocity, gain, *objective.slope(Y, now))), Y.shape[1]

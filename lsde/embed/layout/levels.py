@@ -1,57 +1,105 @@
-"""Lay out many rows from coarse to fine: an eighth of them first, and then all for a few steps."""
+"""Lay rows out from coarse to fine. Each level takes a sixth of the rows of the next."""
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import cKDTree
 
 from lsde.data.points import Points
 from lsde.embed.layout.descent import lay_out, settle_layout
+from lsde.embed.layout.weights import Weights
 from lsde.graph.tangents import SOLID
 from lsde.neighbors.lists import Neighbors
 from lsde.neighbors.search import Search
 from lsde.runtime.arrays import Array
 
-_AT_ONCE = 30_000  # rows
-_FACTOR = 8
-_FINE_STEPS, _SETTLING_STEPS = 80, 30
+_COARSEST, _FACTOR = 2000, 6  # rows
+_MIDDLE_STEPS, _SETTLING_STEPS = 80, 30
+_LAST_STEPS, _MOST_STEPS, _WORK = 40, 100, 6e5  # at least and at most; and rows times steps
+_SMOOTHINGS = 5
 
 
 def lay_out_by_levels(
     points: Points, outline: Array, near: Neighbors, separation: float, search: Search
 ) -> Array:
-    n, verbose = len(points), search.workers.verbose
-    if len(points.sample(_AT_ONCE, 0)) == n:
-        return lay_out(outline, near, separation, verbose)
-    chosen = np.sort(near.spread_sample(n // _FACTOR + 1))
-    coarse = search.indexed(points.take(chosen))
-    nearest = search.neighbors(coarse, near.indices.shape[1])
-    above = lay_out_by_levels(coarse, outline[chosen], nearest, separation, search)
-    parents = _parents(near, chosen)
-    # The outline tells rows of one parent apart, and places those of a part that has none.
-    start = outline.copy()
-    known = parents >= 0
-    start[known] = (
-        above[parents[known]] + (outline[known] - outline[chosen[parents[known]]]) / _FACTOR
-    )
-    start[~known] = outline[~known] @ np.linalg.lstsq(outline[chosen], above)[0]
-    return lay_out_from(start, outline, near, separation, verbose)
+    n, width = outline.shape
+    start = _start(points, outline, near, separation, search)
+    steps = int(np.clip(_WORK / n, _LAST_STEPS, _MOST_STEPS))
+    weights = Weights.last(separation, width, n)
+    verbose = search.workers.verbose
+    return _in_map_order(start, _as_wide_as(outline, start), near, weights, steps, verbose)
 
 
 def lay_out_from(
+    start: Array, outline: Array, near: Neighbors, separation: float, verbose: bool, leeway: Array
+) -> Array:
+    """From a map that is nearly right, on which each row may move by its ``leeway``."""
+    weights = Weights.last(separation, start.shape[1], 0)
+    held = _as_wide_as(outline, start)
+    return _in_map_order(start, held, near, weights, _SETTLING_STEPS, verbose, leeway)
+
+
+def _as_wide_as(outline: Array, start: Array) -> Array:
+    """The last level is tied to its start, but separate parts keep the outline's distances."""
+    return start * np.sqrt(outline.var(axis=0).sum() / (start.var(axis=0).sum() or 1))
+
+
+def _start(
+    points: Points, outline: Array, near: Neighbors, separation: float, search: Search
+) -> Array:
+    """Where the coarser levels put these rows. The coarsest starts from the outline."""
+    (n, width), verbose = outline.shape, search.workers.verbose
+    if len(points.sample(_COARSEST, 0)) == n:
+        return lay_out(outline, near, Weights.coarsest(separation, width), verbose)
+    chosen = _drawn(near, max(_COARSEST, n // _FACTOR))
+    coarse = search.indexed(points.take(chosen))
+    nearest = search.on_all_cores().neighbors(coarse, near.indices.shape[1])
+    above = _start(coarse, outline[chosen], nearest, separation, search)
+    # A level comes in gradually as it grows, so that one more row never makes another map.
+    if steps := int(_MIDDLE_STEPS * min(1, np.emath.logn(_FACTOR, len(chosen) / _COARSEST))):
+        weights = Weights.middle(separation, width)
+        above = _in_map_order(above, outline[chosen], nearest, weights, steps, verbose)
+    parents = _parents(near, chosen)
+    start = above[parents]
+    if (orphans := parents < 0).any():  # a part with no row above goes where its outline does
+        centred = outline - outline[chosen].mean(axis=0)
+        slope = np.linalg.lstsq(centred[chosen], above)[0]
+        start[orphans] = above.mean(axis=0) + centred[orphans] @ slope
+    return _smoothed(start, near)
+
+
+def _drawn(near: Neighbors, count: int) -> Array:
+    """As if at random, but by each row's own distances, so that other rows seldom change it."""
+    lots = near.distances[:, 0] / near.first(2).reach() * 1000 % 1
+    shuffled = np.random.default_rng(0).permutation(len(lots))  # for ties, as on a grid
+    return np.sort(shuffled[np.argsort(lots[shuffled].round(6) % 1, kind="stable")[:count]])
+
+
+def _smoothed(Y: Array, near: Neighbors) -> Array:
+    """Each row goes towards the mean of its neighbours, or it would stay in its parent's clump."""
+    n, k = near.indices.shape
+    weights = np.isfinite(near.distances) * np.arange(1, k + 1) ** -0.5
+    weights /= weights.sum(axis=1, keepdims=True)
+    means = sparse.csr_array((weights.ravel(), near.indices.ravel(), np.arange(n + 1) * k), (n, n))
+    for _ in range(_SMOOTHINGS):
+        Y = (Y + means @ Y) / 2
+    return Y
+
+
+def _in_map_order(
     start: Array,
     outline: Array,
     near: Neighbors,
-    separation: float,
+    weights: Weights,
+    steps: int,
     verbose: bool,
     leeway: Array | None = None,
 ) -> Array:
-    """From a map that is nearly right. Neighbours on it become neighbours in memory."""
-    order = cKDTree(start[:, :SOLID], balanced_tree=False).indices
+    """Settle a layout, with neighbours on it as neighbours in memory."""
+    order = cKDTree(start[:, :SOLID], 64, False, balanced_tree=False).indices
     place, near = np.argsort(order), near.take(order)
     near = Neighbors(place[near.indices], near.distances)
-    steps, leeway = (_FINE_STEPS, None) if leeway is None else (_SETTLING_STEPS, leeway[order])
-    return settle_layout(start[order], outline[order], near, separation, steps, verbose, leeway)[
-        place
-    ]
+    leeway = None if leeway is None else leeway[order]
+    return settle_layout(start[order], outline[order], near, weights, steps, verbose, leeway)[place]
 
 
 def _parents(near: Neighbors, chosen: Array) -> Array:

@@ -86,6 +86,8 @@ def _attracted(sample: Neighborhoods, k: int | None) -> Neighbors:
 def _kernel_of(sample: Neighborhoods, unfolding: Unfolding) -> Array:
     """The kernel's coordinates for the rows: an anchor's own, or else placed among the anchors."""
     skeleton, kernel = unfolding.skeleton, _spread_over_anchors(unfolding)
+    if np.array_equal(sample.rows, skeleton.rows):
+        return kernel
     _, here, there = np.intersect1d(sample.rows, skeleton.rows, True, return_indices=True)
     carried = np.zeros((len(sample.rows), kernel.shape[1]))
     carried[here] = kernel[there]
@@ -97,11 +99,18 @@ def _kernel_of(sample: Neighborhoods, unfolding: Unfolding) -> Array:
 
 
 def _spread_over_anchors(unfolding: Unfolding) -> Array:
-    """Rough coordinates will do: each cell's landmark's, averaged along the edges."""
+    """Rough coordinates will do: each cell's landmark's.
+
+    The linear kernel tells the rows of a cell apart. A graph has none, so there they are averaged
+    along the edges.
+    """
     solved, graph = unfolding.unpolished.coordinates, unfolding.skeleton.links
     if graph is None or len(solved) == graph.n:
         return solved[np.argsort(unfolding.skeleton.order)]
-    coordinates, pairs = solved[cells_of(graph, unfolding.skeleton.solved)[0]], graph.inner().edges
+    coordinates = solved[cells_of(graph, unfolding.skeleton.solved)[0]]
+    if unfolding.skeleton.points.complete:
+        return coordinates
+    pairs = graph.inner().edges
     if len(pairs) > NEIGHBORS * graph.n:  # a mean over so many would leave no shape
         pairs = unique_edges(graph.n, graph.inner().nearest(NEIGHBORS).pairs()[0])
     links = adjacency(graph.n, pairs, np.ones(len(pairs)))

@@ -1,32 +1,14 @@
 """What a layout minimises. docs/mathematics.md states it, and credits its parts."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from lsde.embed.layout.repulsion import Repulsion
 from lsde.embed.layout.springs import Springs, pull
+from lsde.embed.layout.weights import Weights
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array
 from lsde.runtime.compiler import compiled
 from lsde.runtime.loop_threads import LoopThreads
-
-
-class Weights(NamedTuple):
-    attraction: float
-    lengths: float
-    outline: float
-    size: float
-
-    @classmethod
-    def at(cls, separation: float, width: int = 2) -> "Weights":
-        """Many columns have room for the lengths, which then keep the neighbours best."""
-        plane = cls(*(float(np.interp(separation, [0, 0.5, 1], path)) for path in zip(*_PATH)))
-        return plane._replace(lengths=plane.lengths * max(1, width / _ROOMY) ** 2)
-
-
-_PATH = Weights(1.0, 2.5, 1.2, 0.8), Weights(1.25, 1.0, 1.2, 0.8), Weights(2.0, 0.0, 0.1, 0.0)
-_ROOMY = 6  # columns; in fewer, stiffer lengths cost a cloud its neighbours
 
 
 class Objective:
@@ -54,6 +36,7 @@ class Objective:
         n, bundles = len(Y), len(self._sums)
         self._threads.share(pull, bundles, Y, self.springs, self._sums, self._fit)
         (ff, fd), (pushed, nearness) = self._fit.sum(axis=1), self.repulsion(Y)
+        self.nearness = nearness  # the sum of q over all pairs
         spread, match = _moments(Y.ravel(), self._outline.ravel())
         spread, match = spread / n or 1.0, match / n
         stiffness, tie = weights.lengths * n / ff, weights.outline / (2 * spread)

@@ -6,12 +6,13 @@ import numpy as np
 
 from lsde.data.points import Points
 from lsde.data.projection import project
-from lsde.embed.alignment import principal_axes
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array, squared_norms
+from lsde.runtime.eigen import NEGLIGIBLE
 from lsde.runtime.threads import serial_blas
 from lsde.solve.spectrum import fix_signs
 
+_LINEAR = 0.65  # the linear kernel's share
 _AXES, _SPANNING = 10, 2000  # principal axes that stand for the data, and rows that find them
 # One far row would otherwise be the whole outline.
 _USUAL, _FARTHEST = 0.99, 2  # the share of rows that count, and how far past those the others lie
@@ -21,18 +22,26 @@ _USUAL, _FARTHEST = 0.99, 2  # the share of rows that count, and how far past th
 def outline_of(
     points: Points, kernel: Array, near: Neighbors, width: int, earlier: Array | None = None
 ) -> Array:
-    """Kernel PCA of the mean of the learned kernel and the linear one, over all the points.
+    """Kernel PCA of a weighted mean of the learned kernel and the linear one, over all the points.
 
     Maximum variance lays the branches of a tree on each other, and only the data can part them
     again. The axes of all points depend less on the choice of landmarks than the landmarks' own.
     An ``earlier`` outline counts for as much as both, so that a stream's holds still.
     """
     kernel, linear = _drawn_in(kernel, _usual(near)), linear_axes(points, near, width)
-    if linear.any():
-        kernel = np.hstack([kernel, linear]) / np.sqrt(2)
+    parts, shares = (
+        ([kernel, linear], [1 - _LINEAR, _LINEAR]) if linear.any() else ([kernel], [1.0])
+    )
     if earlier is not None:
-        kernel = np.hstack([kernel, earlier]) / np.sqrt(2)
-    return fix_signs(principal_axes(kernel)[1][:, :width])
+        parts, shares = [*parts, earlier.copy()], [*np.divide(shares, 2), 0.5]
+    # In place and part by part, as a copy of many rows takes longer than the arithmetic.
+    for part, share in zip(parts, shares):
+        part -= part.mean(axis=0)
+        part *= np.sqrt(share)
+    values, axes = np.linalg.eigh(np.block([[a.T @ b for b in parts] for a in parts]))
+    axes = (axes * (values > NEGLIGIBLE * values[-1]))[:, ::-1][:, :width]
+    cuts = np.cumsum([part.shape[1] for part in parts[:-1]], dtype=int)
+    return fix_signs(np.sum([a @ b for a, b in zip(parts, np.split(axes, cuts))], axis=0))
 
 
 def linear_axes(points: Points, near: Neighbors, width: int) -> Array:
@@ -48,4 +57,5 @@ def _usual(near: Neighbors) -> Array:
 def _drawn_in(Y: Array, usual: Array) -> Array:
     Y = Y - Y[usual].mean(axis=0)
     radii = np.sqrt(squared_norms(Y)).clip(1e-150)
-    return Y * np.minimum(1, _FARTHEST * radii[usual].max() / radii)[:, None]
+    Y *= np.minimum(1, _FARTHEST * radii[usual].max() / radii)[:, None]
+    return Y

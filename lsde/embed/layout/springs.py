@@ -41,14 +41,12 @@ class Springs(NamedTuple):
         by_rank = present * np.arange(1, k + 1, dtype=np.float32) ** -0.5
         by_rank /= 2 * by_rank.sum(axis=1, keepdims=True).clip(1)
         scale = float(np.median(units := near.spacing(NEAREST)))
-        lengths = bounded(near, units).distances
-        lengths = np.where(present & (np.arange(k) < NEAREST), lengths, 0) / scale
+        lengths, measured = np.zeros((n, k), np.float32), present & (np.arange(k) < NEAREST)
+        np.divide(distances, scale * _excess(units)[:, None], out=lengths, where=measured)
         units = (units / scale).clip(*_UNITS).astype(np.float32)
 
-        listed, back = (
-            np.where(present, indices, -1).astype(np.int32, "C"),
-            np.empty((n, k), np.int32),
-        )
+        listed, back = indices.astype(np.int32, "C"), np.empty((n, k), np.int32)
+        listed[~present] = -1
         _rank_in_reverse(listed, back, degrees := np.zeros(n, np.int64))
         rows = np.argsort(np.arange(n) // _WINDOW * n - degrees, kind="stable").astype(np.int32)
         lanes, rows = np.argsort(rows), np.pad(rows, (0, -n % _LANES), "edge")
@@ -60,8 +58,8 @@ class Springs(NamedTuple):
         _fill(
             listed,
             back,
-            by_rank.astype(np.float32, "C"),
-            lengths.astype(np.float32, "C"),
+            np.ascontiguousarray(by_rank),
+            lengths,
             slots,
             springs,
         )
@@ -70,8 +68,11 @@ class Springs(NamedTuple):
 
 def bounded(near: Neighbors, units: Array) -> Neighbors:
     """With a very far row's distances shortened, or they would be all that a distortion sees."""
-    excess = np.maximum(1, units / (_UNITS[1] * np.median(units)))
-    return Neighbors(near.indices, near.distances / excess[:, None])
+    return Neighbors(near.indices, near.distances / _excess(units)[:, None])
+
+
+def _excess(units: Array) -> Array:
+    return np.maximum(1, units / (_UNITS[1] * np.median(units)))
 
 
 @compiled

@@ -13,6 +13,8 @@ from lsde.sdp.solvers.lowrank import descent
 _BLOCK = 16  # the rank is a whole number of vectors
 _FIRST_RANK = 2 * _BLOCK
 _SPARE = 4  # idle columns to keep, which fill up if L(w) - I has a negative direction
+_LOADED = 3  # times its first multiplier, at which a rod's penalty has doubled
+_SHORT = 0.1  # of the local scale: no rod counts as shorter
 _SEARCHES = 40  # refinements of a line search along which forces may clip
 
 
@@ -34,9 +36,8 @@ class Lagrangian:
         shares = np.linspace(0, m, descent.CHUNKS + 1).astype(np.int64)
         self._cuts = np.column_stack([np.searchsorted(self._starts, 2 * shares), shares])
 
-        # Positive weights of the right size start the multipliers, and scale each row's steps.
+        # Positive weights of the right size start the multipliers.
         self.weights = (problem.lengths / problem.softness).clip(*problem.weight_limits)
-        self._ease = 1 / np.bincount(ends.ravel(), np.repeat(self.weights, 2))
         self._rng = np.random.default_rng(0)
         self._most = -(-n // _BLOCK) * _BLOCK
         rank = min(_FIRST_RANK, self._most)
@@ -56,8 +57,13 @@ class Lagrangian:
         """Descend with the multipliers held, and then move them to the forces found."""
         problem, Y, m = self._problem, self._aligned(self._Y.shape), len(self._edges)
         Y[:] = self._Y - self._Y.mean(axis=0)
-        shrink = 1 / (1 + penalty / problem.softness * problem.compliance)
-        stiffness = penalty / problem.softness * shrink
+        firmness = self._firmness()
+        shrink = 1 / (1 + penalty * firmness * problem.compliance)
+        stiffness = penalty * firmness * shrink
+        ends = self._places[problem.edges].ravel()
+        ease = 1 / np.bincount(
+            ends, np.repeat(firmness * problem.lengths, 2)
+        )  # of each row's steps
         base = self.weights * shrink - stiffness * problem.lengths
         rods, limits = np.zeros((descent.RODS, m)), problem.weight_limits
         rods[: descent.X] = np.array([base, stiffness, *limits])[:, self._edge_order]
@@ -77,7 +83,7 @@ class Lagrangian:
             *graph,
             rods,
             np.zeros(m, self._precision),
-            self._ease,
+            ease,
             Y,
             *work,
             np.zeros((descent.CHUNKS, descent.SUMS)),
@@ -95,6 +101,16 @@ class Lagrangian:
             > tol / 5
         ):
             self.use_double_precision()
+
+    def _firmness(self) -> Array:
+        """Each rod's share of the penalty, which grows with its load.
+
+        A few rods in nearly flat cliques need multipliers thousands of times the usual. Under a
+        penalty that suits the others they would creep there, and under their own the rest stall.
+        """
+        problem = self._problem
+        usual = _LOADED * (problem.lengths + _SHORT * problem.scale)
+        return 1 / problem.softness + np.abs(self.weights) / usual
 
     def use_double_precision(self) -> bool:
         """False if it already does."""

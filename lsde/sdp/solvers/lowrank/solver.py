@@ -89,7 +89,7 @@ class LowRankSolver(Solver):
                 if proof.certificate.status == Status.OPTIMAL or stopped or stuck:
                     return proof
             lengths_lag = best.kernel_error > max(tol / 2, best.weights_error)
-            penalty = float(np.clip(penalty * (2 if lengths_lag else 0.5), *_PENALTIES))
+            penalty = float(np.clip(penalty * (3 if lengths_lag else 0.25), *_PENALTIES))
             state.adapt_rank(np.clip(best.gap, tol, 0.1) / 1000)
 
 
