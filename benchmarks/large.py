@@ -4,15 +4,28 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import fashion, forget_peak, header, isolated, main, peak_megabytes, row, target, timed
+from common import (
+    fashion,
+    forget_peak,
+    glosses,
+    header,
+    isolated,
+    main,
+    peak_megabytes,
+    row,
+    target,
+    timed,
+    umap,
+)
 from measures import Figures, Judge
 from scipy.spatial import cKDTree
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from threadpoolctl import threadpool_limits
 
-from lsde import LandmarkSDE
-from lsde.neighbors.indexed import indexed
+from lsde import LandmarkSDE, stages
+from lsde.embed.layout import levels
+from lsde.neighbors.indexed import CHECKED, indexed
 from lsde.neighbors.lists import Neighbors
 from lsde.neighbors.search import Search
 from lsde.runtime.workers import Workers
@@ -22,9 +35,7 @@ TRAINING = 60_000
 
 def maker(method):
     if method == "UMAP":
-        from umap import UMAP
-
-        return lambda X: UMAP().fit_transform(X)
+        return lambda X: umap().fit_transform(X)
     if method == "PaCMAP":
         from pacmap import PaCMAP
 
@@ -40,7 +51,7 @@ def fit_alone(method, path):
     """Seconds, the peak memory of the whole process, and the map."""
     X, make = np.load(path), maker(method)
     if method != "openTSNE":  # compile
-        make(X[: 31_000 if method == "LandmarkSDE" else 4200])
+        make(X[: 13_000 if method == "LandmarkSDE" else 4200])
     forget_peak()
     seconds, Y = timed(make, X)
     return seconds, peak_megabytes(), Y
@@ -62,11 +73,33 @@ def whole_fit(folder):
     """All 70,000 x 784, as float32, each method in a process of its own"""
     X, y = fashion()
     found = compare(X.astype(np.float32), y, ["LandmarkSDE", "UMAP", "PaCMAP", "openTSNE"])
-    (seconds, memory, recall), umap = found["LandmarkSDE"], found["UMAP"]
-    target("times as fast as UMAP or PaCMAP", min(umap[0], found["PaCMAP"][0]) / seconds, low=4)
+    seconds, memory, _ = found["LandmarkSDE"]
+    target("times as fast as PaCMAP", found["PaCMAP"][0] / seconds, low=4)
     target("times as fast as openTSNE", found["openTSNE"][0] / seconds, low=10)
-    target("recall over UMAP's", recall / umap[2], low=2)
-    target("peak MB", memory, high=1500)
+    target("peak MB", memory, high=1000)
+
+
+def beside_umap(folder):
+    """In one process: Fashion-MNIST, as the better of two runs; 500,000 x 50; and TF-IDF rows"""
+    header("Data", "Method", "Seconds", *Figures._fields)
+    images, labels = fashion()
+    cases = [
+        ("Fashion-MNIST", images.astype(np.float32), labels, "euclidean", 2, 3),
+        ("500,000 shifted images", *shifted(500_000), "euclidean", 1, 3),
+        ("32,000 definitions", *glosses(32_000), "cosine", 1, 1.5),
+    ]
+    for name, X, y, metric, runs, wanted in cases:
+        judge, found = Judge(X, y), []
+        for model in LandmarkSDE(metric=metric), umap(metric=metric):
+            model.fit(X[:13_000])  # compile
+            seconds = min(timed(model.fit, X)[0] for _ in range(runs))
+            found.append((seconds, judge(model.embedding_)))
+            row(name, type(model).__name__, seconds, *found[-1][1])
+        (seconds, ours), (peer_s, theirs) = found
+        target("times as fast as UMAP", peer_s / seconds, low=wanted)
+        if name == "Fashion-MNIST":
+            target("recall over UMAP's", ours.recall / theirs.recall, low=2)
+            target("clusters over UMAP's", ours.clusters / theirs.clusters, low=0.98)
 
 
 def by_cells(X):
@@ -97,12 +130,10 @@ def neighbors(folder):
 
 def new_rows(folder):
     """The 10,000 test images placed on the map of the 60,000 others"""
-    from umap import UMAP
-
     X, y = fashion()
     X, results = X.astype(np.float32), []
     header("Method", "Seconds", "Accuracy")
-    for model in LandmarkSDE(n_jobs=-1), UMAP():
+    for model in LandmarkSDE(n_jobs=-1), umap():
         model.fit(X[:TRAINING]).transform(X[TRAINING : TRAINING + 100])
         seconds, Y = timed(model.transform, X[TRAINING:])
         vote = KNeighborsClassifier(10).fit(model.embedding_, y[:TRAINING])
@@ -166,6 +197,35 @@ def kernels(folder):
     row("Repulsion", f"{1e9 * repulsion / len(Y):.0f} ns a row", "")
 
 
+def stage_by_stage(folder):
+    """Fashion-MNIST on all cores. The share is the time that the limit allows, over that taken"""
+    X, A = fashion()[0].astype(np.float32), np.ones((3000, 3000), np.float32)
+    copy, workers = X.copy(), Workers(-1)
+
+    def best(function, *arguments):
+        return min((timed(function, *arguments) for _ in range(3)), key=lambda run: run[0])
+
+    flops = 2 * len(A) ** 3 / best(np.matmul, A, A)[0]
+    traffic = 2 * X.nbytes / best(np.copyto, copy, X)[0]
+    print(f"Matrix product {flops / 1e9:.0f} GFlop/s, copy {traffic / 1e9:.0f} GB/s\n")
+    header("Stage", "Seconds", "Limit", "Share")
+    seconds, points = best(indexed, X, False, False, 0, workers)
+    axes, cells = points.index().reduced.shape[1], points.cells
+    row("Axes and cells", seconds, "arithmetic", 2 * X.size * (axes + CHECKED) / flops / seconds)
+    seconds = best(Search(workers=workers).neighbors, points, 15)[0]
+    pairs = len(X) ** 2 * cells.probes / len(cells.means)
+    row("Search", seconds, "arithmetic", 2 * axes * pairs / flops / seconds)
+    seconds, graph = best(stages.graph, near := stages.neighbors(X))
+    row("Graph", seconds, "memory", 2 * near.distances.nbytes / traffic / seconds)
+    seconds, unfolding = best(stages.unfold, graph)
+    operations = unfolding.skeleton.plan.solver.operations * unfolding.solve.solution.n_iter
+    row("Landmarks and solve", seconds, "arithmetic", operations / flops / seconds)
+    seconds = best(stages.layout, near, unfolding)[0]
+    springs = 20 * 2 * near.indices.size * (levels._LAST_STEPS + levels._MIDDLE_STEPS / 6)
+    row("Layout", seconds, "memory", springs / traffic / seconds)
+    row("The whole fit", best(LandmarkSDE().fit, X)[0], "", "")
+
+
 def million(folder):
     """70,000 shifted images, and a million"""
     X, y = shifted(1_000_000)
@@ -196,4 +256,5 @@ def cluster(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, whole_fit, neighbors, new_rows, kernels, million, million_by_umap, cluster)
+    on_fashion = whole_fit, stage_by_stage, kernels, neighbors, new_rows
+    main(__doc__, beside_umap, *on_fashion, million, million_by_umap, cluster)

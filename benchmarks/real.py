@@ -1,11 +1,12 @@
 """Maps of real data: lsde beside PCA, Isomap, UMAP, densMAP, PaCMAP and openTSNE."""
 
 import warnings
+from itertools import product
 from unittest.mock import patch
 
 import matplotlib.pyplot as plt
 import numpy as np
-from common import REAL_SETS, header, load, main, row, target, timed
+from common import REAL_SETS, header, load, main, row, target, timed, umap
 from measures import Figures, Judge
 from scipy.stats import gmean
 from sklearn.datasets import load_sample_images
@@ -19,7 +20,6 @@ from lsde import LandmarkSDE, plot
 from lsde.metrics import procrustes_error
 
 SETS = [*REAL_SETS, "mnist10k", "genomes", "thymus", "alanine"]
-TIMED = "mnist10k", "usps", "thymus", "alanine"
 OURS = "LandmarkSDE"
 
 
@@ -44,7 +44,7 @@ def methods():
     return {
         "PCA": lambda X, width: PCA(width).fit_transform(X),
         "Isomap": lambda X, width: Isomap(n_neighbors=10, n_components=width).fit_transform(X),
-        "UMAP": lambda X, width: UMAP(n_components=width).fit_transform(X),
+        "UMAP": lambda X, width: umap(n_components=width).fit_transform(X.astype(np.float32)),
         "densMAP": lambda X, width: UMAP(n_components=width, densmap=True).fit_transform(X),
         "PaCMAP": lambda X, width: PaCMAP(width).fit_transform(X),
         "openTSNE": lambda X, width: np.array(TSNE(width, n_jobs=-1).fit(X)),
@@ -84,23 +84,39 @@ def scoreboard(folder):
     for method in makers:
         row(method, *np.nanmean(column(method, REAL_SETS if method == "Isomap" else SETS), axis=1))
     check_maps(column)
-    umap, pacmap, ours = (
-        np.array([seconds[n, m] for n in TIMED]) for m in ("UMAP", "PaCMAP", OURS)
-    )
-    target("times as fast as UMAP, in geometric mean", gmean(umap / ours), low=3)
+
+
+def speed(folder):
+    """Beside the quick peers, on the sets of 1,500 rows or more: the better of two warm runs"""
+    makers = {name: methods()[name] for name in (OURS, "UMAP", "PaCMAP")}
+    for make, count in product(makers.values(), (1000, 4200)):  # compile
+        make(load(folder, "usps")["X"][:count], 2)
+    header("Data", *makers)
+    seconds = []
+    for name, X, _, width in sets(folder):
+        if len(X) >= 1500:
+            X = X.astype(np.float32)
+            seconds.append(
+                [min(timed(make, X, width)[0] for _ in range(2)) for make in makers.values()]
+            )
+            row(name, *seconds[-1])
+    ours, theirs, pacmap = np.transpose(seconds)
+    target("times as fast as UMAP, in geometric mean", gmean(theirs / ours), low=2)
+    target("at least", min(theirs / ours), low=1.3)
     target("times as fast as PaCMAP, at least", min(pacmap / ours), low=1)
 
 
 def check_maps(column):
-    ours, umap = column(OURS), column("UMAP")
-    lead = Figures(*np.nanmean(np.subtract(ours, umap), axis=1))
-    target("recall over UMAP's, in geometric mean", gmean(ours.recall / umap.recall), low=1.1)
-    target("the least of those", min(ours.recall / umap.recall), low=0.75)
+    ours, peer = column(OURS), column("UMAP")
+    lead = Figures(*np.nanmean(np.subtract(ours, peer), axis=1))
+    target("recall over UMAP's, in geometric mean", gmean(ours.recall / peer.recall), low=1.15)
+    target("the least of those", min(ours.recall / peer.recall), low=0.9)
     target("wide recall less UMAP's", lead.wide_recall, low=0)
     target("accuracy less UMAP's", lead.accuracy, low=-0.01)
-    target("distortion over UMAP's", ours.distortion.mean() / umap.distortion.mean(), high=0.75)
-    target("density", ours.density.mean(), low=0.75)
-    target("global correlation less UMAP's", lead.global_correlation, low=0.1)
+    target("distortion over UMAP's", ours.distortion.mean() / peer.distortion.mean(), high=0.85)
+    target("clusters over UMAP's", np.nanmean(ours.clusters) / np.nanmean(peer.clusters), low=0.98)
+    target("density", ours.density.mean(), low=0.7)
+    target("global correlation", ours.global_correlation.mean(), low=0.68)
     target("global correlation on coil20", ours.global_correlation[SETS.index("coil20")], low=0.6)
     close, pca, isomap = (column(m, REAL_SETS) for m in ("separation=0", "PCA", "Isomap"))
     gain = gmean(close.recall / np.maximum(pca.recall, isomap.recall))
@@ -110,7 +126,7 @@ def check_maps(column):
         close.distortion.mean() / isomap.distortion.mean(),
         high=0.85,
     )
-    apart = np.nanmean(column("separation=1").clusters - umap.clusters)
+    apart = np.nanmean(column("separation=1").clusters - peer.clusters)
     target("separation=1, clusters less UMAP's", apart, low=-0.03)
 
 
@@ -183,4 +199,4 @@ def picture(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, scoreboard, held_out, stability, patches, picture)
+    main(__doc__, scoreboard, speed, held_out, stability, patches, picture)

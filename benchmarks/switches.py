@@ -135,7 +135,7 @@ SOLVE = {
     ),
     "cliques in a cloud": swap(
         _EVERY_ROW,
-        "with_pairs(links, anchors.points, clique_pairs(anchors.nearest(_CLIQUE)))",
+        "with_pairs(links, anchors.points, clique_pairs(near.first(_CLIQUE)))",
         "links",
         *_CLUSTERS,
     ),
@@ -144,7 +144,7 @@ SOLVE = {
     ),
     "matching slack": skip("solve.plan:Plan.with_matching_slack", "self", "ranges"),
     "exact shortcut for few rows": swap(
-        "stages:graph", 'len(neighbors.rows) <= (p["n_landmarks"] or _EXACT_UP_TO)', "False"
+        "stages:graph", 'len(neighbors.rows) <= (p["n_landmarks"] or SMALL)', "False"
     ),
     "extra anchor passes": swap(
         "sample.anchors:choose_anchors", "passes == _MOST_PASSES", "True", "long roll", *_THIN
@@ -164,7 +164,7 @@ SOLVE = {
         "graph.peaks:density_peaks", "isolation.clip(1)", "np.ones(len(spacing))", "far rows"
     ),
     "bracing": skip("skeleton.bracing:braced", "cells", *_CLUSTERS),
-    "the rods of _is_a_cloud": skip("skeleton.bracing:_is_a_cloud", "False", "counts", "text"),
+    "the rods of a tangled cloud": skip("graph.tangle:tangle", "0.0", "counts", "text"),
     "bracing by paths": skip("skeleton.bracing:braced_by_paths", "cells", "ranges"),
     "soft rods for paths": swap(
         "skeleton.landmarks:landmark_skeleton",

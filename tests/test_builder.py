@@ -91,7 +91,7 @@ def test_a_part_that_holds_much_of_the_variance_is_left_free_to_unfold():
         [cloud(150, 8), *(0.1 * cloud(15, 8, seed) + 6 * np.eye(8)[seed + 4] for seed in range(3))]
     )
     with pytest.warns(UserWarning, match="closest points"):
-        Y = SDE().fit_transform(X)
+        Y = SDE(polish=False).fit_transform(X)
     assert pdist(Y).max() > 1.25 * pdist(X).max()
 
 

@@ -219,7 +219,7 @@ def test_fits_repeat_even_with_tied_eigenvalues(make):
 
 
 def test_signs_follow_the_largest_entry():
-    embedding = SDE(3).fit_transform(cloud(50))
+    embedding = SDE(3, polish=False).fit_transform(cloud(50))
     assert (embedding.max(axis=0) > -embedding.min(axis=0)).all()
 
 

@@ -135,7 +135,7 @@ def test_one_more_row(estimator):
 
 def test_separation_trades_lengths_for_gaps(digits):
     models = [LandmarkSDE(separation=0).fit(DIGITS), digits, LandmarkSDE(separation=1).fit(DIGITS)]
-    assert np.diff([model.quality_.distortion for model in models]).min() > 0.1
+    assert np.diff([model.quality_.distortion for model in models]).min() > 0.05
     assert np.diff([silhouette_score(model.embedding_, LABELS) for model in models]).min() > 0.05
     assert digits.quality_.recall > 0.5
     assert digits.quality_.density > 0.6

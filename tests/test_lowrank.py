@@ -161,5 +161,5 @@ def test_the_dense_solver_goes_on_from_an_unfinished_answer(rods):
 
 @pytest.mark.slow
 def test_it_finishes_where_a_few_rods_bear_great_loads(real):
-    model = SDE(solver="lowrank", max_iter=200, polish=False).fit(real("silhouettes")["X"])
+    model = Unpolished(solver="lowrank", max_iter=200).fit(real("silhouettes")["X"])
     assert model.certificate_.status == "optimal"

@@ -104,7 +104,7 @@ class Points(ABC):
         brief = rows if sparse.issparse(rows) else rows[:, :: rows.shape[1] // _TELLING + 1]
         _, alike, counts = np.unique(row_keys(brief), return_inverse=True, return_counts=True)
         seen: dict[bytes, int] = {}
-        for i in np.flatnonzero(counts[alike] > 1):
+        for i in np.flatnonzero(counts[alike] > 1).tolist():
             labels[i] = seen.setdefault(_row_bytes(rows, i), i)
         return np.unique(labels, return_inverse=True)[1]
 

@@ -51,7 +51,7 @@ def _select(half_norms: Array, products: Array, found: Array, values: Array) -> 
         excess = load(half_norms, first) - load(products, first)
         below = lanes_below(excess, splat(values, values[-1]))
         while below:
-            place, below = first + np.int64(lowest_bit(below)), below & (below - 1)
+            place, below = first + lowest_bit(below), below & (below - 1)
             _offer(half_norms[place] - products[place], place, found, values)
     for place in range(whole, len(products)):
         _offer(half_norms[place] - products[place], place, found, values)

@@ -54,7 +54,7 @@ class Model(BaseEstimator):
 
     def __dir__(self) -> list[str]:
         """scikit-learn's would work out every attribute to see whether it exists."""
-        absent = () if "_state" in vars(self) else ("_",)
+        absent: tuple[str, ...] = () if "_state" in vars(self) else ("_",)
         if getattr(self, "robust", True) in ("auto", False):
             absent += "inlier_mask_", "outlier_scores_"
         return [n for n in object.__dir__(self) if n.startswith("_") or not n.endswith(absent)]

@@ -71,7 +71,7 @@ class Search:
         return indexed(points.rows, points.spherical, points.centred, self.seed, workers)
 
     def merged(self, points: Points, firsts: Array, groups: Array) -> Points:
-        """Without their copies. If those were many, cells made and checked among them will not do."""
+        """Without their copies. Cells that were made and checked among many will not do."""
         merged = points.merge(firsts, groups)
         if not isinstance(merged, IndexedPoints) or len(merged) > _NEARLY_ALL * len(points):
             return merged

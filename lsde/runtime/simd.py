@@ -151,7 +151,7 @@ def lowest_bit(_: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(1))
 
-    return types.uint64(types.int64), generate
+    return types.int64(types.int64), generate
 
 
 @intrinsic

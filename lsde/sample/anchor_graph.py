@@ -15,6 +15,7 @@ from lsde.graph.geometry import JOINING, LINKED, OVERVIEW, Geometry, neighbors_a
 from lsde.graph.spreading import spread
 from lsde.graph.surface import without_shortcuts
 from lsde.graph.tangents import typical_dimension
+from lsde.graph.tangle import is_a_noisy_sheet
 from lsde.graph.witness import Witnesses
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.runtime.arrays import Array, places_in, read_only
@@ -142,9 +143,11 @@ def for_every_row(sample: Neighborhoods, k: int | None) -> AnchorGraph:
         kept = np.sort(spread(points, sample.nearest().spread_sample(1)[:1], np.arange(n), n))
         anchors = replace(sample.linking(kept), strays=None)
         near = anchors.nearest(neighbors_among(len(kept), JOINING))
-        # Few rows leave gaps in a loop, which only the wider lists cross.
-        links = connect_neighbors(anchors.points, near, JOINING if n <= SMALL else LINKED)
-        links = with_pairs(links, anchors.points, clique_pairs(anchors.nearest(_CLIQUE)))
+        # The wider lists cross the gaps that few rows leave, and hold a noisy sheet open.
+        links = connect_neighbors(anchors.points, near, JOINING)
+        if n > SMALL and not is_a_noisy_sheet(anchors.points, links):
+            links = connect_neighbors(anchors.points, near, LINKED)
+        links = with_pairs(links, anchors.points, clique_pairs(near.first(_CLIQUE)))
     return AnchorGraph(sample, anchors, links, k, every_row=True)
 
 

@@ -3,20 +3,17 @@
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.spatial.distance import cdist
 
 from lsde.data.exact_index import BLOCK_ENTRIES
 from lsde.data.points import Points
-from lsde.data.precomputed import DistanceTable
-from lsde.data.projection import project
 from lsde.graph.connect import connect
 from lsde.graph.edges import Graph, within_hops
 from lsde.graph.tangents import SOLID
-from lsde.neighbors.lists import TIE
+from lsde.graph.tangle import tangle
+from lsde.neighbors.lists import NEIGHBORS, TIE
 from lsde.neighbors.search import exact_neighbors
-from lsde.runtime.arrays import Array, adjacency, length_error, slices
+from lsde.runtime.arrays import Array, adjacency, slices
 
-_RODS = 8  # of each landmark; twelve make the solve twice as slow, and no better
 _TANGLED = 0.13  # noisy sheets and solids measure up to 0.1, and images from 0.15
 
 
@@ -26,9 +23,9 @@ def braced(cells: Graph, points: Points) -> Graph:
     Clusters may touch through a single row, and swing on it. So a cloud also gets rods to the
     nearest landmarks, which on a noisy sheet would tie its layers.
     """
-    pairs = cells.nearest(_RODS).pairs()[0]
-    if _is_a_cloud(cells):
-        near = exact_neighbors(points, np.arange(cells.n), min(_RODS, cells.n - 1))
+    pairs = cells.nearest(NEIGHBORS).pairs()[0]
+    if tangle(cells, SOLID) > _TANGLED:
+        near = exact_neighbors(points, np.arange(cells.n), min(NEIGHBORS, cells.n - 1))
         pairs = np.vstack([pairs, near.pairs()[0]])
     return connect(points, pairs)._replace(parts=cells.parts)
 
@@ -46,10 +43,3 @@ def braced_by_paths(cells: Graph, graph: Graph, landmarks: Array) -> Graph:
         here = (block.start <= i) & (i < block.stop)
         lengths[here] = found[i[here] - block.start, landmarks[j[here]]]
     return cells._replace(edges=np.column_stack([i, j]).astype(np.intp), distances=lengths)
-
-
-def _is_a_cloud(graph: Graph) -> bool:
-    """Whether the paths along it are far from fitting a few dimensions."""
-    paths, everyone = csgraph.dijkstra(adjacency(*graph[:3])), np.arange(graph.n)
-    scaled = project(DistanceTable(paths, everyone), everyone, SOLID, 0.0)
-    return length_error(paths, cdist(scaled, scaled)) > _TANGLED

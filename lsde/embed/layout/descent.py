@@ -25,7 +25,7 @@ _GATHERING, _EARLY = 2.0, 0.5
 _MOMENTUM = 0.9
 _GAINS = 0.05, 50.0
 _MEASURED = 20_000  # rows that give the scale
-_SMALLEST = -1.0  # the logarithm of a map's least spread, in units
+_SMALLEST, _STRIDE = -1.0, 1.25  # in the logarithm of a map's spread, in units
 _REGROUP = 10  # steps
 _SHARED_ABOVE = 6000  # coordinates; for fewer, waking a thread costs more than it saves
 
@@ -73,9 +73,13 @@ def _settling_size(objective: Objective, Y: Array, weights: Weights) -> float:
         shrinking = float((objective.slope(sized, weights._replace(size=0))[0] * sized).mean())
         return min(shrinking, 1 - weights.room * objective.nearness / len(Y))
 
-    if pressure(least) < 0 < pressure(most):
-        return float(np.exp(brentq(pressure, least, most, xtol=0.1)))
-    return float(np.exp(least if pressure(most) > 0 else most))
+    # From a crowded map outwards, as the forces on a very wide one nearly cancel.
+    size = least
+    while size < most and pressure(size) < 0:
+        size += _STRIDE
+    if least < size < most:
+        size = brentq(pressure, size - _STRIDE, size, xtol=0.1)
+    return float(np.exp(size))
 
 
 @contextmanager

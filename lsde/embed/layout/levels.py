@@ -15,7 +15,8 @@ from lsde.runtime.arrays import Array
 _COARSEST, _FACTOR = 2000, 6  # rows
 _MIDDLE_STEPS, _SETTLING_STEPS = 80, 30
 _LAST_STEPS, _MOST_STEPS, _WORK = 40, 100, 6e5  # at least and at most; and rows times steps
-_SMOOTHINGS = 5
+_GENTLE = 0.9  # of the attraction, which in so few steps would break a new path into beads
+_SMOOTHINGS, _SMOOTHED = 5, 0.6  # and the share of the way in each, if all rows are new
 
 
 def lay_out_by_levels(
@@ -34,6 +35,7 @@ def lay_out_from(
 ) -> Array:
     """From a map that is nearly right, on which each row may move by its ``leeway``."""
     weights = Weights.last(separation, start.shape[1], 0)
+    weights = weights._replace(attraction=_GENTLE * weights.attraction)
     held = _as_wide_as(outline, start)
     return _in_map_order(start, held, near, weights, _SETTLING_STEPS, verbose, leeway)
 
@@ -64,7 +66,7 @@ def _start(
         centred = outline - outline[chosen].mean(axis=0)
         slope = np.linalg.lstsq(centred[chosen], above)[0]
         start[orphans] = above.mean(axis=0) + centred[orphans] @ slope
-    return _smoothed(start, near)
+    return _smoothed(start, near, _SMOOTHED * (1 - len(chosen) / n))
 
 
 def _drawn(near: Neighbors, count: int) -> Array:
@@ -74,14 +76,14 @@ def _drawn(near: Neighbors, count: int) -> Array:
     return np.sort(shuffled[np.argsort(lots[shuffled].round(6) % 1, kind="stable")[:count]])
 
 
-def _smoothed(Y: Array, near: Neighbors) -> Array:
+def _smoothed(Y: Array, near: Neighbors, share: float) -> Array:
     """Each row goes towards the mean of its neighbours, or it would stay in its parent's clump."""
     n, k = near.indices.shape
     weights = np.isfinite(near.distances) * np.arange(1, k + 1) ** -0.5
     weights /= weights.sum(axis=1, keepdims=True)
     means = sparse.csr_array((weights.ravel(), near.indices.ravel(), np.arange(n + 1) * k), (n, n))
     for _ in range(_SMOOTHINGS):
-        Y = (Y + means @ Y) / 2
+        Y = Y + share * (means @ Y - Y)
     return Y
 
 

@@ -43,6 +43,9 @@ def around_kernel(
         start, earlier, _ = _continued(previous, sample, near)
         outline = outline_of(points, kernel, near, width, earlier)
         outline = align(outline, width, np.arange(len(outline)), earlier)[0]
+        # The solve may have found new rows another place, as for a separate class.
+        new, scale = ~np.isin(sample.rows, previous.rows), start.std() / (earlier.std() or 1)
+        start[new] += scale * (outline - earlier)[new]
         Y = _settled(previous, start, outline, sample, near, separation)
     else:
         outline = outline_of(points, kernel, near, width)

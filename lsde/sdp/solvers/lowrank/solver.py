@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 STEPS = 300  # in one iteration; with fewer, the multipliers are too rough to prove anything
 _MAX_ITER = 3000
 _FIRST_PENALTY, _PENALTIES = 30.0, (3.0, 1e5)
+_BUSY = 12_000  # rods
 _PATIENCE = 15  # rounds in which the gap must fall by a fifth
 # Sparse factors of real graphs take a hundredth of the operations. But among more points than this,
 # one that does fill in would keep Ctrl-C waiting.
@@ -33,10 +34,11 @@ _DENSE_FACTOR_ABOVE = 3000
 
 class LowRankSolver(Solver):
     name = "lowrank"
-    speed = 1.2
 
     def __init__(self, n: int, edges: Array, rods: Rods, stop: Stopping) -> None:
         self.n, self.stop, rank = n, stop, min(n + 16, 32 + n // 50, 128)
+        # Few rods keep neither the threads nor the vectors busy.
+        self.speed = 1.2 * min(1, len(edges) / _BUSY) ** 0.5
         self.wide = n > _DENSE_FACTOR_ABOVE
         descent, factor = STEPS * 14.0 * len(edges) * rank, self.wide * n**3 / 3
         # A round is long enough for the factorisations that end it to be a small part.
