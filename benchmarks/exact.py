@@ -128,13 +128,15 @@ def real(folder):
     header("Data", "Seconds", "Isomap's", "Recall", "That of lsde 0.2")
     SDE(solver="lowrank", tol=0.1).fit(load(folder, "oil_flow")["X"][:200])
     times, recalls = [], []
-    for name, before in RECALL_OF_0_2.items():
+    for name in [*RECALL_OF_0_2, "silhouettes", "geometry/sea", "geometry/wifi"]:
+        before = RECALL_OF_0_2.get(name, np.nan)
         model, seconds, isomap = beside_isomap(X := load(folder, name)["X"].astype(float))
         row(name, seconds, isomap, recall := Judge(X)(model.embedding_).recall, before)
         times.append(seconds / isomap)
         recalls.append(recall / before)
-    target("time over Isomap's, in geometric mean", gmean(times), high=5)
-    target("recall over that of 0.2, at least", min(recalls), low=0.95)
+    target("time over Isomap's, in geometric mean", gmean(times), high=4)
+    target("at most", max(times), high=10)
+    target("recall over that of 0.2, at least", np.nanmin(recalls), low=0.95)
 
 
 def startup(folder):

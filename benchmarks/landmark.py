@@ -10,7 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 import shapes
-from common import forget_peak, header, isolated, main, peak_megabytes, row, target, timed
+from common import forget_peak, header, isolated, main, peak_megabytes, row, target, timed, umap
 
 from lsde import LandmarkSDE, datasets
 from lsde.metrics import procrustes_error
@@ -25,11 +25,9 @@ def sheet(n, hole=False, seed=0):
 
 def warm_umap():
     """Compile both libraries' code before anything is timed."""
-    from umap import UMAP
-
     X = sheet(5000)[0]
-    UMAP(n_epochs=11).fit(X), LandmarkSDE().fit(X)
-    return UMAP
+    umap().fit(X), LandmarkSDE().fit(X)
+    return umap
 
 
 def awkward(folder):

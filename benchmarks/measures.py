@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
@@ -29,10 +30,13 @@ class Judge:
     """Measures maps of X on 2,000 of its rows, whose neighbours are sought among all."""
 
     def __init__(self, X, labels=None):
-        self.some = np.random.default_rng(0).permutation(len(X))[:2000]
+        self.some = np.random.default_rng(0).permutation(X.shape[0])[:2000]
         found = NearestNeighbors(n_neighbors=101).fit(X).kneighbors(X[self.some])
         self.distances, self.near = (part[:, 1:] for part in found)
-        self.pairs = pdist(X[self.some[:1000]])
+        paired = X[self.some[:1000]]
+        self.pairs = pdist(
+            paired[:, np.unique(paired.indices)].toarray() if issparse(X) else paired
+        )
         self.labels = None if labels is None else np.unique(labels, return_inverse=True)[1]
 
     def __call__(self, Y):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import shapes
-from common import fashion, header, isolated, load, main, peak_megabytes, row, target, timed
+from common import fashion, header, isolated, load, main, peak_megabytes, row, target, timed, umap
 from measures import Judge
 from sklearn.preprocessing import scale
 
@@ -161,16 +161,14 @@ def real(folder):
 
 def umap_update(folder):
     """The same beside UMAP.update, which is stopped once it has taken four times as long"""
-    from umap import UMAP
-
     header("Data", "Seconds", "UMAP.update's", "For rows")
     for end in 200, 4200:  # it compiles another search for more than 4,096 rows
-        UMAP().fit((X := real_rows(folder, "usps"))[:end]).update(X[end : end + 100])
+        umap().fit((X := real_rows(folder, "usps"))[:end]).update(X[end : end + 100])
     timed_stream(X[:2000], 300)
     ratios = []
     for name in REAL:
         ours = timed_stream(X := real_rows(folder, name), 100)[0].sum()
-        (seconds, model), end = timed(UMAP().fit, X[:100]), 100
+        (seconds, model), end = timed(umap().fit, X[:100]), 100
         while end < len(X) and seconds < 4 * ours:
             seconds, end = seconds + timed(model.update, X[end : end + 100])[0], end + 100
         row(name, ours, seconds, f"{min(end, len(X)):,} of {len(X):,}")

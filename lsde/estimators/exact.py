@@ -56,7 +56,8 @@ class SDE(LazyOutput, Embedder):
         None allows 150 interior-point iterations, 3,000 low-rank ones, or 50,000 of SCS.
     neighbor_search : {"auto", "exact", "approximate"}, default="auto"
         "approximate" uses pynndescent, in ``fit`` only, for the Euclidean, cosine and correlation
-        metrics. Others are always searched exactly.
+        metrics. Many rows under another metric are searched through Euclidean candidates, unless
+        it is "exact".
     n_jobs : int or None, default=None
         Threads for the Dask stages. An active ``distributed.Client`` takes them over.
     random_state : int, RandomState, Generator or None, default=None
