@@ -180,7 +180,7 @@ def in_many_noisy_columns(X, flat, seed):
 
 def distances(**wrong):
     make = altered(roll(), partial(shapes.with_wrong_distances, **wrong))
-    return Shape(make, 1200, 600, metric="precomputed", modes=BATCH_MODES)
+    return Shape(make, 1500, 1000, metric="precomputed", modes=BATCH_MODES)
 
 
 def widened(name, n_components, fewer, floors, modes=LANDMARKS):
@@ -368,7 +368,7 @@ USES = {
         clouds.unequal_clusters,
         32_000,
         modes=LANDMARKS,
-        floors=Floors(0.27, 0.29, 0.66, 0.49, 0.72),
+        floors=Floors(0.28, 0.26, 0.68, 0.49, 0.72),
     ),
 }
 

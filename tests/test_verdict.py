@@ -93,6 +93,8 @@ def test_shortcuts_are_named_and_do_no_harm(form, make, count):
     assert procrustes_error(FLAT, model.embedding_) < 0.03
     assert pairs(model.rejected_edges_) == pairs(planted)
     assert (wrong != before).sum() == 0
+    if form == "table":
+        assert procrustes_error(model.embedding_, model.transform(wrong)) < 0.005
     apart = np.linalg.norm(
         np.subtract(*(X if form == "table" else FLAT)[model.rejected_edges_.T]), axis=1
     )
@@ -112,6 +114,26 @@ def test_a_wrong_entry_misplaces_neither_a_row_between_anchors_nor_a_new_one():
     model = LandmarkSDE(metric="precomputed").fit(wrong[:1500, :1500])
     assert procrustes_error(truth[:1500], model.embedding_) < 0.01
     assert procrustes_error(truth[1500:], model.transform(wrong[1500:, :1500])) < 0.02
+
+
+@pytest.mark.parametrize("n_components", [1, 3, "auto"])
+def test_spare_columns_hide_no_shortcut(n_components):
+    flat = shapes.scatter(400, (3, 1), 0)
+    graph = kneighbors_graph(flat, 9, mode="distance")
+    wrong, planted = datasets.corrupt_distances(graph, share=4, random_state=0)
+    assert pairs(SDE(n_components, metric="precomputed").fit(wrong).rejected_edges_) == pairs(
+        planted
+    )
+
+
+@pytest.mark.parametrize("row", range(0, 300, 50))
+def test_a_flat_table_with_a_wrong_entry_is_certified(row):
+    table = cdist(flat := shapes.scatter(300, (3, 1), row), flat)
+    far = table[row].argmax()
+    table[row, far] = table[far, row] = 0.01
+    model = SDE(metric="precomputed").fit(table)
+    assert model.certificate_.status == "optimal"
+    assert procrustes_error(flat, model.embedding_) < 0.01
 
 
 def test_copies_share_a_wrong_entry():

@@ -14,6 +14,7 @@ _UNMEASURED = (
     "If 0 stands for a pair that was not measured, pass a sparse matrix: scipy.sparse.csr_array(D)."
 )
 _ROUNDING = 1e-3  # relative to the largest distance
+_FEW = 0.05  # of a row's distances
 _BELOW_ZERO = 1e-4  # the same; less, as -1 often stands for a pair that was not measured
 
 
@@ -40,7 +41,10 @@ class DistanceTable(Points):
         return rows
 
     def check_zeros(self, queries: Array) -> None:
-        """A row at distance 0 from a point is a copy of it, so their other distances must agree."""
+        """A row at distance 0 from a point is a copy of it, so their other distances must agree.
+
+        A few may differ, as those do that were overruled.
+        """
         zero = queries[:, self.columns] == 0
         some = np.flatnonzero(zero.any(axis=1))
         for twin in zero[some].argmax(axis=1), -1 - zero[some, ::-1].argmax(axis=1):
@@ -48,7 +52,7 @@ class DistanceTable(Points):
             # Distances that were rounded to a unit may differ by that unit.
             unit = theirs.min(initial=np.inf, where=theirs > 0)
             allowance = max(2 * unit, _ROUNDING * theirs.max(initial=0))
-            if (wrong := np.abs(queries[some] - theirs).max(axis=1) > allowance).any():
+            if (wrong := (np.abs(queries[some] - theirs) > allowance).mean(axis=1) > _FEW).any():
                 raise ValueError(
                     f"A row is at distance 0 from row {self.columns[twin[wrong.argmax()]]}, but "
                     f"their other distances differ. {_UNMEASURED}"

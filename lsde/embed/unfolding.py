@@ -104,10 +104,13 @@ class Unfolding:
         return misfit(points, skeleton.plan.graph, shown, geometry) <= FITS
 
     def with_slack(self, rods: Graph) -> Array:
-        """The anchors' coordinates under these rods, which may give way."""
+        """The anchors' coordinates under these rods, which may give way.
+
+        They are in the plane, as a spare column would let the sheet bend to meet a wrong rod.
+        """
         how = self._restoring
         carried = carry_down(self.skeleton, self._polished._replace(strain=None), how).coordinates
-        start = carried[np.argsort(self.skeleton.order), : how.shown]
+        start = carried[np.argsort(self.skeleton.order), :2]
         if not self.graph.every_row:
             start = opened(start, self.graph.links, how)
         return with_slack(start, self.graph.links, rods, how)

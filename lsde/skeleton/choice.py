@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lsde.data.points import EuclideanPoints
 from lsde.graph.flat import already_flat
 from lsde.graph.geometry import Geometry
 from lsde.graph.spreading import spread
@@ -59,6 +60,9 @@ def _flat_skeleton(
     solved = everyone = np.arange(len(points))
     if not graph.every_row:
         solved = spread(points, np.array(flat.corners), everyone, n_landmarks or FEWEST_LANDMARKS)
-    plan = Plan.keeping(flat.coordinates[solved], points.take(solved), solving)
+    # An overruled entry of a table is only an estimate, where the coordinates are exact.
+    estimated = sample.source is not None and len(sample.source.overruled)
+    measured = EuclideanPoints(flat.coordinates) if estimated else points
+    plan = Plan.keeping(flat.coordinates[solved], measured.take(solved), solving)
     order, k = np.append(solved, np.setdiff1d(everyone, solved)), flat.coordinates.shape[1] + 1
     return Skeleton(points, rows, None, order, plan, k, _scope(graph), flat.coordinates[order])
