@@ -379,9 +379,9 @@ STREAM = {
     "the earlier outline counts": swap(
         "embed.layout.outline:outline_of", "earlier is not None", "False", "small batches"
     ),
-    "leeway": swap(f"{_MAPS}:_settled", "_LEEWAY", "np.inf", "small batches"),
+    "leeway": swap("embed.layout.levels:lay_out_from", "_LEEWAY", "np.inf", "small batches"),
     "room for new ground": swap(
-        f"{_MAPS}:_settled", "new_ground(near.first(NEAREST), new)", "0.0", "journey"
+        "embed.layout.levels:lay_out_from", "new_ground(near.first(NEAREST), new)", "0.0", "journey"
     ),
     "harmonic start of new rows": skip(
         "embed.layout.new_rows:_relaxed", "np.zeros((len(new), values.shape[1]))", "journey"

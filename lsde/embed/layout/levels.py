@@ -6,16 +6,19 @@ from scipy.spatial import cKDTree
 
 from lsde.data.points import Points
 from lsde.embed.layout.descent import lay_out, settle_layout
+from lsde.embed.layout.new_rows import new_ground
 from lsde.embed.layout.weights import Weights
 from lsde.graph.tangents import SOLID
 from lsde.neighbors.lists import Neighbors
 from lsde.neighbors.search import Search
+from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array
 
 _COARSEST, _FACTOR = 2000, 6  # rows
 _MIDDLE_STEPS, _SETTLING_STEPS = 80, 30
 _LAST_STEPS, _MOST_STEPS, _WORK = 40, 100, 6e5  # at least and at most; and rows times steps
-_GENTLE = 0.9  # of the attraction, which in so few steps would break a new path into beads
+_LEEWAY = 0.035  # of the map's spread: how far a row may move while the ground is the same
+_STIFFENING = 10
 _SMOOTHINGS, _SMOOTHED = 5, 0.6  # and the share of the way in each, if all rows are new
 
 
@@ -31,12 +34,18 @@ def lay_out_by_levels(
 
 
 def lay_out_from(
-    start: Array, outline: Array, near: Neighbors, separation: float, verbose: bool, leeway: Array
+    start: Array, outline: Array, near: Neighbors, separation: float, verbose: bool, new: Array
 ) -> Array:
-    """From a map that is nearly right, on which each row may move by its ``leeway``."""
-    weights = Weights.last(separation, start.shape[1], 0)
-    weights = weights._replace(attraction=_GENTLE * weights.attraction)
-    held = _as_wide_as(outline, start)
+    """From a map of all but the ``new`` rows. The others move little, but make room for new ground.
+
+    In so few steps, a new path would break into beads unless its lengths were stiff.
+    """
+    ground, weights = (
+        new_ground(near.first(NEAREST), new),
+        Weights.last(separation, start.shape[1], 0),
+    )
+    weights = weights._replace(lengths=weights.lengths + min(2, _STIFFENING * ground))
+    held, leeway = _as_wide_as(outline, start), np.where(new, np.inf, _LEEWAY + ground)
     return _in_map_order(start, held, near, weights, _SETTLING_STEPS, verbose, leeway)
 
 

@@ -23,7 +23,6 @@ from lsde.solve.solve import Solve, single_point
 
 _KNOWN = 0.75  # share of the rows below which a layout starts afresh
 _OTHER_GROUND = 0.1  # share on new ground above which it does
-_LEEWAY = 0.035  # of the map's spread: how far a row may move while the ground is the same
 _SMOOTHINGS = 3
 
 
@@ -151,12 +150,10 @@ def _settled(
     near: Neighbors,
     separation: float,
 ) -> Array:
-    """The old rows move little, but make room for new ground."""
     from lsde.embed.layout.levels import lay_out_from
 
     new = ~np.isin(sample.rows, previous.rows)
-    leeway = np.where(new, np.inf, _LEEWAY + new_ground(near.first(NEAREST), new))
-    return lay_out_from(start, outline, near, separation, sample.search.workers.verbose, leeway)
+    return lay_out_from(start, outline, near, separation, sample.search.workers.verbose, new)
 
 
 def _as_map(
