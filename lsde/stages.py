@@ -55,7 +55,7 @@ __all__ = [
     "restore",
     "unfold",
 ]
-_EXACT_EDGES = 8000
+_EXACT_EDGES, _THIN = 8000, 0.02  # of a graph that is solved whole; a thicker one can take minutes
 
 
 def neighbors(
@@ -211,7 +211,11 @@ def layout(
 
 def _is_a_small_sheet(given: Graph) -> bool:
     """Its exact solve is as quick as landmarks, whose paths would leave it a little folded."""
-    return len(given.edges) <= _EXACT_EDGES and looks_like_a_sheet(given) and is_realisable(given)
+    return (
+        len(given.edges) <= _EXACT_EDGES
+        and looks_like_a_sheet(given, _THIN)
+        and is_realisable(given)
+    )
 
 
 def _sizes(p: Parameters) -> tuple[int, LayoutLimit]:

@@ -86,7 +86,7 @@ def test_a_wrong_forecast_costs_little_and_ends_optimal(monkeypatch):
     monkeypatch.setattr(choice, "LowRankSolver", Overconfident)
     monkeypatch.setattr(lagrangian.Lagrangian, "iterate", lambda *a: calls.append(iterate(*a)))
     model = Unpolished(n_neighbors=4).fit(roll(600))
-    assert 3 < len(calls) < 30
+    assert 3 <= len(calls) < 30
     assert model.solver_ == "patch"
     assert_optimal(model, roll(600))
 

@@ -15,7 +15,7 @@ _GROWTH = 4.5  # points within two steps, over those within one: up to 4 on a sh
 _FLAT = 0.1  # a clique's third eigenvalue, over its first; images have 0.15 or more
 
 
-def looks_like_a_sheet(graph: Graph) -> bool:
+def looks_like_a_sheet(graph: Graph, thickness: float = _FLAT) -> bool:
     """Whether its neighbourhoods grow as areas do, and its cliques are flat."""
     step, some = (
         within_hops(graph.n, graph.edges, 1),
@@ -25,7 +25,7 @@ def looks_like_a_sheet(graph: Graph) -> bool:
         return False
     values = clique_spectra(graph, some)
     # Noise in the lengths makes as much below zero as above.
-    return bool(np.median(values[:, -3] + values[:, 0] - _FLAT * values[:, -1]) <= 0)
+    return bool(np.median(values[:, -3] + values[:, 0] - thickness * values[:, -1]) <= 0)
 
 
 def widening_suspicion(graph: Graph) -> Iterator[Array]:
