@@ -20,7 +20,7 @@ from lsde.graph.support import holding_together, looks_like_a_sheet, widening_su
 from lsde.graph.tangents import typical_dimension
 from lsde.graph.votes import are_strays
 from lsde.runtime.arrays import Array
-from lsde.sample.anchor_graph import AnchorGraph
+from lsde.sample.anchor_graph import SMALL, AnchorGraph
 
 Unfold = Callable[[AnchorGraph], Unfolding]
 _GIVEN_WAY = 0.1  # an error in a length, over the usual length there,
@@ -40,9 +40,11 @@ def overruling(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
 
 def _without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
     """Rows have true distances, so a wrong rod is one that runs through a stray row."""
-    # Under the original method's cliques the map may never be polished, and then votes cost less.
     first, anchors = unfold(graph), graph.anchors
-    if not graph.k and (first.is_a_sheet or (first.skeleton.flat is not None and first.fits)):
+    if first.skeleton.flat is not None and first.fits:
+        return None
+    # A small fit, or one of the original method, may never be polished. There votes cost less.
+    if not graph.k and graph.links.n > SMALL and first.is_a_sheet:
         return None
     if typical_dimension(graph.sample.points, graph.sample.near) == 1:
         return None  # a sharp turn of a loop would pass for a stray
