@@ -27,7 +27,7 @@ _GIVEN_WAY = 0.1  # an error in a length, over the usual length there,
 _SCATTER = 12  # and over the median error, which noise in all of them raises
 _TORN = 4  # the same for a suspect. Without a true one, the map opens a little there
 _TRIALS, _HOPELESS = 3, 2 * FITS  # and the misfit at which more are no use
-_FEWEST = 150  # anchors; fewer cannot show which are out of place
+_FEWEST = 250  # anchors; fewer cannot show which are out of place
 
 
 def overruling(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:

@@ -18,7 +18,8 @@ _COARSEST, _FACTOR = 2000, 6  # rows
 _MIDDLE_STEPS, _SETTLING_STEPS = 80, 30
 _LAST_STEPS, _MOST_STEPS, _WORK = 40, 100, 6e5  # at least and at most; and rows times steps
 _LEEWAY = 0.035  # of the map's spread: how far a row may move while the ground is the same
-_STIFFENING = 10
+_STIFFENING = 2.0
+_SPREADING = 3  # the tenth neighbour's distance, over the second's; on a sheet it is 2.2
 _SMOOTHINGS, _SMOOTHED = 5, 0.6  # and the share of the way in each, if all rows are new
 
 
@@ -44,9 +45,14 @@ def lay_out_from(
         new_ground(near.first(NEAREST), new),
         Weights.last(separation, start.shape[1], 0),
     )
-    weights = weights._replace(lengths=weights.lengths + min(2, _STIFFENING * ground))
+    if ground and _lie_on_a_path(near.take(new)):
+        weights = weights._replace(lengths=weights.lengths + _STIFFENING)
     held, leeway = _as_wide_as(outline, start), np.where(new, np.inf, _LEEWAY + ground)
     return _in_map_order(start, held, near, weights, _SETTLING_STEPS, verbose, leeway)
+
+
+def _lie_on_a_path(near: Neighbors) -> bool:
+    return bool(np.median(near.first(NEAREST).reach() / near.first(2).reach()) > _SPREADING)
 
 
 def _as_wide_as(outline: Array, start: Array) -> Array:
