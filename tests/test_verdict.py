@@ -39,9 +39,7 @@ def test_clutter_does_not_tie_a_sheet(estimator):
     assert procrustes_error(truth[inlier], model.embedding_[inlier]) < 0.03
     assert model.embedding_.shape == (len(rows), 2) and np.isfinite(model.embedding_).all()
     np.testing.assert_allclose(model.transform(rows), model.embedding_, atol=1e-8)
-    # A stream has forgotten the strays of all but its last solve.
-    assert len(model.rejected_edges_) or estimator is IncrementalSDE
-    assert (~inlier[model.rejected_edges_]).any(axis=1).sum() >= 0.9 * len(model.rejected_edges_)
+    assert (~inlier[model.rejected_edges_]).any(axis=1).mean() > 0.9
     assert not pairs(model.rejected_edges_) & pairs(model.edges_)
     trusting = estimator(robust=False).fit(rows)
     assert procrustes_error(truth[inlier], trusting.embedding_[inlier]) > 0.15
@@ -63,6 +61,14 @@ def test_nor_a_large_or_uneven_one(n, share, make):
 def test_nor_with_other_parameters(options):
     rows, inlier, truth = cluttered()
     assert procrustes_error(truth[inlier], SDE(**options).fit_transform(rows)[inlier]) < 0.08
+
+
+def test_a_stream_takes_back_thin_ground_once_it_gains_rows():
+    rows, truth = shapes.uneven_roll(2000, 812, dense=(38, 42))
+    order = np.random.default_rng([812, 9]).permutation(len(rows))
+    model = IncrementalSDE().fit(rows[order[:400]])
+    assert len(model.rejected_edges_)
+    assert procrustes_error(truth[order], feed(model, rows[order[400:]], 4).embedding_) < 0.05
 
 
 def test_a_copy_of_a_stray_is_one_too():

@@ -82,7 +82,10 @@ def _solve_anchors(
     # An exact solve has rods of its own, and a cloud's anchors are the rows of its layout.
     given = None if exact or geometry is Geometry.CLOUD else graph
     solved = _fitted(stream, settings, anchors, graph=given, exact=exact, n_landmarks=n_landmarks)
-    return replace(_linked_as(solved, graph), pieces=_pieces(graph), geometry=geometry)
+    solved = replace(_linked_as(solved, graph), pieces=_pieces(graph), geometry=geometry)
+    # Rejected anchors stay in the cover, as thin ground looks like clutter until it gains rows.
+    rejected = np.setdiff1d(solved.map.solve.rejected, solved.map.rows)
+    return replace(solved, strays=np.union1d(solved.strays, rejected))
 
 
 def graph_of(stream: Stream, settings: Settings) -> AnchorGraph:
@@ -108,10 +111,6 @@ def _fitted(
     if sample.strays is not None and not fitted.laid_out and fitted.solve.solution.solver != "flat":
         # They stay off the map until they are linked, or growth would take their places for true.
         fitted = fitted.take(np.flatnonzero(~np.isin(fitted.rows, sample.strays[1])))
-    if not fitted.laid_out and len(strays := np.setdiff1d(sample.rows, result.sample.rows)):
-        # Clutter would take up the anchors, and tie the sheet again in every update.
-        kept = np.flatnonzero(~np.isin(stream.cover.rows, strays))
-        stream = replace(stream, cover=stream.cover.take(kept))
     solved = solved_as(stream, fitted, not fitted.laid_out or not has_moved_on(result.sample))
     return replace(solved, near=result.sample.near if solved.lays_out_history else None)
 
