@@ -90,17 +90,20 @@ class Unfolding:
 
     @cached_property
     def is_a_sheet(self) -> bool:
-        """Spare columns would give a sheet that is tied up the room to fit."""
+        """Spare columns would give a sheet that is tied up the room to fit.
+
+        A kernel that is one as it stands need not be polished to tell.
+        """
+        if self._fits_in(2, polished=False):
+            return True
         return self.fits if self.width <= 2 else self._fits_in(2)
 
-    def _fits_in(self, columns: int) -> bool:
+    def _fits_in(self, columns: int, polished: bool = True) -> bool:
         skeleton, geometry = self.skeleton, self.graph.sample.geometry
         if skeleton.links is None:
             return not self.unpolished.coordinates[:, columns:].any()
-        points, shown = (
-            skeleton.points.take(skeleton.solved),
-            self._polished.coordinates[:, :columns],
-        )
+        points = skeleton.points.take(skeleton.solved)
+        shown = (self._polished if polished else self.unpolished).coordinates[:, :columns]
         return misfit(points, skeleton.plan.graph, shown, geometry) <= FITS
 
     def with_slack(self, rods: Graph) -> Array:
