@@ -241,7 +241,7 @@ EMBEDDING = {
         "eight clusters",
     ),
     "levels of the layout": swap(
-        "embed.layout.levels:_start", "len(points.sample(_COARSEST, 0)) == n", "True"
+        "embed.layout.levels:_start", "n <= _COARSEST", "True"
     ),
 }
 

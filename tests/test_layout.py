@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
 from lsde.data.points import EuclideanPoints
 from lsde.embed.layout import tree
+from lsde.embed.layout.coarsening import between_cells, drawn, parents_among
 from lsde.embed.layout.descent import lay_out
 from lsde.embed.layout.objective import Objective
 from lsde.embed.layout.repulsion import Repulsion
@@ -286,3 +287,19 @@ def test_one_more_row_brings_no_other_kind_of_map(n):
     X = make_blobs(n + 1, 20, centers=10, random_state=0)[0]
     fewer, more = (LandmarkSDE().fit(X[:count]).quality_.recall for count in (n, n + 1))
     assert more == pytest.approx(fewer, rel=0.15)
+
+
+@pytest.mark.parametrize("columns", [1, 2, 8])
+def test_coarse_neighbours_are_the_cells_most_listed_and_never_cross_a_gap(columns):
+    X = np.vstack([cloud(600, columns), cloud(30, columns, 1) + 30])
+    near, parts = nearest(X), np.arange(630) >= 600
+    parents = parents_among(near, chosen := drawn(near, 100))
+    cells, links = between_cells(near, chosen, parents), np.zeros((100, 100))
+    np.add.at(links, (parents[:, None], parents[near.indices]), np.arange(1, 16) ** -0.5)
+    links = (links + links.T) * (1 - np.eye(100))
+    listed = np.isfinite(cells.distances)
+    found = np.take_along_axis(links, cells.indices, 1) * listed
+    np.testing.assert_allclose(found, -np.sort(-links)[:, :15])
+    assert (parts[chosen][cells.indices] == parts[chosen, None])[listed].all()
+    assert all(len(set(row[known])) == known.sum() for row, known in zip(cells.indices, listed))
+    assert np.median(listed.sum(axis=1)) == 15

@@ -4,13 +4,12 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
 
-from lsde.data.points import Points
+from lsde.embed.layout.coarsening import between_cells, drawn, parents_among
 from lsde.embed.layout.descent import lay_out, settle_layout
 from lsde.embed.layout.new_rows import new_ground
 from lsde.embed.layout.weights import Weights
 from lsde.graph.tangents import SOLID
 from lsde.neighbors.lists import Neighbors
-from lsde.neighbors.search import Search
 from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array
 
@@ -23,14 +22,11 @@ _SPREADING = 3  # the tenth neighbour's distance, over the second's; on a sheet 
 _SMOOTHINGS, _SMOOTHED = 5, 0.6  # and the share of the way in each, if all rows are new
 
 
-def lay_out_by_levels(
-    points: Points, outline: Array, near: Neighbors, separation: float, search: Search
-) -> Array:
+def lay_out_by_levels(outline: Array, near: Neighbors, separation: float, verbose: bool) -> Array:
     n, width = outline.shape
-    start = _start(points, outline, near, separation, search)
+    start = _start(outline, near, separation, verbose)
     steps = int(np.clip(_WORK / n, _LAST_STEPS, _MOST_STEPS))
     weights = Weights.last(separation, width, n)
-    verbose = search.workers.verbose
     return _in_map_order(start, _as_wide_as(outline, start), near, weights, steps, verbose)
 
 
@@ -60,35 +56,24 @@ def _as_wide_as(outline: Array, start: Array) -> Array:
     return start * np.sqrt(outline.var(axis=0).sum() / (start.var(axis=0).sum() or 1))
 
 
-def _start(
-    points: Points, outline: Array, near: Neighbors, separation: float, search: Search
-) -> Array:
+def _start(outline: Array, near: Neighbors, separation: float, verbose: bool) -> Array:
     """Where the coarser levels put these rows. The coarsest starts from the outline."""
-    (n, width), verbose = outline.shape, search.workers.verbose
-    if len(points.sample(_COARSEST, 0)) == n:
+    n, width = outline.shape
+    if n <= _COARSEST:
         return lay_out(outline, near, Weights.coarsest(separation, width), verbose)
-    chosen = _drawn(near, max(_COARSEST, n // _FACTOR))
-    coarse = search.indexed(points.take(chosen))
-    nearest = search.on_all_cores().neighbors(coarse, near.indices.shape[1])
-    above = _start(coarse, outline[chosen], nearest, separation, search)
+    chosen = drawn(near, max(_COARSEST, n // _FACTOR))
+    nearest = between_cells(near, chosen, parents := parents_among(near, chosen))
+    above = _start(outline[chosen], nearest, separation, verbose)
     # A level comes in gradually as it grows, so that one more row never makes another map.
     if steps := int(_MIDDLE_STEPS * min(1, np.emath.logn(_FACTOR, len(chosen) / _COARSEST))):
         weights = Weights.middle(separation, width)
         above = _in_map_order(above, outline[chosen], nearest, weights, steps, verbose)
-    parents = _parents(near, chosen)
     start = above[parents]
     if (orphans := parents < 0).any():  # a part with no row above goes where its outline does
         centred = outline - outline[chosen].mean(axis=0)
         slope = np.linalg.lstsq(centred[chosen], above)[0]
         start[orphans] = above.mean(axis=0) + centred[orphans] @ slope
     return _smoothed(start, near, _SMOOTHED * (1 - len(chosen) / n))
-
-
-def _drawn(near: Neighbors, count: int) -> Array:
-    """As if at random, but by each row's own distances, so that other rows seldom change it."""
-    lots = near.distances[:, 0] / near.first(2).reach() * 1000 % 1
-    shuffled = np.random.default_rng(0).permutation(len(lots))  # for ties, as on a grid
-    return np.sort(shuffled[np.argsort(lots[shuffled].round(6) % 1, kind="stable")[:count]])
 
 
 def _smoothed(Y: Array, near: Neighbors, share: float) -> Array:
@@ -117,15 +102,3 @@ def _in_map_order(
     near = Neighbors(place[near.indices], near.distances)
     leeway = None if leeway is None else leeway[order]
     return settle_layout(start[order], outline[order], near, weights, steps, verbose, leeway)[place]
-
-
-def _parents(near: Neighbors, chosen: Array) -> Array:
-    """For each row a chosen one nearby, as its place among those, or -1 if none can be reached."""
-    parents = np.full(len(near.indices), -1)
-    parents[chosen] = np.arange(len(chosen))
-    while len(orphans := np.flatnonzero(parents < 0)):
-        offered = parents[near.indices[orphans]]
-        parents[orphans] = offered[np.arange(len(orphans)), (offered >= 0).argmax(axis=1)]
-        if (parents[orphans] < 0).all():
-            break
-    return parents

@@ -48,7 +48,7 @@ def around_kernel(
         Y = _settled(previous, start, outline, sample, near, separation)
     else:
         outline = outline_of(points, kernel, near, width)
-        Y = lay_out_by_levels(points, outline, near, separation, sample.search)
+        Y = lay_out_by_levels(outline, near, separation, sample.search.workers.verbose)
     return _as_map(unfolding.solve, sample, Y, outline, kernel)
 
 
@@ -63,7 +63,7 @@ def around_outline(
     size = np.linalg.norm(linear_axes(points, near, width)[:, :width])
     size = size or len(outline) * np.median(near.reach())  # as of a sheet of that spacing
     outline *= size / np.linalg.norm(outline)
-    Y = lay_out_by_levels(points, outline, near, separation, sample.search)
+    Y = lay_out_by_levels(outline, near, separation, sample.search.workers.verbose)
     return _as_map(single_point(sample.rows[:1], np.inf, width), sample, Y, outline, outline)
 
 
