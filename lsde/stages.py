@@ -24,7 +24,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from lsde.data.points import Metric
-from lsde.data.validation import rows_of
+from lsde.data.validation import is_dask_array, rows_of
 from lsde.embed.layout.maps import around_kernel, around_outline
 from lsde.embed.map import Map
 from lsde.embed.unfolding import Unfolding
@@ -88,7 +88,7 @@ def neighbors(
         refuse_past_exact_rows(rows.shape[0])
     # A sparse graph of distances cannot be sampled.
     every_row = exact or (metric == "precomputed" and sparse.issparse(rows))
-    size, limit = (rows.shape[0], None) if every_row else _sizes(p)
+    size, limit = (rows.shape[0], None) if every_row else _sizes(p, is_dask_array(rows))
     doubts = bool(p["robust"]), p["contamination"], p["robust"] is False
     found = find_neighborhoods(rows, metric, size, limit, search_of(p), p["n_neighbors"], *doubts)
     assert found.source is not None
@@ -199,14 +199,24 @@ def layout(
         raise ValueError("A layout needs two distinct rows or more. Use restore for a single one.")
     if not isinstance(outline, Unfolding):
         own, rows = _checked_outline(outline, neighbors), neighbors.layout_rows()
-        return Map(around_outline(rows, own[rows.rows], k, separation), rows, neighbors)
+        return _laid_out(around_outline(rows, own[rows.rows], k, separation), rows, neighbors, p)
     if not neighbors.is_of_the_same_input(outline.graph.sample):
         raise ValueError("The unfolding is of other rows than the neighbours. Use one X for both.")
     # A cloud's anchors are the layout's rows already.
     rows = neighbors.layout_rows(
         outline.graph.rows if neighbors.geometry is Geometry.SURFACE else None
     )
-    return Map(around_kernel(rows, outline, k, separation, _previous), rows, neighbors)
+    return _laid_out(around_kernel(rows, outline, k, separation, _previous), rows, neighbors, p)
+
+
+def _laid_out(fitted: FittedMap, rows: Neighborhoods, drawn: Neighborhoods, p: Parameters) -> Map:
+    """If those rows are a sample, all the others follow in tiles."""
+    if not rows.has_tiles:
+        return Map(fitted, rows, drawn)
+    from lsde.embed.layout.tiles import lay_out_tiles
+
+    fitted, known = lay_out_tiles(fitted, rows, p["n_neighbors"], p["separation"])
+    return Map(fitted, rows, drawn, known)
 
 
 def _is_a_small_sheet(given: Graph) -> bool:
@@ -218,12 +228,12 @@ def _is_a_small_sheet(given: Graph) -> bool:
     )
 
 
-def _sizes(p: Parameters) -> tuple[int, LayoutLimit]:
+def _sizes(p: Parameters, on_dask: bool) -> tuple[int, LayoutLimit]:
     """Of the sample, and of a layout."""
     size = sample_size(bool(p["robust"]), p["n_landmarks"])
     cap = p["max_anchors"] and anchor_cap(p["max_anchors"], p["n_landmarks"])
     most = cap if p["polish"] else min(cap or size, size)
-    return size, LayoutLimit(rank_for(p["n_components"]), most, p["polish"])
+    return size, LayoutLimit(rank_for(p["n_components"]), most, p["polish"], True, on_dask)
 
 
 def _checked_outline(outline: Any, neighbors: Neighborhoods) -> Array:

@@ -9,7 +9,8 @@ import numpy as np
 from lsde.data.conversion import blank_rows
 from lsde.data.validation import checked_part, is_dask_array
 from lsde.runtime.arrays import Array, Rows, offsets, row_width, slices, split_indices, stack
-from lsde.runtime.workers import Workers, opaque, run_task
+from lsde.runtime.schedulers import for_lazy_tasks, opened, run_task
+from lsde.runtime.workers import Workers
 
 _BLOCK_ROWS, _BLOCK_ENTRIES = 16_384, 4_000_000  # of a block in memory
 
@@ -25,12 +26,13 @@ def _blocks(X: Rows) -> tuple[list[Any], list[int]]:
     return [X[part] for part in parts], [part.stop - part.start for part in parts]
 
 
-def _with_details(X: Rows, blocks: list[Any], details: list[Any]) -> list[Any]:
-    if not is_dask_array(X):
-        return list(zip(blocks, details))
-    import dask
-
-    return [dask.delayed((block, opaque(detail))) for block, detail in zip(blocks, details)]
+def blocks_with(X: Rows, *details: Array | None) -> list[tuple[Any, tuple[Any, ...]]]:
+    """Each block, with its first row's number and its part of these arrays over all rows."""
+    blocks, sizes = _blocks(X)
+    return [
+        (block, (first, *(None if detail is None else detail[first:end] for detail in details)))
+        for block, (first, end) in zip(blocks, pairwise(offsets(np.array(sizes)).tolist()))
+    ]
 
 
 def skipping_blanks(function: BlockFunction, metric: Any, shape: tuple[int, ...]) -> BlockFunction:
@@ -57,7 +59,7 @@ def map_rows_lazily(function: BlockFunction, shared: Any, X: Any, shape: tuple[i
     """The same as a lazy Dask array, whose rows each have this shape."""
     return X.map_blocks(
         _lazy_block,
-        opaque((function, shared, shape)),
+        for_lazy_tasks((function, shared, shape)),
         chunks=(X.chunks[0], *((size,) for size in shape)),
         drop_axis=[] if shape else [1],
         meta=np.empty((0, *shape)),
@@ -69,7 +71,7 @@ def map_frame_lazily(
 ) -> Any:
     """The same from one Dask data frame to another, which has its index and these columns."""
     meta = frame._meta.iloc[:, :0].assign(**dict.fromkeys(names, np.nan))
-    task = opaque((function, shared, (len(names),)))
+    task = for_lazy_tasks((function, shared, (len(names),)))
     return frame.map_partitions(_lazy_partition, task, metric, list(names), meta=meta)
 
 
@@ -87,11 +89,7 @@ def summarise_rows(
     ``merge`` gets its arguments in the order of the rows, and must be exact however they are
     grouped, so that chunks cannot change the result.
     """
-    blocks, sizes = _blocks(X)
-    bounds = offsets(np.array(sizes)).tolist()
-    masks = [None if counted is None else counted[a:b] for a, b in pairwise(bounds)]
-    items = _with_details(X, blocks, list(zip(bounds, masks)))
-    return workers.reduce(_summarise, merge, (function, shared), items, label)
+    return workers.reduce(_summarise, merge, (function, shared), blocks_with(X, counted), label)
 
 
 def take_rows(X: Rows, indices: Array, workers: Workers) -> Rows:
@@ -100,8 +98,7 @@ def take_rows(X: Rows, indices: Array, workers: Workers) -> Rows:
         return X if len(indices) == X.shape[0] else X[indices]
     blocks, sizes = _blocks(X)
     wanted = [pair for pair in zip(blocks, split_indices(indices, sizes)) if len(pair[1])]
-    picks = _with_details(X, *map(list, zip(*wanted)))
-    return stack(workers.map(_pick, None, picks, "Sampling"))
+    return stack(workers.map(_pick, None, wanted, "Sampling"))
 
 
 def _pick(_: None, task: tuple[Rows, Array]) -> Rows:
@@ -115,13 +112,12 @@ def _summarise(task: tuple[Callable[..., Any], Any], item: tuple[Rows, tuple[int
     return function(shared, *((block, numbers) if mask is None else (block[mask], numbers[mask])))
 
 
-def _lazy_block(block: Rows, task: tuple[BlockFunction, Any, tuple[int, ...]]) -> Array:
-    return run_task(*task[:2], block) if block.shape[0] else np.empty((0, *task[2]))
+def _lazy_block(block: Rows, task: Any) -> Array:
+    function, shared, shape = opened(task)
+    return run_task(function, shared, block) if block.shape[0] else np.empty((0, *shape))
 
 
-def _lazy_partition(
-    part: Any, task: tuple[BlockFunction, Any, tuple[int, ...]], metric: Any, names: list[str]
-) -> Any:
+def _lazy_partition(part: Any, task: Any, metric: Any, names: list[str]) -> Any:
     return type(part)(
         _lazy_block(checked_part(part, metric, 0, True), task), index=part.index, columns=names
     )

@@ -29,6 +29,7 @@ class Map:
     fitted: FittedMap
     sample: Neighborhoods  # the rows that shaped it
     drawn: Neighborhoods  # those that the fit began with, of which a layout may take more or fewer
+    known: Array | None = None  # the rows' places from the tiles, or NaN; ``placed`` fills it in
 
     def __repr__(self) -> str:
         return f"<Map of {len(self.fitted.rows):,} anchors in {self.fitted.width} columns>"
@@ -73,7 +74,7 @@ class Map:
         """Rows that were never in memory are measured in the pass that places them."""
         X, fitted, workers = self.source.X, self.fitted, self.sample.search.workers
         if self.sample.sampled:
-            return survey(fitted, X, self.source.inliers, workers)
+            return survey(fitted, X, self.source.inliers, workers, self.known)
         if not self.holds_the_sample:
             return map_rows(FittedMap.place, fitted, X, workers, "Placing"), None
         embedding = fitted.shown[points := self.points_of_rows()]

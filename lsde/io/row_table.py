@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lsde.runtime.arrays import Array, Rows, narrowest, places_in, row_keys, slices, stack
+from lsde.runtime.arrays import Array, Rows, narrowed, places_in, row_keys, slices, stack
 
 Tree = dict[str, Any]
 _MOST_USES = 12  # of a table's rows; a model has fewer parts, so a small file allocates little
@@ -81,7 +81,7 @@ def _added(block: Rows, table: list[Rows], known: Rows | None) -> Array:
     new = np.flatnonzero(index < 0)
     index[new] = _length(tuple(table)) + np.arange(len(new))
     if len(new) or not table:
-        table.append(_narrowed(block if len(new) == len(index) else block[new]))
+        table.append(narrowed(block if len(new) == len(index) else block[new]))
     return index.astype(np.min_scalar_type(index.max(initial=0)))
 
 
@@ -101,9 +101,3 @@ def _places(block: Rows, known: Rows) -> Array:
 
 def _keys(rows: Rows) -> Array:
     return np.concatenate([row_keys(rows[part]) for part in slices(rows.shape[0], 4096)])
-
-
-def _narrowed(rows: Rows) -> Rows:
-    if not sparse.issparse(rows):
-        return narrowest(rows)
-    return sparse.csr_array((narrowest(rows.data), rows.indices, rows.indptr), rows.shape)

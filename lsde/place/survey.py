@@ -5,11 +5,11 @@ to. So some rows act as *probes*, and each block offers them its nearest: in the
 and under PCA.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsde.data.blocks import summarise_rows, take_rows
+from lsde.data.blocks import blocks_with, take_rows
 from lsde.data.points import EuclideanPoints, Points
 from lsde.data.projection import Projection, principal_projection
 from lsde.neighbors.lists import TIE, Neighbors
@@ -35,7 +35,7 @@ class _Probes(NamedTuple):
     points: Points
     numbers: Array
     maps: tuple[Array, Array]  # by the model and by PCA
-    counted: Array | None
+    unit: float  # of the places that come with the blocks
 
 
 class _Nearest(NamedTuple):
@@ -68,38 +68,62 @@ class _Nearest(NamedTuple):
 
 
 def survey(
-    fitted: FittedMap, X: Rows, counted: Array | None, workers: Workers
+    fitted: FittedMap, X: Rows, counted: Array | None, workers: Workers, known: Array | None = None
 ) -> tuple[Array, Quality]:
-    """The map of all rows, and its quality among the distinct ones that ``counted`` keeps."""
-    numbers = np.arange(X.shape[0]) if counted is None else np.flatnonzero(counted)
+    """The map of all rows, and its quality among the distinct ones that ``counted`` keeps.
+
+    Rows whose places are ``known`` keep them. The others, which are NaN there, are filled in.
+    """
+    n = X.shape[0] if counted is None else int(counted.sum())
     # Not the seed of any sample, whose rows the map was fitted to.
-    drawn = np.random.default_rng([0, 1]).choice(len(numbers), min(len(numbers), JUDGED), False)
-    numbers, points = numbers[np.sort(drawn)], fitted.extension.points
+    numbers = np.sort(np.random.default_rng([0, 1]).choice(n, min(n, JUDGED), False))
+    numbers, points = (
+        numbers if counted is None else np.flatnonzero(counted)[numbers],
+        fitted.extension.points,
+    )
     rows = points.adapt(take_rows(X, numbers, workers))
     distinct = np.sort(np.unique(row_keys(rows), return_index=True)[1])
     points = points.of_rows(rows[distinct], numbers := numbers[distinct])
     projection = principal_projection(points, fitted.width, 1e-3)
-    maps = fitted.place(points.rows), projection(points.rows)
-    probes = _Probes(fitted, projection, points, numbers, maps, counted)
-    placed, nearest = summarise_rows(_place, _merge, probes, X, None, workers, "Placing")
-    own, linear = global_correlations(points, *maps)
+    mapped = _completed(fitted, points.rows, None if known is None else known[numbers])
+    unit, single = float(np.abs(mapped).max()) or 1.0, None
+    probes = _Probes(fitted, projection, points, numbers, (mapped, projection(points.rows)), unit)
+    if known is not None:  # a scheduler keeps what it is sent
+        single = np.divide(known, unit, out=np.empty(known.shape, np.float32))
+    blocks = blocks_with(X, counted, single)
+    placed, nearest = workers.reduce(_place, _merge, probes, blocks, "Placing")
+    own, linear = global_correlations(points, *probes.maps)
     quality = Quality.of((*nearest.figures(1), own), (*nearest.figures(2), linear))
-    return np.concatenate(placed), quality
+    if known is None:
+        return np.concatenate(placed), quality
+    known[np.isnan(known[:, 0])] = np.concatenate(placed)
+    return known, quality
 
 
-def _place(probes: _Probes, block: Rows, numbers: Array) -> tuple[list[Array], _Nearest]:
+def _completed(fitted: FittedMap, rows: Rows, known: Array | None) -> Array:
+    if known is None:
+        return fitted.place(rows)
+    mapped = known.copy()
+    if len(missing := np.flatnonzero(np.isnan(known[:, 0]))):
+        mapped[missing] = fitted.place(rows[missing])
+    return mapped
+
+
+def _place(probes: _Probes, item: tuple[Rows, tuple[Any, ...]]) -> tuple[list[Array], _Nearest]:
+    """The places that were not known, and the block's offers."""
+    block, (first, counted, single) = item
+    known = None if single is None else single.astype(np.float64) * probes.unit
     shape, points = (3, len(probes.points), NEAREST), probes.fitted.extension.points
     placed, nearest = [], _Nearest(np.full(shape, np.nan), np.full((*shape, 3), np.inf))
-    for part in slices(len(numbers), _BLOCK_ENTRIES // row_width(points.rows)):
-        placed.append(probes.fitted.place(rows := points.adapt(block[part])))
-        usable = np.arange(rows.shape[0])
-        if probes.counted is not None:
-            usable = usable[probes.counted[numbers[part]]]
+    for part in slices(block.shape[0], _BLOCK_ENTRIES // row_width(points.rows)):
+        rows = points.adapt(block[part])
+        mapped = _completed(probes.fitted, rows, None if known is None else known[part])
+        placed.append(mapped if known is None else mapped[np.isnan(known[part, 0])])
+        usable = np.arange(rows.shape[0]) if counted is None else np.flatnonzero(counted[part])
         keys, distinct = np.unique(row_keys(rows)[usable], return_index=True)
         if len(usable := usable[distinct]):
-            nearest += _offers(
-                probes, rows[usable], placed[-1][usable], numbers[part][usable], keys
-            )
+            numbers = first + part.start + usable
+            nearest += _offers(probes, rows[usable], mapped[usable], numbers, keys)
     return placed, nearest
 
 

@@ -97,6 +97,13 @@ def narrowest(rows: Array, threads: int = 1) -> Array:
     return np.array(rows, np.float64, order="C")
 
 
+def narrowed(rows: Rows) -> Rows:
+    """The same for rows that may be sparse."""
+    if not sparse.issparse(rows):
+        return narrowest(rows)
+    return sparse.csr_array((narrowest(rows.data), rows.indices, rows.indptr), rows.shape)
+
+
 def _copied_exactly(rows: Array, narrow: Array) -> bool:
     with np.errstate(all="ignore"):
         for block in slices(len(rows), 200_000 // max(1, rows[:1].size)):

@@ -72,7 +72,7 @@ def find_neighborhoods(
     refuse_long_lists(len(points), n_neighbors)
     k, status = list_length(n_neighbors), np.full(X.shape[0], Status.INLIER, np.int8)
     distinct = merge_duplicates(points, max(k, WIDE * robust), search)
-    source = Source(X, metric, status)
+    source = Source(X, metric, status, tiled=limit is not None and limit.tiles(len(status)))
     if not trusting and isinstance(points, DistanceTable):
         source = _overruling(source, numbers[distinct.firsts], distinct, search)
     if len(source.overruled):

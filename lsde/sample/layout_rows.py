@@ -1,4 +1,4 @@
-"""The rows that a layout takes: all of them, unless a limit is in the way."""
+"""The rows that a layout takes: all of them, or the sample that its tiles start from."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,6 @@ import numpy as np
 from lsde import limits
 from lsde.data.metric import MetricPoints
 from lsde.data.points import EuclideanPoints, Points
-from lsde.exceptions import warn
 from lsde.graph.geometry import Geometry
 from lsde.neighbors.search import Search
 from lsde.runtime.arrays import Array, row_width
@@ -25,24 +24,24 @@ class LayoutLimit:
     coordinates: int  # that each row has on the way
     most: int | None = None  # rows, if the user has capped them
     lays_out: bool = True  # if not, the rows only serve as anchors, and ``most`` alone counts
+    has_tiles: bool = False  # a stream has none
+    on_dask: bool = False
 
-    def wanted(self, n: int, like: Points, search: Search) -> int:
-        """How many of n rows ``like`` these are to be laid out, if memory allows."""
+    def allowed(self, n: int, like: Points, search: Search) -> int:
+        """How many of n rows ``like`` these one process lays out, as a whole or as the sample."""
         wanted = min(n, self.most or n)
         if not self.lays_out:
             return wanted
-        wanted = min(wanted, limits.LAYOUT_ROWS)
-        euclidean = isinstance(like, EuclideanPoints) and not like.fills_gaps
-        if not euclidean and (search.exact or not isinstance(like, MetricPoints)):
-            return min(wanted, SAMPLE_ROWS)  # their search is quadratic
-        if search.exact:
-            return min(wanted, int(np.sqrt(limits.OPERATIONS / (row_width(like.rows) + 50))))
-        return wanted
-
-    def allowed(self, n: int, like: Points, search: Search) -> int:
         each = _BYTES_A_ROW + _BYTES_A_COLUMN * row_width(like.rows)
         room = limits.MEMORY_BYTES / (each + _BYTES_A_COORDINATE * self.coordinates)
-        return min(self.wanted(n, like, search), max(_FEWEST, int(room)) if self.lays_out else n)
+        room = min(max(_FEWEST, int(room)), limits.LAYOUT_ROWS, _searchable(like, search))
+        if self.tiles(n) and (self.on_dask or n > room):
+            room = min(room, limits.TILE_ROWS)
+        return min(wanted, room)
+
+    def tiles(self, n: int) -> bool:
+        """Whether any of n rows that the sample leaves out are laid out too, and not placed."""
+        return self.lays_out and self.has_tiles and n <= (self.most or n)
 
     def rows_for(self, sample: Neighborhoods, anchors: Array) -> Neighborhoods:
         """These anchors, and as many inliers as are allowed. That may be the sample itself."""
@@ -51,11 +50,6 @@ class LayoutLimit:
             return sample
         inliers = np.flatnonzero(source.status == Status.INLIER)
         count = self.allowed(len(inliers), like, search)
-        if count < self.wanted(len(inliers), like, search):
-            warn(
-                f"Laying out all {len(inliers):,} rows would pass lsde.limits.MEMORY_BYTES, so "
-                f"only {count:,} were, and the others were placed. Raise the limit for a finer map."
-            )
         enough = not sample.sampled or len(sample.origins[0]) >= count
         if enough and len(like) <= count and np.isin(anchors, sample.rows).all():
             return sample
@@ -67,3 +61,13 @@ class LayoutLimit:
             points, numbers, search, sample.near.indices.shape[1], sample.geometry
         )
         return replace(wide, source=source, sampled=count < len(inliers))
+
+
+def _searchable(like: Points, search: Search) -> int:
+    """Rows, if their search is quadratic."""
+    euclidean = isinstance(like, EuclideanPoints) and not like.fills_gaps
+    if not euclidean and (search.exact or not isinstance(like, MetricPoints)):
+        return SAMPLE_ROWS
+    if search.exact:
+        return int(np.sqrt(limits.OPERATIONS / (row_width(like.rows) + 50)))
+    return limits.LAYOUT_ROWS

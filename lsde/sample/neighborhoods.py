@@ -67,6 +67,10 @@ class Neighborhoods:
         """Whether these are what a stream keeps, so that there are no other rows to read."""
         return self.source is None
 
+    @property
+    def has_tiles(self) -> bool:
+        return self.sampled and self.source is not None and self.source.tiled
+
     def layout_rows(self, including: Array | None = None) -> "Neighborhoods":
         """All rows, unless a limit is in the way. If those are not these, it searches, once."""
         if self.for_layout is None:

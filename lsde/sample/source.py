@@ -38,6 +38,7 @@ class Source:
     sample_scores: Array | None = None  # of the rows that the screen was made from
     # Pairs of rows whose entry in a table was impossible, the worst first. X has others instead.
     overruled: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
+    tiled: bool = False  # whether the rows that a layout's sample leaves out are laid out in tiles
     names: tuple[object, ...] = ()  # of the columns, where no estimator keeps them
 
     @property

@@ -96,7 +96,7 @@ def _strongest(
     for cell in range(len(indices)):
         count = 0
         for link in links[starts[cell] : starts[cell + 1]]:
-            i, rank = divmod(np.int64(link), k)
+            i, rank = divmod(int(link), k)
             other = parents[i] + ends[i, rank] - cell
             met[count], count = other, count + (sums[other, 0] == 0)
             sums[other, 0] += by_rank[rank]

@@ -36,7 +36,7 @@ def lay_out(outline: Array, near: Neighbors, weights: Weights, verbose: bool = F
         # The outline of a failed solve may hold neighbours too far apart to feel each other.
         apart = np.median(squared_edge_lengths(outline, near.first(1).pairs()[0])) ** 0.5
         start = outline / max(objective.springs.scale, apart)
-        return _in_data_units(_descend(objective, start, weights, _STEPS, _EARLY, verbose), near)
+        return in_data_units(_descend(objective, start, weights, _STEPS, _EARLY, verbose), near)
 
 
 def settle_layout(
@@ -56,7 +56,7 @@ def settle_layout(
         start = _centred(shown / (shown.std(axis=0).max() or 1))
         start *= _settling_size(objective, start, weights)
         settled = _descend(objective, start, weights, steps, 0.0, verbose, leeway)
-        return _in_data_units(settled, near)
+        return in_data_units(settled, near)
 
 
 def _settling_size(objective: Objective, Y: Array, weights: Weights) -> float:
@@ -88,7 +88,7 @@ def _objective(outline: Array, near: Neighbors) -> Iterator[Objective]:
         yield Objective(near, outline, threads)
 
 
-def _in_data_units(Y: Array, near: Neighbors) -> Array:
+def in_data_units(Y: Array, near: Neighbors) -> Array:
     """At the scale that best keeps the distances to the nearest rows."""
     stride = len(Y) // _MEASURED + 1
     near = near.take(np.arange(0, len(Y), stride))

@@ -23,8 +23,32 @@ _SMOOTHINGS, _SMOOTHED = 5, 0.6  # and the share of the way in each, if all rows
 
 
 def lay_out_by_levels(outline: Array, near: Neighbors, separation: float, verbose: bool) -> Array:
+    return _last_level(
+        _start(outline, near, separation, verbose), outline, near, separation, verbose
+    )
+
+
+def lay_out_above(outline: Array, near: Neighbors, separation: float, verbose: bool) -> Array:
+    """A level that finer ones will follow."""
+    (n, width), start = outline.shape, _start(outline, near, separation, verbose)
+    # A level comes in gradually as it grows, so that one more row never makes another map.
+    if (steps := int(_MIDDLE_STEPS * min(1, np.emath.logn(_FACTOR, n / _COARSEST)))) <= 0:
+        return start
+    return _in_map_order(start, outline, near, Weights.middle(separation, width), steps, verbose)
+
+
+def lay_out_below(parents: Array, near: Neighbors, separation: float) -> Array:
+    """From each row's place on a coarser map, and in that map's frame."""
+    start = _smoothed(parents, near, _SMOOTHED)
+    Y = _last_level(start, start, near, separation, False)
+    Y, centre = Y - Y.mean(axis=0), start.mean(axis=0)
+    return centre + Y * ((start - centre) ** 2).sum() / ((Y * (start - centre)).sum() or 1)
+
+
+def _last_level(
+    start: Array, outline: Array, near: Neighbors, separation: float, verbose: bool
+) -> Array:
     n, width = outline.shape
-    start = _start(outline, near, separation, verbose)
     steps = int(np.clip(_WORK / n, _LAST_STEPS, _MOST_STEPS))
     weights = Weights.last(separation, width, n)
     return _in_map_order(start, _as_wide_as(outline, start), near, weights, steps, verbose)
@@ -63,11 +87,7 @@ def _start(outline: Array, near: Neighbors, separation: float, verbose: bool) ->
         return lay_out(outline, near, Weights.coarsest(separation, width), verbose)
     chosen = drawn(near, max(_COARSEST, n // _FACTOR))
     nearest = between_cells(near, chosen, parents := parents_among(near, chosen))
-    above = _start(outline[chosen], nearest, separation, verbose)
-    # A level comes in gradually as it grows, so that one more row never makes another map.
-    if steps := int(_MIDDLE_STEPS * min(1, np.emath.logn(_FACTOR, len(chosen) / _COARSEST))):
-        weights = Weights.middle(separation, width)
-        above = _in_map_order(above, outline[chosen], nearest, weights, steps, verbose)
+    above = lay_out_above(outline[chosen], nearest, separation, verbose)
     start = above[parents]
     if (orphans := parents < 0).any():  # a part with no row above goes where its outline does
         centred = outline - outline[chosen].mean(axis=0)

@@ -34,8 +34,6 @@ def around_kernel(
     previous: FittedMap | None,
 ) -> FittedMap:
     """It goes on from the ``previous`` layout, if little has changed."""
-    from lsde.embed.layout.levels import lay_out_by_levels
-
     kernel, width = _kernel_of(sample, unfolding), unfolding.width
     points, near = sample.points.in_brief(), _attracted(sample, k)
     if _goes_on(previous, sample):
@@ -48,7 +46,7 @@ def around_kernel(
         Y = _settled(previous, start, outline, sample, near, separation)
     else:
         outline = outline_of(points, kernel, near, width)
-        Y = lay_out_by_levels(outline, near, separation, sample.search.workers.verbose)
+        Y = _afresh(outline, sample, near, separation)
     return _as_map(unfolding.solve, sample, Y, outline, kernel)
 
 
@@ -56,14 +54,12 @@ def around_outline(
     sample: Neighborhoods, outline: Array, k: int | None, separation: float
 ) -> FittedMap:
     """The outline may be in any units. It gets the spread of the data's principal axes."""
-    from lsde.embed.layout.levels import lay_out_by_levels
-
     points, near, width = sample.points.in_brief(), _attracted(sample, k), outline.shape[1]
     outline = outline - outline.mean(axis=0)
     size = np.linalg.norm(linear_axes(points, near, width)[:, :width])
     size = size or len(outline) * np.median(near.reach())  # as of a sheet of that spacing
     outline *= size / np.linalg.norm(outline)
-    Y = lay_out_by_levels(outline, near, separation, sample.search.workers.verbose)
+    Y = _afresh(outline, sample, near, separation)
     return _as_map(single_point(sample.rows[:1], np.inf, width), sample, Y, outline, outline)
 
 
@@ -140,6 +136,13 @@ def _continued(previous: FittedMap, sample: Neighborhoods, near: Neighbors) -> l
     maps = previous.shown / previous.extension.scale, previous.outline, previous.kernel
     _, here, there = np.intersect1d(sample.rows, previous.rows, True, return_indices=True)
     return extend_to_all(sample.points.in_brief(), near, here, [Y[there] for Y in maps])
+
+
+def _afresh(outline: Array, sample: Neighborhoods, near: Neighbors, separation: float) -> Array:
+    from lsde.embed.layout.levels import lay_out_above, lay_out_by_levels
+
+    levels = lay_out_above if sample.has_tiles else lay_out_by_levels
+    return levels(outline, near, separation, sample.search.workers.verbose)
 
 
 def _settled(
