@@ -7,6 +7,7 @@ from scipy.spatial import cKDTree
 from lsde.embed.layout.coarsening import between_cells, drawn, parents_among
 from lsde.embed.layout.descent import lay_out, settle_layout
 from lsde.embed.layout.new_rows import new_ground
+from lsde.embed.layout.seams import dealt, without_drift
 from lsde.embed.layout.weights import Weights
 from lsde.graph.tangents import SOLID
 from lsde.neighbors.lists import Neighbors
@@ -37,12 +38,12 @@ def lay_out_above(outline: Array, near: Neighbors, separation: float, verbose: b
     return _in_map_order(start, outline, near, Weights.middle(separation, width), steps, verbose)
 
 
-def lay_out_below(parents: Array, near: Neighbors, separation: float) -> Array:
-    """From each row's place on a coarser map, and in that map's frame."""
-    start = _smoothed(parents, near, _SMOOTHED)
-    Y = _last_level(start, start, near, separation, False)
-    Y, centre = Y - Y.mean(axis=0), start.mean(axis=0)
-    return centre + Y * ((start - centre) ** 2).sum() / ((Y * (start - centre)).sum() or 1)
+def lay_out_tile(starts: Array, own: Array, near: Neighbors, separation: float) -> Array:
+    """The last level of a tile's ``own`` rows, in the frame of the level that gave their starts."""
+    start = _smoothed(starts, near, _SMOOTHED)
+    for rows in filter(np.any, (own, ~own)):
+        start[rows] = dealt(starts[rows], start[rows])
+    return without_drift(_last_level(start, start, near, separation, False)[own], start[own])
 
 
 def _last_level(

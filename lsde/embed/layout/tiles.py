@@ -1,8 +1,8 @@
 """The last level of a layout, for more rows than one process takes. A sample is the level above.
 
-Its map is cut into *tiles* of equal population. Each row goes to the tile of its nearest point in
-the sample, and as a guest to those that this point borders on, in the data or on the map. So a
-tile finds its rows' neighbours and lays them out alone, and only their places come back.
+Its map is cut into *tiles* of equal population. Each row starts among its nearest points in the
+sample, and goes to the tile of that place, and as a guest to any that are close by. So a tile finds
+its rows' neighbours and lays them out alone, and only their places come back.
 """
 
 from dataclasses import replace
@@ -15,27 +15,29 @@ from scipy.spatial import cKDTree
 from lsde.data.blocks import blocks_with
 from lsde.data.points import Points
 from lsde.embed.layout.descent import in_data_units
-from lsde.embed.layout.levels import lay_out_below
+from lsde.embed.layout.levels import lay_out_tile
+from lsde.embed.layout.seams import PLANE
 from lsde.graph.geometry import Geometry
-from lsde.graph.tangents import SOLID
 from lsde.neighbors.duplicates import COINCIDENT
-from lsde.neighbors.lists import ATTRACTED
+from lsde.neighbors.lists import ATTRACTED, NEIGHBORS, Neighbors
 from lsde.neighbors.search import Search
 from lsde.place.fitted_map import FittedMap
-from lsde.runtime.arrays import Array, Rows, narrowed, stack
+from lsde.runtime.arrays import Array, Rows, narrowed, slices, stack
 from lsde.runtime.workers import Workers
 from lsde.sample.neighborhoods import Neighborhoods, neighborhoods_of
 
-_IN_THE_DATA, _ON_THE_MAP = 3, 24  # nearest points, whose tiles a point borders on
+_BORDER = 32  # nearest marks, whose tiles a mark borders on
+_QUERIES = 16_384
 
 
 class _Routes(NamedTuple):
     points: Points  # of the sample
     rows: Array
     coordinates: Array
-    tiles: Array  # of each point
-    visits: sparse.csr_array  # from each point to its tile, and to those that it borders on
     coincident: float
+    marks: cKDTree  # on the map. A row goes where the mark nearest to its start does
+    tiles: Array  # of each mark
+    visits: sparse.csr_array  # from each mark to its tile, and to those that it borders on
 
 
 class _Piece(NamedTuple):
@@ -84,39 +86,51 @@ def lay_out_tiles(
     return fitted.at(scaled), embedding
 
 
-def cut(Y: Array, count: int) -> Array:
-    """The tile of each point, by splitting along the widest axis again and again."""
-    tiles = np.zeros(len(Y), np.intp)
+def _cut(Y: Array, count: int) -> Array:
+    """Labels for so many equal parts, made by splitting along the widest axis again and again."""
+    parts = np.zeros(len(Y), np.intp)
     if count > 1 and len(Y):
         order, first = np.argsort(Y[:, Y.var(axis=0).argmax()], kind="stable"), count // 2
         left, right = np.split(order, [len(Y) * first // count])
-        tiles[left], tiles[right] = cut(Y[left], first), first + cut(Y[right], count - first)
-    return tiles
+        parts[left], parts[right] = _cut(Y[left], first), first + _cut(Y[right], count - first)
+    return parts
+
+
+def _start(near: Neighbors, Y: Array) -> Array:
+    """Among the nearest points. Their weights fade to the last, so near rows start together."""
+    weights = 1.001 - near.distances / near.reach()[:, None].clip(1e-150)
+    return np.einsum("nk,nkc->nc", weights / weights.sum(axis=1, keepdims=True), Y[near.indices])
 
 
 def _routes(Y: Array, sample: Neighborhoods, count: int) -> _Routes:
-    n, tiles, plane = len(Y), cut(Y, count), Y[:, :SOLID]
-    beside = cKDTree(plane, balanced_tree=False).query(plane, min(n, _ON_THE_MAP))[1]
-    bordered = tiles[np.column_stack([np.arange(n), beside, sample.indices[:, :_IN_THE_DATA]])]
+    """The tiles are cut among the starts that the sample's points would have as new rows."""
+    marks = _start(sample.nearest(NEIGHBORS), Y)[:, :PLANE]
+    n, tiles, tree = len(Y), _cut(marks, count), cKDTree(marks)
+    bordered = tiles[np.column_stack([np.arange(n), tree.query(marks, min(n, _BORDER))[1]])]
     starts = np.arange(n + 1) * bordered.shape[1]
     visits = sparse.csr_array((np.ones(bordered.size, bool), bordered.ravel(), starts), (n, count))
     visits.sum_duplicates()
     coincident = COINCIDENT * float(np.median(sample.near.first(4).reach()))
-    return _Routes(sample.points, sample.rows, Y, tiles, visits.copy(), coincident)
+    return _Routes(sample.points, sample.rows, Y, coincident, tree, tiles, visits.copy())
 
 
 def _route(routes: _Routes, item: tuple[Rows, tuple[int, Array | None]]) -> dict[int, _Piece]:
     """A row that comes very often is in the sample, so its copies need not crowd a tile."""
-    block, (first, inliers) = item
-    numbers, rows = first + np.arange(block.shape[0]), routes.points.adapt(block)
-    parents, distances = (found[:, 0] for found in routes.points.nearest(rows, 1))
-    laid_out = (distances > routes.coincident) | (routes.rows[parents] == numbers)
+    (block, (first, inliers)), points = item, routes.points
+    numbers, rows = first + np.arange(block.shape[0]), points.adapt(block)
+    parts = slices(len(numbers), _QUERIES)
+    found = [points.nearest(rows[part], min(NEIGHBORS, len(points))) for part in parts]
+    near = Neighbors(*map(np.vstack, zip(*found)))
+    nearest, distances = (column[:, 0] for column in near)
+    laid_out = (distances > routes.coincident) | (routes.rows[nearest] == numbers)
     kept = np.flatnonzero(laid_out if inliers is None else laid_out & inliers)
-    visits, rows, pieces = routes.visits[parents[kept]].tocsc(), narrowed(rows), {}
+    starts = _start(near, routes.coordinates).astype(np.float32)
+    marks, rows, pieces = routes.marks.query(starts[:, :PLANE])[1], narrowed(rows), {}
+    visits = routes.visits[marks[kept]].tocsc()
     for tile, some in enumerate(np.split(kept[visits.indices], visits.indptr[1:-1])):
         if len(some):
-            starts, own = routes.coordinates[parents[some]], routes.tiles[parents[some]] == tile
-            pieces[tile] = _Piece(numbers[some], rows[some], starts, own)
+            own = routes.tiles[marks[some]] == tile
+            pieces[tile] = _Piece(numbers[some], rows[some], starts[some], own)
     return pieces
 
 
@@ -130,7 +144,9 @@ def _lay_out_tile(settings: _Settings, pieces: list[_Piece]) -> tuple[Array, Arr
     points = search.indexed(like.of_rows(rows.astype(np.float64), numbers))
     tile = neighborhoods_of(points, np.arange(len(numbers)), search, k, Geometry.CLOUD)
     placed, groups = starts[tile.rows].astype(np.float64), tile.origins[1]
-    if len(tile.rows) > k:
-        placed = lay_out_below(placed, tile.near, separation)
+    if (kept := own[tile.rows]).sum() > k:
+        placed[kept] = lay_out_tile(placed, kept, tile.near, separation)
     own &= groups >= 0  # the others are hubs
-    return numbers[own].astype(np.min_scalar_type(numbers[-1])), placed[groups[own]].astype(np.float32)
+    return numbers[own].astype(np.min_scalar_type(numbers[-1])), placed[groups[own]].astype(
+        np.float32
+    )
