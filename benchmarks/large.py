@@ -239,22 +239,6 @@ def million_by_umap(folder):
     compare(*shifted(1_000_000), ["UMAP"])
 
 
-def cluster(folder):
-    """The neighbours of 300,000 shifted images, on workers of one thread each"""
-    from distributed import Client, LocalCluster
-
-    X, results = shifted(300_000)[0], []
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
-    header("Workers", "Seconds")
-    for count in 1, 2:
-        with LocalCluster(n_workers=count, threads_per_worker=1, **options) as local, Client(local):
-            by_cells(X[:40_000])
-            results.append(timed(by_cells, X))
-            row(count, results[-1][0])
-    target("times as fast on two", results[0][0] / results[1][0], low=1.6)
-    target("lists that differ", (results[0][1] != results[1][1]).any(axis=1).sum(), high=0)
-
-
 if __name__ == "__main__":
     on_fashion = whole_fit, stage_by_stage, kernels, neighbors, new_rows
-    main(__doc__, beside_umap, *on_fashion, million, million_by_umap, cluster)
+    main(__doc__, beside_umap, *on_fashion, million, million_by_umap)

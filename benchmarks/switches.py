@@ -240,9 +240,7 @@ EMBEDDING = {
         "0.0",
         "eight clusters",
     ),
-    "levels of the layout": swap(
-        "embed.layout.levels:_start", "n <= _COARSEST", "True"
-    ),
+    "levels of the layout": swap("embed.layout.levels:_start", "n <= _COARSEST", "True"),
 }
 
 PLACEMENT = {

@@ -1,4 +1,8 @@
-"""Measures of how good an embedding is."""
+"""Measures of how good an embedding is.
+
+If an input is a Dask array or data frame, they are taken among a sample of 20,000 rows. Neighbours
+are farther apart in a sample, so its figures are not those of a model's ``quality_``.
+"""
 
 from numbers import Integral
 from typing import Any
@@ -12,6 +16,7 @@ from lsde.data.containers import opened
 from lsde.data.conversion import check_block
 from lsde.data.points import Metric, Points
 from lsde.data.sources import points_from_input
+from lsde.data.together import drawn, is_lazy, length, rows_at, sampled, with_lengths
 from lsde.graph.edges import unique_edges
 from lsde.neighbors.lists import Neighbors
 from lsde.neighbors.search import Search
@@ -35,6 +40,7 @@ __all__ = [
     "neighbor_recall",
     "procrustes_error",
 ]
+_SAMPLE = 20_000
 
 
 def procrustes_error(truth: ArrayLike, embedding: ArrayLike) -> float:
@@ -43,6 +49,7 @@ def procrustes_error(truth: ArrayLike, embedding: ArrayLike) -> float:
     The embedding first gets the best shift, rotation, reflection and scale. 0 is perfect and 1 is
     no better than a single point. The narrower array is padded with zero columns.
     """
+    truth, embedding = sampled(_SAMPLE, truth, embedding)
     check_consistent_length(truth, embedding)
     arrays = [_columns(truth), _columns(embedding)]
     width = max(array.shape[1] for array in arrays)
@@ -65,14 +72,17 @@ def edge_distortion(
     ``rescale`` first gives the embedding its best scale, for methods that do not keep units.
     X holds rows, or distances with ``metric="precomputed"``. None is the Euclidean metric.
     """
-    points = points_from_input(X, metric)
-    check_consistent_length(points.rows, embedding)
+    if edges is not None and (is_lazy(X) or is_lazy(embedding)):
+        pairs, (X, embedding) = check_array(edges, dtype=np.intp), with_lengths(X, embedding)
+        numbers, edges = np.unique(pairs[drawn(len(pairs), _SAMPLE // 2)], return_inverse=True)
+        X, embedding = _among(numbers, X, embedding, metric)
+    points, Y, _ = _paired(X, embedding, metric)
     if edges is None:
         edges = unique_edges(len(points), Search("exact").neighbors(points, n_neighbors).pairs()[0])
     pairs = check_array(edges, dtype=np.intp)
     true, found = (
         points.between(*pairs.T),
-        np.sqrt(squared_edge_lengths(_columns(embedding), pairs)),
+        np.sqrt(squared_edge_lengths(Y, pairs)),
     )
     if np.isinf(true).any():
         raise ValueError("X stores no distance for some of these edges. Pass only stored pairs.")
@@ -109,8 +119,7 @@ def global_correlation(X: ArrayLike, Y: ArrayLike, *, metric: Metric | None = No
 
     Distances in X are straight, so a sheet that is rightly unrolled scores low.
     """
-    points, coordinates = points_from_input(X, metric), _columns(Y)
-    check_consistent_length(points.rows, coordinates)
+    points, coordinates, _ = _paired(X, Y, metric)
     if not points.complete:
         raise ValueError("A sparse graph lacks most distances. Pass the rows or a dense matrix.")
     some = judged(len(points))
@@ -122,19 +131,43 @@ def local_distortion(
 ) -> Array:
     """For each row, the RMS error in its distances to its nearest neighbours, over their RMS.
 
-    The map Y first gets the one scale that suits all rows best. 0 is perfect.
+    The map Y first gets the one scale that suits all rows best. 0 is perfect. With Dask input,
+    the rows outside the sample get NaN.
     """
-    points, near, coordinates = _neighborhoods(X, Y, n_neighbors, metric)
-    return row_distortion(*scaled_lengths(near, coordinates, np.arange(len(points))))
+    points, coordinates, measured = _paired(X, Y, metric)
+    near, errors = _nearest(points, n_neighbors), np.full(len(measured), np.nan)
+    errors[measured] = row_distortion(*scaled_lengths(near, coordinates, np.arange(len(points))))
+    return errors
 
 
 def _neighborhoods(
     X: ArrayLike, Y: ArrayLike, n_neighbors: int, metric: Metric | None
 ) -> tuple[Points, Neighbors, Array]:
+    points, coordinates, _ = _paired(X, Y, metric)
+    return points, _nearest(points, n_neighbors), coordinates
+
+
+def _nearest(points: Points, n_neighbors: int) -> Neighbors:
+    check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
+    return Search("exact").neighbors(points, n_neighbors)
+
+
+def _paired(X: Any, Y: Any, metric: Metric | None) -> tuple[Points, Array, Array]:
+    """The points and their coordinates, and the mask of the rows that those are."""
+    measured = None
+    if is_lazy(X) or is_lazy(Y):
+        X, Y = with_lengths(X, Y)
+        measured = np.zeros(length(X), bool)
+        measured[numbers := drawn(length(X), _SAMPLE)] = True
+        X, Y = _among(numbers, X, Y, metric)
     points, coordinates = points_from_input(X, metric), _columns(Y)
     check_consistent_length(points.rows, coordinates)
-    check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
-    return points, Search("exact").neighbors(points, n_neighbors), coordinates
+    return points, coordinates, np.ones(len(points), bool) if measured is None else measured
+
+
+def _among(numbers: Array, X: Any, Y: Any, metric: Metric | None) -> tuple[Any, Any]:
+    X, Y = rows_at(numbers, X, Y)
+    return check_block(X, metric)[:, numbers] if metric == "precomputed" else X, Y
 
 
 def _columns(values: Any) -> Array:

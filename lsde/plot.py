@@ -1,7 +1,7 @@
 """Pictures of maps, their faults, solves and studies. Needs the ``plot`` extra.
 
 Each function draws on ``ax``, or on a new figure if that is None, and returns the Axes. Labels and
-names are drawn as they are written, never as mathematics.
+names are drawn as they are written, never as mathematics. Of a Dask input, a sample is drawn.
 """
 
 import re
@@ -24,6 +24,7 @@ from sklearn.utils import check_consistent_length
 from lsde.data.containers import opened
 from lsde.data.conversion import check_block
 from lsde.data.sources import points_from_input
+from lsde.data.together import sampled
 from lsde.metrics import local_distortion
 from lsde.neighbors.search import exact_neighbors
 from lsde.outliers.corruption import CORRUPTIONS
@@ -42,6 +43,7 @@ __all__ = [
     "thumbnails",
 ]
 _MOST_CATEGORIES = 20
+_DRAWN, _MEASURED = 200_000, 20_000  # rows of a Dask input
 _MISSING = "0.75"
 _PER_POINT = "s", "sizes", "alpha", "linewidth", "edgecolor"
 
@@ -53,10 +55,14 @@ def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatte
     integers, unless a smooth ``cmap``, limits or a ``label`` make those a scale. Rows whose value
     is missing are grey. Other keywords go to ``Axes.scatter``.
     """
-    points, ax = _plane(model), _map_axes(ax)
+    given = normalize_kwargs(scatter, PathCollection)
+    given["c"] = given.get("c", color)
+    per_row = [name for name in ("c", *_PER_POINT) if _is_per_row(given.get(name))]
+    shown, *values = sampled(_DRAWN, _shown(model), *(given[name] for name in per_row))
+    points, ax = _plane(shown), _map_axes(ax)
     style: dict[str, Any] = {"s": np.clip(20_000 / len(points), 0.5, 25), "linewidth": 0}
-    style |= normalize_kwargs(scatter, PathCollection)
-    color = style.pop("c", color)
+    style |= given | dict(zip(per_row, values))
+    color = style.pop("c")
     if np.ndim(color):
         check_consistent_length(points, color)
     if np.ndim(color) != 1:
@@ -69,6 +75,10 @@ def embedding(model: Any, color: Any = None, *, ax: Axes | None = None, **scatte
         values = color.to_numpy(float, na_value=np.nan) if hasattr(color, "iloc") else color
         ax.scatter(points[:, 0], points[:, 1], c=values, cmap=cmap, **style)
     return ax
+
+
+def _is_per_row(value: Any) -> bool:
+    return bool(np.ndim(value)) and not isinstance(value, tuple)
 
 
 def _are_labels(color: Any, style: dict[str, Any]) -> bool:
@@ -142,7 +152,7 @@ def _legend_entry(name: Any) -> str:
 
 def distortion(model: Any, X: ArrayLike, *, ax: Axes | None = None, **scatter: Any) -> Axes:
     """The map, with each row coloured by ``metrics.local_distortion``. X holds the mapped rows."""
-    coordinates = _coordinates(model)
+    X, coordinates = _beside(model, X)
     values = local_distortion(X, coordinates, metric=_metric(model))
     ax = embedding(
         coordinates, values, ax=ax, **{"cmap": "viridis", "vmin": 0, "vmax": 1} | scatter
@@ -156,7 +166,8 @@ def distances(model: Any, X: ArrayLike, *, count: int = 5000, ax: Axes | None = 
 
     Unfolding moves far pairs apart, so only the neighbours belong on the diagonal.
     """
-    coordinates, points = _coordinates(model), points_from_input(X, _metric(model))
+    X, coordinates = _beside(model, X)
+    points = points_from_input(X, _metric(model))
     check_consistent_length(coordinates, points.rows)
     rng, n = np.random.default_rng(0), len(points)
     some = rng.permutation(n)[: count // NEAREST + 1]
@@ -349,8 +360,20 @@ def _metric(model: Any) -> Any:
     return model.metric if hasattr(_embedder(model), "certificate_") else "euclidean"
 
 
+def _shown(model: Any) -> Any:
+    return _embedder(model).embedding_ if isinstance(model, BaseEstimator) else model
+
+
 def _coordinates(model: Any) -> Array:
-    return check_block(_embedder(model).embedding_ if isinstance(model, BaseEstimator) else model)
+    return check_block(_shown(model))
+
+
+def _beside(model: Any, X: Any) -> tuple[Any, Array]:
+    """The rows and their coordinates. A table of distances is read whole."""
+    X, shown = sampled(
+        sys.maxsize if _metric(model) == "precomputed" else _MEASURED, X, _shown(model)
+    )
+    return X, _coordinates(shown)
 
 
 def _plane(model: Any) -> Array:

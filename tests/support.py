@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import partial
 from itertools import combinations
 
@@ -111,6 +112,18 @@ def assert_optimal(model, X):
 def assert_same_shape(left, right, tolerance):
     """Equal up to a rigid motion, relative to the diameter."""
     np.testing.assert_allclose(pdist(left), pdist(right), atol=tolerance * pdist(right).max())
+
+
+@contextmanager
+def cluster(n_workers=2):
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with (
+        LocalCluster(n_workers=n_workers, threads_per_worker=1, **options) as local,
+        Client(local) as client,
+    ):
+        yield client
 
 
 def run_python(*arguments, **options):

@@ -132,12 +132,11 @@ def test_a_closed_surface_is_laid_out_in_full():
 
 
 @pytest.mark.parametrize("limit", ["max_anchors", "LAYOUT_ROWS", "MEMORY_BYTES"])
-def test_past_a_limit_a_sample_is_laid_out_and_the_rest_are_placed(limit, monkeypatch, recwarn):
+def test_past_a_limit_a_sample_is_kept_and_quality_is_that_of_all_rows(limit, monkeypatch):
     if limit != "max_anchors":
         monkeypatch.setattr(limits, limit, 2500 if limit == "LAYOUT_ROWS" else 1.2e7)
     model = fit(max_anchors=2500 if limit == "max_anchors" else "auto")
     assert 1000 <= len(model.anchor_indices_) <= 2600
-    assert any("MEMORY_BYTES" in str(w.message) for w in recwarn) == (limit == "MEMORY_BYTES")
     assert model.quality_.recall == pytest.approx(neighbor_recall(X, model.embedding_), abs=0.02)
 
 

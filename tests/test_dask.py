@@ -4,7 +4,6 @@ import os
 import pickle
 import signal
 import threading
-from contextlib import contextmanager
 
 import dask
 import dask.array as da
@@ -12,16 +11,16 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, get_task_stream, get_worker, wait, worker_client
+from distributed import get_task_stream, get_worker, wait, worker_client
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from support import MODES, cloud, every_mode, roll, run_python
+from support import MODES, cloud, cluster, every_mode, roll, run_python
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, study
 from lsde.data import validation as inputs
 from lsde.neighbors.approximate import _in_single_precision, propose_neighbors
 from lsde.place import survey
-from lsde.runtime import workers
+from lsde.runtime import schedulers
 from lsde.runtime.workers import Workers
 
 X = datasets.make_swiss_roll(21_000, n_noise_features=2, random_state=0)[0]
@@ -34,16 +33,6 @@ def fit(rows, **parameters):
 @pytest.fixture(scope="module")
 def expected():
     return fit(X).embedding_
-
-
-@contextmanager
-def cluster(n_workers=2):
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
-    with (
-        LocalCluster(n_workers=n_workers, threads_per_worker=1, **options) as local,
-        Client(local) as client,
-    ):
-        yield client
 
 
 @pytest.mark.parametrize(("chunks", "n_jobs"), [(None, 2), ((7000, 5), None), ((1111, 2), 2)])
@@ -86,7 +75,7 @@ def lsde_tasks(stream):
 
 
 def test_a_cluster_does_the_work_and_survives_a_killed_worker(expected, monkeypatch):
-    monkeypatch.setattr(workers, "_PIECE_BYTES", 20_000)  # so that the anchors go in pieces
+    monkeypatch.setattr(schedulers, "_PIECE_BYTES", 20_000)  # so that the anchors go in pieces
     with cluster() as client:
         with get_task_stream(client) as stream:
             model = fit(da.from_array(X, (3000, -1)))
@@ -96,9 +85,9 @@ def test_a_cluster_does_the_work_and_survives_a_killed_worker(expected, monkeypa
         assert stages <= {name for name, _ in done}
         assert len({worker for name, worker in done if name == "lsde_summarise"}) == 2
 
-        def kill_the_holders(*arguments, send=workers._send):
+        def kill_the_holders(*arguments, send=schedulers.Cluster.send):
             copies = send(*arguments)
-            if isinstance(arguments[1], tuple) and arguments[1][0] is survey._place:
+            if isinstance(arguments[1], survey._Probes):
                 wait(copies)
                 holders = list(set().union(*client.who_has(copies).values()))
                 for pid in client.run(os.getpid, workers=holders).values():
@@ -106,7 +95,7 @@ def test_a_cluster_does_the_work_and_survives_a_killed_worker(expected, monkeypa
             return copies
 
         killed = []
-        monkeypatch.setattr(workers, "_send", kill_the_holders)
+        monkeypatch.setattr(schedulers.Cluster, "send", kill_the_holders)
         np.testing.assert_allclose(
             fit(da.from_array(X, (3000, -1))).embedding_, expected, atol=1e-9
         )

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {
     "01_swiss_roll.py": ([], r"optimal[\s\S]*true sheet: 0\.0[0-3]"),
-    "02_cluster.py": (["--rows", "30000"], r"true sheet: 0\.00"),
+    "02_cluster.py": (["--rows", "110000"], r"Recall 0\.[1-9]"),
     "03_stream.py": ([], r"6000 rows"),
     "04_breakdown.py": (
         ["--rows", "600", "--seeds", "1", "--shares", "0.05", "--wrong", "0.002"],

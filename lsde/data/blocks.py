@@ -67,9 +67,12 @@ def map_rows_lazily(function: BlockFunction, shared: Any, X: Any, shape: tuple[i
 
 
 def map_frame_lazily(
-    function: BlockFunction, shared: Any, frame: Any, metric: Any, names: Array
+    function: BlockFunction, shared: Any, frame: Any, metric: Any, names: Array | None
 ) -> Any:
-    """The same from one Dask data frame to another, which has its index and these columns."""
+    """The same from a Dask data frame to one with its index and these columns, or to a series."""
+    if names is None:
+        task, meta = for_lazy_tasks((function, shared, ())), frame._meta.iloc[:, 0].rename(None)
+        return frame.map_partitions(_lazy_partition, task, metric, None, meta=meta.astype(float))
     meta = frame._meta.iloc[:, :0].assign(**dict.fromkeys(names, np.nan))
     task = for_lazy_tasks((function, shared, (len(names),)))
     return frame.map_partitions(_lazy_partition, task, metric, list(names), meta=meta)
@@ -117,7 +120,7 @@ def _lazy_block(block: Rows, task: Any) -> Array:
     return run_task(function, shared, block) if block.shape[0] else np.empty((0, *shape))
 
 
-def _lazy_partition(part: Any, task: Any, metric: Any, names: list[str]) -> Any:
-    return type(part)(
-        _lazy_block(checked_part(part, metric, 0, True), task), index=part.index, columns=names
-    )
+def _lazy_partition(part: Any, task: Any, metric: Any, names: list[str] | None) -> Any:
+    values = _lazy_block(checked_part(part, metric, 0, True), task)
+    frame = type(part)(values, index=part.index, columns=names)
+    return frame if names else frame[0].rename(None)

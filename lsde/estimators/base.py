@@ -91,9 +91,11 @@ class Model(BaseEstimator):
     def _per_row(
         self, function: Callable[[Any, Rows], Array], X: Any, shape: tuple[int, ...], state: Any
     ) -> Array:
-        X = check_rows(self, X, reset=False, alone=True)
         function = skipping_blanks(function, self.metric, shape)
-        if is_dask_array(X):
+        if is_dask_frame(X) and not shape:  # an array's partitions would not line up with it
+            check_frame_columns(self, X, reset=False)
+            return map_frame_lazily(function, state, X, self.metric, None)
+        if is_dask_array(X := check_rows(self, X, reset=False, alone=True)):
             return map_rows_lazily(function, state, X, shape)
         return map_rows(function, state, X, Workers(self.n_jobs, self.verbose), "Placing")
 

@@ -16,8 +16,9 @@ class LandmarkSDE(LazyOutput, Embedder):
     *Landmarks* among those are unfolded exactly, the answer is carried back to the anchors, and
     every row is placed from its nearest anchors. Data that does not lie flat is laid out instead,
     every row of it, around an outline from the solve. Time grows about linearly with the rows.
-    X may be a Dask array or data frame, which stays in blocks. By default, an input of up to 500
-    rows is solved as by ``SDE``.
+    X may be a Dask array or data frame, which stays in blocks. Past 100,000 such rows, the workers
+    lay them out in tiles, and the model keeps a sample to place new rows from. By default, an
+    input of up to 500 rows is solved as by ``SDE``.
 
     Parameters
     ----------

@@ -26,7 +26,7 @@ from lsde.runtime.arrays import Array, Rows, narrowed, slices, stack
 from lsde.runtime.workers import Workers
 from lsde.sample.neighborhoods import Neighborhoods, neighborhoods_of
 
-_BORDER = 32  # nearest marks, whose tiles a mark borders on
+_MARKS, _BORDER = 2000, 28  # in a tile, at most; and the nearest, whose tiles a mark borders on
 _QUERIES = 16_384
 
 
@@ -104,8 +104,9 @@ def _start(near: Neighbors, Y: Array) -> Array:
 
 def _routes(Y: Array, sample: Neighborhoods, count: int) -> _Routes:
     """The tiles are cut among the starts that the sample's points would have as new rows."""
-    marks = _start(sample.nearest(NEIGHBORS), Y)[:, :PLANE]
-    n, tiles, tree = len(Y), _cut(marks, count), cKDTree(marks)
+    some = sample.search.sample(len(Y), _MARKS * count)
+    marks = _start(sample.nearest(NEIGHBORS).take(some), Y)[:, :PLANE]
+    n, tiles, tree = len(marks), _cut(marks, count), cKDTree(marks)
     bordered = tiles[np.column_stack([np.arange(n), tree.query(marks, min(n, _BORDER))[1]])]
     starts = np.arange(n + 1) * bordered.shape[1]
     visits = sparse.csr_array((np.ones(bordered.size, bool), bordered.ravel(), starts), (n, count))
