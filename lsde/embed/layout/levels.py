@@ -29,8 +29,7 @@ def lay_out_by_levels(outline: Array, near: Neighbors, separation: float, verbos
     )
 
 
-def lay_out_above(outline: Array, near: Neighbors, separation: float, verbose: bool) -> Array:
-    """A level that finer ones will follow."""
+def _level_between(outline: Array, near: Neighbors, separation: float, verbose: bool) -> Array:
     (n, width), start = outline.shape, _start(outline, near, separation, verbose)
     # A level comes in gradually as it grows, so that one more row never makes another map.
     if (steps := int(_MIDDLE_STEPS * min(1, np.emath.logn(_FACTOR, n / _COARSEST)))) <= 0:
@@ -88,7 +87,7 @@ def _start(outline: Array, near: Neighbors, separation: float, verbose: bool) ->
         return lay_out(outline, near, Weights.coarsest(separation, width), verbose)
     chosen = drawn(near, max(_COARSEST, n // _FACTOR))
     nearest = between_cells(near, chosen, parents := parents_among(near, chosen))
-    above = lay_out_above(outline[chosen], nearest, separation, verbose)
+    above = _level_between(outline[chosen], nearest, separation, verbose)
     start = above[parents]
     if (orphans := parents < 0).any():  # a part with no row above goes where its outline does
         centred = outline - outline[chosen].mean(axis=0)

@@ -139,10 +139,9 @@ def _continued(previous: FittedMap, sample: Neighborhoods, near: Neighbors) -> l
 
 
 def _afresh(outline: Array, sample: Neighborhoods, near: Neighbors, separation: float) -> Array:
-    from lsde.embed.layout.levels import lay_out_above, lay_out_by_levels
+    from lsde.embed.layout.levels import lay_out_by_levels
 
-    levels = lay_out_above if sample.has_tiles else lay_out_by_levels
-    return levels(outline, near, separation, sample.search.workers.verbose)
+    return lay_out_by_levels(outline, near, separation, sample.search.workers.verbose)
 
 
 def _settled(

@@ -11,6 +11,7 @@ from lsde.runtime.arrays import Array
 
 PLANE = 2  # the columns in which tiles are cut
 _DEGREE = 4  # of the drift; a higher one would begin to undo the layout
+_RIDGE = 2e-3  # or the drift would swing wildly in corners that few rows are in
 
 
 def dealt(places: Array, wishes: Array) -> Array:
@@ -45,7 +46,7 @@ def without_drift(Y: Array, starts: Array) -> Array:
         return legvander2d(plane[:, 0], plane[:, 1], [_DEGREE, _DEGREE])
 
     before = terms(starts)
-    ridge = np.eye(before.shape[1])  # for corners that few rows are in
+    ridge = _RIDGE * len(Y) * np.eye(before.shape[1])
     return Y - terms(Y) @ np.linalg.solve(before.T @ before + ridge, before.T @ (Y - starts))
 
 

@@ -1,4 +1,4 @@
-"""The last level of a layout, for more rows than one process takes. A sample is the level above.
+"""One more level of a layout, for more rows than one process takes. A sample is the level above.
 
 Its map is cut into *tiles* of equal population. Each row starts among its nearest points in the
 sample, and goes to the tile of that place, and as a guest to any that are close by. So a tile finds
