@@ -27,3 +27,11 @@ def opened(X: Any) -> Any:
             "numbers. Pass their values as one array, data frame, sparse matrix or Dask array."
         )
     return X
+
+
+def has_no_rows(X: Any) -> bool:
+    """As far as can be told without computing it."""
+    if isinstance(X, list | tuple):
+        return not X
+    count = (getattr(X, "shape", None) or (None,))[0]
+    return isinstance(count, int) and count == 0

@@ -36,12 +36,18 @@ def check_block(X: Any, metric: Any = "euclidean", first_row: int = 0, alone: bo
     values = rows.data if sparse.issparse(rows) else rows
     if np.isnan(size := max(float(values.max(initial=0)), -float(values.min(initial=0)))):
         if metric != "nan_euclidean" and not callable(metric):
-            raise ValueError(f"Input X contains NaN or masked values. {_for_missing(metric)}")
+            where = f"first in row {first_row + _first_row_with(rows, np.isnan(values))}"
+            raise ValueError(
+                f"Input X contains NaN or masked values, {where}. {_for_missing(metric)}"
+            )
         size = float(np.fmax.reduce(np.abs(values), axis=None, initial=0))
         rows = dense(rows)
     if np.isinf(size):
         remedy = _for_missing(metric) if metric == "precomputed" else "Drop or clip those values."
-        raise ValueError(f"Input X contains infinity. {remedy}")
+        row = first_row + _first_row_with(
+            rows, np.isinf(rows.data if sparse.issparse(rows) else rows)
+        )
+        raise ValueError(f"Input X contains infinity, first in row {row}. {remedy}")
     if size > LARGEST:
         raise ValueError(f"Input X holds {size:.1e}, past the limit of {LARGEST:g}. Rescale it.")
     if (alone or metric != "precomputed") and (blank := blank_rows(rows, metric)).any():
@@ -59,6 +65,13 @@ def blank_rows(rows: Rows, metric: Any) -> Array:
     if metric == "nan_euclidean" or callable(metric):
         return np.isnan(rows).all(axis=1)
     return np.zeros(len(rows), bool)
+
+
+def _first_row_with(rows: Rows, found: Array) -> int:
+    """``found`` is a mask of the stored values."""
+    if sparse.issparse(rows):
+        return int(np.searchsorted(rows.indptr, found.argmax(), "right")) - 1
+    return int(found.any(axis=1).argmax())
 
 
 def _dimensions(X: Any) -> int:

@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from lsde.data.blocks import map_rows, take_rows
+from lsde.data.blocks import map_rows
+from lsde.data.containers import has_no_rows
 from lsde.data.filled import FilledPoints
 from lsde.data.points import Metric, Points
 from lsde.data.validation import check_rows
@@ -22,12 +23,14 @@ from lsde.neighbors.search import refuse_long_lists
 from lsde.place.fitted_map import FittedMap
 from lsde.place.quality import Quality
 from lsde.place.survey import survey
-from lsde.runtime.arrays import Array, Rows, slices, stack
+from lsde.runtime.arrays import Array, Rows, stack
 from lsde.runtime.workers import Workers
 from lsde.sample.layout_rows import SAMPLE_ROWS
-from lsde.stream import history, update
+from lsde.stream import changes, history
 from lsde.stream.kept_rows import solve_kept_rows
+from lsde.stream.keys import checked_keys
 from lsde.stream.settings import Settings
+from lsde.stream.state import Empty
 
 _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 
@@ -59,6 +62,8 @@ class IncrementalSDE(LazyOutput, Embedder):
     ----------
     embedding_ : ndarray of shape (n_kept, n_components)
         The kept rows on the current map, in arrival order. It is computed when read.
+    ids_ : ndarray of shape (n_kept,)
+        Their keys. A row that was replaced comes where its latest values arrived.
     kept_indices_, anchor_indices_, landmark_indices_ : ndarray
         Arrival numbers of the kept rows, the anchors and the last whole solve's landmarks.
     drift_ : float
@@ -108,13 +113,32 @@ class IncrementalSDE(LazyOutput, Embedder):
     ) -> None:
         self._remember(locals())
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: Any = None, *, ids: Any = None) -> Self:
         """Forget all earlier rows and start a new stream with X."""
-        return self._take_in(X, afresh=True)
+        return self._take_in(X, ids, afresh=True)
 
-    def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Take in a batch of any size. A call that fails leaves the model as it was."""
-        return self._take_in(X, afresh=not hasattr(self, "_state"))
+    def partial_fit(self, X: ArrayLike, y: Any = None, *, ids: Any = None) -> Self:
+        """Take in a batch of any size. A call that fails leaves the model as it was.
+
+        ``ids`` gives each row a key, an integer or a string; by default its arrival number. A key
+        that comes again replaces its row, or with the same values changes nothing.
+        """
+        if has_no_rows(X):
+            checked_keys([] if ids is None else ids, 0)
+            return self
+        return self._take_in(X, ids, afresh=not hasattr(self, "_state"))
+
+    def forget(self, ids: Any) -> Self:
+        """Erase the rows with these keys, so that their values are in no part of the model.
+
+        The other rows stay where they are. Keys that it does not know are passed over.
+        """
+        keys = checked_keys(ids)
+        if hasattr(self, "_state"):
+            self._check_unchanged()
+            with self._all_or_nothing(), self._warning_once():
+                self._state = changes.forget(self._state, keys, self._settings_so_far())
+        return self
 
     def _coordinates_of(self, training: ArrayLike) -> Array:
         return self._per_row(FittedMap.place, training, (self._map.width,), self._map)
@@ -123,10 +147,10 @@ class IncrementalSDE(LazyOutput, Embedder):
         """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""
         self._check_unchanged()
         with self._all_or_nothing(), self._warning_once():
-            self._state = solve_kept_rows(self._state, self._settings_so_far())
+            self._state = solve_kept_rows(self._fitted, self._settings_so_far())
         return self
 
-    def _take_in(self, X: ArrayLike, afresh: bool) -> Self:
+    def _take_in(self, X: ArrayLike, ids: Any, afresh: bool) -> Self:
         settings = Settings.of(self.get_params())
         if self.metric == "precomputed":
             raise ValueError(
@@ -136,20 +160,12 @@ class IncrementalSDE(LazyOutput, Embedder):
         if not afresh:
             self._check_unchanged()
         with self._all_or_nothing(), self._warning_once():
-            rows = check_rows(self, X, reset=afresh)
-            seen = rows.shape[0] + (0 if afresh else self._state.seen)
-            refuse_long_lists(min(seen, SAMPLE_ROWS), settings.n_neighbors)
-            parts = (np.arange(s.start, s.stop) for s in slices(rows.shape[0], SAMPLE_ROWS))
-            if afresh:
-                first = take_rows(rows, next(parts), settings.workers)
-                self._state = update.begin(first, settings)
-                self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
-            drift = 0.0
-            for part in parts:
-                batch = take_rows(rows, part, settings.workers)
-                self._state = update.absorb(self._state, batch, self._settings_so_far())
-                drift = max(drift, self._state.drift)
-            self._state = replace(self._state, drift=drift)
+            rows, state = check_rows(self, X, reset=afresh), Empty() if afresh else self._state
+            keys = None if ids is None else checked_keys(ids, rows.shape[0])
+            refuse_long_lists(min(state.seen + rows.shape[0], SAMPLE_ROWS), settings.n_neighbors)
+            settings = settings if afresh else settings.as_wide_as(state.width)
+            self._state = changes.take_in(state, rows, keys, settings)
+            self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
         return self
 
     @contextmanager
@@ -166,8 +182,21 @@ class IncrementalSDE(LazyOutput, Embedder):
                 warn(message, category)
 
     def _settings_so_far(self) -> Settings:
-        """With n_components="auto", the first batch has settled the width."""
-        return Settings.of(self.get_params() | {"n_components": self._map.width})
+        return Settings.of(self.get_params()).as_wide_as(self._state.width)
+
+    @property
+    def _is_empty(self) -> bool:
+        return isinstance(super()._fitted, Empty)
+
+    @property
+    def _fitted(self) -> Any:
+        if self._is_empty:
+            raise NotFittedError("Every row has been forgotten. Pass some to partial_fit first.")
+        return self._state
+
+    @property
+    def _n_features_out(self) -> int:
+        return super()._fitted.width
 
     def _check_unchanged(self) -> None:
         check_is_fitted(self, "_state")
@@ -209,13 +238,15 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def embedding_(self) -> Array:
+        if self._is_empty:
+            return np.zeros((0, self._state.width))
         stream, fitted, kept = self._fitted, self._map, self.kept_indices_
         if stream.embedding is not None:
             return stream.embedding.copy()
         if not stream.lays_out_history:
             return self._per_kept_row(FittedMap.place)
         embedding, current = np.empty((len(kept), fitted.width)), fitted.rows >= kept[0]
-        embedding[fitted.rows[current] - kept[0]] = fitted.shown[current]
+        embedding[np.searchsorted(kept, fitted.rows[current])] = fitted.shown[current]
         if len(others := np.flatnonzero(~np.isin(kept, fitted.rows))):
             rows = history.latest(stream.history, len(kept) - others[0])[others - others[0]]
             embedding[others] = map_rows(FittedMap.place, fitted, rows, Workers(self.n_jobs), "")
@@ -243,7 +274,11 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def kept_indices_(self) -> Array:
-        return self._fitted.kept_numbers
+        return np.zeros(0, int) if self._is_empty else self._state.kept_numbers
+
+    @property
+    def ids_(self) -> Array:
+        return super()._fitted.ledger.keys_of(self.kept_indices_)
 
     @property
     def anchor_indices_(self) -> Array:
@@ -255,7 +290,7 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def drift_(self) -> float:
-        return self._fitted.drift
+        return 0.0 if self._is_empty else self._state.drift
 
     @property
     def cover_radius_(self) -> float:
@@ -263,8 +298,8 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def n_samples_seen_(self) -> int:
-        return self._fitted.seen
+        return super()._fitted.seen
 
     @property
     def n_solves_(self) -> int:
-        return self._fitted.solves
+        return super()._fitted.solves

@@ -12,10 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from lsde.io.row_table import Tree, packed, unpacked
-from lsde.io.state import state_of, tree_of
-from lsde.outliers.novelty import Detection
-from lsde.place.fitted_map import Fit, Mixture
-from lsde.stream.state import Stream
+from lsde.io.state import State, state_of, tree_of
+from lsde.place.fitted_map import Mixture
 
 VERSION = 4
 
@@ -54,7 +52,7 @@ def encode(value: Any) -> Any:
 
 def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
     kind = type(value)
-    if isinstance(value, Fit | Stream | Detection | Mixture):
+    if isinstance(value, State | Mixture):
         return "model", packed(plain(value))
     if kind.__name__ in ESTIMATORS and kind.__module__.startswith("lsde."):
         fitted = {name: member for name, member in vars(value).items() if name in FITTED}
@@ -73,7 +71,7 @@ def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
     return None
 
 
-def plain(state: Fit | Stream | Detection | Mixture) -> Tree:
+def plain(state: State | Mixture) -> Tree:
     """A kernel's embedder gives up its own state, so that the two share their rows."""
     if not isinstance(state, Mixture):
         return tree_of(state)
@@ -82,7 +80,7 @@ def plain(state: Fit | Stream | Detection | Mixture) -> Tree:
     return tree_of(vars(embedder).pop("_state")) | {"embedder": embedder, "rows": (state.rows,)}
 
 
-def _from_plain(tree: Tree) -> Fit | Stream | Detection | Mixture:
+def _from_plain(tree: Tree) -> State | Mixture:
     if "embedder" not in tree:
         return state_of(tree)
     tree["embedder"]._state = state_of(tree)

@@ -30,9 +30,11 @@ from lsde.sdp.solution import Solution
 from lsde.solve.solve import Solve
 from lsde.stream.cell_history import CellHistory
 from lsde.stream.cover import Cover
-from lsde.stream.state import Admission, Stream
+from lsde.stream.keys import Entries, Ledger
+from lsde.stream.state import Admission, Empty, Stream
 
 T = TypeVar("T")
+State = Fit | Stream | Empty | Detection
 # The names that are stored as they are.
 _SOLVE = (
     *("edges", "rejected", "eigenvalues", "coordinates"),
@@ -50,7 +52,9 @@ SCHEDULE = (
 )
 
 
-def tree_of(state: Fit | Stream | Detection) -> Tree:
+def tree_of(state: State) -> Tree:
+    if isinstance(state, Empty):
+        return {"empty": _named(state, "seen", "solves", "width", "warned")}
     if isinstance(state, Detection):
         return {"outliers": _outliers(state.novelty.screen, state.novelty), "scores": state.scores}
     assert state.novelty is not None
@@ -65,7 +69,9 @@ def tree_of(state: Fit | Stream | Detection) -> Tree:
     return tree | _named(state, "embedding", "scores", "expansion") | {"quality": quality}
 
 
-def state_of(tree: Tree) -> Fit | Stream | Detection:
+def state_of(tree: Tree) -> State:
+    if "empty" in tree:
+        return Empty(**tree["empty"])
     screen, novelty = _outliers_from(tree["outliers"])
     if "map" not in tree:
         return Detection(novelty, tree["scores"])
@@ -174,6 +180,8 @@ def _outliers_from(tree: Tree) -> tuple[Screen | None, Novelty]:
 def _stream(stream: Stream) -> Tree:
     cover, cells = stream.cover, stream.cover.cells
     return {
+        "keys": _named(stream.ledger.entries, "numbers", "keys", "sums")
+        | _named(stream.ledger, "complete_from", "given"),
         "history": {"rows": stream.history},
         "latest": {"rows": stream.latest, "numbers": stream.latest_numbers},
         "visitors": _maybe(lambda held: {"rows": held[:1], "numbers": held[1]}, stream.visitors),
@@ -195,10 +203,12 @@ def _stream_from(tree: Tree, fitted: FittedMap, novelty: Novelty) -> Stream:
     anchors = tree["anchors"]
     counts = CellCounts(**_only(anchors, *_COUNTS))
     cells = CellHistory(counts, **_only(anchors, "visited", "nearest", "distances"))
+    entries = Entries(**_only(tree["keys"], "numbers", "keys", "sums"))
     return Stream(
         map=fitted,
         cover=Cover(_points_from(anchors["points"]), anchors["numbers"], cells, anchors["radius"]),
         novelty=novelty,
+        ledger=Ledger((entries,), **_only(tree["keys"], "complete_from", "given")),
         history=tree["history"]["rows"],
         latest=tree["latest"]["rows"],
         latest_numbers=tree["latest"]["numbers"],

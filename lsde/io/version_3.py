@@ -17,6 +17,7 @@ from lsde.io.state import SCHEDULE, state_of
 from lsde.outliers.screen import NO_LIMITS
 from lsde.place.fitted_map import Mixture
 from lsde.runtime.arrays import Array, Rows
+from lsde.stream.keys import checksums
 
 _FORMS = {
     "filled_points": "filled",
@@ -56,7 +57,7 @@ def _model(record: Tree) -> Tree:
         "outliers": _outliers(old["map"]["screen"], old["novelty"]),
     }
     if old["type"] == "stream":
-        tree["stream"] = _stream(old)
+        tree["stream"] = (stream := _stream(old)) | {"keys": _arrival_keys(stream, tree["map"])}
         return tree | {"stream": tree["stream"] | _as_reported(state_of(tree), old)}
     quality = old["quality"] and _fields(old["quality"])
     return (
@@ -156,6 +157,18 @@ def _stream(old: Tree) -> Tree:
     return (
         _with_gaps_filled(stream) if stream["anchors"]["points"]["form"] == "incomplete" else stream
     )
+
+
+def _arrival_keys(stream: Tree, fitted: Tree) -> Tree:
+    """Of every row that it holds. The history has them as they came, so it counts first."""
+    kept, anchors, latest = stream["history"]["rows"], stream["anchors"], stream["latest"]
+    first = stream["seen"] - sum(block.shape[0] for block in kept or latest["rows"])
+    numbers = [np.arange(first, stream["seen"])] * bool(kept)
+    numbers += [latest["numbers"], anchors["numbers"], fitted["numbers"]]
+    blocks = *kept, *latest["rows"], *anchors["points"]["rows"], *fitted["points"]["rows"]
+    keys, places = np.unique(np.concatenate(numbers), return_index=True)
+    sums = np.concatenate([checksums(block) for block in blocks])[places]
+    return {"numbers": keys, "keys": keys, "sums": sums, "complete_from": first, "given": False}
 
 
 def _as_reported(stream: Any, old: Tree) -> Tree:

@@ -68,13 +68,21 @@ class IndexedPoints(EuclideanPoints):
         return self.of_rows(self.rows[indices], indices)
 
     def narrowed(self, kept: Array) -> "IndexedPoints":
-        """Empty cells go, as the mean of a cell that had one row is that row."""
-        before = self.index()
-        used, own = np.unique(before.own[kept], return_inverse=True)
-        cells = replace(self.cells, means=self.cells.means[used])
+        """The mean of a cell that was made from one row is that row, so the cell goes with it."""
+        (reduced, own), means = self._assignment(), self.cells.means
+        gone = np.delete(np.arange(len(self)), kept)
+        lost = own[gone][np.isclose(reduced[gone], means[own[gone]], 1e-4, 1e-6).all(axis=1)]
+        reduced, used = reduced[kept], np.setdiff1d(own[kept], lost)
+        cells = replace(self.cells, means=means[used] if len(used) else reduced[:1].copy())
+        orphans, own = np.isin(own[kept], lost), np.searchsorted(used, own[kept]).astype(own.dtype)
+        if orphans.any():
+            own[orphans] = cells.nearest(reduced[orphans], 1)[:, 0]
         points = replace(self, rows=self.rows[kept], cells=cells)
-        vars(points)["_assigned"] = before.reduced[kept], own.astype(before.own.dtype)
+        vars(points)["_assigned"] = reduced, own
         return points
+
+    def _assignment(self) -> tuple[Array, Array]:
+        return vars(self).get("_assigned") or self.index()[:2]
 
     def extend(self, rows: Rows) -> "IndexedPoints":
         """The new rows join the same cells."""

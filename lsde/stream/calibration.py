@@ -23,7 +23,7 @@ def recalibrated(stream: Stream, settings: Settings) -> Stream:
             screen = screen.scaled(
                 threshold(screen.score(stack(list(stream.latest))), settings.contamination)
             )
-    elif oldest < settings.oldest(stream.seen):
+    elif oldest < stream.ledger.oldest(settings.window):
         latest = replace(points, rows=stack(list(stream.latest)))
         screen = screen_among_themselves(latest, settings.contamination, settings.search)[0]
         oldest = stream.latest_numbers[0]

@@ -10,15 +10,13 @@ from lsde.runtime.arrays import Array, Rows, dense, places_in
 from lsde.stream.state import Stream
 
 
-def noting_gaps(stream: Stream, batch: Rows, first: int) -> Stream:
+def noting_gaps(stream: Stream, batch: Rows, numbers: Array) -> Stream:
     """Remember what a batch lacks, and forget it of rows that can no longer become anchors."""
     if not stream.points.fills_gaps:
         return stream
     wanted = np.append(stream.cover.rows, stream.latest_numbers)
     kept = stream.gaps[np.isin(stream.gaps[:, 0], wanted) | (stream.gaps[:, 0] >= stream.mapped)]
-    return replace(
-        stream, gaps=np.vstack([kept, _places(batch, first + np.arange(batch.shape[0]))])
-    )
+    return replace(stream, gaps=np.vstack([kept, _places(batch, numbers)]))
 
 
 def refilled(stream: Stream) -> Stream:

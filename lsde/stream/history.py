@@ -1,6 +1,8 @@
 """The rows that a stream keeps, as a tuple of blocks."""
 
-from lsde.runtime.arrays import Array, Rows, split_indices, stack
+import numpy as np
+
+from lsde.runtime.arrays import Array, Rows, offsets, split_indices, stack
 
 History = tuple[Rows, ...]
 _BLOCK_ROWS = 4096
@@ -23,6 +25,12 @@ def last(history: History, count: int) -> History:
     while history and excess >= history[0].shape[0]:
         history, excess = history[1:], excess - history[0].shape[0]
     return (history[0][excess:].copy(), *history[1:]) if excess > 0 else history
+
+
+def where(history: History, kept: Array) -> History:
+    """Only the rows of this mask. Blocks that lose none are shared."""
+    masks = np.split(kept, offsets(np.array([block.shape[0] for block in history]))[1:-1])
+    return tuple(b if m.all() else b[m] for b, m in zip(history, masks) if m.any())
 
 
 def picked(history: History, places: Array) -> list[Rows]:

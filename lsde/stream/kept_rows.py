@@ -29,11 +29,11 @@ def solve_kept_rows(stream: Stream, settings: Settings) -> Stream:
     if not stream.history:
         return _solve_anchors_alone(stream, settings)
     kept = stack(list(stream.history))
-    first, (rows, vague) = stream.seen - kept.shape[0], stream.points.adapt_together(kept)
+    arrived, (rows, vague) = stream.kept_numbers, stream.points.adapt_together(kept)
     if vague.all():
         return _solve_anchors_alone(stream, settings)
-    stream = noting_gaps(replace(stream, gaps=stream.gaps[:0]), kept, first)
-    points, numbers = replace(stream.points, rows=rows[~vague]), first + np.flatnonzero(~vague)
+    stream = noting_gaps(replace(stream, gaps=stream.gaps[:0]), kept, arrived)
+    points, numbers = replace(stream.points, rows=rows[~vague]), arrived[~vague]
     result = _solved_exactly(points, settings)
     exact = result is not None
     if not exact and stream.lays_out_history:

@@ -39,7 +39,7 @@ def with_latest_rows(stream: Stream, settings: Settings) -> Neighborhoods | None
     if (
         near is None
         or near.indices.shape[1] < list_length(settings.n_neighbors)
-        or rows.min() < stream.seen - history.length(stream.history)
+        or rows.min() < stream.ledger.complete_from
     ):
         return all_kept_rows(stream, settings, stream.geometry)
     latest, numbers = _usable(stream, stream.mapped)
@@ -75,14 +75,15 @@ def caught_up(stream: Stream, settings: Settings) -> Stream:
     if (first := int(stream.cover.cells.visited.max()) + 1) == stream.seen:
         return stream
     points, numbers = _usable(stream, first)
+    if not len(numbers):
+        return stream
     return replace(stream, cover=stream.cover.with_rows(points.rows, numbers, settings))
 
 
 def _usable(stream: Stream, first: int) -> tuple[Points, Array]:
     """The kept rows from this one on, apart from outliers and vague rows, with their numbers."""
-    rows = history.latest(stream.history, stream.seen - first)
-    numbers = np.arange(stream.seen - rows.shape[0], stream.seen)
-    if stream.points.fills_gaps:
+    rows = history.latest(stream.history, len(numbers := stream.numbers_from(first)))
+    if stream.points.fills_gaps and len(numbers):
         rows, vague = stream.points.adapt_together(rows)
         rows, numbers = rows[~vague], numbers[~vague]
     if stream.map.screen is not None and len(numbers):

@@ -6,6 +6,7 @@ Each step waits for the rows or the anchors to grow by a share, so its cost a ro
 import numpy as np
 
 from lsde.runtime.arrays import Array
+from lsde.stream import history
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
@@ -17,10 +18,10 @@ _THIN = 2  # times the usual spacing, from a new anchor to the next
 
 def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
     """When the rows have doubled, or have filled the window again; or on much new ground."""
-    if stream.seen - stream.solved >= min(stream.solved, settings.window or stream.solved):
+    if stream.seen - stream.solved >= _as_many_as(stream.solved, stream, settings):
         return True
     if settings.window and (
-        stream.map.rows.max() < settings.oldest(stream.seen) or not len(stream.linked)
+        stream.map.rows.max() < stream.ledger.oldest(settings.window) or not len(stream.linked)
     ):
         return True  # nothing of the map is left
     if stream.lays_out_history and stream.seen - stream.mapped > _STALE * len(stream.map.rows):
@@ -38,13 +39,18 @@ def is_due_an_update(stream: Stream, first: int, settings: Settings) -> bool:
     if len(waiting) > _WAITING * len(points):
         return True
     # Thin ground gains few anchors, however wide it is, so there the rows set the pace.
-    due = stream.mapped + _WAITING * min(stream.mapped, settings.window or stream.mapped)
+    due = stream.mapped + _WAITING * _as_many_as(stream.mapped, stream, settings)
     asked = waiting if first <= due < stream.seen else waiting[stream.cover.rows[waiting] >= first]
     if not len(asked):
         return False
     near, distances = points.nearest(points.rows[asked], min(_AROUND, len(points)))
     on_thin_ground = (distances[:, 1:2] > _THIN * stream.spacing).any()
     return bool(np.isin(near, waiting).all(axis=1).any() or (on_thin_ground and stream.seen > due))
+
+
+def _as_many_as(seen: int, stream: Stream, settings: Settings) -> int:
+    """So many rows, or fewer if the stream has since let some of them go."""
+    return min(seen, settings.window or seen, history.length(stream.history) or seen)
 
 
 def _waiting(stream: Stream) -> Array:

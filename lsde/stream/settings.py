@@ -56,6 +56,7 @@ class Settings:
             "max_anchors": "auto",
         }
 
-    def oldest(self, seen: int) -> int:
-        """The number of the first row in the window."""
-        return max(0, seen - (self.window or seen))
+    def as_wide_as(self, width: int) -> "Settings":
+        """With n_components="auto", the first batch settles the width."""
+        same = self.parameters["n_components"] == width
+        return self if same else Settings.of({**self.parameters, "n_components": width})

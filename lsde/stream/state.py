@@ -11,7 +11,7 @@ from lsde.outliers.novelty import Novelty
 from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Array, Rows
 from lsde.stream.cover import Cover
-from lsde.stream.history import length
+from lsde.stream.keys import Ledger
 
 LATEST = 2000  # rows
 
@@ -25,6 +25,17 @@ class Admission:
 
 
 @dataclass(frozen=True)
+class Empty:
+    """A stream before its first row, or after all have been erased."""
+
+    seen: int = 0
+    solves: int = 0
+    width: int = 0
+    ledger: Ledger = field(default_factory=Ledger)
+    warned: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Stream:
     """The cover follows every batch, and the map catches up with it on a schedule."""
 
@@ -32,6 +43,7 @@ class Stream:
     cover: Cover
     novelty: Novelty | None
     seen: int
+    ledger: Ledger
     history: tuple[Rows, ...]  # the latest rows in blocks, or none
     latest: tuple[Rows, ...]  # the very latest, outliers included: they show true density
     latest_numbers: Array
@@ -72,8 +84,15 @@ class Stream:
 
     @property
     def kept_numbers(self) -> Array:
-        kept = length(self.history)
-        return np.arange(self.seen - kept, self.seen) if kept else np.sort(self.cover.rows)
+        return self.numbers_from(0) if self.history else np.sort(self.cover.rows)
+
+    def numbers_from(self, first: int) -> Array:
+        """Of the rows in the history."""
+        return self.ledger.numbers_from(max(first, self.ledger.complete_from))
+
+    @property
+    def width(self) -> int:
+        return self.map.width
 
     @property
     def is_a_cloud(self) -> bool:

@@ -14,26 +14,28 @@ from lsde.runtime.arrays import Array, Rows, dense
 from lsde.sample.screening import screen_among_themselves
 from lsde.sample.source import gather
 from lsde.solve.solve import single_point
-from lsde.stream import history, mapping, schedule, window
+from lsde.stream import forgetting, history, mapping, schedule
 from lsde.stream.admission import admit, opened
 from lsde.stream.calibration import recalibrated, with_novelty
 from lsde.stream.cover import Cover
 from lsde.stream.gaps import noting_gaps, refilled
+from lsde.stream.keys import Ledger
 from lsde.stream.layout_rows import caught_up
 from lsde.stream.settings import Settings
-from lsde.stream.state import LATEST, Stream
+from lsde.stream.state import LATEST, Empty, Stream
 
 
-def begin(batch: Rows, settings: Settings) -> Stream:
-    first = settings.oldest(seen := batch.shape[0])
-    points, numbers = gather(
-        batch,
-        np.arange(first, seen),
+def begin(batch: Rows, arrived: Array, before: Empty, settings: Settings) -> Stream:
+    """From rows with these arrival numbers, which the ledger has already."""
+    ledger, seen = _in_window(before.ledger, settings), max(before.seen, int(arrived[-1]) + 1)
+    first, metric = (
+        int(np.searchsorted(arrived, ledger.oldest(settings.window))),
         settings.parameters["metric"],
-        settings.search,
-        settings.screening,
     )
-    warn_of_vague_rows(seen - first - len(numbers))
+    batch, arrived = batch[first:], arrived[first:]
+    everyone = np.arange(len(arrived))
+    points, places = gather(batch, everyone, metric, settings.search, settings.screening)
+    warn_of_vague_rows(len(arrived) - len(numbers := arrived[places]))
     inliers, admitted, admission, screen = points, numbers, None, None
     if settings.screening:
         screen, scores = screen_among_themselves(points, settings.contamination, settings.search)
@@ -45,50 +47,62 @@ def begin(batch: Rows, settings: Settings) -> Stream:
     cover = Cover.of(inliers, admitted, settings)
     nowhere = Extension(cover.points, np.zeros((len(cover.rows), 1)))
     blank = FittedMap(single_point(cover.rows[:1], np.inf, 1), nowhere, cover.rows, screen, 1)
-    kept = (_as_kept(batch[first:], points),) if settings.keep_history else ()
-    stream = Stream(blank, cover, None, seen, kept, (), numbers[:0], admission, numbers[:0])
-    stream = _with_latest(replace(stream, screened_from=first), points.rows, numbers, settings)
-    stream = recalibrated(mapping.solve(noting_gaps(stream, batch, 0), settings), settings)
+    kept, none = (_as_kept(batch, points),) if settings.keep_history else (), numbers[:0]
+    stream = Stream(blank, cover, None, seen, ledger, kept, (), none, admission, none)
+    stream = replace(stream, screened_from=int(arrived[0]))
+    stream = _with_latest(stream, points.rows, numbers, settings)
+    stream = recalibrated(mapping.solve(noting_gaps(stream, batch, arrived), settings), settings)
+    stream = replace(stream, solves=before.solves + 1, warned=before.warned)
     return replace(stream, cover=stream.cover.spaced_for(0, stream.spacing, settings))
 
 
 def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
-    first = stream.seen
-    stream, kept = noting_gaps(stream, batch, first), _as_kept(batch, stream.points)
+    """The ledger has the batch already."""
+    numbers = (first := stream.seen) + np.arange(batch.shape[0])
+    oldest = stream.ledger.oldest(settings.window)
+    stream, kept = noting_gaps(stream, batch, numbers), _as_kept(batch, stream.points)
     if not settings.screening:
         known = stream.history if stream.lays_out_history else (stream.points.rows,)
-        replaced = settings.oldest(first + batch.shape[0]) >= first
-        refuse_far_groups(stream.points, kept, () if replaced else known)
+        refuse_far_groups(stream.points, kept, () if oldest >= first else known)
     rows, vague = stream.points.adapt_together(batch)
     warn_of_vague_rows(int(vague.sum()))
-    numbers = first + np.arange(len(vague))
     stream = replace(
         stream,
         map=stream.map.on_landmarks(),
         cover=stream.cover.spaced_for(int((~vague).sum()), stream.spacing, settings),
         seen=first + len(vague),
+        ledger=_in_window(stream.ledger, settings),
         history=history.appended(stream.history, kept, settings.window) if stream.history else (),
         drift=0.0,
         embedding=None,
         scores=None,
     )
-    oldest = settings.oldest(stream.seen)
-    stream = window.with_cover_from(window.with_latest_from(stream, oldest), oldest, settings)
+
+    def expired(some: Array) -> Array:
+        return some < oldest
+
+    if oldest:
+        stream = forgetting.from_cover(forgetting.from_latest(stream, expired), expired, settings)
     usable = (numbers >= oldest) & ~vague
     if not usable.any() and not len(stream.cover.rows):  # guesses are all that the window holds
         usable = numbers >= oldest
     if usable.any():
         stream = _counted(stream, rows[usable], numbers[usable], settings)
-    stream = window.with_heirs_mapped(stream, oldest)
+    stream = forgetting.with_heirs_mapped(stream, expired) if oldest else stream
     solving = schedule.is_due_a_solve(stream, settings)
     if solving or (usable.any() and schedule.is_due_an_update(stream, first, settings)):
         stream = refilled(stream if stream.is_a_cloud else caught_up(stream, settings))
         stream = mapping.solve(stream, settings) if solving else mapping.update(stream, settings)
-        return recalibrated(window.with_map_from(stream, oldest), settings)
+        return recalibrated(forgetting.from_map(stream, expired), settings)
     if not oldest:
         return stream
-    stream = window.with_map_from(stream, oldest)
+    stream = forgetting.from_map(stream, expired)
     return (recalibrated if stream.screened_from < oldest else with_novelty)(stream, settings)
+
+
+def _in_window(ledger: Ledger, settings: Settings) -> Ledger:
+    oldest = ledger.oldest(settings.window)
+    return ledger.since(oldest, np.zeros(0, int)) if oldest else ledger
 
 
 def _counted(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Stream:
@@ -101,7 +115,7 @@ def _counted(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> 
 
 def _with_latest(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Stream:
     if settings.window:
-        stream = window.with_visitors(stream, rows, numbers)
+        stream = forgetting.with_visitors(stream, rows, numbers)
     latest = history.appended(stream.latest, rows[-LATEST:].copy(), LATEST)
     numbers = np.append(stream.latest_numbers, numbers)[-LATEST:]
     return replace(stream, latest=latest, latest_numbers=numbers)
