@@ -52,9 +52,9 @@ class IncrementalSDE(LazyOutput, Embedder):
         Forget the ground that none of this many latest rows has visited, and keep no older rows.
     n_landmarks : int or "auto", default="auto"
         Landmarks in a whole solve, as in ``LandmarkSDE``.
-    max_anchors : int of at least 50, default=2000
-        Cells are merged back to this number whenever new ones take them past it by a fifth. With
-        history, a layout takes every kept row whatever this is.
+    max_anchors : int of at least 50 or "auto", default="auto"
+        About the most rows that a sheet's map rests on, or any map without history. "auto" is
+        2,000, or with history as many as the folds of a sheet need.
 
     The other parameters are those of ``SDE``, except that ``metric`` cannot be "precomputed".
 
@@ -93,7 +93,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         keep_history: bool = True,
         window: int | None = None,
         n_landmarks: int | str = "auto",
-        max_anchors: int = 2000,
+        max_anchors: int | str = "auto",
         n_neighbors: int | str = "auto",
         C: float = 1e6,
         loss: str = "squared",

@@ -40,13 +40,14 @@ class Evidence(NamedTuple):
     sure: Array = NO_PAIRS  # these are edges
     likely: Array = NO_PAIRS  # these count as neighbours, if they are next to each other
     possible: Array = NO_PAIRS  # these may close a crack
+    population: Array | None = None  # the other rows that each point stands for
 
 
 def surface_graph(
     points: Points, near: Neighbors, evidence: Evidence | None = None, reach: Array | None = None
 ) -> Graph:
     """``reach`` masks the neighbours that are near enough to be taken for adjacent."""
-    n, (sure, likely, possible) = len(points), evidence or Evidence()
+    n, (sure, likely, possible, population) = len(points), evidence or Evidence()
     if n == 1:
         return connect(points, NO_PAIRS)
     reached = near if reach is None else near.without(~reach)
@@ -55,7 +56,10 @@ def surface_graph(
     pairs = unique_edges(n, np.vstack([reached.pairs()[0], likely]))
     edges = spanned(points, spanned(points, sure, likely), pairs)
     # At a sharp turn of a loop every pair is steep, but its two sides still choose each other.
-    edges = np.vstack([edges, reached.first(_MUTUAL).mutual_pairs()])
+    # So may anchors on two layers, if they stand for rows and lie that much farther apart.
+    mutual = reached.first(_MUTUAL).mutual_pairs()
+    mutual = mutual if population is None else mutual[population[mutual].sum(axis=1) <= 1]
+    edges = np.vstack([edges, mutual])
     edges = close_cracks(n, edges, np.vstack([reached.first(_CLOSE).pairs()[0], likely]))
     graph = Graph(n, edges, points.between(*edges.T), np.zeros(n, int))
     around = graph.two_steps(points).nearest(NEIGHBORS)

@@ -76,4 +76,5 @@ class Witnesses(NamedTuple):
         passed = (1 + self.population[near.indices] / 2).cumsum(axis=1)
         reach = self.population[:, None] / 2 + passed <= (0 if k else NEIGHBORS)
         reach[self.contacts == 0, :1] = True  # a newcomer among full cells is no separate part
-        return surface_graph(anchors, near, Evidence(sure, self.likely, self.possible), reach)
+        evidence = Evidence(sure, self.likely, self.possible, self.population)
+        return surface_graph(anchors, near, evidence, reach)

@@ -152,7 +152,10 @@ def _stream(old: Tree) -> Tree:
         "admission": admission and _fields(admission, "numbers"),
         "neighbors": near if near and len(near[0]) == len(old["map"]["rows"]) else None,
         "geometry": "cloud" if old["many_dimensions"] else "surface",
-        **{name: (old | {"screened_from": 0})[name] for name in SCHEDULE},
+        **{
+            name: (old | dict.fromkeys(["screened_from", "room", "hurried"], 0))[name]
+            for name in SCHEDULE
+        },
     }
     return (
         _with_gaps_filled(stream) if stream["anchors"]["points"]["form"] == "incomplete" else stream

@@ -53,7 +53,7 @@ def _with_batch(
     if isinstance(state, Empty):
         stream = update.begin(batch, entries.numbers, state, settings)
     else:
-        stream = update.absorb(state, batch, settings)
+        stream = update.absorb(state, batch, settings.with_room_for(state.room))
     return stream if stream.history or settings.window else forgetting.with_keys_pruned(stream)
 
 
@@ -83,6 +83,8 @@ def erase(stream: Stream | Empty, numbers: Array, settings: Settings) -> Stream 
     """The other rows of the map stay where they are."""
     if isinstance(stream, Empty):
         return stream
+
+    settings = settings.with_room_for(stream.room)
 
     def gone(some: Array) -> Array:
         return np.isin(some, numbers)

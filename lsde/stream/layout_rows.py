@@ -8,7 +8,7 @@ from lsde.data.points import Points
 from lsde.graph.geometry import Geometry
 from lsde.neighbors.duplicates import COINCIDENT
 from lsde.neighbors.hubs import hubs
-from lsde.neighbors.lists import NEIGHBORS
+from lsde.neighbors.lists import Neighbors
 from lsde.neighbors.search import exact_neighbors
 from lsde.runtime.arrays import Array
 from lsde.sample.neighborhoods import Neighborhoods, list_length, neighborhoods_of
@@ -17,6 +17,7 @@ from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
 _PROBES = 200  # rows
+_RECENT, _MANY = 200, 20  # rows that are looked at for new ground, and that must lie on it
 
 
 def all_kept_rows(
@@ -54,7 +55,7 @@ def with_latest_rows(stream: Stream, settings: Settings) -> Neighborhoods | None
         found = extended.take(own := np.arange(len(rows), len(more)))
         copies = ((found.distances <= coincident) & (found.indices < own[:, None])).any(axis=1)
         if not copies.any():
-            if _seem_to_hold_a_hub(more):
+            if _seem_to_hold_a_hub(more, near, len(rows)):
                 return all_kept_rows(stream, settings, stream.geometry)
             rows = np.append(rows, numbers[fresh])
             return Neighborhoods(more, rows, extended, stream.geometry, settings.search)
@@ -62,10 +63,27 @@ def with_latest_rows(stream: Stream, settings: Settings) -> Neighborhoods | None
     return None
 
 
-def _seem_to_hold_a_hub(points: Points) -> bool:
-    """Old rows take in only the new ones that list them, so their lists cannot tell."""
-    some = np.arange(0, len(points), len(points) // _PROBES + 1)
-    return bool(len(hubs(exact_neighbors(points, some, NEIGHBORS), len(points))))
+def _seem_to_hold_a_hub(points: Points, near: Neighbors, known: int) -> bool:
+    """Old rows take in only the new ones that list them, so some must search those themselves."""
+    some = np.arange(0, known, known // _PROBES + 1)
+    closest, distances = points.take(np.arange(known, len(points))).nearest(points.rows[some], 1)
+    lists = near.take(some)
+    both = Neighbors(
+        np.hstack([lists.indices, known + closest]), np.hstack([lists.distances, distances])
+    )
+    return bool(len(hubs(both.without(np.isinf(both.distances)), len(points))))
+
+
+def has_outgrown_its_anchors(stream: Stream, settings: Settings) -> bool:
+    """Whether the kept rows could resolve finer folds than the cover, and may be asked to."""
+    free = settings.adds_anchors and settings.polish and not settings.screening
+    return free and history.length(stream.history) > 2 * settings.anchor_cap
+
+
+def lays_out_as_a_batch(stream: Stream, settings: Settings) -> bool:
+    """Then its solves start from the kept rows, and its cover is only a sample of them."""
+    outgrown = has_outgrown_its_anchors(stream, settings)
+    return stream.lays_out_history and (stream.is_a_cloud or outgrown)
 
 
 def caught_up(stream: Stream, settings: Settings) -> Stream:
@@ -78,6 +96,16 @@ def caught_up(stream: Stream, settings: Settings) -> Stream:
     if not len(numbers):
         return stream
     return replace(stream, cover=stream.cover.with_rows(points.rows, numbers, settings))
+
+
+def meet_new_ground(stream: Stream) -> bool:
+    """Whether many of the latest rows that wait for the layout lie nearer each other than to it."""
+    first = max(stream.mapped, stream.seen - _RECENT)
+    if len(points := _usable(stream, first)[0]) <= _MANY:
+        return False
+    apart = exact_neighbors(points, np.arange(len(points)), 3).reach()
+    known = stream.map.extension.points.nearest(points.rows, 1)[1][:, 0]
+    return bool(((apart > 0) & (apart < known)).sum() >= _MANY)
 
 
 def _usable(stream: Stream, first: int) -> tuple[Points, Array]:

@@ -15,13 +15,20 @@ from lsde.sample.neighborhoods import Neighborhoods
 from lsde.skeleton.landmarks import PEAKS
 from lsde.stream.cover import Cover
 from lsde.stream.growth import grow
-from lsde.stream.layout_rows import all_kept_rows, caught_up, with_latest_rows
+from lsde.stream.layout_rows import (
+    all_kept_rows,
+    caught_up,
+    has_outgrown_its_anchors,
+    lays_out_as_a_batch,
+    with_latest_rows,
+)
 from lsde.stream.linking import link_anchors
+from lsde.stream.refit import by_arrival, by_place, cover_of, kept_points
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
 _LANDMARKS = 250  # fewer than a batch fit takes, which keeps the pauses short
-_ROWS_PER_LANDMARK = 8  # of a cloud, whose early solves are many
+_ROWS_PER_LANDMARK, _FEWEST = 16, 40  # of a cloud, whose early solves are many
 _YOUNG = 800  # rows; a layout of fewer is no start for a later one
 
 
@@ -37,7 +44,8 @@ def update(stream: Stream, settings: Settings) -> Stream:
             return solve(stream, settings)
         stream = with_map(stream, with_new_rows(stream.map, sample, k, separation))
         stream = replace(stream, near=sample.near, added=added)
-        return _with_sampled_cover(stream, sample, settings) if stream.is_a_cloud else stream
+        sampled = lays_out_as_a_batch(stream, settings)
+        return _with_sampled_cover(stream, sample, settings) if sampled else stream
     graph, grown = graph_of(stream, settings), None
     if stream.map.laid_out:
         grown = with_new_rows(stream.map, graph.anchors, k, separation)
@@ -58,8 +66,32 @@ def solve(
     kept = all_kept_rows(stream, settings) if stream.is_a_cloud and settings.polish else None
     if kept is not None and kept.geometry is Geometry.CLOUD:
         return _with_sampled_cover(_fitted(stream, settings, kept), kept, settings)
+    outgrown = has_outgrown_its_anchors(stream, settings)
+    if outgrown and stream.lays_out_history:
+        return _solve_kept_rows(stream, settings)
     stream = caught_up(stream, settings)
-    return _solve_anchors(stream, settings, graph or graph_of(stream, settings), kept, n_landmarks)
+    solved = _solve_anchors(
+        stream, settings, graph or graph_of(stream, settings), kept, n_landmarks
+    )
+    # A sheet that does not lie flat may be tied by anchors that are too far apart for its folds.
+    tied = outgrown and solved.map.laid_out and not solved.is_a_cloud
+    return _solve_kept_rows(stream, settings) if tied else solved
+
+
+def _solve_kept_rows(stream: Stream, settings: Settings) -> Stream:
+    stream, points, numbers = kept_points(stream)
+    parameters = settings.for_a_fit(False, settings.parameters["n_landmarks"])
+    result = pipeline.fit(points.rows, parameters, previous=by_place(stream.map, numbers))
+    fitted, sample = by_arrival(result, numbers), result.sample
+    stream = replace(stream, geometry=sample.geometry, strays=numbers[:0])
+    if fitted.laid_out:
+        stream = replace(solved_as(stream, fitted, not has_moved_on(sample)), near=sample.near)
+        return _with_sampled_cover(stream, replace(sample, rows=fitted.rows), settings)
+    cover = cover_of(result, points, numbers, 0.0, settings)
+    stream = replace(solved_as(stream, fitted), cover=cover, room=len(cover.rows))
+    graph = graph_of(stream, settings.with_room_for(stream.room))
+    stream = replace(_linked_as(stream, graph), pieces=_pieces(graph))
+    return replace(stream, cover=replace(cover, radius=stream.spacing))
 
 
 def _solve_anchors(
@@ -103,7 +135,7 @@ def _fitted(
     """With the map that the fit makes of these rows. A layout goes on from the present one."""
     usual = _LANDMARKS
     if sample.geometry is Geometry.CLOUD:
-        usual = min(PEAKS, max(len(sample.layout_rows().rows), _YOUNG) // _ROWS_PER_LANDMARK)
+        usual = min(PEAKS, max(_FEWEST, len(sample.layout_rows().rows) // _ROWS_PER_LANDMARK))
     count = "auto" if exact else n_landmarks or settings.n_landmarks or usual
     previous = stream.map if stream.mapped >= _YOUNG else None
     result = pipeline.fit(None, settings.for_a_fit(exact, count), sample, graph, previous)

@@ -7,18 +7,23 @@ import numpy as np
 
 from lsde.runtime.arrays import Array
 from lsde.stream import history
+from lsde.stream.layout_rows import lays_out_as_a_batch, meet_new_ground
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
 _WAITING = 0.1  # share of the rows or the anchors that may be only placed
+_UNSETTLED = 0.06  # the same in a layout, where a row that is only placed loses neighbours
+_CLOUD_GROWTH = 2  # times the rows at its last solve, which gives a cloud only its outline
+_PROMPT = 100  # rows, after which a layout looks for new ground
 _STALE = 0.3  # share of new points that calls for a solve
 _AROUND = 7  # a new anchor with no older one among so many nearest leads away from the map
 _THIN = 2  # times the usual spacing, from a new anchor to the next
 
 
 def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
-    """When the rows have doubled, or have filled the window again; or on much new ground."""
-    if stream.seen - stream.solved >= _as_many_as(stream.solved, stream, settings):
+    """When the rows have doubled or trebled, or filled the window again; or on much new ground."""
+    since, growth = stream.seen - stream.solved, _CLOUD_GROWTH if stream.is_a_cloud else 1
+    if since >= _as_many_as(growth * stream.solved, stream, settings):
         return True
     if settings.window and (
         stream.map.rows.max() < stream.ledger.oldest(settings.window) or not len(stream.linked)
@@ -26,7 +31,7 @@ def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
         return True  # nothing of the map is left
     if stream.lays_out_history and stream.seen - stream.mapped > _STALE * len(stream.map.rows):
         return True  # too many to settle in
-    if stream.is_a_cloud:
+    if stream.is_a_cloud or lays_out_as_a_batch(stream, settings):
         return False
     return stream.added + len(_waiting(stream)) > _STALE * len(stream.points)
 
@@ -34,7 +39,7 @@ def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
 def is_due_an_update(stream: Stream, first: int, settings: Settings) -> bool:
     """``first`` is the number of the batch's first row."""
     if stream.lays_out_history:  # before another such batch would pass the share
-        return 2 * stream.seen - first - stream.mapped > _WAITING * len(stream.map.rows)
+        return 2 * stream.seen - first - stream.mapped > _UNSETTLED * len(stream.map.rows)
     waiting, points = _waiting(stream), stream.points
     if len(waiting) > _WAITING * len(points):
         return True
@@ -46,6 +51,13 @@ def is_due_an_update(stream: Stream, first: int, settings: Settings) -> bool:
     near, distances = points.nearest(points.rows[asked], min(_AROUND, len(points)))
     on_thin_ground = (distances[:, 1:2] > _THIN * stream.spacing).any()
     return bool(np.isin(near, waiting).all(axis=1).any() or (on_thin_ground and stream.seen > due))
+
+
+def is_in_a_hurry(stream: Stream, first: int) -> bool:
+    """New ground is drawn at once. A path is always on some, so each hurry doubles the wait."""
+    pace = _PROMPT * 2**stream.hurried
+    looks = (stream.seen - stream.mapped) // pace > (first - stream.mapped) // pace
+    return stream.lays_out_history and looks and meet_new_ground(stream)
 
 
 def _as_many_as(seen: int, stream: Stream, settings: Settings) -> int:

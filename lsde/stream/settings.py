@@ -1,6 +1,6 @@
 """What a user asked of a stream: the parameters for its fits, and those that it uses itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lsde.neighbors.search import Search
 from lsde.parameters import Parameters, checked, search_of, solving_of
@@ -9,6 +9,8 @@ from lsde.sample.anchor_graph import anchor_cap
 from lsde.sample.layout_rows import LayoutLimit
 from lsde.solve.plan import Solving
 from lsde.solve.solve import rank_for
+
+_ANCHORS = 2000
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Settings:
     n_neighbors: int | None
     n_landmarks: int | None
     anchor_cap: int
+    adds_anchors: bool  # whether that rises for a sheet whose folds need more
     layout_limit: LayoutLimit  # ``max_anchors`` bounds the cover, and not the history
     screening: bool  # whether robust=True
     contamination: float | None
@@ -37,7 +40,8 @@ class Settings:
             parameters=parameters,
             search=search_of(p),
             solving=solving_of(p, p["verbose"]),
-            anchor_cap=anchor_cap(p["max_anchors"], p["n_landmarks"]),
+            anchor_cap=anchor_cap(p["max_anchors"] or _ANCHORS, p["n_landmarks"]),
+            adds_anchors=p["max_anchors"] is None,
             layout_limit=LayoutLimit(rank_for(p["n_components"])),
             screening=bool(p["robust"]),
             **{name: p[name] for name in plain.split()},
@@ -55,6 +59,10 @@ class Settings:
             "n_landmarks": n_landmarks,
             "max_anchors": "auto",
         }
+
+    def with_room_for(self, anchors: int) -> "Settings":
+        more = self.adds_anchors and anchors > self.anchor_cap
+        return replace(self, anchor_cap=anchors) if more else self
 
     def as_wide_as(self, width: int) -> "Settings":
         """With n_components="auto", the first batch settles the width."""

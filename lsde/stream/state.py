@@ -56,6 +56,8 @@ class Stream:
     pieces: int = 1  # separate parts of the anchors' graph at that solve
     geometry: Geometry = Geometry.SURFACE  # at that solve
     spacing: float = 0.0  # between anchors, typically
+    room: int = 0  # anchors that the folds were found to need
+    hurried: int = 0  # updates in a row that new ground has brought forward
     solves: int = 0
     drift: float = 0.0
     warned: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array
 
 _COARSEST, _FACTOR = 2000, 6  # rows
-_MIDDLE_STEPS, _SETTLING_STEPS = 80, 30
+_MIDDLE_STEPS, _SETTLING_STEPS = 80, 20
 _LAST_STEPS, _MOST_STEPS, _WORK = 40, 100, 6e5  # at least and at most; and rows times steps
 _LEEWAY = 0.035  # of the map's spread: how far a row may move while the ground is the same
 _STIFFENING = 2.0

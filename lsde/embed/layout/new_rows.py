@@ -7,10 +7,12 @@ from scipy.sparse.linalg import LinearOperator, cg
 from lsde.data.points import Points
 from lsde.embed.layout.outline import linear_axes
 from lsde.neighbors.lists import Neighbors
+from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array
 from lsde.runtime.threads import serial_blas
 from lsde.sdp.laplacian import laplacian
 
+_MOSTLY = 0.65
 _FAINT = 0.05  # of the widest axis; the map says nothing of one along which its rows spread less
 
 
@@ -25,6 +27,13 @@ def new_ground(near: Neighbors, new: Array) -> float:
     return float(max(0, share * (listed - share) / (1 - share)))
 
 
+def lie_apart(near: Neighbors, new: Array) -> Array:
+    """The mask of the new rows whose nearest are mostly new too."""
+    apart = new.copy()
+    apart[new] = new[near.first(NEAREST).indices[new]].mean(axis=1) > _MOSTLY
+    return apart
+
+
 @serial_blas()  # so that threads cannot change a digit
 def extend_to_all(points: Points, near: Neighbors, known: Array, maps: list[Array]) -> list[Array]:
     """Each of these maps of the rows ``known``, with places for the others.
@@ -33,8 +42,11 @@ def extend_to_all(points: Points, near: Neighbors, known: Array, maps: list[Arra
     adds to that is harmonic, so a path onto new ground starts in one piece. A part that touches no
     known row lies where a regression puts it.
     """
-    n, linear = len(points), linear_axes(points, near, maps[0].shape[1])
-    linear -= linear[known].mean(axis=0)
+    n, is_new = len(points), ~np.isin(np.arange(len(points)), known)
+    linear = np.zeros((n, 1))  # on known ground the neighbours say all, at a tenth of the cost
+    if lie_apart(near, is_new).any():
+        linear = linear_axes(points, near, maps[0].shape[1])
+        linear -= linear[known].mean(axis=0)
     shapes, guesses = [], []
     for Y in maps:
         left, _, right = np.linalg.svd(linear[known].T @ Y, full_matrices=False)
@@ -42,7 +54,7 @@ def extend_to_all(points: Points, near: Neighbors, known: Array, maps: list[Arra
         guesses.append(Y.mean(axis=0) + linear @ np.linalg.lstsq(linear[known], Y, _FAINT)[0])
     shape, extended = np.hstack(shapes), np.hstack(guesses)
     extended[known] = np.hstack(maps)
-    if len(new := np.delete(np.arange(n), known)):
+    if len(new := np.flatnonzero(is_new)):
         extended[new] += _relaxed(_energy(near, new), new, extended - shape)
     return np.hsplit(extended, np.cumsum([Y.shape[1] for Y in maps[:-1]]))
 
