@@ -345,7 +345,7 @@ STREAM = {
         _DUE_AN_UPDATE, "np.isin(near, waiting).all(axis=1).any()", "False", *_GROWING, *_THIN
     ),
     "an update for thin ground": swap(
-        _DUE_AN_UPDATE, "on_thin_ground and stream.seen > due", "False", *_THIN
+        _DUE_AN_UPDATE, "on_thin_ground and stream.seen > due_at", "False", *_THIN
     ),
     "exact shortcut in a stream": swap(
         "stream.mapping:_solve_anchors", "stream.cover.cells.witnessed", "True"

@@ -48,7 +48,7 @@ _COUNTS = "population", "closest", "pairs", "witnesses", "approach", "offered"
 _ADMISSION = "counted", "screened_at", "rejections", "suspects"
 SCHEDULE = (
     *("seen", "mapped", "solved", "solves", "added", "pieces", "spacing", "drift"),
-    *("strays", "gaps", "warned", "screened_from", "room", "hurried"),
+    *("strays", "gaps", "warned", "screened_from", "room", "streak"),
 )
 
 

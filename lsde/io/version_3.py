@@ -153,7 +153,7 @@ def _stream(old: Tree) -> Tree:
         "neighbors": near if near and len(near[0]) == len(old["map"]["rows"]) else None,
         "geometry": "cloud" if old["many_dimensions"] else "surface",
         **{
-            name: (old | dict.fromkeys(["screened_from", "room", "hurried"], 0))[name]
+            name: (old | dict.fromkeys(["screened_from", "room", "streak"], 0))[name]
             for name in SCHEDULE
         },
     }

@@ -140,7 +140,7 @@ class Extension:
         weights, remoteness = _affine(self.points, queries, found, horizon, self.coordinates)
         if self.spacing is not None:
             placed = self.coordinates[found.indices] / self.scale
-            weights = _in_one_cluster(found, horizon, placed, self.spacing)
+            weights = in_one_cluster(found, horizon, placed, self.spacing)
         return _as_matrix(weights, found, len(self.points)), remoteness
 
     def invert(self, coordinates: Array) -> Array:
@@ -184,7 +184,7 @@ def _as_matrix(weights: Array, found: Neighbors, count: int) -> sparse.csr_array
     return sparse.csr_array(entries, shape=(n, count))
 
 
-def _in_one_cluster(found: Neighbors, horizon: Array, placed: Array, spacing: Array) -> Array:
+def in_one_cluster(found: Neighbors, horizon: Array, placed: Array, spacing: Array) -> Array:
     """Positive weights, for the nearest points that lie together on the map.
 
     A point that has the row beyond its own neighbourhood counts for less. In many dimensions such

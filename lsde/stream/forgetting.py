@@ -25,7 +25,7 @@ def from_cover(stream: Stream, gone: Gone, settings: Settings) -> Stream:
     visited = np.setdiff1d(cover.cells.visited[leaving], cover.rows)
     rows, numbers = _at_hand(stream, visited[~gone(visited)])
     cover = cover.take(np.flatnonzero(~leaving))
-    # The sample that stands for a layout's rows is drawn again at its next update.
+    # The sample that stands for a layout's rows is drawn again at its next solve.
     if len(numbers) and not (stream.is_a_cloud and stream.lays_out_history and len(cover.rows)):
         cover = cover.with_heirs(rows, numbers, settings)
     return replace(stream, cover=cover, strays=stream.strays[~gone(stream.strays)])

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lsde.runtime.arrays import Array, Rows, offsets, split_indices, stack
+from lsde.runtime.arrays import Array, Rows, offsets, row_width, split_indices, stack
 
 History = tuple[Rows, ...]
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS, _BLOCK_ENTRIES = 4096, 200_000  # a window or an erasure copies the blocks it touches
 
 
 def length(history: History) -> int:
@@ -14,7 +14,8 @@ def length(history: History) -> int:
 
 def appended(history: History, rows: Rows, window: int | None) -> History:
     """Small blocks merge like a binary counter, so that single rows do not pile up as objects."""
-    while history and history[-1].shape[0] <= min(rows.shape[0], _BLOCK_ROWS):
+    most = min(_BLOCK_ROWS, _BLOCK_ENTRIES // row_width(rows))
+    while history and history[-1].shape[0] <= min(rows.shape[0], most):
         history, rows = history[:-1], stack([history[-1], rows])
     return last((*history, rows), window) if window else (*history, rows)
 

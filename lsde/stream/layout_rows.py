@@ -16,7 +16,7 @@ from lsde.stream import history
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
-_PROBES = 200  # rows
+_PROBES = 128  # rows
 _RECENT, _MANY = 200, 20  # rows that are looked at for new ground, and that must lie on it
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from lsde import pipeline
 from lsde.embed.alignment import align, principal_axes
 from lsde.embed.layout.maps import has_moved_on, with_new_rows
+from lsde.embed.layout.new_rows import lie_apart
 from lsde.graph.geometry import Geometry
 from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Array
@@ -19,7 +20,6 @@ from lsde.stream.layout_rows import (
     all_kept_rows,
     caught_up,
     has_outgrown_its_anchors,
-    lays_out_as_a_batch,
     with_latest_rows,
 )
 from lsde.stream.linking import link_anchors
@@ -29,6 +29,7 @@ from lsde.stream.state import Stream
 
 _LANDMARKS = 250  # fewer than a batch fit takes, which keeps the pauses short
 _ROWS_PER_LANDMARK, _FEWEST = 16, 40  # of a cloud, whose early solves are many
+_THOROUGH = 3  # updates; ground that stays new for longer is a path
 _YOUNG = 800  # rows; a layout of fewer is no start for a later one
 
 
@@ -42,13 +43,13 @@ def update(stream: Stream, settings: Settings) -> Stream:
         parts = sample.near.parts()
         if not np.isin(parts, parts[np.isin(sample.rows, stream.map.rows)]).all():
             return solve(stream, settings)
-        stream = with_map(stream, with_new_rows(stream.map, sample, k, separation))
-        stream = replace(stream, near=sample.near, added=added)
-        sampled = lays_out_as_a_batch(stream, settings)
-        return _with_sampled_cover(stream, sample, settings) if sampled else stream
+        apart = lie_apart(sample.near, ~np.isin(sample.rows, stream.map.rows))
+        streak = (stream.streak + 1) * apart
+        fitted = with_new_rows(stream.map, sample, k, separation, 0 < streak <= _THOROUGH)
+        return replace(with_map(stream, fitted), near=sample.near, added=added, streak=streak)
     graph, grown = graph_of(stream, settings), None
     if stream.map.laid_out:
-        grown = with_new_rows(stream.map, graph.anchors, k, separation)
+        grown = with_new_rows(stream.map, graph.anchors, k, separation, False)
     elif _pieces(graph) == stream.pieces and stream.map.solve.solution.solver != "flat":
         grown = grow(stream.map, graph, settings.solving.rods)
     if grown is None:

@@ -39,25 +39,30 @@ def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
 def is_due_an_update(stream: Stream, first: int, settings: Settings) -> bool:
     """``first`` is the number of the batch's first row."""
     if stream.lays_out_history:  # before another such batch would pass the share
-        return 2 * stream.seen - first - stream.mapped > _UNSETTLED * len(stream.map.rows)
+        due = 2 * stream.seen - first - stream.mapped > _UNSETTLED * len(stream.map.rows)
+        return due or _has_met_new_ground(stream, first)
     waiting, points = _waiting(stream), stream.points
     if len(waiting) > _WAITING * len(points):
         return True
     # Thin ground gains few anchors, however wide it is, so there the rows set the pace.
-    due = stream.mapped + _WAITING * _as_many_as(stream.mapped, stream, settings)
-    asked = waiting if first <= due < stream.seen else waiting[stream.cover.rows[waiting] >= first]
+    due_at = stream.mapped + _WAITING * _as_many_as(stream.mapped, stream, settings)
+    asked = (
+        waiting if first <= due_at < stream.seen else waiting[stream.cover.rows[waiting] >= first]
+    )
     if not len(asked):
         return False
     near, distances = points.nearest(points.rows[asked], min(_AROUND, len(points)))
     on_thin_ground = (distances[:, 1:2] > _THIN * stream.spacing).any()
-    return bool(np.isin(near, waiting).all(axis=1).any() or (on_thin_ground and stream.seen > due))
+    return bool(
+        np.isin(near, waiting).all(axis=1).any() or (on_thin_ground and stream.seen > due_at)
+    )
 
 
-def is_in_a_hurry(stream: Stream, first: int) -> bool:
-    """New ground is drawn at once. A path is always on some, so each hurry doubles the wait."""
-    pace = _PROMPT * 2**stream.hurried
+def _has_met_new_ground(stream: Stream, first: int) -> bool:
+    """New ground is drawn at once. A path is always on some, so each find doubles the wait."""
+    pace = _PROMPT * 2 ** min(stream.streak, 30)
     looks = (stream.seen - stream.mapped) // pace > (first - stream.mapped) // pace
-    return stream.lays_out_history and looks and meet_new_ground(stream)
+    return looks and meet_new_ground(stream)
 
 
 def _as_many_as(seen: int, stream: Stream, settings: Settings) -> int:

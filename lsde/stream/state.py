@@ -57,7 +57,7 @@ class Stream:
     geometry: Geometry = Geometry.SURFACE  # at that solve
     spacing: float = 0.0  # between anchors, typically
     room: int = 0  # anchors that the folds were found to need
-    hurried: int = 0  # updates in a row that new ground has brought forward
+    streak: int = 0  # updates in a row that have found new ground
     solves: int = 0
     drift: float = 0.0
     warned: tuple[str, ...] = ()

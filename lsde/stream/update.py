@@ -20,7 +20,7 @@ from lsde.stream.calibration import recalibrated, with_novelty
 from lsde.stream.cover import Cover
 from lsde.stream.gaps import noting_gaps, refilled
 from lsde.stream.keys import Ledger
-from lsde.stream.layout_rows import caught_up, lays_out_as_a_batch, meet_new_ground
+from lsde.stream.layout_rows import caught_up, lays_out_as_a_batch
 from lsde.stream.settings import Settings
 from lsde.stream.state import LATEST, Empty, Stream
 
@@ -90,13 +90,9 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
         stream = _counted(stream, rows[usable], numbers[usable], settings)
     stream = forgetting.with_heirs_mapped(stream, expired) if oldest else stream
     solving = schedule.is_due_a_solve(stream, settings)
-    due = solving or (usable.any() and schedule.is_due_an_update(stream, first, settings))
-    if due or (usable.any() and schedule.is_in_a_hurry(stream, first)):
-        calm = due and not (stream.hurried and stream.history and meet_new_ground(stream))
-        stream = replace(stream, hurried=0 if calm else stream.hurried + (not due))
-        if not (stream.is_a_cloud or lays_out_as_a_batch(stream, settings)):
-            stream = caught_up(stream, settings)
-        stream = stream if stream.lays_out_history and not solving else refilled(stream)
+    if solving or (usable.any() and schedule.is_due_an_update(stream, first, settings)):
+        if not lays_out_as_a_batch(stream, settings):
+            stream = refilled(stream if stream.is_a_cloud else caught_up(stream, settings))
         stream = mapping.solve(stream, settings) if solving else mapping.update(stream, settings)
         return recalibrated(forgetting.from_map(stream, expired), settings)
     if not oldest:

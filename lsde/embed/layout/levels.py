@@ -15,9 +15,10 @@ from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array
 
 _COARSEST, _FACTOR = 2000, 6  # rows
-_MIDDLE_STEPS, _SETTLING_STEPS = 80, 20
+_MIDDLE_STEPS = 80
+_SETTLING_STEPS, _SETTLING_WORK = (20, 60), 1e5  # a stream's least and most; and rows times steps
 _LAST_STEPS, _MOST_STEPS, _WORK = 40, 100, 6e5  # at least and at most; and rows times steps
-_LEEWAY = 0.035  # of the map's spread: how far a row may move while the ground is the same
+_LEEWAY = 0.045  # of the map's spread: how far a row may move while the ground is the same
 _STIFFENING = 2.0
 _SPREADING = 3  # the tenth neighbour's distance, over the second's; on a sheet it is 2.2
 _SMOOTHINGS, _SMOOTHED = 5, 0.6  # and the share of the way in each, if all rows are new
@@ -55,11 +56,18 @@ def _last_level(
 
 
 def lay_out_from(
-    start: Array, outline: Array, near: Neighbors, separation: float, verbose: bool, new: Array
+    start: Array,
+    outline: Array,
+    near: Neighbors,
+    separation: float,
+    verbose: bool,
+    new: Array,
+    thorough: bool,
 ) -> Array:
     """From a map of all but the ``new`` rows. The others move little, but make room for new ground.
 
-    In so few steps, a new path would break into beads unless its lengths were stiff.
+    In so few steps, a new path would break into beads unless its lengths were stiff. A new
+    group must be laid out ``thorough``ly, to find its way out from among the others.
     """
     ground, weights = (
         new_ground(near.first(NEAREST), new),
@@ -68,7 +76,8 @@ def lay_out_from(
     if ground and _lie_on_a_path(near.take(new)):
         weights = weights._replace(lengths=weights.lengths + _STIFFENING)
     held, leeway = _as_wide_as(outline, start), np.where(new, np.inf, _LEEWAY + ground)
-    return _in_map_order(start, held, near, weights, _SETTLING_STEPS, verbose, leeway)
+    steps = int(np.clip(np.inf if thorough else _SETTLING_WORK / len(start), *_SETTLING_STEPS))
+    return _in_map_order(start, held, near, weights, steps, verbose, leeway)
 
 
 def _lie_on_a_path(near: Neighbors) -> bool:

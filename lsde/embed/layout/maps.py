@@ -43,7 +43,7 @@ def around_kernel(
         # The solve may have found new rows another place, as for a separate class.
         new, scale = ~np.isin(sample.rows, previous.rows), start.std() / (earlier.std() or 1)
         start[new] += scale * (outline - earlier)[new]
-        Y = _settled(previous, start, outline, sample, near, separation)
+        Y = _settled(previous, start, outline, sample, near, separation, True)
     else:
         outline = outline_of(points, kernel, near, width)
         Y = _afresh(outline, sample, near, separation)
@@ -64,11 +64,11 @@ def around_outline(
 
 
 def with_new_rows(
-    previous: FittedMap, sample: Neighborhoods, k: int | None, separation: float
+    previous: FittedMap, sample: Neighborhoods, k: int | None, separation: float, thorough: bool
 ) -> FittedMap:
     """A layout that has taken in new rows, without a new solve."""
     start, outline, kernel = _continued(previous, sample, near := _attracted(sample, k))
-    Y = _settled(previous, start, outline, sample, near, separation)
+    Y = _settled(previous, start, outline, sample, near, separation, thorough)
     return _as_map(previous.solve, sample, Y, outline, kernel)
 
 
@@ -151,11 +151,14 @@ def _settled(
     sample: Neighborhoods,
     near: Neighbors,
     separation: float,
+    thorough: bool,
 ) -> Array:
     from lsde.embed.layout.levels import lay_out_from
 
     new = ~np.isin(sample.rows, previous.rows)
-    return lay_out_from(start, outline, near, separation, sample.search.workers.verbose, new)
+    return lay_out_from(
+        start, outline, near, separation, sample.search.workers.verbose, new, thorough
+    )
 
 
 def _as_map(
