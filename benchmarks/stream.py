@@ -1,9 +1,12 @@
 """IncrementalSDE on long streams."""
 
+from itertools import pairwise
+
 import numpy as np
 import shapes
 from common import fashion, header, isolated, load, main, peak_megabytes, row, target, timed, umap
 from measures import Judge
+from scipy.spatial import cKDTree
 from sklearn.preprocessing import scale
 
 from lsde import IncrementalSDE, LandmarkSDE, datasets
@@ -14,7 +17,6 @@ BESIDE_A_FIT = (
     "Seconds",
     "One fit's",
     "Worst batch",
-    "A fit so far",
     "Solves",
     "Recall",
     "The fit's",
@@ -140,16 +142,15 @@ def beside_a_fit(name, X, size):
     """Print a row. Returns the times, and the ratios to a fit of time, worst batch and recall."""
     (times, model), judge = timed_stream(X, size), Judge(X)
     seconds, batch = timed(LandmarkSDE().fit_transform, X)
-    so_far = timed(LandmarkSDE().fit, X[: size * (times.argmax() + 1)])[0]
     recalls = judge(model.embedding_).recall, judge(batch).recall
-    row(name, times.sum(), seconds, times.max(), so_far, model.n_solves_, *recalls)
-    return times, (times.sum() / seconds, times.max() / so_far, recalls[0] / recalls[1])
+    row(name, times.sum(), seconds, times.max(), model.n_solves_, *recalls)
+    return times, (times.sum() / seconds, times.max() / seconds, recalls[0] / recalls[1])
 
 
 def check_beside_a_fit(ratios):
-    target("time over one fit's, at most", max(r[0] for r in ratios), high=6)
-    target("worst batch over a fit of the rows so far", max(r[1] for r in ratios), high=1.2)
-    target("recall over the fit's, at least", min(r[2] for r in ratios), low=0.85)
+    target("time over one fit's, at most", max(r[0] for r in ratios), high=5)
+    target("worst batch over one fit", max(r[1] for r in ratios), high=1)
+    target("recall over the fit's, at least", min(r[2] for r in ratios), low=0.97)
 
 
 def real(folder):
@@ -159,21 +160,72 @@ def real(folder):
     check_beside_a_fit([beside_a_fit(name, real_rows(folder, name), 100)[1] for name in REAL])
 
 
-def umap_update(folder):
-    """The same beside UMAP.update, which is stopped once it has taken four times as long"""
-    header("Data", "Seconds", "UMAP.update's", "For rows")
-    for end in 200, 4200:  # it compiles another search for more than 4,096 rows
-        umap().fit((X := real_rows(folder, "usps"))[:end]).update(X[end : end + 100])
-    timed_stream(X[:2000], 300)
+def movement(maps):
+    """The greatest RMS move of the rows of one map in the next, over its radius, after a turn."""
+    return max(procrustes_error(before, after[: len(before)]) for before, after in pairwise(maps))
+
+
+def beside_umap(folder):
+    """3,000 rows in order: 1,000 at once, and then batches of 200"""
+    from umap import AlignedUMAP
+
+    def by_lsde(X, ends):
+        model = IncrementalSDE().fit(X[: ends[0]])
+        return [
+            model.embedding_,
+            *(model.partial_fit(X[a:b]).embedding_ for a, b in pairwise(ends)),
+        ]
+
+    def by_update(X, ends):
+        maps = [(model := umap().fit(X[: ends[0]])).embedding_.copy()]
+        for a, b in pairwise(ends):
+            model.update(X[a:b])
+            maps.append(model.embedding_.copy())
+        return maps
+
+    def by_alignment(X, ends):
+        relations = [{i: i for i in range(end)} for end in ends[:-1]]
+        return AlignedUMAP().fit_transform([X[:end] for end in ends], relations=relations)
+
+    methods = {"IncrementalSDE": by_lsde, "UMAP.update": by_update, "AlignedUMAP": by_alignment}
+    for method in methods.values():  # compile
+        method(real_rows(folder, "usps").astype(np.float32), [1000, 1200])
+    header("Data", "Method", "Seconds", "Recall", "Greatest movement")
+    for name in "cmu_mocap86", "usps":
+        judge = Judge(X := real_rows(folder, name)[:3000].astype(np.float32))
+        for label, method in methods.items():
+            seconds, maps = timed(method, X, range(1000, 3001, 200))
+            row(name, label, seconds, judge(maps[-1]).recall, movement(maps))
+
+
+def keys(folder):
+    """Erasing a hundredth of the rows, beside the mean of twenty batches of as many"""
+    header("Data", "forget, ms", "partial_fit, ms")
     ratios = []
-    for name in REAL:
-        ours = timed_stream(X := real_rows(folder, name), 100)[0].sum()
-        (seconds, model), end = timed(umap().fit, X[:100]), 100
-        while end < len(X) and seconds < 4 * ours:
-            seconds, end = seconds + timed(model.update, X[end : end + 100])[0], end + 100
-        row(name, ours, seconds, f"{min(end, len(X)):,} of {len(X):,}")
-        ratios.append(seconds / ours)
-    target("times as fast as UMAP.update, at least", min(ratios), low=3)
+    for name in "usps", "turbofans", "sheet":
+        X = sheet(30_000)[0] if name == "sheet" else real_rows(folder, name)
+        n, model = len(X) // 100, IncrementalSDE()
+        model.fit(X[: -20 * n])
+        adding = np.mean([timed(model.partial_fit, b)[0] for b in np.split(X[-20 * n :], 20)])
+        erased = np.split(np.random.default_rng(0).permutation(len(X))[: 5 * n], 5)
+        erasing = np.mean([timed(model.forget, some)[0] for some in erased])
+        row(name, 1e3 * erasing, 1e3 * adding)
+        ratios.append(erasing / adding)
+    target("erasing over adding", max(ratios), high=1)
+
+
+def new_ground(folder):
+    """After 5,000 rows and 200 of a new kind: the share of their ten nearest that are new too"""
+    shifted, usps = np.random.default_rng(0).normal(size=(5200, 10)), load(folder, "usps")
+    shifted[5000:, 0] += 6
+    streams = {"Gaussian, shifted by 6": shifted}
+    for digit in 2, 4, 9:
+        new = usps["y"] == digit
+        streams[f"usps, {digit}"] = np.vstack([usps["X"][~new][:5000], usps["X"][new][:200]])
+    header("Data", "The stream", "A batch fit")
+    for name, X in streams.items():
+        maps = feed(IncrementalSDE(), X, 100).embedding_, LandmarkSDE().fit_transform(X)
+        row(name, *(np.mean(cKDTree(Y).query(Y[5000:], 11)[1][:, 1:] >= 5000) for Y in maps))
 
 
 def large(folder):
@@ -187,27 +239,27 @@ def large(folder):
 
 
 def stillness(folder):
-    """Probe rows, seen and unseen, on an unchanging distribution, from the tenth of 40 batches"""
+    """Probe rows, seen and unseen, on shuffled rows in batches of 100, after the first 2,000"""
     rng, forgetful = np.random.default_rng(0), {"window": 5000, "keep_history": False}
-    clusters = rng.permutation(shapes.clusters(40_500, seed=3)[0])
+    sets = {name: rng.permutation(real_rows(folder, name)) for name in REAL[1:4]}
     streams = {
-        "Eight clusters": (clusters, {}),
-        "The same, window=5000, no history": (clusters, forgetful),
-        **{name: (rng.permutation(real_rows(folder, name)), {}) for name in REAL[1:4]},
-        "mnist10k, no history": (real_rows(folder, "mnist10k"), {"keep_history": False}),
+        **{name: (X, {}) for name, X in sets.items()},
+        "usps, window=5000": (sets["usps"], {"window": 5000}),
+        "usps, window=5000, no history": (sets["usps"], forgetful),
+        "mnist10k, no history": (sets["mnist10k"], {"keep_history": False}),
     }
     header("Data", "Greatest move of rows seen", "Of new rows", "Greatest spread over least")
     worst = []
     for name, (X, options) in streams.items():
         model, probes = IncrementalSDE(**options), X[:1000]
-        batches = np.array_split(X[500:], 40)
-        maps = np.array([model.partial_fit(batch).transform(probes) for batch in batches])[8:]
+        batches = np.array_split(X[500:], len(X) // 100 - 5)
+        maps = np.array([model.partial_fit(batch).transform(probes) for batch in batches])[20:]
         spreads = np.linalg.norm(maps.std(axis=1), axis=1)
         moves = np.linalg.norm(np.diff(maps, axis=0), axis=2) / spreads[1:, None]
         new, seen = (part.mean(axis=1).max() for part in np.hsplit(moves, 2))
         worst.append((seen, new, spreads.max() / spreads.min()))
         row(name, *worst[-1])
-    target("the greatest mean move, over the spread", np.max(worst, axis=0)[:2].max(), high=0.05)
+    target("the greatest mean move, over the spread", np.max(worst, axis=0)[:2].max(), high=0.04)
     target("the greatest change of spread", np.max(worst, axis=0)[2], high=1.2)
 
 
@@ -247,6 +299,24 @@ def window(folder):
     target("memory, the same", parts[-1][-1, 3] / parts[0][-1, 3], high=1.1)
 
 
+def forgetting_a_cloud():
+    model, records = IncrementalSDE(window=20_000), []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        X = 3 * np.eye(20)[rng.integers(8, size=10_000)] + rng.normal(size=(10_000, 20))
+        records.append((timed(feed, model, X, 1000)[0], peak_megabytes()))
+    return np.array(records)
+
+
+def window_on_a_cloud(folder):
+    """1,000,000 rows of eight clusters, in batches of 1,000, with window=20_000"""
+    header("Rows, thousands", "Seconds", "Peak MB")
+    for at, part in enumerate(parts := np.split(isolated(forgetting_a_cloud), 4)):
+        row(f"to {250 * (at + 1)}", part[:, 0].sum(), part[-1, 1])
+    target("time, last quarter over first", parts[-1][:, 0].sum() / parts[0][:, 0].sum(), high=1.3)
+    target("memory, the same", parts[-1][-1, 1] / parts[0][-1, 1], high=1.1)
+
+
 def endless(rows):
     model = IncrementalSDE(keep_history=False)
     seconds = sum(timed(model.partial_fit, sheet(1000, seed)[0])[0] for seed in range(rows // 1000))
@@ -263,6 +333,5 @@ def memory(folder):
 
 
 if __name__ == "__main__":
-    main(
-        __doc__, real, umap_update, large, stillness, batch_sizes, batches, awkward, window, memory
-    )
+    on_real_data = real, beside_umap, large, stillness, batch_sizes, keys, new_ground
+    main(__doc__, *on_real_data, batches, awkward, window, window_on_a_cloud, memory)

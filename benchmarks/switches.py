@@ -248,14 +248,14 @@ PLACEMENT = {
         "place.extension:_affine", "_LAYOUT_COLUMNS", "0", "long roll", "few anchors", *_THIN
     ),
     "extrapolation": swap("place.extension:Extension._placed", "len(far)", "0", "rim"),
-    "_in_one_cluster": swap(
+    "in_one_cluster": swap(
         "place.extension:Extension._placement_over",
         "self.spacing is not None",
         "False",
         "placed",
     ),
     "hubs count for less": swap(
-        "place.extension:_in_one_cluster",
+        "place.extension:in_one_cluster",
         "(spacing[found.indices] / unit).clip(1e-3, 1)",
         "1",
         "placed",
@@ -319,7 +319,7 @@ STREAM = {
     ),
     "a solve when the rows double": swap(
         _DUE_A_SOLVE,
-        "stream.seen - stream.solved >= min(stream.solved, settings.window or stream.solved)",
+        "since >= _as_many_as(growth * stream.solved, stream, settings)",
         "False",
         *_GROWING,
     ),

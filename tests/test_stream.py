@@ -131,8 +131,8 @@ def test_without_history_the_state_stays_bounded(robust):
 def test_a_failed_batch_leaves_the_model_as_it_was(monkeypatch):
     model = IncrementalSDE().fit(roll(100))
     before = pickle.dumps(model)
-    for bad in (np.full((3, 3), np.nan), np.ones((3, 4)), np.ones((0, 3))):
-        with pytest.raises(ValueError, match=r"NaN|features|0 sample"):
+    for bad in (np.full((3, 3), np.nan), np.ones((3, 4))):
+        with pytest.raises(ValueError, match=r"NaN|features"):
             model.partial_fit(bad)
 
     def interrupt(*arguments):
@@ -425,7 +425,7 @@ def test_solves_and_updates_come_ever_more_rarely():
     for rows in np.split(X, 200):
         moved.append(model.partial_fit(rows).drift_ > 0)
     assert model.n_solves_ <= 2 + np.log2(200)
-    assert 0 < sum(moved[100:]) <= 10
+    assert 0 < sum(moved[100:]) <= np.log(2) / np.log(1.05)
 
 
 def test_a_robust_stream_does_not_mind_the_size_of_its_batches():

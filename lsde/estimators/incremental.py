@@ -38,10 +38,11 @@ _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 class IncrementalSDE(LazyOutput, Embedder):
     """Semidefinite embedding of a stream, on a map that grows and corrects itself.
 
-    It is the fit of ``LandmarkSDE`` on a schedule. Each row is placed on the present map. Once a
-    tenth of the rows or anchors are new they are settled in, and when the rows have doubled or much
-    ground is new, the landmarks are solved again. Each map is aligned with the last, so its columns
-    need not be principal axes. On average, time per row does not grow with the stream.
+    It is the fit of ``LandmarkSDE`` on a schedule. Each row is placed on the present map. New rows
+    are settled in once they are a twentieth of a layout, or at once if they lie on new ground, and
+    as the rows multiply the landmarks are solved again. Each map is aligned with the last, so its
+    columns need not be principal axes. On average, time per row does not grow with the stream.
+    Rows have keys, by which they can be replayed, corrected and erased.
 
     Parameters
     ----------

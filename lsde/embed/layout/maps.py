@@ -38,11 +38,14 @@ def around_kernel(
     points, near = sample.points.in_brief(), _attracted(sample, k)
     if _goes_on(previous, sample):
         start, earlier, _ = _continued(previous, sample, near)
-        outline = outline_of(points, kernel, near, width, earlier)
-        outline = align(outline, width, np.arange(len(outline)), earlier)[0]
+        new, held = ~np.isin(sample.rows, previous.rows), earlier.copy()
+        if (separate := ~np.isin(parts := near.parts(), parts[~new])).any():  # it has only guesses
+            fresh, known = outline_of(points, kernel, near, width), np.flatnonzero(~new)
+            held[separate] = align(fresh, width, known, earlier[known])[0][separate]
+        outline = outline_of(points, kernel, near, width, held)
+        outline = align(outline, width, np.arange(len(outline)), held)[0]
         # The solve may have found new rows another place, as for a separate class.
-        new, scale = ~np.isin(sample.rows, previous.rows), start.std() / (earlier.std() or 1)
-        start[new] += scale * (outline - earlier)[new]
+        start[new] += start.std() / (earlier.std() or 1) * (outline - earlier)[new]
         Y = _settled(previous, start, outline, sample, near, separation, True)
     else:
         outline = outline_of(points, kernel, near, width)

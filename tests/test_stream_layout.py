@@ -1,0 +1,83 @@
+"""A stream's map is as good as a batch fit's, holds still, and shows new ground at once."""
+
+import pickle
+
+import numpy as np
+import pytest
+import shapes
+from scipy.spatial import cKDTree
+from sklearn.datasets import load_digits
+from support import feed
+
+from lsde import IncrementalSDE, LandmarkSDE, stages
+from lsde.metrics import neighbor_recall, procrustes_error
+
+DIGITS = load_digits().data
+
+
+def movement(before, after):
+    return np.linalg.norm(after - before) / np.linalg.norm(before - before.mean(axis=0))
+
+
+@pytest.mark.parametrize("width", [2, 5])
+def test_fixed_clusters_hold_still_at_any_width(width):
+    rng = np.random.default_rng(width)
+    X = rng.normal(size=(8, 96))[rng.integers(8, size=3000)] + rng.normal(size=(3000, 96))
+    model = feed(IncrementalSDE(width), X[:1200], 4)
+    maps = [model.partial_fit(batch).embedding_[:1200] for batch in np.split(X[1200:], 6)]
+    assert max(map(movement, maps, maps[1:])) < 0.05
+
+
+@pytest.mark.parametrize(("old", "batches"), [(5000, 2), (5030, 20), (12_000, 4)])
+def test_new_ground_is_drawn_apart_within_200_rows(old, batches):
+    X = np.random.default_rng(batches).normal(size=(old + 200, 10))
+    X[old:, batches % 10] += 6
+    model = IncrementalSDE(n_landmarks=40).fit(X[:old])
+    before, Y = model.embedding_, feed(model, X[old:], batches).embedding_
+    assert np.mean(cKDTree(Y).query(Y[old:], 11)[1][:, 1:] >= old) > 0.85
+    assert movement(before, Y[:old]) < 0.1
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3])
+def test_the_anchors_of_a_long_thin_roll_join_no_layers(seed):
+    X, flat = shapes.roll(20_000, 700, 100, seed)
+    graph = stages.graph(stages.neighbors(X))
+    assert (
+        np.max(np.linalg.norm(np.diff(flat[graph.edges], axis=1), axis=2)[:, 0] / graph.distances)
+        < 3
+    )
+
+
+def test_a_sheet_gets_the_anchors_that_its_folds_need_and_keeps_them():
+    X, flat = shapes.roll(20_000, 700, 100)
+    model = pickle.loads(pickle.dumps(feed(IncrementalSDE(), X, 2)))
+    assert procrustes_error(flat, model.embedding_) < 0.02
+    more, beyond = shapes.roll(3000, 700, 100, seed=5)
+    assert procrustes_error(beyond, feed(model, more, 3).embedding_[20_000:]) < 0.02
+    assert not model.laid_out_
+
+
+@pytest.mark.parametrize("size", [16, 1000])
+def test_junk_in_every_batch_costs_the_others_little(size):
+    X, rng = DIGITS[:1500], np.random.default_rng(0)
+    rows = np.concatenate([X.reshape(15, 100, 64), size * rng.random((15, 2, 64))], axis=1)
+    Y = feed(IncrementalSDE(), rows.reshape(-1, 64), 15).embedding_.reshape(15, 102, 2)[:, :100]
+    clean = feed(IncrementalSDE(), X, 15).embedding_
+    assert neighbor_recall(X, Y.reshape(-1, 2)) > 0.95 * neighbor_recall(X, clean)
+
+
+@pytest.mark.parametrize("window", [None, 900])
+def test_a_stream_that_is_searched_by_cells_resumes_exactly(window, monkeypatch):
+    monkeypatch.setattr("lsde.neighbors.indexed._WORTH_INDEXING", 0)
+    X = DIGITS @ np.random.default_rng(0).normal(size=(64, 200))
+    steady, resumed = (IncrementalSDE(window=window).fit(X[:700]) for _ in range(2))
+    for batch in np.split(X[700:1300], [70, 73, 200, 201, 390, 590]):
+        steady.partial_fit(batch)
+        resumed = pickle.loads(pickle.dumps(resumed.partial_fit(batch)))
+    np.testing.assert_array_equal(resumed.embedding_, steady.embedding_)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_components": 4}, {"metric": "cityblock"}])
+def test_recall_is_that_of_a_batch_fit(options):
+    stream, batch = feed(IncrementalSDE(**options), DIGITS, 18), LandmarkSDE(**options).fit(DIGITS)
+    assert stream.quality_.recall > 0.95 * batch.quality_.recall
