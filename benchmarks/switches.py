@@ -334,7 +334,7 @@ STREAM = {
     ),
     "an update for waiting rows": swap(
         _DUE_AN_UPDATE,
-        "2 * stream.seen - first - stream.mapped > _WAITING * len(stream.map.rows)",
+        "2 * stream.seen - first - stream.mapped > _UNSETTLED * len(stream.map.rows)",
         "False",
         "journey",
     ),

@@ -38,6 +38,8 @@ _CHECKS: dict[str, Callable[[Parameters], Any]] = {
     "verbose": lambda p: bool(p["verbose"]),
     "polish": lambda p: choice(p, "polish", False, True),
     "separation": lambda p: share(p, "separation"),
+    "label_weight": lambda p: share(p, "label_weight"),
+    "init": lambda p: p["init"],
     "n_landmarks": lambda p: count(p, "n_landmarks", 2, "auto"),
     "max_anchors": lambda p: count(p, "max_anchors", 50, "auto"),
     "method": lambda p: choice(p, "method", "skeleton", "factorized"),
@@ -76,6 +78,11 @@ def _refuse_contradictions(p: Parameters) -> None:
         raise ValueError(
             f"separation={p['separation']:g} shapes a layout, but without the polish there is "
             f"none. Set polish=True, or leave separation at {SEPARATION}."
+        )
+    if (p.get("label_weight") or p.get("init") is not None) and not p.get("polish", True):
+        raise ValueError(
+            "label_weight and init shape a layout, but without the polish there is none. Set "
+            "polish=True, or leave them at 0 and None."
         )
     if p.get("exact") and (p.get("n_landmarks") or p.get("max_anchors")):
         raise ValueError(

@@ -6,6 +6,7 @@ from typing import Any
 
 from lsde import stages
 from lsde.data.validation import CheckedRows
+from lsde.embed.layout.starting_map import is_near
 from lsde.parameters import Parameters, checked, search_of, solving_of
 from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Rows
@@ -18,16 +19,24 @@ def fit(
     neighbors: stages.Neighborhoods | None = None,
     graph: stages.AnchorGraph | None = None,
     previous: FittedMap | None = None,
+    y: Any = None,
+    given: Any = None,
 ) -> stages.Map:
-    """From checked rows to their map. A stage whose result is given is skipped."""
+    """From checked rows to their map. A stage whose result is passed is skipped.
+
+    ``given`` is the user's graph of neighbours.
+    """
     if neighbors is None:
-        _refuse_too_much(X, checked(parameters))
-        neighbors = run(stages.neighbors, parameters, CheckedRows(X))  # and the geometry
+        if given is None:
+            _refuse_too_much(X, checked(parameters))
+        neighbors = run(stages.neighbors, parameters, CheckedRows(X), neighbors=given)
     graph = graph or run(stages.graph, parameters, neighbors)
     unfolding = run(stages.unfold, parameters, graph)  # the skeleton, and its solve
-    if parameters["polish"] and not unfolding.fits:
-        return run(stages.layout, parameters, neighbors, unfolding, _previous=previous)
-    return run(stages.restore, parameters, unfolding)
+    if not parameters["polish"] or (unfolding.fits and not parameters.get("label_weight")):
+        restored = run(stages.restore, parameters, unfolding)
+        if is_near(parameters.get("init"), restored.fitted):
+            return restored
+    return run(stages.layout, parameters, neighbors, unfolding, y=y, _previous=previous)
 
 
 def run(stage: Callable[..., Any], parameters: Parameters, *values: Any, **more: Any) -> Any:

@@ -23,9 +23,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array
 
+from lsde.data.labels import Labels, class_numbers
 from lsde.data.points import Metric
 from lsde.data.validation import is_dask_array, rows_of
-from lsde.embed.layout.maps import around_kernel, around_outline
+from lsde.embed.layout.maps import Shaping, around_kernel, around_outline, from_a_start
+from lsde.embed.layout.starting_map import checked_start, turned_to
 from lsde.embed.map import Map
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict import overruling
@@ -37,11 +39,13 @@ from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import SMALL, AnchorGraph, anchor_cap, for_every_row, for_landmarks
 from lsde.sample.draw import find_neighborhoods, sample_size
+from lsde.sample.given import graph_beside, warn_of_affinities
 from lsde.sample.layout_rows import LayoutLimit
 from lsde.sample.neighborhoods import Neighborhoods
+from lsde.sample.source import Beside
 from lsde.skeleton.choice import choose_skeleton
 from lsde.skeleton.forecast import refuse_past_exact_rows
-from lsde.solve.solve import rank_for, solve, warn_about
+from lsde.solve.solve import rank_for, single_point, solve, warn_about
 from lsde.solve.spectrum import intrinsic_dimension
 
 __all__ = [
@@ -61,6 +65,7 @@ _EXACT_EDGES, _THIN = 8000, 0.02  # of a graph that is solved whole; a thicker o
 def neighbors(
     X: ArrayLike,
     *,
+    neighbors: Any = None,
     exact: bool = False,
     n_neighbors: int | str = "auto",
     metric: Metric = "euclidean",
@@ -81,18 +86,26 @@ def neighbors(
     does. Of a cloud, as many rows are searched as a layout can take. ``n_components``,
     ``n_landmarks``, ``max_anchors`` and ``polish`` only size those. Later stages read X again, so
     do not change it until they are done. They also keep to the search, threads and seed set here.
+
+    ``neighbors`` is a sparse matrix of distances that takes the place of the search.
     """
     p = checked(locals())
     rows = rows_of(X, metric)
     if exact:
         refuse_past_exact_rows(rows.shape[0])
-    # A sparse graph of distances cannot be sampled.
-    every_row = exact or (metric == "precomputed" and sparse.issparse(rows))
+    beside = None
+    if neighbors is not None:
+        stored, points = graph_beside(rows, neighbors, metric, search_of(p), bool(p["robust"]))
+        beside, rows, metric = Beside(rows, metric, points), stored, "precomputed"
+    if is_a_graph := metric == "precomputed" and sparse.issparse(rows):
+        warn_of_affinities(rows)
+    every_row = exact or is_a_graph  # a graph cannot be sampled
     size, limit = (rows.shape[0], None) if every_row else _sizes(p, is_dask_array(rows))
     doubts = bool(p["robust"]), p["contamination"], p["robust"] is False
     found = find_neighborhoods(rows, metric, size, limit, search_of(p), p["n_neighbors"], *doubts)
     assert found.source is not None
-    return replace(found, source=replace(found.source, names=tuple(getattr(X, "columns", ()))))
+    names = tuple(getattr(X, "columns", ()))
+    return replace(found, source=replace(found.source, names=names, beside=beside))
 
 
 def graph(
@@ -163,20 +176,23 @@ def unfold(
 
     unfolding = (p["robust"] is not False and overruling(graph, trusting)) or trusting(graph)
     screened = p["robust"] or (sample.source is not None and sample.source.screen is not None)
-    warn_about(unfolding.skeleton.plan, sample.geometry is not Geometry.GRAPH and not screened)
+    given = sample.geometry is Geometry.GRAPH
+    warn_about(unfolding.skeleton.plan, not (given or screened), given)
     return unfolding
 
 
-def restore(unfolding: Unfolding, *, polish: bool = True) -> Map:
+def restore(unfolding: Unfolding, *, polish: bool = True, init: Any = None) -> Map:
     """Carry the kernel to all rows, at true scale.
 
     If ``unfolding.fits``, creases are removed and the lengths restored on the way. Otherwise, or
-    without ``polish``, the result is the kernel's own map.
+    without ``polish``, the result is the kernel's own map. It is turned to lie on any ``init``.
     """
     checked(locals())
     _expect(unfolding, Unfolding, "unfold")
-    graph = unfolding.graph
-    return Map(unfolding.as_map(polish), graph.sample, graph.drawn or graph.sample)
+    graph, fitted = unfolding.graph, unfolding.as_map(polish)
+    if (start := _checked_start(init, graph.sample, fitted.width)) is not None:
+        fitted = turned_to(start, fitted)
+    return Map(fitted, graph.sample, graph.drawn or graph.sample).on_its_rows()
 
 
 def layout(
@@ -185,38 +201,50 @@ def layout(
     *,
     n_neighbors: int | str = "auto",
     separation: float = SEPARATION,
+    y: Any = None,
+    label_weight: float = 0.0,
+    init: Any = None,
     _previous: FittedMap | None = None,  # a stream's layout, to go on from
 ) -> Map:
     """Lay all rows out, so that neighbours stay close, around an overall shape.
 
     The ``outline`` is an unfolding of the same rows, or an array of your own in any units, with one
-    row for each row of X. The map has as many columns as it has.
+    row for each row of X. The map has as many columns as it has. An ``init`` takes its place, and
+    is kept to more closely. ``y`` counts only with a ``label_weight``.
     """
     p = checked(locals())
     _expect(neighbors, Neighborhoods, "neighbors")
-    k, separation = p["n_neighbors"], p["separation"]
     if len(neighbors.rows) < 2:
         raise ValueError("A layout needs two distinct rows or more. Use restore for a single one.")
+    labels = Labels(class_numbers(y, neighbors.n_samples), label_weight) if label_weight else None
+    how = Shaping(p["n_neighbors"], p["separation"], labels)
     if not isinstance(outline, Unfolding):
         own, rows = _checked_outline(outline, neighbors), neighbors.layout_rows()
-        return _laid_out(around_outline(rows, own[rows.rows], k, separation), rows, neighbors, p)
-    if not neighbors.is_of_the_same_input(outline.graph.sample):
+        solved, width = single_point(rows.rows[:1], np.inf, own.shape[1]), own.shape[1]
+    elif neighbors.is_of_the_same_input(outline.graph.sample):
+        # A cloud's anchors are the layout's rows already.
+        surface = neighbors.geometry is Geometry.SURFACE
+        rows = neighbors.layout_rows(outline.graph.rows if surface else None)
+        solved, width = outline.solve, outline.width
+    else:
         raise ValueError("The unfolding is of other rows than the neighbours. Use one X for both.")
-    # A cloud's anchors are the layout's rows already.
-    rows = neighbors.layout_rows(
-        outline.graph.rows if neighbors.geometry is Geometry.SURFACE else None
-    )
-    return _laid_out(around_kernel(rows, outline, k, separation, _previous), rows, neighbors, p)
+    if (start := _checked_start(init, neighbors, width)) is not None:
+        fitted = from_a_start(rows, solved, start, how)
+    elif isinstance(outline, Unfolding):
+        fitted = around_kernel(rows, outline, how, _previous)
+    else:
+        fitted = around_outline(rows, solved, own[rows.rows], how)
+    made = Map(fitted, rows, neighbors)
+    if rows.has_tiles:
+        from lsde.embed.layout.tiles import lay_out_tiles
+
+        fitted, known = lay_out_tiles(fitted, rows, how)
+        made = replace(made, fitted=fitted, known=known)
+    return (made if start is None else made.moved_with(turned_to(start, fitted))).on_its_rows()
 
 
-def _laid_out(fitted: FittedMap, rows: Neighborhoods, drawn: Neighborhoods, p: Parameters) -> Map:
-    """If those rows are a sample, all the others follow in tiles."""
-    if not rows.has_tiles:
-        return Map(fitted, rows, drawn)
-    from lsde.embed.layout.tiles import lay_out_tiles
-
-    fitted, known = lay_out_tiles(fitted, rows, p["n_neighbors"], p["separation"])
-    return Map(fitted, rows, drawn, known)
+def _checked_start(init: Any, sample: Neighborhoods, width: int) -> Array | None:
+    return None if init is None else checked_start(init, sample.n_samples, width)
 
 
 def _is_a_small_sheet(given: Graph) -> bool:
@@ -239,9 +267,8 @@ def _sizes(p: Parameters, on_dask: bool) -> tuple[int, LayoutLimit]:
 def _checked_outline(outline: Any, neighbors: Neighborhoods) -> Array:
     if isinstance(outline, Map):
         raise TypeError("The outline is a Map. Pass its embedding.")
-    assert neighbors.source is not None
     own = check_array(outline, dtype=np.float64, input_name="outline")
-    if len(own) != (n := len(neighbors.source.status)) or not np.ptp(own[neighbors.rows], 0).any():
+    if len(own) != (n := neighbors.n_samples) or not np.ptp(own[neighbors.rows], 0).any():
         raise ValueError(
             f"The outline needs one row for each of the {n:,} rows of X, not all alike, but it has "
             f"shape {own.shape}. Pass a map of them, such as their PCA."

@@ -230,6 +230,7 @@ def test_a_failure_leaves_nothing_behind(client, scheduler, error, tmp_path, mon
             (tmp_path / "interrupted").touch(exist_ok=False)
             os.kill(parent, signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
     monkeypatch.setattr(tiles, "_lay_out_tile", failing(tiles._lay_out_tile, fail))

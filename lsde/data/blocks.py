@@ -78,6 +78,27 @@ def map_frame_lazily(
     return frame.map_partitions(_lazy_partition, task, metric, list(names), meta=meta)
 
 
+def frame_like(frame: Any, values: Array, names: Array) -> Any:
+    """Values for all the rows of a Dask data frame, as another with its index and partitions."""
+    import dask
+    import dask.dataframe as dd
+
+    indexes = frame.index.to_delayed()
+    bounds = offsets(np.array(dask.compute(*map(dask.delayed(len), indexes))))
+    meta = frame._meta.iloc[:, :0].assign(**dict.fromkeys(names, np.nan))
+    parts = [
+        dask.delayed(_framed)(meta, for_lazy_tasks(values[start:end], values.nbytes), index)
+        for (start, end), index in zip(pairwise(bounds), indexes)
+    ]
+    return dd.from_delayed(
+        parts, meta, frame.optimize().divisions if frame.known_divisions else None
+    )
+
+
+def _framed(meta: Any, values: Any, index: Any) -> Any:
+    return type(meta)(opened(values), index=index, columns=meta.columns)
+
+
 def summarise_rows(
     function: Callable[[Any, Rows, Array], Any],
     merge: Callable[[Any, Any], Any],

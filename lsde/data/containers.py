@@ -1,5 +1,6 @@
 """Objects that hold rows but are no arrays. numpy would walk some of them for ever."""
 
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -35,3 +36,12 @@ def has_no_rows(X: Any) -> bool:
         return not X
     count = (getattr(X, "shape", None) or (None,))[0]
     return isinstance(count, int) and count == 0
+
+
+def let_anndata_write(kind: type) -> None:
+    """As a dictionary. It goes by the exact type, and has no public way to be told of another."""
+    with suppress(KeyError, AttributeError):  # it is not in use, or has changed
+        writers = sys.modules["anndata._io.specs.registry"]._REGISTRY.write
+        for store, source, modifiers in list(writers):
+            if source is dict:
+                writers.setdefault((store, kind, modifiers), writers[store, dict, modifiers])

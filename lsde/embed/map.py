@@ -1,6 +1,6 @@
 """The end of a fit: coordinates for all its rows, and a way to place new ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from lsde.data.blocks import map_rows, skipping_blanks, take_rows
 from lsde.data.conversion import check_block
+from lsde.data.points import Points
 from lsde.place.fitted_map import FittedMap
 from lsde.place.quality import Quality
 from lsde.place.survey import survey
@@ -53,6 +54,34 @@ class Map:
             )
         place = skipping_blanks(FittedMap.place, metric, (self.fitted.width,))
         return map_rows(place, self.fitted, rows, self.sample.search.workers, "Placing")
+
+    def moved_with(self, fitted: FittedMap) -> "Map":
+        """The same after its points have been turned, shifted or scaled together."""
+        if self.known is None:
+            return replace(self, fitted=fitted)
+        before, after = (Y.mean(axis=0) for Y in (self.fitted.shown, fitted.shown))
+        turn = np.linalg.lstsq(self.fitted.shown - before, fitted.shown - after)[0]
+        known = self.known @ turn
+        known += after - before @ turn
+        return replace(self, fitted=fitted, known=known)
+
+    def on_its_rows(self) -> "Map":
+        """A map of a given graph rests on the rows beside it, if there are any."""
+        if self.sample.source is None or (beside := self.source.beside) is None:
+            return self
+        source = replace(self.source, X=beside.X, metric=beside.metric, beside=None)
+
+        def points(rows: Array) -> Points:
+            return beside.points if len(rows) == len(beside.points) else beside.points.take(rows)
+
+        sample, drawn = (
+            replace(s, points=points(s.rows), source=source) for s in (self.sample, self.drawn)
+        )
+        extension = replace(
+            self.fitted.extension, points=sample.search.indexed(points(self.fitted.rows))
+        )
+        fitted = replace(self.fitted, extension=extension)
+        return replace(self, fitted=fitted, sample=sample, drawn=drawn)
 
     @property
     def source(self) -> Source:

@@ -12,6 +12,7 @@ from lsde.embed.isometric.refinement import Restored, Restoring, refine
 from lsde.embed.isometric.slack import opened, with_slack
 from lsde.embed.isometric.strays import with_strays
 from lsde.embed.misfit import FITS, misfit
+from lsde.embed.parts import side_by_side
 from lsde.graph.edges import Graph
 from lsde.graph.geometry import Geometry
 from lsde.neighbors.lists import NEIGHBORS
@@ -136,6 +137,9 @@ class Unfolding:
             else carry_down(skeleton, self.unpolished, self._restoring)
         )
         kept, coordinates = np.sort(skeleton.order), coordinates[np.argsort(skeleton.order)]
+        if polish and (links := self.graph.links).hinged:  # the parts of a given graph
+            spacing = float(np.median(links.distances))
+            coordinates = side_by_side(coordinates, links.parts[kept], self.width, spacing, False)
         points = skeleton.points if len(kept) == len(skeleton.rows) else skeleton.points.take(kept)
         extension = Extension(points, coordinates, Extension.neighbors_for(self.width))
         fitted = FittedMap(self.solve, extension, skeleton.rows[kept], None, self.width, strain)

@@ -15,9 +15,18 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lsde import limits, pipeline
-from lsde.data.blocks import map_frame_lazily, map_rows, map_rows_lazily, skipping_blanks
+from lsde.data.blocks import (
+    frame_like,
+    map_frame_lazily,
+    map_rows,
+    map_rows_lazily,
+    skipping_blanks,
+)
+from lsde.data.containers import let_anndata_write
 from lsde.data.conversion import check_block
+from lsde.data.labels import class_numbers
 from lsde.data.validation import check_frame_columns, check_rows, is_dask_array, is_dask_frame
+from lsde.embed.layout.starting_map import checked_start
 from lsde.estimators.batch_state import batch_state
 from lsde.exceptions import FarGroupsError, ProblemTooLargeError, warn
 from lsde.io import models
@@ -117,7 +126,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     Attributes are copies, so that writing into one cannot change the model.
     """
 
-    def _fit(self, X: ArrayLike, exact: bool) -> Self:
+    def _fit(self, X: ArrayLike, y: Any, neighbors: Any, exact: bool) -> Self:
         parameters = self.get_params() | {"exact": exact}
         with self._all_or_nothing():
             width, rows = checked(parameters)["n_components"], check_rows(self, X, reset=True)
@@ -126,7 +135,13 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
                     f"n_samples={n} spans at most {n - 1} dimensions, so the other columns of the "
                     "embedding are zero. Lower n_components or give more rows."
                 )
-            self._state = batch_state(pipeline.fit(rows, parameters), with_kernel_rows=exact)
+            # Before the solve, which takes a while.
+            y = class_numbers(y, n) if parameters["label_weight"] else None
+            if parameters.get("init") is not None:
+                parameters["init"] = start = checked_start(parameters["init"], n, width)
+                parameters["n_components"] = start.shape[1]
+            made = pipeline.fit(rows, parameters, y=y, given=neighbors)
+            self._state = batch_state(made, with_kernel_rows=exact)
         return self
 
     @property
@@ -143,6 +158,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     @property
     def quality_(self) -> Bunch:
+        let_anndata_write(Bunch)
         return Bunch(**asdict(self._quality()))
 
     def _quality(self) -> Quality:
@@ -232,8 +248,11 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         kernel = rows @ (root @ (root.T @ rows.T.toarray()))
         return (kernel + kernel.T) * (solution.unit / 2)
 
-    def fit_transform(self, X: ArrayLike, y: Any = None) -> Array:
-        return self.fit(X)._coordinates_of(X)
+    def fit_transform(self, X: ArrayLike, y: Any = None, **fit_params: Any) -> Array:
+        return self.fit(X, y, **fit_params)._coordinates_of(X)
+
+    def _as_frame_like(self, training: Any) -> Any:
+        return frame_like(training, self.embedding_, self.get_feature_names_out())
 
     def _coordinates_of(self, training: ArrayLike) -> Array:
         return self.embedding_
@@ -303,8 +322,8 @@ class LazyOutput:
         place = skipping_blanks(FittedMap.place, self.metric, (self._map.width,))
         return map_frame_lazily(place, self._map, X, self.metric, names)
 
-    def fit_transform(self: Any, X: ArrayLike, y: Any = None) -> Any:
+    def fit_transform(self: Any, X: ArrayLike, y: Any = None, **fit_params: Any) -> Any:
         """Fit, and return the coordinates of X. Those in a Dask data frame stay lazy."""
         if is_dask_frame(X) and self._wants_frames():
-            return self.fit(X).transform(X)
-        return super().fit_transform(X)  # type: ignore[misc]
+            return self.fit(X, y, **fit_params)._as_frame_like(X)
+        return super().fit_transform(X, y, **fit_params)  # type: ignore[misc]

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from lsde.data.blocks import take_rows
 from lsde.embed.map import Map
+from lsde.graph.geometry import Geometry
 from lsde.outliers.novelty import Novelty
 from lsde.place.extension import Extension
 from lsde.place.fitted_map import Fit
@@ -18,7 +19,9 @@ _MOST_ENTRIES, _FEWEST_POINTS = 5e6, 5000  # of the outlier reference, which the
 
 def batch_state(made: Map, with_kernel_rows: bool) -> Fit:
     sample, (embedding, quality) = made.sample, made.placed
-    if quality is None and not made.holds_the_sample:
+    # The neighbours that count are the given ones, if there are any, and the model keeps none.
+    given = sample.geometry is Geometry.GRAPH and sample.points.complete
+    if quality is None and (given or not made.holds_the_sample):
         quality = measure_quality(sample.points, embedding[sample.rows], sample.near)
     fitted = replace(made.fitted, screen=made.source.screen)
     expansion = _expansion(made) if with_kernel_rows else None

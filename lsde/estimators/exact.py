@@ -67,6 +67,9 @@ class SDE(LazyOutput, Embedder):
     separation : float from 0 to 1, default=0.5
         In a layout, 0 keeps the lengths between neighbours and 1 opens gaps between clusters. It
         has no effect without ``polish``, or if K fits the columns.
+    label_weight : float from 0 to 1, default=0.0
+        How far the classes in ``y`` are drawn apart, in a layout. At 0, ``y`` is ignored. Rows
+        whose label is missing or -1 follow their neighbours. Even random labels come apart.
 
     Attributes
     ----------
@@ -130,12 +133,17 @@ class SDE(LazyOutput, Embedder):
         random_state: Any = None,
         verbose: bool = False,
         separation: float = 0.5,
+        label_weight: float = 0.0,
     ) -> None:
         self._remember(locals())
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Unfold X. A call that fails leaves the estimator as it was."""
-        return self._fit(X, exact=True)
+    def fit(self, X: ArrayLike, y: Any = None, *, neighbors: Any = None) -> Self:
+        """Unfold X. A call that fails leaves the estimator as it was.
+
+        ``y`` is ignored unless ``label_weight`` is above 0. ``neighbors`` is a sparse matrix of the
+        distances from each row to its neighbours, which takes the place of the search.
+        """
+        return self._fit(X, y, neighbors, exact=True)
 
     def _kernel_rows(self) -> sparse.csr_array:
         return self._fitted.expansion

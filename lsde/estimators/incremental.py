@@ -57,7 +57,8 @@ class IncrementalSDE(LazyOutput, Embedder):
         About the most rows that a sheet's map rests on, or any map without history. "auto" is
         2,000, or with history as many as the folds of a sheet need.
 
-    The other parameters are those of ``SDE``, except that ``metric`` cannot be "precomputed".
+    The other parameters are those of ``SDE``, without ``label_weight``, and ``metric`` cannot be
+    "precomputed".
 
     Attributes
     ----------
@@ -143,6 +144,9 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     def _coordinates_of(self, training: ArrayLike) -> Array:
         return self._per_row(FittedMap.place, training, (self._map.width,), self._map)
+
+    def _as_frame_like(self, training: Any) -> Any:
+        return self.transform(training)
 
     def refine(self) -> Self:
         """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""

@@ -34,6 +34,8 @@ class LandmarkSDE(LazyOutput, Embedder):
         for each landmark asked for. It also caps the rows that are laid out.
     n_neighbors : int or "auto", default="auto"
         An integer ties each anchor to that many nearest, besides the edges that the rows bear out.
+    init : array of shape (n_samples, n_components) or None, default=None
+        A map of the same rows, to start from and stay near. Rows of NaN are new.
 
     The other parameters are those of ``SDE``.
 
@@ -76,12 +78,18 @@ class LandmarkSDE(LazyOutput, Embedder):
         random_state: Any = None,
         verbose: bool = False,
         separation: float = 0.5,
+        label_weight: float = 0.0,
+        init: Any = None,
     ) -> None:
         self._remember(locals())
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Unfold X. A call that fails leaves the estimator as it was."""
-        return self._fit(X, exact=False)
+    def fit(self, X: ArrayLike, y: Any = None, *, neighbors: Any = None) -> Self:
+        """Unfold X. A call that fails leaves the estimator as it was.
+
+        ``y`` is ignored unless ``label_weight`` is above 0. ``neighbors`` is a sparse matrix of the
+        distances from each row to its neighbours, which takes the place of the search.
+        """
+        return self._fit(X, y, neighbors, exact=False)
 
     @property
     def landmark_indices_(self) -> Array:

@@ -31,4 +31,4 @@ def cell_graph(points: Points, graph: Graph, landmarks: Array) -> Graph:
     # A precomputed graph knows no straight distance between landmarks; the path stands in.
     straight = points.between(*landmarks[edges].T)
     distances = np.where(np.isfinite(straight), straight, routes[order[shortest]])
-    return Graph(count, edges, distances, graph.parts[landmarks])
+    return Graph(count, edges, distances, graph.parts[landmarks], graph.hinged)

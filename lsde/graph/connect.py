@@ -54,10 +54,22 @@ def _joined(points: Points, edges: Array, distances: Array | None, some: Array) 
     distances = points.between(*edges.T) if distances is None else distances
     if parts.any():
         firsts = np.unique(parts, return_index=True)[1]
+        if not points.complete:
+            return _with_spokes(Graph(n, edges, distances, parts), firsts)
         some = np.union1d(some, firsts)
         joins = unique_edges(n, some[_bridges(points.take(some), parts[some])])
         edges, distances = _with_joins(points, edges, distances, joins)
     return Graph(n, edges, distances, parts)
+
+
+def _with_spokes(graph: Graph, firsts: Array) -> Graph:
+    """A given graph has no distance between its parts, so each hangs on the largest by any rod."""
+    hub = np.bincount(graph.parts).argmax()
+    spokes = np.sort(np.column_stack(np.broadcast_arrays(firsts[hub], np.delete(firsts, hub))))
+    edges, length = np.vstack([graph.edges, spokes]), graph.distances.max(initial=0) or 1
+    distances = np.append(graph.distances, np.full(len(spokes), length))
+    order = np.argsort(edges[:, 0] * graph.n + edges[:, 1], kind="stable")
+    return graph._replace(edges=edges[order], distances=distances[order], hinged=True)
 
 
 def _with_joins(
@@ -75,12 +87,6 @@ def _bridges(points: Points, labels: Array) -> Array:
         partner, distance = _nearest_foreigners(points, labels)
         order = np.argsort(distance, kind="stable")
         closest = order[np.sort(np.unique(labels[order], return_index=True)[1])]
-        if np.isinf(distance[closest]).any():
-            raise ValueError(
-                f"The precomputed graph has {labels.max() + 1} parts with no distance between "
-                "them. Store at least one distance that links each part, pass a dense matrix, or "
-                "embed the parts separately."
-            )
         parts = DisjointSet(range(labels.max() + 1))
         found += [(i, partner[i]) for i in closest if parts.merge(labels[i], labels[partner[i]])]
         labels = np.unique([parts[part] for part in parts], return_inverse=True)[1][labels]

@@ -56,6 +56,8 @@ def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
         return "model", packed(plain(value))
     if kind.__name__ in ESTIMATORS and kind.__module__.startswith("lsde."):
         fitted = {name: member for name, member in vars(value).items() if name in FITTED}
+        if getattr(value, "init", None) is not None:  # it may be any kind of table
+            fitted["init"] = np.asarray(value.init, np.float64)
         return kind.__name__, value.get_params(deep=False) | fitted
     if isinstance(value, dict):
         return "dict", value

@@ -26,6 +26,10 @@ _FORMS = {
     "distance_table": "table",
     "distance_graph": "graph",
 }
+_ADDED: dict[str, Tree] = {
+    "SDE": {"label_weight": 0.0},
+    "LandmarkSDE": {"label_weight": 0.0, "init": None},
+}
 _VALUES = "csr", "csc", "dict", "strings"  # the records that are no class of 0.3
 
 
@@ -34,6 +38,7 @@ def upgrade(estimator: Tree) -> Tree:
     fields = dict(estimator["fields"])
     if not fields.pop("refine_patches", True):  # which turned the polish off too
         fields["polish"] = False
+    fields = _ADDED.get(estimator["type"], {}) | fields
     if "_state" in fields:
         fields["_state"] = schema.record("model", schema.encode(_model(fields["_state"]))["fields"])
     return schema.record(estimator["type"], fields)

@@ -17,7 +17,7 @@ from lsde.runtime.threads import serial_blas
 if TYPE_CHECKING:
     from lsde.neighbors.scan import Panels
 
-_PRODUCT_ROWS = 128
+PRODUCT_ROWS = 192
 _SPANNING = 2000  # rows that find the axes
 _CELL_ROWS = 256  # or more among very many rows, where choosing the cells would cost most
 _TRAINING, _ROUNDS = 32, 4  # k-means sees this many rows for each cell, so many times
@@ -62,12 +62,12 @@ class Cells:
         """On the axes, in single precision."""
         width = rows.shape[1] if self.axes is None else self.axes.shape[1]
         reduced = np.empty((len(rows), width), np.float32)
-        for block in slices(len(rows), _PRODUCT_ROWS * max(1, 2000 // rows.shape[1])):
+        for block in slices(len(rows), PRODUCT_ROWS * max(1, 1000 // rows.shape[1])):
             single = single_offsets(rows[block], self.centre, self.unit)
             if self.axes is not None:
-                # BLAS rounds a ragged or small product another way, and a row must have one result.
-                whole = np.pad(single, ((0, -len(single) % _PRODUCT_ROWS), (0, 0)))
-                single = (whole @ self.axes)[: len(single)]
+                # BLAS rounds a row by its place in the product, so products have one shape.
+                whole = np.pad(single, ((0, -len(single) % PRODUCT_ROWS), (0, 0)))
+                single = np.vstack(whole.reshape(-1, PRODUCT_ROWS, whole.shape[1]) @ self.axes)[: len(single)]
             reduced[block] = single
         return reduced
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from lsde.data.points import EuclideanPoints
 from lsde.exceptions import warn
-from lsde.neighbors.cell_index import Cells
+from lsde.neighbors.cell_index import PRODUCT_ROWS, Cells
 from lsde.runtime.arrays import Array, Rows, narrowest, slices, squared_norms
 from lsde.runtime.workers import Workers
 
@@ -18,7 +18,7 @@ _AXES = 96
 _PROBES, _FREE = 6, 6e9  # cells to start with, or as many as take this many multiply-adds in all
 CHECKED, _NEAREST, RECALL = 128, 15, 0.965  # rows, their neighbours, and the share to be found
 _MOST_WORK = 1e13  # multiply-adds, past which the search is widened no further
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS = 21 * PRODUCT_ROWS
 _SINGLE_DIGITS = 3  # units within so many powers of ten leave single precision room for squares
 
 
@@ -87,7 +87,9 @@ class IndexedPoints(EuclideanPoints):
     def extend(self, rows: Rows) -> "IndexedPoints":
         """The new rows join the same cells."""
         points, before = replace(self, rows=np.vstack([self.rows, narrowest(rows)])), self.index()
-        more = _file_block(self.cells, rows)
+        # At the same places in their products as when the model is loaded, to the last digit.
+        ahead = len(self) % PRODUCT_ROWS
+        more = [part[ahead:] for part in _file_block(self.cells, points.rows[len(self) - ahead :])]
         points._file(np.vstack([before.reduced, more[0]]), np.append(before.own, more[1]))
         return points
 

@@ -62,6 +62,14 @@ class Neighbors(NamedTuple):
         """About ``count`` points, from crowded to isolated, whatever the order of the rows."""
         return np.argsort(self.distances.sum(axis=1))[:: len(self.indices) // count + 1]
 
+    def none_empty(self) -> "Neighbors":
+        """A point that has no neighbour lists itself, at the usual distance."""
+        if not len(alone := np.flatnonzero(np.isinf(self.distances[:, :1]))):
+            return self
+        indices, distances = self.indices.copy(), self.distances.copy()
+        indices[alone, 0], distances[alone, 0] = alone, np.median(self.spacing(1)) or 1
+        return Neighbors(indices, distances)
+
     def without(self, dropped: Array) -> "Neighbors":
         """Close the gaps that dropping these entries leaves."""
         distances = np.where(dropped, np.inf, self.distances)

@@ -79,6 +79,10 @@ class Extension:
             float(np.quantile(np.linalg.norm(rows - rows.mean(axis=0), axis=1), _USUAL)) or np.inf
         )
 
+    @cached_property
+    def _at_data_scale(self) -> Array:
+        return self.coordinates if self.scale == 1 else self.coordinates / self.scale
+
     @property
     def _spanning(self) -> Array:
         return np.arange(0, len(self.points), len(self.points) // _SPANNING + 1)
@@ -137,9 +141,9 @@ class Extension:
     def _placement_over(
         self, queries: Rows, found: Neighbors, horizon: Array
     ) -> tuple[sparse.csr_array, Array]:
-        weights, remoteness = _affine(self.points, queries, found, horizon, self.coordinates)
+        weights, remoteness = _affine(self.points, queries, found, horizon, self._at_data_scale)
         if self.spacing is not None:
-            placed = self.coordinates[found.indices] / self.scale
+            placed = self._at_data_scale[found.indices]
             weights = in_one_cluster(found, horizon, placed, self.spacing)
         return _as_matrix(weights, found, len(self.points)), remoteness
 

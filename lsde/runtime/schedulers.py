@@ -52,12 +52,15 @@ def opaque(value: Any) -> Any:
     return dask.delayed(value, name=f"lsde-input-{uuid.uuid4().hex}", traverse=False)
 
 
-def for_lazy_tasks(value: Any) -> Any:
-    """The same for a graph that the user computes. A large value goes ahead to the cluster."""
+def for_lazy_tasks(value: Any, size: int = 0) -> Any:
+    """The same for a graph that the user computes. A large value goes ahead to the cluster.
+
+    ``size`` is that of all the values, if this is one of several.
+    """
     import cloudpickle
 
     client = _client_of(users_scheduler())
-    if client is None or len(cloudpickle.dumps(value)) <= _PIECE_BYTES:
+    if client is None or (size or len(cloudpickle.dumps(value))) <= _PIECE_BYTES:
         return opaque(value)
     return Cluster(client).send(value)[0]
 

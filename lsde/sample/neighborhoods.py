@@ -68,6 +68,12 @@ class Neighborhoods:
         return self.source is None
 
     @property
+    def n_samples(self) -> int:
+        """Of the input."""
+        assert self.source is not None
+        return len(self.source.status)
+
+    @property
     def has_tiles(self) -> bool:
         return self.sampled and self.source is not None and self.source.tiled
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -28,6 +29,14 @@ class Status(IntEnum):
     VAGUE = 3  # too few of its values were measured
 
 
+class Beside(NamedTuple):
+    """The rows that a given graph belongs to. They do not shape the map, but place new rows."""
+
+    X: Rows
+    metric: Metric
+    points: Points  # all of them
+
+
 @dataclass(frozen=True)
 class Source:
     X: Rows
@@ -39,6 +48,7 @@ class Source:
     # Pairs of rows whose entry in a table was impossible, the worst first. X has others instead.
     overruled: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
     tiled: bool = False  # whether the rows that a layout's sample leaves out are laid out in tiles
+    beside: Beside | None = None  # if X is a graph
     names: tuple[object, ...] = ()  # of the columns, where no estimator keeps them
 
     @property

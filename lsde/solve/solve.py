@@ -64,11 +64,20 @@ def solve(plan: Plan, rows: Array, k: int | None, n_components: int | None) -> S
     return Solve(rows, graph.edges, solution, values, coordinates, float(connectivity), k)
 
 
-def warn_about(plan: Plan, screenable: bool) -> None:
-    """Of a solve that stands. ``screenable`` says that ``robust=True`` is still to be tried."""
+def warn_about(plan: Plan, screenable: bool, given: bool) -> None:
+    """Of a solve that stands. ``screenable`` says that ``robust=True`` is still to be tried.
+
+    The parts of a ``given`` graph have no distance between them.
+    """
     if (graph := plan.graph).n == 1:
         return
-    if parts := len(np.unique(graph.parts)) - 1:
+    if (parts := len(np.unique(graph.parts)) - 1) and given:
+        warn(
+            "The given graph has separate parts. They are drawn side by side, and the distances "
+            "between them mean nothing. Store more neighbours if they belong together.",
+            DisconnectedGraphWarning,
+        )
+    elif parts:
         joined = (
             "joined at their closest points, so how they lie relative to each other means little"
         )

@@ -22,7 +22,8 @@ _THIN = 2  # times the usual spacing, from a new anchor to the next
 
 def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
     """When the rows have doubled or trebled, or filled the window again; or on much new ground."""
-    since, growth = stream.seen - stream.solved, _CLOUD_GROWTH if stream.is_a_cloud else 1
+    steady = stream.is_a_cloud and not stream.streak
+    since, growth = stream.seen - stream.solved, _CLOUD_GROWTH if steady else 1
     if since >= _as_many_as(growth * stream.solved, stream, settings):
         return True
     if settings.window and (

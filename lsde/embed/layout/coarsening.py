@@ -50,10 +50,7 @@ def between_cells(near: Neighbors, chosen: Array, parents: Array) -> Neighbors:
     _strongest(parents, ends, lengths, by_rank, starts, links, *scratch, *cells)
     for _ in range(_WIDENINGS):
         _widen(cells.indices.copy(), cells.distances.copy(), *cells)
-    # A part that is one cell has no neighbours, and keeps to itself.
-    alone = np.flatnonzero(np.isinf(cells.distances[:, 0]))
-    cells.indices[alone, 0], cells.distances[alone, 0] = alone, near.reach()[chosen[alone]]
-    return cells
+    return cells.none_empty()  # a part may be a single cell
 
 
 @compiled

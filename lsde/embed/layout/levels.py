@@ -1,5 +1,8 @@
 """Lay rows out from coarse to fine. Each level takes a sixth of the rows of the next."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
@@ -24,35 +27,56 @@ _SPREADING = 3  # the tenth neighbour's distance, over the second's; on a sheet 
 _SMOOTHINGS, _SMOOTHED = 5, 0.6  # and the share of the way in each, if all rows are new
 
 
-def lay_out_by_levels(outline: Array, near: Neighbors, separation: float, verbose: bool) -> Array:
-    return _last_level(
-        _start(outline, near, separation, verbose), outline, near, separation, verbose
-    )
+class Style(NamedTuple):
+    separation: float
+    verbose: bool = False
+    sized: bool = True  # whether the outline's distances between separate parts are real
+
+    def weights(self, of_level: Callable[..., Weights], *sizes: int) -> Weights:
+        weights = of_level(self.separation, *sizes)
+        return weights._replace(size=weights.size * self.sized)
 
 
-def _level_between(outline: Array, near: Neighbors, separation: float, verbose: bool) -> Array:
-    (n, width), start = outline.shape, _start(outline, near, separation, verbose)
+def lay_out_by_levels(outline: Array, near: Neighbors, style: Style) -> Array:
+    return _last_level(_start(outline, near, style), outline, near, style)
+
+
+def _level_between(outline: Array, near: Neighbors, style: Style) -> Array:
+    (n, width), start = outline.shape, _start(outline, near, style)
     # A level comes in gradually as it grows, so that one more row never makes another map.
     if (steps := int(_MIDDLE_STEPS * min(1, np.emath.logn(_FACTOR, n / _COARSEST)))) <= 0:
         return start
-    return _in_map_order(start, outline, near, Weights.middle(separation, width), steps, verbose)
+    weights = style.weights(Weights.middle, width)
+    return _in_map_order(start, outline, near, weights, steps, style.verbose)
+
+
+NEAR: dict = {}
+
+
+def lay_out_near(start: Array, near: Neighbors, style: Style) -> Array:
+    """From a map of all the rows, whose shape is kept."""
+    (n, width), style = start.shape, style._replace(sized=False)
+    given = start
+    start = _smoothed(start, near, NEAR.get("sm", 0))
+    if NEAR.get("steps"):
+        weights = style.weights(Weights.coarsest, width)._replace(outline=NEAR["tie"], attraction=NEAR["att"])
+        start = _in_map_order(start, given, near, weights, NEAR["steps"], style.verbose)
+    return _last_level(start, start, near, style)
 
 
 def lay_out_tile(starts: Array, own: Array, near: Neighbors, separation: float) -> Array:
     """The last level of a tile's ``own`` rows, in the frame of the level that gave their starts."""
-    start = _smoothed(starts, near, _SMOOTHED)
+    start, style = _smoothed(starts, near, _SMOOTHED), Style(separation, sized=False)
     for rows in filter(np.any, (own, ~own)):
         start[rows] = dealt(starts[rows], start[rows])
-    return without_drift(_last_level(start, start, near, separation, False)[own], start[own])
+    return without_drift(_last_level(start, start, near, style)[own], start[own])
 
 
-def _last_level(
-    start: Array, outline: Array, near: Neighbors, separation: float, verbose: bool
-) -> Array:
+def _last_level(start: Array, outline: Array, near: Neighbors, style: Style) -> Array:
     n, width = outline.shape
     steps = int(np.clip(_WORK / n, _LAST_STEPS, _MOST_STEPS))
-    weights = Weights.last(separation, width, n)
-    return _in_map_order(start, _as_wide_as(outline, start), near, weights, steps, verbose)
+    weights = style.weights(Weights.last, width, n)
+    return _in_map_order(start, _as_wide_as(outline, start), near, weights, steps, style.verbose)
 
 
 def lay_out_from(
@@ -89,14 +113,14 @@ def _as_wide_as(outline: Array, start: Array) -> Array:
     return start * np.sqrt(outline.var(axis=0).sum() / (start.var(axis=0).sum() or 1))
 
 
-def _start(outline: Array, near: Neighbors, separation: float, verbose: bool) -> Array:
+def _start(outline: Array, near: Neighbors, style: Style) -> Array:
     """Where the coarser levels put these rows. The coarsest starts from the outline."""
     n, width = outline.shape
     if n <= _COARSEST:
-        return lay_out(outline, near, Weights.coarsest(separation, width), verbose)
+        return lay_out(outline, near, style.weights(Weights.coarsest, width), style.verbose)
     chosen = drawn(near, max(_COARSEST, n // _FACTOR))
     nearest = between_cells(near, chosen, parents := parents_among(near, chosen))
-    above = _level_between(outline[chosen], nearest, separation, verbose)
+    above = _level_between(outline[chosen], nearest, style)
     start = above[parents]
     if (orphans := parents < 0).any():  # a part with no row above goes where its outline does
         centred = outline - outline[chosen].mean(axis=0)

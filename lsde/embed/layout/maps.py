@@ -1,13 +1,17 @@
 """Make a map by laying rows out: around a kernel or a given outline, or from an earlier map."""
 
-from typing import TypeGuard
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
 from lsde.data.blocks import map_rows
+from lsde.data.labels import Labels
 from lsde.embed.alignment import align
+from lsde.embed.layout.classes import Membership
 from lsde.embed.layout.new_rows import extend_to_all, new_ground
 from lsde.embed.layout.outline import linear_axes, outline_of
+from lsde.embed.layout.starting_map import placed_in
+from lsde.embed.parts import side_by_side
 from lsde.embed.unfolding import Unfolding
 from lsde.graph.cells import cells_of
 from lsde.graph.edges import unique_edges
@@ -19,23 +23,25 @@ from lsde.place.fitted_map import FittedMap
 from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array, adjacency
 from lsde.sample.neighborhoods import Neighborhoods
-from lsde.solve.solve import Solve, single_point
+from lsde.solve.solve import Solve
 
 _KNOWN = 0.75  # share of the rows below which a layout starts afresh
 _OTHER_GROUND = 0.1  # share on new ground above which it does
 _SMOOTHINGS = 3
 
 
+class Shaping(NamedTuple):
+    k: int | None  # neighbours
+    separation: float
+    labels: Labels | None = None  # of all the input's rows
+
+
 def around_kernel(
-    sample: Neighborhoods,
-    unfolding: Unfolding,
-    k: int | None,
-    separation: float,
-    previous: FittedMap | None,
+    sample: Neighborhoods, unfolding: Unfolding, how: Shaping, previous: FittedMap | None
 ) -> FittedMap:
     """It goes on from the ``previous`` layout, if little has changed."""
     kernel, width = _kernel_of(sample, unfolding), unfolding.width
-    points, near = sample.points.in_brief(), _attracted(sample, k)
+    points, near = sample.points.in_brief(), _attracted(sample, how.k)
     if _goes_on(previous, sample):
         start, earlier, _ = _continued(previous, sample, near)
         new, held = ~np.isin(sample.rows, previous.rows), earlier.copy()
@@ -46,24 +52,59 @@ def around_kernel(
         outline = align(outline, width, np.arange(len(outline)), held)[0]
         # The solve may have found new rows another place, as for a separate class.
         start[new] += start.std() / (earlier.std() or 1) * (outline - earlier)[new]
-        Y = _settled(previous, start, outline, sample, near, separation, True)
+        Y = _settled(previous, start, outline, sample, near, how.separation, True)
     else:
         outline = outline_of(points, kernel, near, width)
-        Y = _afresh(outline, sample, near, separation)
+        if not points.complete and (parts := near.parts()).any():
+            outline = _outline_of_parts(kernel, parts, near, width)
+        Y = _afresh(outline, sample, near, how)
     return _as_map(unfolding.solve, sample, Y, outline, kernel)
 
 
-def around_outline(
-    sample: Neighborhoods, outline: Array, k: int | None, separation: float
-) -> FittedMap:
-    """The outline may be in any units. It gets the spread of the data's principal axes."""
-    points, near, width = sample.points.in_brief(), _attracted(sample, k), outline.shape[1]
-    outline = outline - outline.mean(axis=0)
-    size = np.linalg.norm(linear_axes(points, near, width)[:, :width])
-    size = size or len(outline) * np.median(near.reach())  # as of a sheet of that spacing
-    outline *= size / np.linalg.norm(outline)
-    Y = _afresh(outline, sample, near, separation)
-    return _as_map(single_point(sample.rows[:1], np.inf, width), sample, Y, outline, outline)
+def around_outline(sample: Neighborhoods, solve: Solve, outline: Array, how: Shaping) -> FittedMap:
+    near = _attracted(sample, how.k)
+    outline = _at_data_size(outline, sample, near)
+    return _as_map(solve, sample, _afresh(outline, sample, near, how), outline, outline)
+
+
+def from_a_start(sample: Neighborhoods, solve: Solve, start: Array, how: Shaping) -> FittedMap:
+    """The rows that it has no place for go where their neighbours are."""
+    from lsde.embed.layout.levels import Style, lay_out_near
+
+    near, known = _attracted(sample, how.k), placed_in(start, sample.rows)
+    start = _at_data_size(start[sample.rows[known]], sample, near)
+    if len(known) < len(sample.rows):
+        (start,) = extend_to_all(sample.points.in_brief(), near, known, [start])
+    guided = _guided(start, sample, near, how.labels)[1]
+    Y = lay_out_near(start, guided, Style(how.separation, sample.search.workers.verbose))
+    return _as_map(solve, sample, Y, start, start)
+
+
+def _at_data_size(outline: Array, sample: Neighborhoods, near: Neighbors) -> Array:
+    size = _size_of(sample, near, outline.shape[1]) / (np.linalg.norm(outline.std(axis=0)) or 1)
+    return size * (outline - outline.mean(axis=0))
+
+
+def _size_of(sample: Neighborhoods, near: Neighbors, width: int) -> float:
+    """The spread of the data's principal axes, or if it has none, of a sheet of its spacing."""
+    size = np.linalg.norm(linear_axes(sample.points.in_brief(), near, width)[:, :width].std(axis=0))
+    return float(size or np.sqrt(len(sample.rows)) * np.median(near.reach()))
+
+
+def _outline_of_parts(kernel: Array, parts: Array, near: Neighbors, width: int) -> Array:
+    """A part that has a single landmark has no shape in the kernel, and starts as noise."""
+    noise = np.random.default_rng(0).normal(0, 1e-3 * np.median(near.reach()), kernel.shape)
+    spacing = float(np.median(near.reach())) / 2
+    return side_by_side(kernel + noise, parts, width, spacing, equally_dense=True)[:, :width]
+
+
+def _guided(
+    outline: Array, sample: Neighborhoods, near: Neighbors, labels: Labels | None
+) -> tuple[Array, Neighbors]:
+    if labels is None:
+        return outline, near
+    membership = Membership.of(labels.take(sample.rows), near)
+    return membership.outline(outline), membership.neighbors(sample.points, near, sample.search)
 
 
 def with_new_rows(
@@ -81,7 +122,7 @@ def has_moved_on(sample: Neighborhoods) -> bool:
 
 
 def _attracted(sample: Neighborhoods, k: int | None) -> Neighbors:
-    return sample.nearest(k or neighbors_among(len(sample.rows), ATTRACTED))
+    return sample.nearest(k or neighbors_among(len(sample.rows), ATTRACTED)).none_empty()
 
 
 def _kernel_of(sample: Neighborhoods, unfolding: Unfolding) -> Array:
@@ -141,10 +182,13 @@ def _continued(previous: FittedMap, sample: Neighborhoods, near: Neighbors) -> l
     return extend_to_all(sample.points.in_brief(), near, here, [Y[there] for Y in maps])
 
 
-def _afresh(outline: Array, sample: Neighborhoods, near: Neighbors, separation: float) -> Array:
-    from lsde.embed.layout.levels import lay_out_by_levels
+def _afresh(outline: Array, sample: Neighborhoods, near: Neighbors, how: Shaping) -> Array:
+    from lsde.embed.layout.levels import Style, lay_out_by_levels
 
-    return lay_out_by_levels(outline, near, separation, sample.search.workers.verbose)
+    outline, near = _guided(outline, sample, near, how.labels)
+    sized = how.labels is None and sample.points.complete
+    style = Style(how.separation, sample.search.workers.verbose, sized)
+    return lay_out_by_levels(outline, near, style)
 
 
 def _settled(

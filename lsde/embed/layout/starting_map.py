@@ -1,0 +1,61 @@
+"""A map that the user gives to start from: its checks, and its frame."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from lsde.embed.alignment import align
+from lsde.place.fitted_map import FittedMap
+from lsde.runtime.arrays import Array
+
+_NEAR = 0.2  # the error from a starting map, within which a map at true scale will do
+
+
+def checked_start(init: Any, n: int, width: int | None) -> Array:
+    """With NaN all along a row that has any."""
+    if isinstance(init, str):
+        raise ValueError(f"init must be None or a map of the rows, not {init!r}. Pass an array.")
+    start = check_array(init, dtype=np.float64, ensure_all_finite="allow-nan", input_name="init")
+    if start.shape != (n, width or start.shape[1]):
+        raise ValueError(
+            f"init has shape {start.shape}, but the map will have {n:,} rows and "
+            f"{width or start.shape[1]} columns. Give each new row a row of NaN."
+        )
+    known = ~np.isnan(start).any(axis=1)
+    if not known.any() or not np.ptp(start[known], axis=0).any():
+        raise ValueError("init gives no two rows different places. Pass a map, or None.")
+    return np.where(known[:, None], start, np.nan)
+
+
+def is_near(start: Array | None, fitted: FittedMap) -> bool:
+    if start is None:
+        return True
+    target, shown = (Y - Y.mean(axis=0) for Y in _common(start, fitted)[1:])
+    match = np.linalg.norm(shown.T @ target, "nuc") ** 2
+    return bool(match >= (1 - _NEAR**2) * (shown**2).sum() * (target**2).sum())
+
+
+def turned_to(start: Array, fitted: FittedMap) -> FittedMap:
+    """The map in the frame of the start. One at true scale keeps its size."""
+    known, target, shown = _common(start, fitted)
+    sizes = [np.linalg.norm(Y.std(axis=0)) for Y in (target, shown)]
+    scale = float(sizes[0] / sizes[1]) if fitted.laid_out and all(sizes) else 1.0
+    turned = align(scale * fitted.extension.coordinates, fitted.width, known, target)[0]
+    return replace(fitted, extension=replace(fitted.extension, coordinates=turned, scale=scale))
+
+
+def placed_in(start: Array, rows: Array) -> Array:
+    """The places among these rows of those that the start has."""
+    if len(known := np.flatnonzero(~np.isnan(start[rows, 0]))) < 2:
+        raise ValueError(
+            "init places fewer than two of the rows that the map rests on. Give places to more of "
+            "the rows, or pass None."
+        )
+    return known
+
+
+def _common(start: Array, fitted: FittedMap) -> tuple[Array, Array, Array]:
+    known = placed_in(start, fitted.rows)
+    return known, start[fitted.rows[known]], fitted.shown[known]
