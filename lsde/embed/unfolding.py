@@ -170,4 +170,9 @@ class Unfolding:
             return self.unpolished
         points = skeleton.points.take(skeleton.solved)
         rods = graph.inner() if graph is skeleton.links else graph.two_steps(points)
-        return refine(points, graph, rods, self.solve.coordinates, self._restoring)
+        start = self.solve.coordinates
+        if self.graph.links.hinged:  # each part has swung into a plane of its own
+            start = side_by_side(
+                start, graph.parts, self.width, float(graph.distances.max()), False
+            )
+        return refine(points, graph, rods, start, self._restoring)

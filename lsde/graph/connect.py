@@ -63,9 +63,14 @@ def _joined(points: Points, edges: Array, distances: Array | None, some: Array) 
 
 
 def _with_spokes(graph: Graph, firsts: Array) -> Graph:
-    """A given graph has no distance between its parts, so each hangs on the largest by any rod."""
-    hub = np.bincount(graph.parts).argmax()
-    spokes = np.sort(np.column_stack(np.broadcast_arrays(firsts[hub], np.delete(firsts, hub))))
+    """A given graph has no distance between its parts, so each hangs on the largest by any rod.
+
+    It hangs by a far end. Held in the middle, a sheet would fold away from the rod.
+    """
+    depth = csgraph.dijkstra(adjacency(*graph[:3]), indices=firsts, min_only=True)
+    ends = np.lexsort((depth, graph.parts))[(sizes := np.bincount(graph.parts)).cumsum() - 1]
+    hub = sizes.argmax()
+    spokes = np.sort(np.column_stack(np.broadcast_arrays(ends[hub], np.delete(ends, hub))))
     edges, length = np.vstack([graph.edges, spokes]), graph.distances.max(initial=0) or 1
     distances = np.append(graph.distances, np.full(len(spokes), length))
     order = np.argsort(edges[:, 0] * graph.n + edges[:, 1], kind="stable")

@@ -15,15 +15,18 @@ _GROWTH = 4.5  # points within two steps, over those within one: up to 4 on a sh
 _FLAT = 0.1  # a clique's third eigenvalue, over its first; images have 0.15 or more
 
 
+def growth(graph: Graph) -> float:
+    """The points within two steps of a typical one, over those within one."""
+    step = within_hops(graph.n, graph.edges, 1)
+    some = step[:: graph.n // OVERVIEW + 1]
+    return float(np.median(np.diff((some @ step).indptr) / np.diff(some.indptr)))
+
+
 def looks_like_a_sheet(graph: Graph, thickness: float = _FLAT) -> bool:
     """Whether its neighbourhoods grow as areas do, and its cliques are flat."""
-    step, some = (
-        within_hops(graph.n, graph.edges, 1),
-        np.arange(0, graph.n, graph.n // OVERVIEW + 1),
-    )
-    if np.median(np.diff((step[some] @ step).indptr) / np.diff(step[some].indptr)) > _GROWTH:
+    if growth(graph) > _GROWTH:
         return False
-    values = clique_spectra(graph, some)
+    values = clique_spectra(graph, np.arange(0, graph.n, graph.n // OVERVIEW + 1))
     # Noise in the lengths makes as much below zero as above.
     return bool(np.median(values[:, -3] + values[:, 0] - thickness * values[:, -1]) <= 0)
 

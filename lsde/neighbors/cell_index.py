@@ -67,7 +67,9 @@ class Cells:
             if self.axes is not None:
                 # BLAS rounds a row by its place in the product, so products have one shape.
                 whole = np.pad(single, ((0, -len(single) % PRODUCT_ROWS), (0, 0)))
-                single = np.vstack(whole.reshape(-1, PRODUCT_ROWS, whole.shape[1]) @ self.axes)[: len(single)]
+                single = np.vstack(whole.reshape(-1, PRODUCT_ROWS, whole.shape[1]) @ self.axes)[
+                    : len(single)
+                ]
             reduced[block] = single
         return reduced
 

@@ -13,6 +13,7 @@ from lsde.graph.connect import connect, connect_given, connect_neighbors
 from lsde.graph.edges import Graph, clique_pairs, unique_edges, with_pairs
 from lsde.graph.geometry import JOINING, LINKED, OVERVIEW, Geometry, neighbors_among
 from lsde.graph.spreading import spread
+from lsde.graph.support import growth
 from lsde.graph.surface import without_shortcuts
 from lsde.graph.tangents import typical_dimension
 from lsde.graph.tangle import is_a_noisy_sheet
@@ -24,6 +25,7 @@ from lsde.sample.neighborhoods import Neighborhoods
 
 _FIRST_ANCHORS = 2500  # at most, for landmarks; more are added only where they are needed
 SMALL = 500  # rows; with no more, landmarks save nothing
+_SOLID_GROWTH = 5
 _FEW = 4  # neighbours; with no more, all points are tied to each other
 _CLIQUE = 3  # neighbours that are tied to each other, when every row of a cloud is solved for
 
@@ -69,6 +71,11 @@ class AnchorGraph:
         """Whether the anchors that are close along the edges mostly lie in a plane."""
         points = self.anchors.points
         return typical_dimension(points, self.links.two_steps(points).nearest(NEIGHBORS)) == 2
+
+    @cached_property
+    def is_of_a_cloud(self) -> bool:
+        """Whether it was given as a graph, whose neighbourhoods grow faster than a solid's."""
+        return self.anchors.geometry is Geometry.GRAPH and growth(self.links) > _SOLID_GROWTH
 
     def with_edges(self, edges: ArrayLike) -> "AnchorGraph":
         """A graph of the same anchors with these edges instead, as pairs of input row numbers.

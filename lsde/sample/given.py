@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lsde.data.blocks import take_rows
 from lsde.data.conversion import check_block
 from lsde.data.points import Metric, Points
 from lsde.exceptions import warn
 from lsde.graph.geometry import OVERVIEW
 from lsde.neighbors.search import Search
 from lsde.runtime.arrays import Rows
-from lsde.sample.source import gather
+from lsde.sample.source import gather, gather_many
 
 _RISING = 0.1  # a correlation; that of distances is below zero, and of affinities above 0.2
 _SIGNIFICANT = 5  # standard errors
@@ -38,9 +37,8 @@ def graph_beside(
             "sklearn.neighbors.kneighbors_graph(X, 15, mode='distance')."
         )
     graph = sparse.csr_array(check_block(graph, "precomputed"), dtype=np.float64)
-    points, numbers = gather(
-        take_rows(X, np.arange(n), search.workers), np.arange(n), metric, search, True
-    )
+    like = gather(X, search.sample(n, OVERVIEW), metric, search, robust=True)[0]
+    points, numbers = gather_many(X, np.arange(n), like, metric, search, robust=True)
     if len(numbers) < n:
         raise ValueError("Some rows have too few measured values. Drop them from X and neighbors.")
     entries = graph[some := search.sample(n, OVERVIEW)].tocoo()

@@ -6,8 +6,8 @@ from scipy.sparse import csgraph
 
 from lsde.data.exact_index import BLOCK_ENTRIES
 from lsde.data.points import Points
-from lsde.graph.connect import connect
-from lsde.graph.edges import Graph, within_hops
+from lsde.graph.connect import connect, spanned
+from lsde.graph.edges import Graph, unique_edges, within_hops
 from lsde.graph.tangents import SOLID
 from lsde.graph.tangle import tangle
 from lsde.neighbors.lists import NEIGHBORS, TIE
@@ -30,16 +30,28 @@ def braced(cells: Graph, points: Points) -> Graph:
     return connect(points, pairs)._replace(parts=cells.parts)
 
 
+def thinned(cells: Graph) -> Graph:
+    """Of a cloud that is given as a graph: each cell's shortest rods, and enough to hold all."""
+    points, pairs = cells.as_points(), cells.nearest(NEIGHBORS).pairs()[0]
+    edges = unique_edges(cells.n, spanned(points, pairs, cells.edges))
+    return cells._replace(edges=edges, distances=points.between(*edges.T))
+
+
 def braced_by_paths(cells: Graph, graph: Graph, landmarks: Array) -> Graph:
     """A given graph cannot be flattened afterwards, so rods across each cell prevent creases.
 
     Paths stand in for their lengths. They follow the surface, and so lock no curvature in.
     """
     paths, reach = adjacency(*graph[:3]), 2 * cells.distances.max()
-    i, j = sparse.triu(within_hops(cells.n, cells.edges, 2), 1).coords
+    i, j = sparse.triu(within_hops(cells.n, cells.inner().edges, 2), 1).coords
     lengths = np.empty(len(i))
     for block in slices(cells.n, BLOCK_ENTRIES // graph.n):
         found = csgraph.dijkstra(paths, indices=landmarks[block], limit=reach * (1 + TIE))
         here = (block.start <= i) & (i < block.stop)
         lengths[here] = found[i[here] - block.start, landmarks[j[here]]]
-    return cells._replace(edges=np.column_stack([i, j]).astype(np.intp), distances=lengths)
+    spokes = np.ptp(cells.parts[cells.edges], axis=1) > 0
+    edges = np.vstack([np.column_stack([i, j]), cells.edges[spokes]]).astype(np.intp)
+    order = np.lexsort(edges.T[::-1])
+    return cells._replace(
+        edges=edges[order], distances=np.append(lengths, cells.distances[spokes])[order]
+    )

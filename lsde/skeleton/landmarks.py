@@ -6,10 +6,11 @@ from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph
 from lsde.graph.geometry import Geometry
 from lsde.graph.peaks import density_peaks
+from lsde.graph.support import looks_like_a_sheet
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sdp.solvers.base import Solver
-from lsde.skeleton.bracing import braced, braced_by_paths
+from lsde.skeleton.bracing import braced, braced_by_paths, thinned
 from lsde.skeleton.parts import with_parts_tied
 from lsde.skeleton.skeleton import Skeleton
 from lsde.solve.plan import Plan, Solving
@@ -27,13 +28,15 @@ def spread_order(graph: AnchorGraph) -> Array:
 
     if graph.anchors.geometry is Geometry.CLOUD:
         return density_peaks(graph.anchors.points, graph.anchors.near)
+    if graph.is_of_a_cloud:
+        return np.random.default_rng(graph.anchors.search.seed).permutation(graph.links.n)
     return farthest_points(graph.links, graph.links.n)
 
 
 def landmark_skeleton(graph: AnchorGraph, n_landmarks: int | None, solving: Solving) -> Skeleton:
     anchors, order = graph.anchors, spread_order(graph)
     cloud = anchors.geometry is Geometry.CLOUD
-    if n_landmarks or cloud:
+    if n_landmarks or cloud or graph.is_of_a_cloud:
         links = _rods_among(graph, order[: n_landmarks or PEAKS])
         solver = solving.solver_for(links, compiling=True)
     else:
@@ -48,6 +51,8 @@ def landmark_skeleton(graph: AnchorGraph, n_landmarks: int | None, solving: Solv
 def _affordable(graph: AnchorGraph, order: Array, solving: Solving) -> tuple[Graph, Solver]:
     """By the default solver and rods, so that the user's cannot change the graph."""
     count, usual = int(np.clip(len(order) // 4, FEWEST_LANDMARKS, _MOST_LANDMARKS)), Solving()
+    if graph.anchors.geometry is Geometry.GRAPH and not looks_like_a_sheet(graph.links):
+        count = min(count, PEAKS)
     links = _rods_among(graph, order[:count])
     while (solver := usual.solver_for(links, _EFFORT, compiling=True)).effort > _EFFORT:
         links = _rods_among(graph, order[: int(0.8 * links.n)])
@@ -57,6 +62,8 @@ def _affordable(graph: AnchorGraph, order: Array, solving: Solving) -> tuple[Gra
 def _rods_among(graph: AnchorGraph, chosen: Array) -> Graph:
     points, geometry = graph.anchors.points, graph.anchors.geometry
     cells = cell_graph(points, graph.links, chosen)
+    if graph.is_of_a_cloud:
+        return thinned(cells)
     if geometry is Geometry.GRAPH:
         return braced_by_paths(cells, graph.links, chosen)
     if graph.k:

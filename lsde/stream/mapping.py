@@ -7,9 +7,10 @@ import numpy as np
 from lsde import pipeline
 from lsde.embed.alignment import align, principal_axes
 from lsde.embed.layout.maps import has_moved_on, with_new_rows
-from lsde.embed.layout.new_rows import lie_apart
+from lsde.embed.layout.new_rows import lie_apart, new_ground
 from lsde.graph.geometry import Geometry
 from lsde.place.fitted_map import FittedMap
+from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sample.neighborhoods import Neighborhoods
@@ -20,6 +21,7 @@ from lsde.stream.layout_rows import (
     all_kept_rows,
     caught_up,
     has_outgrown_its_anchors,
+    lays_out_as_a_batch,
     with_latest_rows,
 )
 from lsde.stream.linking import link_anchors
@@ -43,8 +45,10 @@ def update(stream: Stream, settings: Settings) -> Stream:
         parts = sample.near.parts()
         if not np.isin(parts, parts[np.isin(sample.rows, stream.map.rows)]).all():
             return solve(stream, settings)
-        apart = lie_apart(sample.near, ~np.isin(sample.rows, stream.map.rows))
+        apart = lie_apart(sample.near, new := ~np.isin(sample.rows, stream.map.rows))
         streak = (stream.streak + 1) * apart
+        if lays_out_as_a_batch(stream, settings):
+            added = stream.added + round(len(new) * new_ground(sample.nearest(NEAREST), new))
         fitted = with_new_rows(stream.map, sample, k, separation, 0 < streak <= _THOROUGH)
         return replace(with_map(stream, fitted), near=sample.near, added=added, streak=streak)
     graph, grown = graph_of(stream, settings), None

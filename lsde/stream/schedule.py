@@ -15,6 +15,7 @@ _WAITING = 0.1  # share of the rows or the anchors that may be only placed
 _UNSETTLED = 0.06  # the same in a layout, where a row that is only placed loses neighbours
 _CLOUD_GROWTH = 2  # times the rows at its last solve, which gives a cloud only its outline
 _PROMPT = 100  # rows, after which a layout looks for new ground
+_MOVED_ON = 0.2  # share of a layout that may be ground which its outline does not know
 _STALE = 0.3  # share of new points that calls for a solve
 _AROUND = 7  # a new anchor with no older one among so many nearest leads away from the map
 _THIN = 2  # times the usual spacing, from a new anchor to the next
@@ -22,8 +23,7 @@ _THIN = 2  # times the usual spacing, from a new anchor to the next
 
 def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
     """When the rows have doubled or trebled, or filled the window again; or on much new ground."""
-    steady = stream.is_a_cloud and not stream.streak
-    since, growth = stream.seen - stream.solved, _CLOUD_GROWTH if steady else 1
+    since, growth = stream.seen - stream.solved, _CLOUD_GROWTH if stream.is_a_cloud else 1
     if since >= _as_many_as(growth * stream.solved, stream, settings):
         return True
     if settings.window and (
@@ -32,7 +32,9 @@ def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
         return True  # nothing of the map is left
     if stream.lays_out_history and stream.seen - stream.mapped > _STALE * len(stream.map.rows):
         return True  # too many to settle in
-    if stream.is_a_cloud or lays_out_as_a_batch(stream, settings):
+    if lays_out_as_a_batch(stream, settings):
+        return stream.added > _MOVED_ON * len(stream.map.rows)
+    if stream.is_a_cloud:
         return False
     return stream.added + len(_waiting(stream)) > _STALE * len(stream.points)
 

@@ -52,7 +52,7 @@ class Stream:
     near: Neighbors | None = None  # among the map's points, if those are the kept rows
     mapped: int = 0  # rows seen when the map last changed
     solved: int = 0  # and when it was last solved for
-    added: int = 0  # anchors that it has taken in since then
+    added: int = 0  # anchors that it has taken in since then, or a layout's rows on new ground
     pieces: int = 1  # separate parts of the anchors' graph at that solve
     geometry: Geometry = Geometry.SURFACE  # at that solve
     spacing: float = 0.0  # between anchors, typically

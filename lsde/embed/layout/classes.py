@@ -29,7 +29,9 @@ class Membership(NamedTuple):
         votes = given = sparse.csr_array((np.ones(known.sum()), classes[known], offsets(known)))
         listed = np.isfinite(near.distances)
         by_rank = (listed / np.arange(1, listed.shape[1] + 1))[listed]
-        links = sparse.csr_array((by_rank, near.indices[listed], offsets(listed.sum(axis=1))), (len(known),) * 2)
+        links = sparse.csr_array(
+            (by_rank, near.indices[listed], offsets(listed.sum(axis=1))), (len(known),) * 2
+        )
         links = links + links.T
         steps = sparse.diags_array(~known / links.sum(axis=1)) @ links
         for _ in range(_SPREADINGS):

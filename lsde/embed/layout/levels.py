@@ -22,6 +22,7 @@ _MIDDLE_STEPS = 80
 _SETTLING_STEPS, _SETTLING_WORK = (20, 60), 1e5  # a stream's least and most; and rows times steps
 _LAST_STEPS, _MOST_STEPS, _WORK = 40, 100, 6e5  # at least and at most; and rows times steps
 _LEEWAY = 0.045  # of the map's spread: how far a row may move while the ground is the same
+_GATHERING_STEPS, _NEAR = 30, 0.12  # from a given map; and the leeway in each of two levels
 _STIFFENING = 2.0
 _SPREADING = 3  # the tenth neighbour's distance, over the second's; on a sheet it is 2.2
 _SMOOTHINGS, _SMOOTHED = 5, 0.6  # and the share of the way in each, if all rows are new
@@ -50,18 +51,14 @@ def _level_between(outline: Array, near: Neighbors, style: Style) -> Array:
     return _in_map_order(start, outline, near, weights, steps, style.verbose)
 
 
-NEAR: dict = {}
-
-
-def lay_out_near(start: Array, near: Neighbors, style: Style) -> Array:
-    """From a map of all the rows, whose shape is kept."""
-    (n, width), style = start.shape, style._replace(sized=False)
-    given = start
-    start = _smoothed(start, near, NEAR.get("sm", 0))
-    if NEAR.get("steps"):
-        weights = style.weights(Weights.coarsest, width)._replace(outline=NEAR["tie"], attraction=NEAR["att"])
-        start = _in_map_order(start, given, near, weights, NEAR["steps"], style.verbose)
-    return _last_level(start, start, near, style)
+def lay_out_near(start: Array, near: Neighbors, style: Style, new: Array) -> Array:
+    """From a map of all the rows. It is kept to, but for the places of the ``new`` ones."""
+    width, style = start.shape[1], style._replace(sized=False)
+    leeway = np.where(new, np.inf, _NEAR)
+    # The last level is tied too tightly to gather neighbours that the start has far apart.
+    weights = style.weights(Weights.coarsest, width)._replace(attraction=1.5, outline=10)
+    start = _in_map_order(start, start, near, weights, _GATHERING_STEPS, style.verbose, leeway)
+    return _last_level(start, start, near, style, leeway)
 
 
 def lay_out_tile(starts: Array, own: Array, near: Neighbors, separation: float) -> Array:
@@ -72,11 +69,15 @@ def lay_out_tile(starts: Array, own: Array, near: Neighbors, separation: float) 
     return without_drift(_last_level(start, start, near, style)[own], start[own])
 
 
-def _last_level(start: Array, outline: Array, near: Neighbors, style: Style) -> Array:
+def _last_level(
+    start: Array, outline: Array, near: Neighbors, style: Style, leeway: Array | None = None
+) -> Array:
     n, width = outline.shape
     steps = int(np.clip(_WORK / n, _LAST_STEPS, _MOST_STEPS))
     weights = style.weights(Weights.last, width, n)
-    return _in_map_order(start, _as_wide_as(outline, start), near, weights, steps, style.verbose)
+    return _in_map_order(
+        start, _as_wide_as(outline, start), near, weights, steps, style.verbose, leeway
+    )
 
 
 def lay_out_from(

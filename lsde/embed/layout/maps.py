@@ -76,7 +76,8 @@ def from_a_start(sample: Neighborhoods, solve: Solve, start: Array, how: Shaping
     if len(known) < len(sample.rows):
         (start,) = extend_to_all(sample.points.in_brief(), near, known, [start])
     guided = _guided(start, sample, near, how.labels)[1]
-    Y = lay_out_near(start, guided, Style(how.separation, sample.search.workers.verbose))
+    new = ~np.isin(np.arange(len(start)), known)
+    Y = lay_out_near(start, guided, Style(how.separation, sample.search.workers.verbose), new)
     return _as_map(solve, sample, Y, start, start)
 
 
