@@ -1,4 +1,4 @@
-"""Map cells from an AnnData object, and draw them with scanpy. Needs `pip install scanpy`."""
+"""Map an AnnData object's cells from its stored neighbours. Needs `pip install scanpy`."""
 
 import argparse
 
@@ -12,20 +12,23 @@ parser.add_argument("--output", default="cells.png")
 arguments = parser.parse_args()
 
 cells = sc.datasets.pbmc68k_reduced()  # 700 blood cells from 10x Genomics, shipped with scanpy
+rows, graph = cells.obsm["X_pca"], cells.obsp["distances"]
 
-from_rows = LandmarkSDE().fit(cells.obsm["X_pca"])
-cells.obsm["X_lsde"] = from_rows.embedding_
+# The stored graph shapes the map, which matters if it was corrected for batches. The rows are kept
+# so that transform can place new cells.
+model = LandmarkSDE().fit(rows, neighbors=graph)
+cells.obsm["X_lsde"], cells.uns["lsde"] = model.embedding_, model.quality_
 
-# The stored graph serves too, which matters if it was corrected for batches.
-from_graph = LandmarkSDE(metric="precomputed").fit(cells.obsp["distances"])
-cells.obsm["X_lsde_graph"] = from_graph.embedding_
+# Readers who know the UMAP keep their bearings on a map that starts from it.
+familiar = LandmarkSDE(init=cells.obsm["X_umap"]).fit(rows, neighbors=graph)
+cells.obsm["X_lsde_from_umap"] = familiar.embedding_
 
-for source, model in {"principal components": from_rows, "stored graph": from_graph}.items():
-    quality = model.quality_
-    print(f"From the {source}: recall {quality.recall:.2f}, density {quality.density:.2f}")
+cells.write_h5ad("cells.h5ad")
+quality = sc.read_h5ad("cells.h5ad").uns["lsde"]
+print(f"Saved cells.h5ad with recall {quality['recall']:.2f} and density {quality['density']:.2f}")
 
 figure, axes = plt.subplots(1, 3, figsize=(15, 4), layout="constrained")
-for ax, basis in zip(axes, ("umap", "lsde", "lsde_graph")):
+for ax, basis in zip(axes, ("umap", "lsde_from_umap", "lsde")):
     legend = "right margin" if ax is axes[-1] else None
     sc.pl.embedding(
         cells, basis, color="bulk_labels", title=basis, legend_loc=legend, ax=ax, show=False

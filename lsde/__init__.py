@@ -15,7 +15,7 @@ from lsde.io import old_addresses
 from lsde.io.models import load
 from lsde.sdp.certificate import Certificate, Status
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "SDE",
     "Certificate",

@@ -23,11 +23,12 @@ EXAMPLES = {
         r"uniform +5% robust LandmarkSDE +F1 (0\.[89]|1)[\s\S]*shortcuts 0.2% default +error 0\.0",
     ),
     "05_original_experiments.py": (["--rows", "400"], r"SDE +0\.\d+ +(0\.9[89]|1\.0)"),
-    "06_cells.py": ([], r"components: recall 0\.[3-9].*\n.*graph: recall 0\.[3-9]"),
+    "06_cells.py": ([], r"h5ad with recall 0\.[3-9]"),
     "07_free_energy.py": (["--frames", "4000"], r"lsde: free energy off by 0\.[0-4]"),
     "08_separation.py": ([], r"=0: .*distortion 0\.[3-5][\s\S]*=1: .*distortion 0\.[89]"),
     "09_monitoring.py": ([], r"detector: flags 100%.*\nStream: flags \d%"),
     "10_stages.py": ([], r"cloud.* 200 landmarks[\s\S]*discriminants: recall 0\.[5-9]"),
+    "11_text.py": ([], r"Lyon lands among: place\naorta lands among: body"),
 }
 SLOW = {*list(EXAMPLES)[1:], "kernels.md", "large-data.md", "outliers.md", "streams.md"}
 
@@ -40,6 +41,8 @@ def cases(paths):
 def test_examples(script, tmp_path):
     if "cells" in script.name:
         pytest.importorskip("scanpy")
+    if "text" in script.name and not Path("/usr/share/wordnet").is_dir():
+        pytest.skip("no WordNet")
     arguments, expected = EXAMPLES[script.name]
     output = run_python(script, *arguments, cwd=tmp_path)
     assert re.search(expected, output), output
@@ -65,6 +68,9 @@ def test_the_code_on_each_page(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 @pytest.mark.parametrize(

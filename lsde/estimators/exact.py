@@ -88,7 +88,7 @@ class SDE(LazyOutput, Embedder):
     edges_ : ndarray of shape (n_edges, 2)
         Input row numbers. Among duplicates, the first.
     edge_weights_, edge_strain_ : ndarray of shape (n_edges,)
-        The dual weights, and each rod's (x - d) over the local mean of d.
+        The dual weights; and the error in each rod's squared length, over the usual one there.
     rejected_edges_ : ndarray of shape (n_rejected, 2)
         The input row numbers of the distances that were overruled, the worst first.
     certificate_ : Certificate
