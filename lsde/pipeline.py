@@ -32,7 +32,8 @@ def fit(
         neighbors = run(stages.neighbors, parameters, CheckedRows(X), neighbors=given)
     graph = graph or run(stages.graph, parameters, neighbors)
     unfolding = run(stages.unfold, parameters, graph)  # the skeleton, and its solve
-    if not parameters["polish"] or (unfolding.fits and not parameters.get("label_weight")):
+    labelled = parameters.get("label_weight") and len(neighbors.rows) > 1
+    if not parameters["polish"] or (unfolding.fits and not labelled):
         restored = run(stages.restore, parameters, unfolding)
         if is_near(parameters.get("init"), restored.fitted):
             return restored

@@ -105,6 +105,10 @@ def test_labels_that_say_nothing_do_little_harm(y):
     assert neighbor_recall(X[:200], embedding) > 0.6
 
 
+def test_labels_cannot_part_copies():
+    assert not landmark(label_weight=0.5).fit_transform(np.ones((30, 3)), Y[:30]).any()
+
+
 def test_labels_and_a_start_reach_the_rows_of_tiles(monkeypatch):
     monkeypatch.setattr(limits, "TILE_ROWS", 700)
     monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 700)
@@ -236,6 +240,7 @@ def test_a_start_in_any_form_is_cloned_and_saved(form, tmp_path):
         ({"init": X[:49, 2:4]}, {}, "row of NaN"),
         ({"init": X[:50, :3]}, {}, "2 columns"),
         ({"init": np.full((50, 2), np.nan)}, {}, "no two rows"),
+        ({"init": 1e200 * X[:50, 2:4]}, {}, "Rescale"),
         ({"init": "pca"}, {}, "Pass an array"),
         ({}, {"neighbors": np.ones((50, 50))}, "sparse matrix"),
         ({}, {"neighbors": graph_of(X[:49])}, r"shape \(50, 50\)"),

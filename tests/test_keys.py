@@ -168,6 +168,7 @@ def test_an_emptied_stream_goes_on(keep_history, tmp_path):
     assert not len(rows_held(model, SHEET, tmp_path))
     model = lsde.load(tmp_path / "model")
     assert (model.embedding_.shape, model.ids_.shape, model.n_samples_seen_) == ((0, 2), (0,), 300)
+    assert "IncrementalSDE" in model._repr_html_()
     with pytest.raises(NotFittedError, match="forgotten"):
         model.transform(SHEET[:1])
     expected = stream(keep_history=keep_history).fit(SHEET[300:600])

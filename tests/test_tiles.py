@@ -263,13 +263,26 @@ def test_a_chosen_scheduler_sets_the_number_of_threads(monkeypatch):
     assert set(sizes) == {3}
 
 
+@pytest.mark.parametrize("known_divisions", [False, True])
+def test_a_frame_gets_the_places_of_its_tiles(model, known_divisions, tmp_path, on_threads):
+    frame = pd.DataFrame(X, np.arange(len(X)) * 2).add_prefix("x")
+    dd.from_pandas(frame.assign(note="text " * 50), 12).to_parquet(tmp_path)
+    table = dd.read_parquet(tmp_path, calculate_divisions=known_divisions)[list(frame)]
+    found = (
+        LandmarkSDE(n_landmarks=30).set_output(transform="pandas").fit_transform(table).compute()
+    )
+    np.testing.assert_array_equal(found, model.embedding_)
+    assert found.index.equals(frame.index)
+
+
 @pytest.mark.parametrize("columns", [8, 20])
 def test_lazy_results_line_up_with_their_table(columns, tmp_path, on_threads):
     frame = pd.DataFrame(cloud(600, columns), np.arange(600) * 3).add_prefix("x")
     dd.from_pandas(frame.assign(note="text " * 50), 12).to_parquet(tmp_path)
     whole = dd.read_parquet(tmp_path)
     table, fitted = whole[list(frame)], fit(frame).set_output(transform="pandas")
-    for lazy_frame in fitted.transform(table), table, whole:
+    np.testing.assert_array_equal(fitted.fit_transform(table).compute(), fitted.embedding_)
+    for lazy_frame in fitted.transform(table), fitted.fit_transform(table), table, whole:
         found = lazy_frame.assign(
             d=fitted.distance_to_data(table + 1), s=fitted.score_samples(table)
         )

@@ -83,20 +83,22 @@ def frame_like(frame: Any, values: Array, names: Array) -> Any:
     import dask
     import dask.dataframe as dd
 
-    indexes = frame.index.to_delayed()
-    bounds = offsets(np.array(dask.compute(*map(dask.delayed(len), indexes))))
-    meta = frame._meta.iloc[:, :0].assign(**dict.fromkeys(names, np.nan))
+    bare = frame.map_partitions(_without_columns).optimize()  # which may join partitions
+    indexes, meta = bare.to_delayed(), bare._meta.assign(**dict.fromkeys(names, np.nan))
+    bounds = offsets(np.array(bare.map_partitions(len).compute()))
     parts = [
-        dask.delayed(_framed)(meta, for_lazy_tasks(values[start:end], values.nbytes), index)
-        for (start, end), index in zip(pairwise(bounds), indexes)
+        dask.delayed(_framed)(index, for_lazy_tasks(values[start:end], values.nbytes), list(names))
+        for (start, end), index in zip(pairwise(bounds), indexes, strict=True)
     ]
-    return dd.from_delayed(
-        parts, meta, frame.optimize().divisions if frame.known_divisions else None
-    )
+    return dd.from_delayed(parts, meta, bare.divisions)
 
 
-def _framed(meta: Any, values: Any, index: Any) -> Any:
-    return type(meta)(opened(values), index=index, columns=meta.columns)
+def _without_columns(part: Any) -> Any:
+    return part.iloc[:, :0]
+
+
+def _framed(part: Any, values: Any, names: list[str]) -> Any:
+    return type(part)(opened(values), index=part.index, columns=names)
 
 
 def summarise_rows(

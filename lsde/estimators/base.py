@@ -252,7 +252,10 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         return self.fit(X, y, **fit_params)._coordinates_of(X)
 
     def _as_frame_like(self, training: Any) -> Any:
-        return frame_like(training, self.embedding_, self.get_feature_names_out())
+        """``transform`` lines up with its input best, but cannot give the places of tiles."""
+        if self.laid_out_ and len(self._map.rows) < len(self._fitted.embedding):
+            return frame_like(training, self.embedding_, self.get_feature_names_out())
+        return self.transform(training)
 
     def _coordinates_of(self, training: ArrayLike) -> Array:
         return self.embedding_

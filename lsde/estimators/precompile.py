@@ -20,12 +20,13 @@ def precompile() -> None:
     this kind of processor only. pynndescent keeps a cache of its own, which is not filled.
     """
     sheet = make_swiss_roll(700, random_state=0)[0]
-    cloud = np.random.default_rng(0).integers(256, size=(1000, 8)).astype(float)
+    cloud = np.random.default_rng(0).integers(256, size=(2100, 8)).astype(float)
     with held_back():
         SDE(solver="patch", polish=False).fit(sheet[:100])
         SDE(n_neighbors=3, solver="lowrank", tol=1e-8, max_iter=60).fit(cloud[:40])
         LandmarkSDE().fit(sheet).transform(sheet[:2] + 0.1)
-        IncrementalSDE(n_landmarks=30).fit(cloud[:850]).partial_fit(cloud[850:])
+        IncrementalSDE(n_landmarks=30).fit(cloud[:850]).partial_fit(cloud[850:1000])
+        LandmarkSDE(n_landmarks=30).fit(cloud)
         LandmarkSDE().fit(sparse.random_array((60, 3000), density=0.01, rng=0))
         for rows in cloud, cloud / 2, cloud / 3:  # held as bytes, in single and in double precision
             indexed(rows, False, False, 0, Workers(1)).nearest(rows[:2], 1)

@@ -15,6 +15,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 def checked_keys(ids: Any, count: int | None = None) -> Array:
     """Integers, or objects if any is a string or too large. With no ``count``, one will do."""
+    ids = ids.compute() if hasattr(ids, "compute") else ids
     if count is None and isinstance(ids, str | Integral):
         ids = [ids]
     ordered = not isinstance(ids, set | frozenset | dict) or count is None

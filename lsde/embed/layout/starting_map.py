@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from lsde.data.conversion import LARGEST
 from lsde.embed.alignment import align
 from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Array
@@ -24,6 +25,8 @@ def checked_start(init: Any, n: int, width: int | None) -> Array:
             f"{width or start.shape[1]} columns. Give each new row a row of NaN."
         )
     known = ~np.isnan(start).any(axis=1)
+    if np.abs(start[known]).max(initial=0) > LARGEST:
+        raise ValueError(f"init holds values past the limit of {LARGEST:g}. Rescale it.")
     if not known.any() or not np.ptp(start[known], axis=0).any():
         raise ValueError("init gives no two rows different places. Pass a map, or None.")
     return np.where(known[:, None], start, np.nan)
