@@ -56,7 +56,7 @@ def write_roll(folder, n):
 def on_cluster(folder, workers):
     """The map, and what it took. The scheduler runs in this process too."""
     with (
-        LocalCluster(workers, threads_per_worker=1, memory_limit="6GB", **LOCAL) as local,
+        LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit="6GB", **LOCAL) as local,
         Client(local) as client,
         threadpool_limits(1),
         warnings.catch_warnings(record=True) as warned,

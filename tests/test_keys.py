@@ -13,6 +13,7 @@ from test_window import SHEET, STREAMS, rows_held
 
 import lsde
 from lsde import IncrementalSDE
+from lsde.runtime.arrays import places_in
 from lsde.stream.keys import checksums
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -93,8 +94,22 @@ def test_an_erased_anchor_or_landmark_is_nowhere_and_moves_little(name, keep_his
     others = np.setdiff1d(model.kept_indices_, erased)
     before = model.transform(X[others])
     assert not np.isin(erased, rows_held(model.forget(erased), X, tmp_path)).any()
-    assert not np.isin(erased, model.ids_).any()
+    for listed in model.ids_, model.landmark_indices_, model.edges_, model.rejected_edges_:
+        assert not np.isin(erased, listed).any()
+    assert len(model.kernel()) == len(model.landmark_indices_)
+    assert len(model.edges_) == len(model.edge_strain_) == len(model.edge_weights_)
     assert movement(before, model.transform(X[others])) < 0.01
+
+
+def test_erasing_landmarks_keeps_the_rods_of_the_others():
+    model = stream().fit(SHEET)
+    model.forget(model.landmark_indices_[::4])
+    K, (i, j) = model.kernel(), places_in(model.landmark_indices_, model.edges_.T)
+    lengths = np.square(np.diff(SHEET[model.edges_], axis=1)).sum(axis=(1, 2))
+    np.testing.assert_allclose(K[i, i] + K[j, j] - 2 * K[i, j], lengths, rtol=0.01)
+    model.forget(model.landmark_indices_)
+    assert model.kernel().shape == (0, 0) and np.isfinite(model.eigenvalues_).all()
+    assert len(model.partial_fit(SHEET[:200] + 0.01).refine().landmark_indices_)
 
 
 def test_a_row_that_was_a_cell_of_the_search_is_erased_from_that_too(monkeypatch, tmp_path):

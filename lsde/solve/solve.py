@@ -39,6 +39,26 @@ class Solve:
     def landmark_rows(self) -> Array:
         return self.rows[: self.landmarks]
 
+    def without(self, gone: Array, gone_pairs: Array) -> "Solve":
+        """With no trace of the points, and the rejected pairs, in these masks.
+
+        A point's rods would tell where its row lay. The others keep their leading coordinates.
+        """
+        solve = replace(self, rejected=self.rejected[~gone_pairs])
+        if not gone.any():
+            return solve
+        kept, coordinates = ~gone[self.edges].any(axis=1), self.coordinates[~gone]
+        # Centred anew, or the sum of the others would give its place.
+        coordinates = coordinates - coordinates.sum(axis=0) / max(1, len(coordinates))
+        solution = replace(
+            self.solution,
+            kernel=FactoredKernel(coordinates / np.sqrt(self.solution.unit)),
+            weights=self.solution.weights[kept],
+            strain=self.solution.strain[kept],
+        )
+        rows, edges = self.rows[~gone], ((~gone).cumsum() - 1)[self.edges[kept]]
+        return replace(solve, rows=rows, edges=edges, solution=solution, coordinates=coordinates)
+
     def covering(self, scope: str, landmarks: int | None = None) -> "Solve":
         certificate = replace(self.solution.certificate, scope=scope)
         solution = replace(self.solution, certificate=certificate)
