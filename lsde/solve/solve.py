@@ -39,12 +39,12 @@ class Solve:
     def landmark_rows(self) -> Array:
         return self.rows[: self.landmarks]
 
-    def without(self, gone: Array, gone_pairs: Array) -> "Solve":
-        """With no trace of the points, and the rejected pairs, in these masks.
+    def without(self, gone: Array, gone_ends: Array) -> "Solve":
+        """With no trace of the points, and of the ends of rejected pairs, in these masks.
 
         A point's rods would tell where its row lay. The others keep their leading coordinates.
         """
-        solve = replace(self, rejected=self.rejected[~gone_pairs])
+        solve = replace(self, rejected=self.rejected[~gone_ends.any(axis=1)])
         if not gone.any():
             return solve
         kept, coordinates = ~gone[self.edges].any(axis=1), self.coordinates[~gone]

@@ -100,7 +100,7 @@ def erase(stream: Stream | Empty, numbers: Array, settings: Settings) -> Stream 
     if len(stream.linked) and not gone(stream.map.rows).all():
         stream = forgetting.from_map(forgetting.with_heirs_mapped(stream, gone), gone)
         solve = stream.map.solve
-        solve = solve.without(gone(solve.rows), gone(solve.rejected).any(axis=1))
+        solve = solve.without(gone(solve.rows), gone(solve.rejected))
         stream = replace(stream, map=replace(stream.map, solve=solve))
         stream = stream if stream.latest else forgetting.with_latest_again(stream)
         if stream.map.screen is None:
