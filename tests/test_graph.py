@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.sparse import csgraph
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist, pdist
 from sklearn.neighbors import radius_neighbors_graph
@@ -82,8 +83,10 @@ def test_disconnected_distances(make):
     assert_same_shape(
         model.fit_transform(cdist(BLOBS, BLOBS)), make(n_neighbors=4).fit_transform(BLOBS), 1e-4
     )
-    with pytest.raises(ValueError, match="2 parts"):
-        model.fit(radius_neighbors_graph(BLOBS, 50, mode="distance"))
+    with pytest.warns(DisconnectedGraphWarning, match="side by side"):
+        Y = model.fit_transform(graph := radius_neighbors_graph(BLOBS, 50, mode="distance"))
+    first = csgraph.connected_components(graph)[1] == 0
+    assert cdist(Y[first], Y[~first]).min() > np.median(np.sort(cdist(Y, Y))[:, 1])
 
 
 @every_mode
