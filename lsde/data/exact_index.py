@@ -1,5 +1,7 @@
 """Exact Euclidean search: a k-d tree for data near a flat subspace, else matrix products."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
@@ -13,6 +15,7 @@ _ROUNDING = 8e-6  # of the squared norms, with a wide margin
 _MEETING_COST = 10  # the same for two sparse rows that share a column
 _COMPILED_ABOVE = 250_000  # entries
 _FOLD = 12
+_CACHED = 50_000  # entries
 _FEW_ROWS, _FEW_ENTRIES = 32, 4000  # for which no index repays its making
 _TREE_COLUMNS = 64
 _TREE_DIMENSION = 6  # principal axes that must hold ...
@@ -63,7 +66,7 @@ class EuclideanIndex:
             return
         # Unlike the mean, a median is not dragged away by one far row.
         sample = rows[:: len(rows) // 500 + 1]
-        self._centre = np.median(sample[:: len(sample) // 30 + 1], axis=0)
+        self._centre = np.median(few := sample[:: len(sample) // 30 + 1], axis=0)
         if rows.shape[1] <= min(_TREE_COLUMNS, max(len(rows), _TREE_DIMENSION)):
             sample = sample - sample.mean(axis=0)
             variances, self._axes = np.linalg.eigh(np.einsum("ni,nj", sample, sample))
@@ -71,11 +74,13 @@ class EuclideanIndex:
                 self._tree = cKDTree(self._rotate(rows), balanced_tree=False)
                 self.query_cost = 0
                 return
-        self._rows = rows - self._centre
-        self._half_norms = squared_norms(self._rows) / 2
-        self._unit = np.sqrt(np.median(self._half_norms)) or 1.0
-        self._single = self._in_single_precision(self._rows)
-        self._single_half_norms = squared_norms(self._single) / 2
+        self._rows, self._unit = rows, np.median(np.linalg.norm(few - self._centre, axis=1)) or 1.0
+        self._single = self._in_single_precision(rows)
+        self._half_norms = squared_norms(self._single) / 2
+
+    @cached_property
+    def _in_double_precision(self) -> tuple[Array, Array]:
+        return (centred := self._rows - self._centre), squared_norms(centred) / 2
 
     def _rotate(self, rows: Array) -> Array:
         # The widest axes go first, so that a distance to a far point is abandoned early.
@@ -92,24 +97,28 @@ class EuclideanIndex:
             return nearest_sparse(
                 in_columns(queries, self._used), self._by_column, self._half_norms, k
             )
-        queries = queries - self._centre
         blocks = slices(queries.shape[0], max(64, BLOCK_ENTRIES // len(self._half_norms)))
         search = self._quickly if k < len(self._half_norms) else self._surely
         return np.vstack([np.empty((0, k), np.intp), *(search(queries[b], k) for b in blocks)])
 
     def _surely(self, queries: Rows, k: int) -> Array:
-        table = queries @ self._rows.T
-        return least(np.subtract(self._half_norms, table, out=table), k)
+        rows, half_norms = self._in_double_precision
+        table = (queries - self._centre) @ rows.T
+        return least(np.subtract(half_norms, table, out=table), k)
 
     def _in_single_precision(self, rows: Array) -> Array:
+        """Centred too, a few at a time, so that they pass through memory only once."""
+        single = np.empty(rows.shape, np.float32)
         with np.errstate(over="ignore"):
-            single = np.divide(rows, self._unit, out=np.empty(rows.shape, np.float32))
-        return single.clip(-1e15, 1e15, out=single)
+            for block in slices(len(rows), _CACHED // rows.shape[1]):
+                np.multiply(rows[block] - self._centre, 1 / self._unit, out=single[block])
+                single[block].clip(-1e15, 1e15, out=single[block])
+        return single
 
     def _quickly(self, queries: Array, k: int) -> Array:
         """In single precision, and again in double where the last point is too close to call."""
         single = self._in_single_precision(queries)
-        found, values = _least_excess(self._single_half_norms, single @ self._single.T, k + 1)
+        found, values = _least_excess(self._half_norms, single @ self._single.T, k + 1)
         found, (last, beyond) = found[:, :k], values[:, -2:].T
         unsure = beyond - last <= _ROUNDING * (3 * squared_norms(single) + 2 * beyond)
         if unsure.any():

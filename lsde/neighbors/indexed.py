@@ -86,9 +86,11 @@ class IndexedPoints(EuclideanPoints):
 
     def extend(self, rows: Rows) -> "IndexedPoints":
         """The new rows join the same cells."""
-        points, before = replace(self, rows=np.vstack([self.rows, narrowest(rows)])), self.index()
+        points = replace(self, rows=np.vstack([self.rows, narrowest(rows)]))
         # At the same places in their products as when the model is loaded, to the last digit.
-        ahead = len(self) % PRODUCT_ROWS
+        if "_assigned" in vars(self):  # they may have moved up
+            return points
+        before, ahead = self.index(), len(self) % PRODUCT_ROWS
         more = [part[ahead:] for part in _file_block(self.cells, points.rows[len(self) - ahead :])]
         points._file(np.vstack([before.reduced, more[0]]), np.append(before.own, more[1]))
         return points

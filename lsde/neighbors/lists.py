@@ -70,6 +70,16 @@ class Neighbors(NamedTuple):
         indices[alone, 0], distances[alone, 0] = alone, np.median(self.spacing(1)) or 1
         return Neighbors(indices, distances)
 
+    def among(self, kept: Array) -> "Neighbors":
+        """The lists of these points, ascending, with gaps at the end for those that have gone."""
+        place = np.full(len(self.indices), -1)
+        place[kept] = np.arange(len(kept))
+        near = Neighbors(place[self.indices[kept]], self.distances[kept])
+        if len(short := np.flatnonzero((near.indices < 0).any(axis=1))):
+            closed = near.take(short).without(near.indices[short] < 0)
+            near.indices[short], near.distances[short] = closed.indices.clip(0), closed.distances
+        return near
+
     def without(self, dropped: Array) -> "Neighbors":
         """Close the gaps that dropping these entries leaves."""
         distances = np.where(dropped, np.inf, self.distances)

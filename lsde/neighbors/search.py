@@ -116,12 +116,14 @@ class Search:
 
     def among(self, points: Points, near: Neighbors, kept: Array) -> Neighbors:
         """The lists of the points ``kept``, ascending, once the others have gone."""
-        place = np.full(len(points), -1)
-        place[kept] = np.arange(len(kept))
-        indices, distances = near.take(kept).first(k := min(near.indices.shape[1], len(kept) - 1))
-        near = Neighbors(place[indices], distances.copy())
-        if len(short := np.flatnonzero((near.indices < 0).any(axis=1))):
-            near.indices[short], near.distances[short] = self._of(points.take(kept), short, k)
+        near = near.among(kept).first(k := min(near.indices.shape[1], len(kept) - 1))
+        return self.refilled(points.take(kept), near, k)
+
+    def refilled(self, points: Points, near: Neighbors, least: int) -> Neighbors:
+        """Lists with fewer than so many entries are searched again, in place."""
+        if len(short := np.flatnonzero(np.isinf(near.distances[:, :least]).any(axis=1))):
+            found = self._of(points, short, near.indices.shape[1])
+            near.indices[short], near.distances[short] = found
         return near
 
     def _of(self, points: Points, which: Array, k: int) -> Neighbors:

@@ -10,6 +10,7 @@ from lsde.outliers.screen import CONFIDENT
 from lsde.runtime.arrays import Array, Rows, stack
 from lsde.sample.screening import screen_among_themselves
 from lsde.stream.cover import Cover
+from lsde.stream.sampling import cover_with
 from lsde.stream.settings import Settings
 from lsde.stream.state import LATEST, Admission, Stream
 
@@ -43,7 +44,7 @@ def admit(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Str
     if not grown and len(stream.cover.rows) and suspects < max(NEIGHBORS, before.rejections):
         clear = scores <= CONFIDENT
         cover, counted = (
-            stream.cover.with_rows(rows[clear], numbers[clear], settings),
+            cover_with(stream, rows[clear], numbers[clear], settings),
             np.append(before.counted, clear),
         )
         after = replace(before, counted=counted[-LATEST:], suspects=suspects)
@@ -58,7 +59,7 @@ def admit(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> Str
         return replace(stream, map=fitted, cover=cover, admission=after, solved=0, screened_from=0)
     counted = np.pad(before.counted, (0, len(numbers))) & bool(len(stream.cover.rows))
     fresh = passed & ~counted
-    cover = stream.cover.with_rows(window.rows[fresh], everyone[fresh], settings)
+    cover = cover_with(stream, window.rows[fresh], everyone[fresh], settings)
     return replace(
         stream, cover=cover, admission=replace(after, counted=(passed | counted)[-LATEST:])
     )

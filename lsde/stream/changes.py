@@ -98,10 +98,7 @@ def erase(stream: Stream | Empty, numbers: Array, settings: Settings) -> Stream 
         return empty
     stream = forgetting.from_cover(forgetting.from_latest(stream, gone), gone, settings)
     if len(stream.linked) and not gone(stream.map.rows).all():
-        stream = forgetting.from_map(forgetting.with_heirs_mapped(stream, gone), gone)
-        solve = stream.map.solve
-        solve = solve.without(gone(solve.rows), gone(solve.rejected))
-        stream = replace(stream, map=replace(stream.map, solve=solve))
+        stream = forgetting.from_fit(forgetting.with_heirs_mapped(stream, gone), gone)
         stream = stream if stream.latest else forgetting.with_latest_again(stream)
         if stream.map.screen is None:
             return with_novelty(stream, settings)

@@ -18,7 +18,7 @@ from lsde.stream.settings import Settings
 _KNOWN = 1.25  # known ground reaches this far past the anchors' spacing, or its gaps fill for ever
 _LEAST_RADIUS = 0.02  # of the usual spacing
 _ROOMY = 0.7  # share of the cap below which new anchors are spaced more finely again
-_OVERFLOW = 1.2  # anchors are merged back to their cap once they pass it by this factor
+OVERFLOW = 1.2  # anchors are merged back to their cap once they pass it by this factor
 _MOST_NEW = 3  # times the cap, from one batch
 
 
@@ -33,12 +33,12 @@ class Cover:
     def of(cls, points: Points, numbers: Array, settings: Settings) -> "Cover":
         chosen = _spaced(points, 0.0, settings)
         cover = cls(points.take(chosen), numbers[chosen], CellHistory.of(numbers[chosen]), 0.0)
-        found = three_nearest(cover.points, points.rows)
-        return cover._counting(numbers, found, 1.0, settings)
+        cells = cover.cells.with_rows(three_nearest(cover.points, points.rows), numbers)
+        return replace(cover, cells=cells)._merged_past(1.0, settings)
 
     @classmethod
     def sampling(cls, kept: Neighborhoods, seen: int, settings: Settings) -> "Cover":
-        """In many dimensions no few rows cover the others, and a sample stands for them best."""
+        """Some of the rows of a layout, which stand for the others."""
         some = settings.search.sample(len(kept.rows), settings.anchor_cap)
         cells, radius = CellHistory.of(np.full(len(some), seen - 1)), np.median(kept.near.reach())
         return cls(kept.points.take(some), kept.rows[some], cells, float(radius))
@@ -60,31 +60,36 @@ class Cover:
         if not len(self.rows):  # a window has left none
             cover = Cover.of(replace(self.points, rows=rows), numbers, settings)
             return replace(cover, radius=max(cover.radius, self.radius))
-        cover, found = self, three_nearest(self.points, rows)
-        if len(novel := np.flatnonzero(found.distances[:, 0] > self.radius)):
+        cover = self.with_anchors(rows, numbers, three_nearest(self.points, rows), None, settings)
+        return cover._merged_past(OVERFLOW, settings)
+
+    def with_anchors(
+        self, rows: Rows, numbers: Array, found: Neighbors, chosen: Array | None, settings: Settings
+    ) -> "Cover":
+        """Rows past the radius become anchors, or else those ``chosen``, but no near-copies."""
+        cover, radius = self, self.radius * (1 if chosen is None else _LEAST_RADIUS)
+        eligible = found.distances[:, 0] > radius
+        if len(novel := np.flatnonzero(eligible if chosen is None else eligible & chosen)):
             candidates = replace(self.points, rows=rows[novel])
-            novel = novel[_spaced(candidates, self.radius / _KNOWN, settings)]
+            novel = novel[_spaced(candidates, radius / _KNOWN, settings)]
             points, cells = (
                 self.points.extend(rows[novel]),
                 self.cells.with_anchors(numbers[novel]),
             )
             cover = Cover(points, np.append(self.rows, numbers[novel]), cells, self.radius)
             found = _with_new_anchors(found, points, len(self.rows), rows)
-        return cover._counting(numbers, found, _OVERFLOW, settings)
+        return replace(cover, cells=cover.cells.with_rows(found, numbers))
 
     def with_heirs(self, rows: Rows, numbers: Array, settings: Settings) -> "Cover":
         """These replace anchors, so all but near-copies become one, or the cover would thin out."""
         cover = replace(self, radius=_LEAST_RADIUS * self.radius).with_rows(rows, numbers, settings)
         return replace(cover, radius=max(cover.radius, self.radius))
 
-    def _counting(
-        self, numbers: Array, found: Neighbors, overflow: float, settings: Settings
-    ) -> "Cover":
-        cover = replace(self, cells=self.cells.with_rows(found, numbers))
-        if len(cover.rows) <= overflow * settings.anchor_cap:
-            return cover
-        graph = link_anchors(cover.points, cover.rows, cover.cells, settings, merging=True)
-        cover = cover.take(np.flatnonzero(np.isin(cover.rows, graph.rows)))
+    def _merged_past(self, overflow: float, settings: Settings) -> "Cover":
+        if len(self.rows) <= overflow * settings.anchor_cap:
+            return self
+        graph = link_anchors(self.points, self.rows, self.cells, settings, merging=True)
+        cover = self.take(np.flatnonzero(np.isin(self.rows, graph.rows)))
         kept, cells, spacing = cover.cells.merged(cover.points, graph.links, settings.anchor_cap)
         cover = cover.take(kept, cells)
         return replace(cover, radius=max(self.radius, _KNOWN * spacing))

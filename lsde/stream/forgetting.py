@@ -25,8 +25,7 @@ def from_cover(stream: Stream, gone: Gone, settings: Settings) -> Stream:
     visited = np.setdiff1d(cover.cells.visited[leaving], cover.rows)
     rows, numbers = _at_hand(stream, visited[~gone(visited)])
     cover = cover.take(np.flatnonzero(~leaving))
-    # The sample that stands for a layout's rows is drawn again at its next solve.
-    if len(numbers) and not (stream.is_a_cloud and stream.lays_out_history and len(cover.rows)):
+    if len(numbers) and not (stream.is_a_cloud and len(cover.rows)):  # a sample needs no heirs
         cover = cover.with_heirs(rows, numbers, settings)
     return replace(stream, cover=cover, strays=stream.strays[~gone(stream.strays)])
 
@@ -58,9 +57,9 @@ def _at_hand(stream: Stream, numbers: Array) -> tuple[Rows, Array]:
 def with_heirs_mapped(stream: Stream, gone: Gone) -> Stream:
     """New anchors on the ground of those that go get their places while those still show where."""
     fitted, cover = stream.map, stream.cover
-    if stream.lays_out_history or not (leaving := gone(fitted.rows)).any():
+    if stream.lays_out_a_sample or not (leaving := gone(fitted.rows)).any():
         return stream
-    waiting = np.flatnonzero(~np.isin(cover.rows, np.append(fitted.rows, stream.strays)))
+    waiting = stream.waiting
     if not len(waiting):
         return stream
     found = fitted.extension.points.nearest(cover.points.rows[waiting], 1)
@@ -75,7 +74,23 @@ def with_heirs_mapped(stream: Stream, gone: Gone) -> Stream:
 def from_map(stream: Stream, gone: Gone) -> Stream:
     if not (leaving := gone(stream.map.rows)).any():
         return stream
-    return replace(stream, map=stream.map.take(np.flatnonzero(~leaving)), near=None)
+    kept, near = np.flatnonzero(~leaving), stream.near
+    near = near.among(kept) if near is not None and len(kept) > near.indices.shape[1] else None
+    return replace(stream, map=stream.map.take(kept), near=near)
+
+
+def from_fit(stream: Stream, gone: Gone) -> Stream:
+    """From the map and from its solve, whose rods would tell where a row lay."""
+    solve = stream.map.solve
+    solve = solve.without(gone(solve.rows), gone(solve.rejected))
+    return from_map(replace(stream, map=replace(stream.map, solve=solve)), gone)
+
+
+def from_layout(stream: Stream, gone: Gone) -> Stream:
+    """Without history, also the rows that are anchors no longer."""
+    if stream.history:
+        return from_map(stream, gone)
+    return from_map(stream, lambda some: ~np.isin(some, stream.cover.rows))
 
 
 def from_latest(stream: Stream, gone: Gone) -> Stream:

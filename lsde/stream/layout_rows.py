@@ -9,15 +9,16 @@ from lsde.graph.geometry import Geometry
 from lsde.neighbors.duplicates import COINCIDENT
 from lsde.neighbors.hubs import hubs
 from lsde.neighbors.lists import Neighbors
-from lsde.neighbors.search import exact_neighbors
 from lsde.runtime.arrays import Array
 from lsde.sample.neighborhoods import Neighborhoods, list_length, neighborhoods_of
 from lsde.stream import history
+from lsde.stream.sampling import RECENT, lie_on_new_ground
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
 _PROBES = 128  # rows
-_RECENT, _MANY = 200, 20  # rows that are looked at for new ground, and that must lie on it
+_GAPS = 3  # that rows which have gone may leave in a list of neighbours
+_ASKED, _MANY = 64, 20  # recent rows that stand for the rest, and how many must be on new ground
 
 
 def all_kept_rows(
@@ -37,13 +38,12 @@ def all_kept_rows(
 def with_latest_rows(stream: Stream, settings: Settings) -> Neighborhoods | None:
     """The map's rows and those since, or None if there is nothing or no room to add."""
     points, rows, near = stream.map.extension.points, stream.map.rows, stream.near
-    if (
-        near is None
-        or near.indices.shape[1] < list_length(settings.n_neighbors)
-        or rows.min() < stream.ledger.complete_from
-    ):
-        return all_kept_rows(stream, settings, stream.geometry)
-    latest, numbers = _usable(stream, stream.mapped)
+    if near is None or near.indices.shape[1] < (k := list_length(settings.n_neighbors)):
+        return _searched_again(stream, settings)
+    if stream.history:
+        latest, numbers = _usable(stream, stream.mapped)
+    else:
+        latest, numbers = stream.points.take(stream.waiting), stream.cover.rows[stream.waiting]
     count = len(rows) + len(numbers)
     if not len(numbers) or settings.layout_limit.allowed(count, points, settings.search) < count:
         return None
@@ -56,11 +56,21 @@ def with_latest_rows(stream: Stream, settings: Settings) -> Neighborhoods | None
         copies = ((found.distances <= coincident) & (found.indices < own[:, None])).any(axis=1)
         if not copies.any():
             if _seem_to_hold_a_hub(more, near, len(rows)):
-                return all_kept_rows(stream, settings, stream.geometry)
-            rows = np.append(rows, numbers[fresh])
+                return _searched_again(stream, settings)
+            rows, extended = (
+                np.append(rows, numbers[fresh]),
+                search.refilled(more, extended, k - _GAPS),
+            )
             return Neighborhoods(more, rows, extended, stream.geometry, settings.search)
         fresh = fresh[~copies]
     return None
+
+
+def _searched_again(stream: Stream, settings: Settings) -> Neighborhoods | None:
+    if stream.history:
+        return all_kept_rows(stream, settings, stream.geometry)
+    k = list_length(settings.n_neighbors)
+    return neighborhoods_of(stream.points, stream.cover.rows, settings.search, k, stream.geometry)
 
 
 def _seem_to_hold_a_hub(points: Points, near: Neighbors, known: int) -> bool:
@@ -100,12 +110,12 @@ def caught_up(stream: Stream, settings: Settings) -> Stream:
 
 def meet_new_ground(stream: Stream) -> bool:
     """Whether many of the latest rows that wait for the layout lie nearer each other than to it."""
-    first = max(stream.mapped, stream.seen - _RECENT)
+    first = max(stream.mapped, stream.seen - RECENT)
     if len(points := _usable(stream, first)[0]) <= _MANY:
         return False
-    apart = exact_neighbors(points, np.arange(len(points)), 3).reach()
-    known = stream.map.extension.points.nearest(points.rows, 1)[1][:, 0]
-    return bool(((apart > 0) & (apart < known)).sum() >= _MANY)
+    some = np.random.default_rng(stream.seen).permutation(len(points))[:_ASKED]
+    off = stream.map.extension.points.nearest(points.rows[some], 1)[1][:, 0]
+    return bool(lie_on_new_ground(points, some, off).mean() * len(points) >= _MANY)
 
 
 def _usable(stream: Stream, first: int) -> tuple[Points, Array]:

@@ -39,18 +39,18 @@ def update(stream: Stream, settings: Settings) -> Stream:
     """Without a solve, unless the new anchors contradict the map or change its parts."""
     k, separation = settings.n_neighbors, settings.separation
     added = stream.added + _new_anchors(stream)
-    if stream.lays_out_history:
+    if stream.lays_out_a_sample:
         if (sample := with_latest_rows(stream, settings)) is None:
-            return replace(stream, mapped=stream.seen)
-        parts = sample.near.parts()
-        if not np.isin(parts, parts[np.isin(sample.rows, stream.map.rows)]).all():
-            return solve(stream, settings)
+            return _with_the_rest_passed_over(replace(stream, mapped=stream.seen))
         apart = lie_apart(sample.near, new := ~np.isin(sample.rows, stream.map.rows))
+        if apart and not np.isin(parts := sample.near.parts(), parts[~new]).all():
+            return solve(stream, settings)
         streak = (stream.streak + 1) * apart
         if lays_out_as_a_batch(stream, settings):
             added = stream.added + round(len(new) * new_ground(sample.nearest(NEAREST), new))
         fitted = with_new_rows(stream.map, sample, k, separation, 0 < streak <= _THOROUGH)
-        return replace(with_map(stream, fitted), near=sample.near, added=added, streak=streak)
+        stream = replace(with_map(stream, fitted), near=sample.near, added=added, streak=streak)
+        return _with_the_rest_passed_over(stream)
     graph, grown = graph_of(stream, settings), None
     if stream.map.laid_out:
         grown = with_new_rows(stream.map, graph.anchors, k, separation, False)
@@ -59,6 +59,12 @@ def update(stream: Stream, settings: Settings) -> Stream:
     if grown is None:
         return solve(stream, settings, graph)
     return replace(_linked_as(with_map(stream, grown), graph), added=added)
+
+
+def _with_the_rest_passed_over(stream: Stream) -> Stream:
+    """Anchors that a layout did not take are hubs or copies, and need wait no longer."""
+    rest = np.setdiff1d(stream.cover.rows, stream.map.rows)
+    return stream if stream.history else replace(stream, strays=rest)
 
 
 def solve(
@@ -119,7 +125,7 @@ def _solve_anchors(
     # An exact solve has rods of its own, and a cloud's anchors are the rows of its layout.
     given = None if exact or geometry is Geometry.CLOUD else graph
     solved = _fitted(stream, settings, anchors, graph=given, exact=exact, n_landmarks=n_landmarks)
-    solved = replace(_linked_as(solved, graph), pieces=_pieces(graph), geometry=geometry)
+    solved = replace(_linked_as(solved, graph), pieces=_pieces(graph))
     # Rejected anchors stay in the cover, as thin ground looks like clutter until it gains rows.
     rejected = np.setdiff1d(solved.map.solve.rejected, solved.map.rows)
     return replace(solved, strays=np.union1d(solved.strays, rejected))
@@ -149,7 +155,8 @@ def _fitted(
         # They stay off the map until they are linked, or growth would take their places for true.
         fitted = fitted.take(np.flatnonzero(~np.isin(fitted.rows, sample.strays[1])))
     solved = solved_as(stream, fitted, not fitted.laid_out or not has_moved_on(result.sample))
-    return replace(solved, near=result.sample.near if solved.lays_out_history else None)
+    solved = replace(solved, geometry=sample.geometry)
+    return replace(solved, near=result.sample.near if solved.lays_out_a_sample else None)
 
 
 def solved_as(stream: Stream, fitted: FittedMap, same_ground: bool = True) -> Stream:

@@ -5,14 +5,16 @@ Each step waits for the rows or the anchors to grow by a share, so its cost a ro
 
 import numpy as np
 
-from lsde.runtime.arrays import Array
 from lsde.stream import history
 from lsde.stream.layout_rows import lays_out_as_a_batch, meet_new_ground
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
 _WAITING = 0.1  # share of the rows or the anchors that may be only placed
-_UNSETTLED = 0.06  # the same in a layout, where a row that is only placed loses neighbours
+# The same in a layout, where a row that is only placed loses neighbours. A large one has been
+# settled more often than a batch fit, and has some to spare: its share is its rows over _PATIENT.
+_UNSETTLED, _PATIENT = (0.06, 0.15), 100_000
+_REPLACED = 0.03  # the same of a cloud's anchors, as a row may jump when its nearest is another
 _CLOUD_GROWTH = 2  # times the rows at its last solve, which gives a cloud only its outline
 _PROMPT = 100  # rows, after which a layout looks for new ground
 _MOVED_ON = 0.2  # share of a layout that may be ground which its outline does not know
@@ -34,18 +36,17 @@ def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
         return True  # too many to settle in
     if lays_out_as_a_batch(stream, settings):
         return stream.added > _MOVED_ON * len(stream.map.rows)
-    if stream.is_a_cloud:
-        return False
-    return stream.added + len(_waiting(stream)) > _STALE * len(stream.points)
+    added = 0 if stream.is_a_cloud else stream.added  # a sample changes on known ground too
+    return added + len(stream.waiting) > _STALE * len(stream.points)
 
 
 def is_due_an_update(stream: Stream, first: int, settings: Settings) -> bool:
     """``first`` is the number of the batch's first row."""
-    if stream.lays_out_history:  # before another such batch would pass the share
-        due = 2 * stream.seen - first - stream.mapped > _UNSETTLED * len(stream.map.rows)
-        return due or _has_met_new_ground(stream, first)
-    waiting, points = _waiting(stream), stream.points
-    if len(waiting) > _WAITING * len(points):
+    if stream.lays_out_history:
+        share = np.clip((n := len(stream.map.rows)) / _PATIENT, *_UNSETTLED)
+        return stream.seen - stream.mapped > share * n or _has_met_new_ground(stream, first)
+    waiting, points = stream.waiting, stream.points
+    if len(waiting) > (_REPLACED if stream.is_a_cloud else _WAITING) * len(points):
         return True
     # Thin ground gains few anchors, however wide it is, so there the rows set the pace.
     due_at = stream.mapped + _WAITING * _as_many_as(stream.mapped, stream, settings)
@@ -71,8 +72,3 @@ def _has_met_new_ground(stream: Stream, first: int) -> bool:
 def _as_many_as(seen: int, stream: Stream, settings: Settings) -> int:
     """So many rows, or fewer if the stream has since let some of them go."""
     return min(seen, settings.window or seen, history.length(stream.history) or seen)
-
-
-def _waiting(stream: Stream) -> Array:
-    """The anchors that have come since the map last changed."""
-    return np.flatnonzero(~np.isin(stream.cover.rows, np.append(stream.map.rows, stream.strays)))

@@ -49,7 +49,7 @@ class Stream:
     latest_numbers: Array
     admission: Admission | None  # if robust
     strays: Array  # the arrival numbers of anchors that the map has left out for their isolation
-    near: Neighbors | None = None  # among the map's points, if those are the kept rows
+    near: Neighbors | None = None  # among the map's points, if those are a sample
     mapped: int = 0  # rows seen when the map last changed
     solved: int = 0  # and when it was last solved for
     added: int = 0  # anchors that it has taken in since then, or a layout's rows on new ground
@@ -80,6 +80,11 @@ class Stream:
         return np.flatnonzero(~np.isin(self.cover.rows, self.strays))
 
     @property
+    def waiting(self) -> Array:
+        """The places of the anchors that have come since the map last changed."""
+        return np.flatnonzero(~np.isin(self.cover.rows, np.append(self.map.rows, self.strays)))
+
+    @property
     def kept_blocks(self) -> tuple[Rows, ...]:
         """The history, or without one the anchors, in order of arrival."""
         return self.history or (self.points.rows[np.argsort(self.cover.rows)],)
@@ -103,3 +108,8 @@ class Stream:
     @property
     def lays_out_history(self) -> bool:
         return bool(self.history) and self.map.laid_out
+
+    @property
+    def lays_out_a_sample(self) -> bool:
+        """Whether the map's rows are all the kept ones or a cloud's anchors, and so no cover."""
+        return self.map.laid_out and (bool(self.history) or self.is_a_cloud)

@@ -17,10 +17,10 @@ from lsde.solve.solve import single_point
 from lsde.stream import forgetting, history, mapping, schedule
 from lsde.stream.admission import admit, opened
 from lsde.stream.calibration import recalibrated, with_novelty
-from lsde.stream.cover import Cover
 from lsde.stream.gaps import noting_gaps, refilled
 from lsde.stream.keys import Ledger
 from lsde.stream.layout_rows import caught_up, lays_out_as_a_batch
+from lsde.stream.sampling import cover_with, first_cover
 from lsde.stream.settings import Settings
 from lsde.stream.state import LATEST, Empty, Stream
 
@@ -44,12 +44,12 @@ def begin(batch: Rows, arrived: Array, before: Empty, settings: Settings) -> Str
         admission, passed = opened(numbers, scores), np.flatnonzero(scores <= 1)
         inliers, admitted = points.take(passed), numbers[passed]
         refuse_far_groups(inliers, inliers.rows)
-    cover = Cover.of(inliers, admitted, settings)
+    cover, geometry = first_cover(inliers, admitted, seen, settings)
     nowhere = Extension(cover.points, np.zeros((len(cover.rows), 1)))
     blank = FittedMap(single_point(cover.rows[:1], np.inf, 1), nowhere, cover.rows, screen, 1)
     kept, none = (_as_kept(batch, points),) if settings.keep_history else (), numbers[:0]
     stream = Stream(blank, cover, None, seen, ledger, kept, (), none, admission, none)
-    stream = replace(stream, screened_from=int(arrived[0]))
+    stream = replace(stream, screened_from=int(arrived[0]), geometry=geometry)
     stream = _with_latest(stream, points.rows, numbers, settings)
     stream = recalibrated(mapping.solve(noting_gaps(stream, batch, arrived), settings), settings)
     stream = replace(stream, solves=before.solves + 1, warned=before.warned)
@@ -89,15 +89,16 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
     if usable.any():
         stream = _counted(stream, rows[usable], numbers[usable], settings)
     stream = forgetting.with_heirs_mapped(stream, expired) if oldest else stream
-    solving = schedule.is_due_a_solve(stream, settings)
+    if not (solving := schedule.is_due_a_solve(stream, settings)) and stream.lays_out_a_sample:
+        stream = forgetting.from_layout(stream, expired)
     if solving or (usable.any() and schedule.is_due_an_update(stream, first, settings)):
-        if not lays_out_as_a_batch(stream, settings):
+        if not lays_out_as_a_batch(stream, settings) and (solving or not stream.lays_out_a_sample):
             stream = refilled(stream if stream.is_a_cloud else caught_up(stream, settings))
         stream = mapping.solve(stream, settings) if solving else mapping.update(stream, settings)
-        return recalibrated(forgetting.from_map(stream, expired), settings)
+        return recalibrated(forgetting.from_fit(stream, expired), settings)
     if not oldest:
         return stream
-    stream = forgetting.from_map(stream, expired)
+    stream = forgetting.from_fit(stream, expired)
     return (recalibrated if stream.screened_from < oldest else with_novelty)(stream, settings)
 
 
@@ -110,7 +111,7 @@ def _counted(stream: Stream, rows: Rows, numbers: Array, settings: Settings) -> 
     if settings.screening:
         stream = admit(stream, rows, numbers, settings)
     elif not stream.lays_out_history or not len(stream.cover.rows):
-        stream = replace(stream, cover=stream.cover.with_rows(rows, numbers, settings))
+        stream = replace(stream, cover=cover_with(stream, rows, numbers, settings))
     return _with_latest(stream, rows, numbers, settings)
 
 

@@ -19,7 +19,7 @@ from lsde.runtime.arrays import Array
 
 _COARSEST, _FACTOR = 2000, 6  # rows
 _MIDDLE_STEPS = 80
-_SETTLING_STEPS, _SETTLING_WORK = (20, 60), 1e5  # a stream's least and most; and rows times steps
+_SETTLING_STEPS, _SETTLING_WORK = (30, 60), 4e5  # a stream's least and most; and rows times steps
 _LAST_STEPS, _MOST_STEPS, _WORK = 40, 100, 6e5  # at least and at most; and rows times steps
 _LEEWAY = 0.045  # of the map's spread: how far a row may move while the ground is the same
 _GATHERING_STEPS, _NEAR = 30, 0.12  # from a given map; and the leeway in each of two levels
