@@ -4,7 +4,19 @@ from itertools import pairwise
 
 import numpy as np
 import shapes
-from common import fashion, header, isolated, load, main, peak_megabytes, row, target, timed, umap
+from common import (
+    fashion,
+    glosses,
+    header,
+    isolated,
+    load,
+    main,
+    peak_megabytes,
+    row,
+    target,
+    timed,
+    umap,
+)
 from measures import Judge
 from scipy.spatial import cKDTree
 from sklearn.preprocessing import scale
@@ -132,16 +144,16 @@ def real_rows(folder, name):
     return scale(X) if name == "turbofans" else X
 
 
-def timed_stream(X, size):
-    model = IncrementalSDE()
-    times = [timed(model.partial_fit, X[at : at + size])[0] for at in range(0, len(X), size)]
+def timed_stream(X, size, **options):
+    model = IncrementalSDE(**options)
+    times = [timed(model.partial_fit, X[at : at + size])[0] for at in range(0, X.shape[0], size)]
     return np.array(times), model
 
 
-def beside_a_fit(name, X, size):
+def beside_a_fit(name, X, size, whole=None, **options):
     """Print a row. Returns the times, and the ratios to a fit of time, worst batch and recall."""
-    (times, model), judge = timed_stream(X, size), Judge(X)
-    seconds, batch = timed(LandmarkSDE().fit_transform, X)
+    (times, model), judge = timed_stream(X, size, **options), Judge(X if whole is None else whole)
+    seconds, batch = timed(LandmarkSDE(**options).fit_transform, X)
     recalls = judge(model.embedding_).recall, judge(batch).recall
     row(name, times.sum(), seconds, times.max(), model.n_solves_, *recalls)
     return times, (times.sum() / seconds, times.max() / seconds, recalls[0] / recalls[1])
@@ -158,6 +170,22 @@ def real(folder):
     timed_stream(real_rows(folder, "usps")[:5000], 300)  # loads the compiled code
     header("Data", *BESIDE_A_FIT)
     check_beside_a_fit([beside_a_fit(name, real_rows(folder, name), 100)[1] for name in REAL])
+
+
+def other_input(folder):
+    """Gaps, screening and text, in batches of 100"""
+    X, text = real_rows(folder, "usps"), glosses(8000)[0]
+    kinds = {
+        "usps, a tenth missing": (shapes.with_gaps(X, 0), X, {"metric": "nan_euclidean"}),
+        "usps, robust=True": (X, X, {"robust": True}),
+        "8,000 definitions": (text, text, {"metric": "cosine"}),
+    }
+    for rows, _, options in kinds.values():  # loads the compiled code
+        timed_stream(rows[:2400], 300, **options)
+    header("Data", *BESIDE_A_FIT)
+    check_beside_a_fit(
+        [beside_a_fit(name, A, 100, whole, **how)[1] for name, (A, whole, how) in kinds.items()]
+    )
 
 
 def movement(maps):
@@ -333,5 +361,5 @@ def memory(folder):
 
 
 if __name__ == "__main__":
-    on_real_data = real, beside_umap, large, stillness, batch_sizes, keys, new_ground
+    on_real_data = real, other_input, beside_umap, large, stillness, batch_sizes, keys, new_ground
     main(__doc__, *on_real_data, batches, awkward, window, window_on_a_cloud, memory)

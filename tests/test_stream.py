@@ -342,7 +342,7 @@ def clusters(n):
 
 @pytest.mark.parametrize(
     ("options", "most"),
-    [({}, 0.06), ({"window": 3000, "keep_history": False, "max_anchors": 1500}, 0.09)],
+    [({}, 0.05), ({"window": 3000, "keep_history": False, "max_anchors": 1500}, 0.07)],
 )
 def test_an_unchanging_distribution_gives_a_map_that_settles(options, most):
     """Unseen rows move more under a window, which replaces the anchors around them."""

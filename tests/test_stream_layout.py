@@ -81,3 +81,39 @@ def test_a_stream_that_is_searched_by_cells_resumes_exactly(window, monkeypatch)
 def test_recall_is_that_of_a_batch_fit(options):
     stream, batch = feed(IncrementalSDE(**options), DIGITS, 18), LandmarkSDE(**options).fit(DIGITS)
     assert stream.quality_.recall > 0.95 * batch.quality_.recall
+
+
+@pytest.mark.parametrize("options", [{}, {"robust": True}, {"window": 3000}])
+def test_without_history_a_cloud_keeps_a_fair_sample_and_not_its_fringe(options):
+    X = np.random.default_rng(0).normal(size=(5000, 30))
+    X[::4, 0] += 8
+    model = IncrementalSDE(keep_history=False, max_anchors=400, n_landmarks=30, **options)
+    kept = X[feed(model, X, 20).kept_indices_]
+    assert 350 < len(kept) < 500
+    assert np.mean(kept[:, 0] > 4) == pytest.approx(0.25, abs=0.06)
+    assert kept[:, 1:].var() == pytest.approx(1, abs=0.04)
+    assert np.median(model.kept_indices_) == pytest.approx(
+        5000 - options.get("window", 5000) / 2, abs=500
+    )
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_without_history_new_ground_is_drawn_apart_though_it_is_a_small_share(seed):
+    X = np.random.default_rng(seed).normal(size=(12_300, 20))
+    X[12_000:, 0] += 9
+    model = IncrementalSDE(keep_history=False, max_anchors=400, n_landmarks=30)
+    Y = feed(feed(model, X[:12_000], 6), X[12_000:12_200], 2).transform(X[-2300:])
+    assert np.mean(cKDTree(Y).query(Y[-100:], 11)[1][:, 1:] >= 2000) > 0.8
+
+
+def test_lists_of_neighbours_stay_true_through_a_window_and_erasures():
+    X = np.random.default_rng(0).normal(size=(3000, 12))
+    model = IncrementalSDE(window=1500, n_landmarks=30).fit(X[:1500])
+    for batch in np.split(X[1500:2700], 12):
+        model.forget(model.ids_[::150]).partial_fit(batch)
+    rows, near = X[model._state.map.rows], model._state.near
+    listed = np.isfinite(near.distances)
+    lengths = np.linalg.norm(rows[near.indices] - rows[:, None], axis=2)
+    np.testing.assert_allclose(near.distances[listed], lengths[listed], rtol=1e-5)
+    true = cKDTree(rows).query(rows, 6)[1][:, 1:]
+    assert (true[:, :, None] == near.indices[:, None]).any(axis=2).mean() > 0.95

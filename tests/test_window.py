@@ -69,7 +69,8 @@ def test_no_row_from_before_the_window_is_held(name, keep_history, tmp_path):
     for batch in np.split(X, [300, 301, 400, 650]):
         model.partial_fit(batch).score_samples(batch[:1])  # which fills the caches
         assert rows_held(model, X, tmp_path).min() >= model.n_samples_seen_ - 200
-        assert model.anchor_indices_.min() >= model.n_samples_seen_ - 200
+        known = model.anchor_indices_, model.landmark_indices_, model.edges_, model.rejected_edges_
+        assert np.concatenate(known, axis=None).min() >= model.n_samples_seen_ - 200
     assert np.isfinite(model.embedding_).all()
 
 

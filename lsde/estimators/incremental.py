@@ -71,8 +71,8 @@ class IncrementalSDE(LazyOutput, Embedder):
     drift_ : float
         The RMS distance that the map's points moved in the last update.
     cover_radius_ : float
-        A row whose ``distance_to_data`` is within this adds no anchor. To tell whether a row is
-        unusual, use ``novelty_pvalue``.
+        On a sheet, a row whose ``distance_to_data`` is within this adds no anchor. To tell whether
+        a row is unusual, use ``novelty_pvalue``.
     n_samples_seen_, n_solves_ : int
         Rows and whole solves so far.
 
