@@ -143,5 +143,7 @@ lsde.SDE(polish=True, robust=True).fit(lsde.datasets.make_s_curve(900, random_st
 for rows in X, X.astype("f"), (20 * X + 99).astype("B"):
     lsde.LandmarkSDE(3).fit(rows).transform(rows[:9] + 1)
 lsde.IncrementalSDE().fit(X[:900]).partial_fit(X[900:1100])
+from sklearn.neighbors import kneighbors_graph
+lsde.LandmarkSDE(metric="precomputed").fit(kneighbors_graph(X[:900, :2], 9, mode="distance"))
 """
     assert messages(fits) == ""

@@ -34,6 +34,8 @@ from lsde import (
 from lsde.data.points import EuclideanPoints
 from lsde.data.sources import points_from_rows
 from lsde.graph.connect import connect
+from lsde.graph.edges import Graph
+from lsde.graph.paths import path_lengths
 from lsde.graph.spreading import thin
 from lsde.graph.tangents import pair_slopes
 from lsde.metrics import procrustes_error
@@ -298,3 +300,14 @@ def test_a_pairs_slope_is_the_sine_of_its_angle_to_the_steeper_plane():
     heights = np.abs(np.take_along_axis(offsets, np.where(pairs < 50, 2, 0), 1)).max(axis=1)
     found = pair_slopes(points, Search().neighbors(points, 8), pairs, 2)
     np.testing.assert_allclose(found, heights / np.linalg.norm(offsets, axis=1), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_path_lengths_are_the_shortest_within_reach(seed):
+    rng = np.random.default_rng(seed)
+    table = sparse.triu(radius_neighbors_graph(rng.random((300, 2)), 0.1, mode="distance"))
+    graph = Graph(300, np.column_stack([table.row, table.col]), table.data, np.zeros(300, int))
+    starts, ends = np.sort(rng.integers(40, size=900)), rng.integers(300, size=900)
+    true, reach = csgraph.dijkstra(table, False)[starts, ends], rng.random(40)[starts]
+    found = path_lengths(graph, starts, ends, reach)
+    np.testing.assert_allclose(found, np.where(true <= reach, true, np.inf))

@@ -87,7 +87,7 @@ class Unfolding:
 
     @cached_property
     def fits(self) -> bool:
-        return self._fits_in(self._restoring.shown)
+        return self.misfit_in(self._restoring.shown) <= FITS
 
     @cached_property
     def is_a_sheet(self) -> bool:
@@ -95,17 +95,17 @@ class Unfolding:
 
         A kernel that is one as it stands need not be polished to tell.
         """
-        if self._fits_in(2, polished=False):
+        if self.misfit_in(2, polished=False) <= FITS:
             return True
-        return self.fits if self.width <= 2 else self._fits_in(2)
+        return self.fits if self.width <= 2 else self.misfit_in(2) <= FITS
 
-    def _fits_in(self, columns: int, polished: bool = True) -> bool:
+    def misfit_in(self, columns: int, polished: bool = True) -> float:
         skeleton, geometry = self.skeleton, self.graph.sample.geometry
         if skeleton.links is None:
-            return not self.unpolished.coordinates[:, columns:].any()
+            return np.inf if self.unpolished.coordinates[:, columns:].any() else 0.0
         points = skeleton.points.take(skeleton.solved)
         shown = (self._polished if polished else self.unpolished).coordinates[:, :columns]
-        return misfit(points, skeleton.plan.graph, shown, geometry) <= FITS
+        return misfit(points, skeleton.plan.graph, shown, geometry)
 
     def with_slack(self, rods: Graph) -> Array:
         """The anchors' coordinates under these rods, which may give way.

@@ -72,6 +72,8 @@ def _without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
                 return None
             continue
         trusted = replace(trusted, every_row=graph.every_row and consistent)
+        if consistent and unfold(trusted).misfit_in(2) > _HOPELESS:
+            continue  # slack would find no rod that gives way
         # Each verdict clears the next trial of more wrong rods, and takes back some true ones.
         for _ in range(1 if consistent else _TRIALS):
             errors = length_errors(links, coordinates := unfold(trusted).with_slack(links))

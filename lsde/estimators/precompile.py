@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from sklearn.neighbors import kneighbors_graph
 
 from lsde.datasets import make_swiss_roll
 from lsde.estimators.exact import SDE
@@ -25,6 +26,7 @@ def precompile() -> None:
         SDE(solver="patch", polish=False).fit(sheet[:100])
         SDE(n_neighbors=3, solver="lowrank", tol=1e-8, max_iter=60).fit(cloud[:40])
         LandmarkSDE().fit(sheet).transform(sheet[:2] + 0.1)
+        LandmarkSDE(metric="precomputed").fit(kneighbors_graph(sheet, 8, mode="distance"))
         IncrementalSDE(n_landmarks=30).fit(cloud[:850]).partial_fit(cloud[850:1000])
         LandmarkSDE(n_landmarks=30).fit(cloud)
         LandmarkSDE().fit(sparse.random_array((60, 3000), density=0.01, rng=0))

@@ -2,9 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
-from lsde.data.exact_index import BLOCK_ENTRIES
 from lsde.data.points import Points
 from lsde.graph.connect import connect, spanned
 from lsde.graph.edges import Graph, unique_edges, within_hops
@@ -12,7 +10,7 @@ from lsde.graph.tangents import SOLID
 from lsde.graph.tangle import tangle
 from lsde.neighbors.lists import NEIGHBORS, TIE
 from lsde.neighbors.search import exact_neighbors
-from lsde.runtime.arrays import Array, adjacency, slices
+from lsde.runtime.arrays import Array
 
 _TANGLED = 0.13  # noisy sheets and solids measure up to 0.1, and images from 0.15
 
@@ -42,13 +40,13 @@ def braced_by_paths(cells: Graph, graph: Graph, landmarks: Array) -> Graph:
 
     Paths stand in for their lengths. They follow the surface, and so lock no curvature in.
     """
-    paths, reach = adjacency(*graph[:3]), 2 * cells.distances.max()
-    i, j = sparse.triu(within_hops(cells.n, cells.inner().edges, 2), 1).coords
-    lengths = np.empty(len(i))
-    for block in slices(cells.n, BLOCK_ENTRIES // graph.n):
-        found = csgraph.dijkstra(paths, indices=landmarks[block], limit=reach * (1 + TIE))
-        here = (block.start <= i) & (i < block.stop)
-        lengths[here] = found[i[here] - block.start, landmarks[j[here]]]
+    from lsde.graph.paths import path_lengths
+
+    i, j = sparse.triu(within_hops(cells.n, cells.inner().edges, 2), 1, "csr").tocoo().coords
+    reach, longest = np.zeros((2, cells.n))
+    np.maximum.at(longest, cells.edges, cells.distances[:, None])
+    np.maximum.at(reach, cells.edges, cells.distances[:, None] + longest[cells.edges[:, ::-1]])
+    lengths = path_lengths(graph, landmarks[i], landmarks[j], reach[i] * (1 + TIE))
     spokes = np.ptp(cells.parts[cells.edges], axis=1) > 0
     edges = np.vstack([np.column_stack([i, j]), cells.edges[spokes]]).astype(np.intp)
     order = np.lexsort(edges.T[::-1])
