@@ -92,7 +92,7 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
     if not (solving := schedule.is_due_a_solve(stream, settings)) and stream.lays_out_a_sample:
         stream = forgetting.from_layout(stream, expired)
     if solving or (usable.any() and schedule.is_due_an_update(stream, first, settings)):
-        if not lays_out_as_a_batch(stream, settings) and (solving or not stream.lays_out_a_sample):
+        if not lays_out_as_a_batch(stream, settings) and (solving or not stream.is_a_cloud):
             stream = refilled(stream if stream.is_a_cloud else caught_up(stream, settings))
         stream = mapping.solve(stream, settings) if solving else mapping.update(stream, settings)
         return recalibrated(forgetting.from_fit(stream, expired), settings)
