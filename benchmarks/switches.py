@@ -313,7 +313,7 @@ STREAM = {
     ),
     "a solve for a new part of a layout": swap(
         "stream.mapping:update",
-        "np.isin(parts, parts[np.isin(sample.rows, stream.map.rows)]).all()",
+        "np.isin(parts := sample.near.parts(), parts[~new]).all()",
         "True",
         *_CLUSTERS,
     ),
@@ -328,18 +328,18 @@ STREAM = {
     ),
     "a solve for many new anchors": swap(
         _DUE_A_SOLVE,
-        "stream.added + len(_waiting(stream)) > _STALE * len(stream.points)",
+        "added + len(stream.waiting) > _STALE * len(stream.points)",
         "False",
         *_GROWING,
     ),
     "an update for waiting rows": swap(
         _DUE_AN_UPDATE,
-        "2 * stream.seen - first - stream.mapped > _UNSETTLED * len(stream.map.rows)",
+        "stream.seen - stream.mapped > share * n",
         "False",
         "journey",
     ),
     "an update for waiting anchors": swap(
-        _DUE_AN_UPDATE, "len(waiting) > _WAITING * len(points)", "False", *_GROWING
+        _DUE_AN_UPDATE, "_REPLACED if stream.is_a_cloud else _WAITING", "np.inf", *_GROWING
     ),
     "an update for anchors that lead away": swap(
         _DUE_AN_UPDATE, "np.isin(near, waiting).all(axis=1).any()", "False", *_GROWING, *_THIN

@@ -30,9 +30,11 @@ from lsde import (
     LandmarkSDE,
     NonEuclideanWarning,
     datasets,
+    stages,
 )
 from lsde.data.points import EuclideanPoints
 from lsde.data.sources import points_from_rows
+from lsde.graph.cells import cell_graph
 from lsde.graph.connect import connect
 from lsde.graph.edges import Graph
 from lsde.graph.paths import path_lengths
@@ -41,6 +43,7 @@ from lsde.graph.tangents import pair_slopes
 from lsde.metrics import procrustes_error
 from lsde.neighbors import search as neighbors
 from lsde.neighbors.search import Search
+from lsde.skeleton.bracing import braced_by_paths
 
 BLOBS = np.vstack([cloud(15, 3), cloud(15, 3, seed=1) + 100])
 
@@ -311,3 +314,14 @@ def test_path_lengths_are_the_shortest_within_reach(seed):
     true, reach = csgraph.dijkstra(table, False)[starts, ends], rng.random(40)[starts]
     found = path_lengths(graph, starts, ends, reach)
     np.testing.assert_allclose(found, np.where(true <= reach, true, np.inf))
+
+
+@pytest.mark.parametrize("k", [3, 4, 8])
+def test_rods_across_cells_are_paths_even_where_a_shorter_distance_is_stored(k):
+    table = sparse.csr_array(cdist(X := cloud(300, 2, seed=k), X))
+    graph = stages.graph(stages.neighbors(table, metric="precomputed"), n_neighbors=k)
+    landmarks, links = np.arange(0, graph.links.n, 3), graph.links
+    rods = braced_by_paths(cell_graph(graph.anchors.points, links, landmarks), links, landmarks)
+    paths = csgraph.dijkstra(sparse.csr_array((links.distances, links.edges.T), (300, 300)), False)
+    inner = rods.inner()
+    np.testing.assert_allclose(inner.distances, paths[tuple(landmarks[inner.edges].T)])

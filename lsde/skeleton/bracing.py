@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from lsde.data.points import Points
+from lsde.graph.cells import cell_graph
 from lsde.graph.connect import connect, spanned
 from lsde.graph.edges import Graph, unique_edges, within_hops
 from lsde.graph.tangents import SOLID
@@ -43,9 +44,11 @@ def braced_by_paths(cells: Graph, graph: Graph, landmarks: Array) -> Graph:
     from lsde.graph.paths import path_lengths
 
     i, j = sparse.triu(within_hops(cells.n, cells.inner().edges, 2), 1, "csr").tocoo().coords
+    # A rod of the cells may be a stored distance that is no edge, and shorter than any path.
+    _, ends, routes, *_ = cell_graph(graph.as_points(), graph, landmarks)
     reach, longest = np.zeros((2, cells.n))
-    np.maximum.at(longest, cells.edges, cells.distances[:, None])
-    np.maximum.at(reach, cells.edges, cells.distances[:, None] + longest[cells.edges[:, ::-1]])
+    np.maximum.at(longest, ends, routes[:, None])
+    np.maximum.at(reach, ends, routes[:, None] + longest[ends[:, ::-1]])
     lengths = path_lengths(graph, landmarks[i], landmarks[j], reach[i] * (1 + TIE))
     spokes = np.ptp(cells.parts[cells.edges], axis=1) > 0
     edges = np.vstack([np.column_stack([i, j]), cells.edges[spokes]]).astype(np.intp)
