@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from lsde.graph.edges import Graph
+from lsde.graph.paths import Walk, shorten_from, walk_along
 from lsde.runtime.arrays import Array, adjacency
 from lsde.runtime.compiler import compiled
 
@@ -19,23 +20,12 @@ def farthest_points(graph: Graph, count: int) -> Array:
     seed = graph.edges[graph.distances.argmin()]
     chosen[0] = csgraph.dijkstra(paths, indices=seed, min_only=True).argmax()
     distance, groups = csgraph.dijkstra(paths, indices=chosen[0]), -(-graph.n // _GROUP)
-    lists = paths.indptr.astype(np.int64), paths.indices.astype(np.int64), paths.data
-    queue, waiting = np.empty(graph.n + 1, np.int64), np.zeros(graph.n, bool)
-    _sample(*lists, chosen, distance, np.full(groups, np.nan), queue, waiting)
+    _sample(walk_along(paths), chosen, distance, np.full(groups, np.nan))
     return chosen
 
 
 @compiled
-def _sample(
-    starts: Array,
-    ends: Array,
-    lengths: Array,
-    chosen: Array,
-    distance: Array,
-    greatest: Array,
-    queue: Array,
-    waiting: Array,
-) -> None:
+def _sample(walk: Walk, chosen: Array, distance: Array, greatest: Array) -> None:
     n = len(distance)
     for turn in range(1, len(chosen)):
         best = 0
@@ -49,13 +39,6 @@ def _sample(
         v = best * _GROUP
         while distance[v] < greatest[best]:
             v += 1
-        chosen[turn], distance[v], queue[0], head, tail = v, 0.0, v, 0, 1
-        while head != tail:  # shorten the paths around it; the queue is a ring
-            v, head = queue[head], (head + 1) % len(queue)
-            waiting[v], greatest[v // _GROUP] = False, np.nan
-            for entry in range(starts[v], starts[v + 1]):
-                u = ends[entry]
-                if distance[v] + lengths[entry] < distance[u]:
-                    distance[u] = distance[v] + lengths[entry]
-                    if not waiting[u]:
-                        waiting[u], queue[tail], tail = True, u, (tail + 1) % len(queue)
+        chosen[turn] = v
+        for at in range(shorten_from(v, np.inf, distance, walk)):
+            greatest[walk.visited[at] // _GROUP] = np.nan

@@ -115,9 +115,9 @@ class Search:
         return near
 
     def among(self, points: Points, near: Neighbors, kept: Array) -> Neighbors:
-        """The lists of the points ``kept``, ascending, once the others have gone."""
+        """The lists of those ``kept``, ascending, once the others have gone and left ``points``."""
         near = near.among(kept).first(k := min(near.indices.shape[1], len(kept) - 1))
-        return self.refilled(points.take(kept), near, k)
+        return self.refilled(points, near, k)
 
     def refilled(self, points: Points, near: Neighbors, least: int) -> Neighbors:
         """Lists with fewer than so many entries are searched again, in place."""

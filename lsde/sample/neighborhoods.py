@@ -119,11 +119,12 @@ class Neighborhoods:
         """With these anchors alone, ascending. The others become strays."""
         if not len(others := np.delete(np.arange(len(self.rows)), linked)):
             return self
+        points = self.points.take(linked)
         return replace(
             self,
-            points=self.points.take(linked),
+            points=points,
             rows=self.rows[linked],
-            near=self.search.exactly().among(self.points, self.near, linked),
+            near=self.search.exactly().among(points, self.near, linked),
             counts=self.counts and self.counts.take(linked),
             strays=(self.points.take(others), self.rows[others]),
         )

@@ -43,7 +43,8 @@ def with_latest_rows(stream: Stream, settings: Settings) -> Neighborhoods | None
     if stream.history:
         latest, numbers = _usable(stream, stream.mapped)
     else:
-        latest, numbers = stream.points.take(stream.waiting), stream.cover.rows[stream.waiting]
+        waiting = stream.waiting
+        latest, numbers = stream.points.take(waiting), stream.cover.rows[waiting]
     count = len(rows) + len(numbers)
     if not len(numbers) or settings.layout_limit.allowed(count, points, settings.search) < count:
         return None
@@ -57,10 +58,8 @@ def with_latest_rows(stream: Stream, settings: Settings) -> Neighborhoods | None
         if not copies.any():
             if _seem_to_hold_a_hub(more, near, len(rows)):
                 return _searched_again(stream, settings)
-            rows, extended = (
-                np.append(rows, numbers[fresh]),
-                search.refilled(more, extended, k - _GAPS),
-            )
+            rows = np.append(rows, numbers[fresh])
+            extended = search.refilled(more, extended, k - _GAPS)
             return Neighborhoods(more, rows, extended, stream.geometry, settings.search)
         fresh = fresh[~copies]
     return None

@@ -63,8 +63,9 @@ def update(stream: Stream, settings: Settings) -> Stream:
 
 def _with_the_rest_passed_over(stream: Stream) -> Stream:
     """Anchors that a layout did not take are hubs or copies, and need wait no longer."""
-    rest = np.setdiff1d(stream.cover.rows, stream.map.rows)
-    return stream if stream.history else replace(stream, strays=rest)
+    if stream.history:
+        return stream
+    return replace(stream, strays=np.setdiff1d(stream.cover.rows, stream.map.rows))
 
 
 def solve(
