@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 from scipy.spatial import procrustes
 from sklearn.utils import check_array, check_consistent_length, check_scalar
 
-from lsde.data.containers import opened
+from lsde.data.containers import is_lazy, opened
 from lsde.data.conversion import check_block
+from lsde.data.frames import as_table
 from lsde.data.points import Metric, Points
 from lsde.data.sources import points_from_input
-from lsde.data.together import drawn, is_lazy, length, rows_at, sampled, with_lengths
+from lsde.data.together import drawn, length, rows_at, sampled, with_lengths
 from lsde.graph.edges import unique_edges
 from lsde.neighbors.lists import Neighbors
 from lsde.neighbors.search import Search
@@ -171,6 +172,6 @@ def _among(numbers: Array, X: Any, Y: Any, metric: Metric | None) -> tuple[Any, 
 
 
 def _columns(values: Any) -> Array:
-    values = opened(values)
+    values = as_table(opened(values))
     table = np.ma.column_stack([values]) if np.ndim(values) == 1 else values
     return dense(check_block(table)).astype(np.float64)

@@ -24,7 +24,7 @@ from sklearn.utils import check_consistent_length
 from lsde.data.containers import opened
 from lsde.data.conversion import check_block
 from lsde.data.sources import points_from_input
-from lsde.data.together import sampled
+from lsde.data.together import computed_with, sampled
 from lsde.metrics import local_distortion
 from lsde.neighbors.search import exact_neighbors
 from lsde.outliers.corruption import CORRUPTIONS
@@ -193,7 +193,8 @@ def thumbnails(
 
     ``images`` has shape (n, height, width) or (n, height, width, 3).
     """
-    points, pictures = _plane(model), np.asarray(opened(images))
+    shown = computed_with(images, _shown(model), "the map")
+    points, pictures = _plane(shown), np.asarray(opened(images))
     if pictures.ndim not in (3, 4) or len(pictures) != len(points):
         raise ValueError(
             f"images must hold one picture for each of the {len(points)} rows, not shape "

@@ -17,7 +17,6 @@ from scipy.spatial.distance import cdist
 from support import MODES, cloud, cluster, every_mode, roll, run_python
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, study
-from lsde.data import validation as inputs
 from lsde.neighbors.approximate import _in_single_precision, propose_neighbors
 from lsde.place import survey
 from lsde.runtime import schedulers
@@ -157,12 +156,11 @@ def test_blocks_of_any_kind(form):
     )
 
 
-@pytest.mark.parametrize("small_bytes", [0, 1e8])
-def test_tiny_chunks_are_joined(expected, small_bytes, monkeypatch):
-    monkeypatch.setattr(inputs, "_SMALL_BYTES", small_bytes)
-    joined = inputs.for_several_passes(da.from_array(X, (40, -1)))
-    assert getattr(joined, "npartitions", 1) <= 3
-    np.testing.assert_allclose(fit(joined).embedding_, expected, atol=1e-9)
+def test_tiny_chunks_are_not_read_again_in_every_pass(expected):
+    reads = []
+    lazy = da.from_array(X, (100, -1)).map_blocks(lambda b: reads.append(1) or b, meta=X[:0])
+    np.testing.assert_allclose(fit(lazy).embedding_, expected, atol=1e-9)
+    assert len(reads) <= 2 * lazy.npartitions
 
 
 @every_mode

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from lsde.data.containers import computed, is_dask_array
 from lsde.data.conversion import blank_rows
-from lsde.data.validation import checked_part, is_dask_array
+from lsde.data.validation import checked_partition
 from lsde.runtime.arrays import Array, Rows, offsets, row_width, slices, split_indices, stack
 from lsde.runtime.schedulers import for_lazy_tasks, opened, run_task
 from lsde.runtime.workers import Workers
@@ -70,10 +71,13 @@ def map_frame_lazily(
     function: BlockFunction, shared: Any, frame: Any, metric: Any, names: Array | None
 ) -> Any:
     """The same from a Dask data frame to one with its index and these columns, or to a series."""
+    import pandas as pd
+
+    index = frame._meta.index
     if names is None:
-        task, meta = for_lazy_tasks((function, shared, ())), frame._meta.iloc[:, 0].rename(None)
-        return frame.map_partitions(_lazy_partition, task, metric, None, meta=meta.astype(float))
-    meta = frame._meta.iloc[:, :0].assign(**dict.fromkeys(names, np.nan))
+        task, meta = for_lazy_tasks((function, shared, ())), pd.Series(index=index, dtype=float)
+        return frame.map_partitions(_lazy_partition, task, metric, None, meta=meta)
+    meta = pd.DataFrame(index=index, columns=names, dtype=float)
     task = for_lazy_tasks((function, shared, (len(names),)))
     return frame.map_partitions(_lazy_partition, task, metric, list(names), meta=meta)
 
@@ -85,7 +89,7 @@ def frame_like(frame: Any, values: Array, names: Array) -> Any:
 
     bare = frame.map_partitions(_without_columns).optimize()  # which may join partitions
     indexes, meta = bare.to_delayed(), bare._meta.assign(**dict.fromkeys(names, np.nan))
-    bounds = offsets(np.array(bare.map_partitions(len).compute()))
+    bounds = offsets(np.array(computed(bare.map_partitions(len))))
     parts = [
         dask.delayed(_framed)(index, for_lazy_tasks(values[start:end], values.nbytes), list(names))
         for (start, end), index in zip(pairwise(bounds), indexes, strict=True)
@@ -94,7 +98,7 @@ def frame_like(frame: Any, values: Array, names: Array) -> Any:
 
 
 def _without_columns(part: Any) -> Any:
-    return part.iloc[:, :0]
+    return (part.to_frame() if part.ndim == 1 else part).iloc[:, :0]
 
 
 def _framed(part: Any, values: Any, names: list[str]) -> Any:
@@ -144,6 +148,7 @@ def _lazy_block(block: Rows, task: Any) -> Array:
 
 
 def _lazy_partition(part: Any, task: Any, metric: Any, names: list[str] | None) -> Any:
-    values = _lazy_block(checked_part(part, metric, 0, True), task)
-    frame = type(part)(values, index=part.index, columns=names)
-    return frame if names else frame[0].rename(None)
+    import pandas as pd
+
+    values = _lazy_block(checked_partition(part, metric), task)
+    return pd.DataFrame(values, part.index, names) if names else pd.Series(values, part.index)

@@ -7,9 +7,33 @@ from typing import Any
 
 from scipy import sparse
 
+from lsde.runtime.workers import Workers
+
+
+def is_lazy(values: Any) -> bool:
+    """Whether this is a Dask collection of any kind."""
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(values)
+
+
+def is_dask_array(X: Any) -> bool:
+    module = sys.modules.get("dask.array")
+    return module is not None and isinstance(X, module.Array)
+
+
+def is_dask_table(X: Any) -> bool:
+    """Whether X is a Dask data frame, or one of its columns."""
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(X, module.DataFrame | module.Series)
+
+
+def computed(values: Any) -> Any:
+    """Return the result of a Dask collection, and anything else as it is."""
+    return Workers(-1).compute(values) if is_lazy(values) else values
+
 
 def opened(X: Any) -> Any:
-    """X, or the matrix that it keeps in a file, in a form that is safe to hand to numpy."""
+    """Return X, or the matrix that it computes or keeps in a file, safe to hand to numpy."""
+    X = computed(X)
     if hasattr(X, "__array__") or sparse.issparse(X) or isinstance(X, Mapping):
         return X
     if hasattr(X, "obsm") or hasattr(X, "varm"):
@@ -31,7 +55,7 @@ def opened(X: Any) -> Any:
 
 
 def has_no_rows(X: Any) -> bool:
-    """As far as can be told without computing it."""
+    """Whether a batch is empty, as far as can be told without computing it."""
     if isinstance(X, list | tuple):
         return not X
     count = (getattr(X, "shape", None) or (None,))[0]

@@ -1,6 +1,7 @@
 """The one place where values in memory, in any form, become floats that are safe to measure."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from lsde.data.containers import opened
+from lsde.data.frames import as_table, numbers_of, refuse_text_and_times
 from lsde.exceptions import warn
 from lsde.runtime.arrays import Array, Rows, dense
 
@@ -20,23 +22,25 @@ _BLANK = {
 }
 
 
-def check_block(X: Any, metric: Any = "euclidean", first_row: int = 0, alone: bool = False) -> Rows:
-    """An array or a canonical CSR matrix, whose every row the metric can measure.
+def check_block(
+    X: Any, metric: Any = "euclidean", *, alone: bool = False, name_row: Callable[[int], str] = str
+) -> Rows:
+    """Return X as an array or a canonical CSR matrix, whose every row the metric can measure.
 
-    ``first_row`` is the number that errors give to the first row. If each row is to be judged
-    ``alone``, a blank one harms no other, and only brings a warning.
+    If each row is to be judged ``alone``, a blank one harms no other, and only brings a warning.
+    ``name_row`` turns a row's position into what messages call it, if X is part of a larger input.
     """
-    X = opened(X)
+    X = as_table(opened(X))
     if metric == "precomputed" and not sparse.issparse(X) and _dimensions(X) == 1:
         raise ValueError(
             "metric='precomputed' needs a matrix of distances. Reshape your data to (1, -1) if it "
             "is one row's, or pass a condensed vector through scipy.spatial.distance.squareform."
         )
-    rows = _as_floats(X)
+    rows = as_floats(X)
     values = rows.data if sparse.issparse(rows) else rows
     if np.isnan(size := max(float(values.max(initial=0)), -float(values.min(initial=0)))):
         if metric != "nan_euclidean" and not callable(metric):
-            where = f"first in row {first_row + _first_row_with(rows, np.isnan(values))}"
+            where = f"first in row {name_row(_first_row_with(rows, np.isnan(values)))}"
             raise ValueError(
                 f"Input X contains NaN or masked values, {where}. {_for_missing(metric)}"
             )
@@ -44,14 +48,13 @@ def check_block(X: Any, metric: Any = "euclidean", first_row: int = 0, alone: bo
         rows = dense(rows)
     if np.isinf(size):
         remedy = _for_missing(metric) if metric == "precomputed" else "Drop or clip those values."
-        row = first_row + _first_row_with(
-            rows, np.isinf(rows.data if sparse.issparse(rows) else rows)
-        )
+        infinite = np.isinf(rows.data if sparse.issparse(rows) else rows)
+        row = name_row(_first_row_with(rows, infinite))
         raise ValueError(f"Input X contains infinity, first in row {row}. {remedy}")
     if size > LARGEST:
         raise ValueError(f"Input X holds {size:.1e}, past the limit of {LARGEST:g}. Rescale it.")
     if (alone or metric != "precomputed") and (blank := blank_rows(rows, metric)).any():
-        _report(first_row + np.flatnonzero(blank), metric, alone)
+        _report(name_row(int(blank.argmax())), int(blank.sum()), metric, alone)
     return rows
 
 
@@ -84,25 +87,24 @@ def _for_missing(metric: Any) -> str:
     return "Drop those rows, impute the values, or fit with metric='nan_euclidean'."
 
 
-def _report(blank: Array, metric: Any, alone: bool) -> None:
+def _report(first: str, count: int, metric: Any, alone: bool) -> None:
     fault = _BLANK.get(metric if isinstance(metric, str) else "", "has no measured value")
-    more = f", and {len(blank) - 1} more like it" * (len(blank) > 1)
+    more = f", and {count - 1} more like it" * (count > 1)
     if not alone:
-        raise ValueError(f"X's row {blank[0]} {fault}. Remove that row{more}.")
-    warn(f"X's row {blank[0]} {fault}. The result is NaN for that row{more}.")
+        raise ValueError(f"X's row {first} {fault}. Remove that row{more}.")
+    warn(f"X's row {first} {fault}. The result is NaN for that row{more}.")
 
 
-def _as_floats(X: Any) -> Rows:
-    """Every way of writing a missing value becomes NaN."""
+def as_floats(X: Any) -> Rows:
+    """Return X as a matrix of floats, in which every way of writing a missing value is NaN."""
     if type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size:
         return X
     if hasattr(X, "iloc") and X.ndim == 2:
-        X = _from_frame(X)
+        X = numbers_of(X)
     elif isinstance(X, list | tuple) and any(map(np.ma.isMaskedArray, X)):
         X = np.ma.array(X)
-    if getattr(getattr(X, "dtype", None), "kind", "f") in "mM":
-        raise ValueError("X holds dates or durations. Convert them to numbers in a chosen unit.")
     if np.ma.is_masked(X):
+        refuse_text_and_times(X.compressed())
         X = np.where(X.mask, np.nan, X.data)
     if not hasattr(X, "__array__") and not sparse.issparse(X):
         kind, X = type(X).__name__, np.asarray(X)
@@ -111,6 +113,8 @@ def _as_floats(X: Any) -> Rows:
                 f"X is a {kind}, not a table of numbers. Load or compute its values, and pass them "
                 "as an array, a data frame, a sparse matrix or a Dask array."
             )
+    if not sparse.issparse(X):
+        refuse_text_and_times(X := np.asanyarray(X))
     pandas = sys.modules.get("pandas")  # its NA does not convert to a float
     if pandas and isinstance(X, np.ndarray) and X.dtype == object:
         X = np.where(pandas.isna(X), np.nan, X)
@@ -120,26 +124,3 @@ def _as_floats(X: Any) -> Rows:
     if sparse.issparse(rows) and not rows.has_canonical_format:
         (rows := rows.copy()).sum_duplicates()
     return rows
-
-
-def _from_frame(frame: Any) -> Any:
-    kinds = frame.dtypes
-    if timed := [
-        name for name, kind in kinds.items() if kind.kind in "mM" or "period" in str(kind)
-    ]:
-        raise ValueError(
-            f"X's columns {timed} hold dates or durations. Drop them, or convert them to numbers "
-            "in a chosen unit."
-        )
-    fills = [getattr(kind, "fill_value", None) for kind in kinds]
-    if fills and all(np.isscalar(fill) and fill == 0 for fill in fills):
-        return frame.sparse.to_coo()
-    if all(kind.kind in "biuf" for kind in kinds):
-        return frame.to_numpy(np.float64, na_value=np.nan)
-    try:
-        return _as_floats(frame.to_numpy())
-    except (TypeError, ValueError) as error:
-        names = [name for name, kind in kinds.items() if kind.kind not in "biuf"]
-        raise ValueError(
-            f"X's columns {names} are not all numbers. Drop or encode them."
-        ) from error

@@ -22,10 +22,11 @@ from lsde.data.blocks import (
     map_rows_lazily,
     skipping_blanks,
 )
-from lsde.data.containers import let_anndata_write
+from lsde.data.containers import is_dask_array, is_dask_table, let_anndata_write
 from lsde.data.conversion import check_block
 from lsde.data.labels import class_numbers
-from lsde.data.validation import check_frame_columns, check_rows, is_dask_array, is_dask_frame
+from lsde.data.together import computed_with
+from lsde.data.validation import check_frame_columns, check_rows
 from lsde.embed.layout.starting_map import checked_start
 from lsde.estimators.batch_state import batch_state
 from lsde.exceptions import FarGroupsError, ProblemTooLargeError, warn
@@ -38,6 +39,7 @@ from lsde.place.quality import Quality
 from lsde.runtime.arrays import Array, Rows, dense
 from lsde.runtime.workers import Workers
 from lsde.sdp.certificate import Certificate
+from lsde.skeleton.forecast import refuse_past_exact_rows
 from lsde.solve.spectrum import intrinsic_dimension
 
 
@@ -101,7 +103,7 @@ class Model(BaseEstimator):
         self, function: Callable[[Any, Rows], Array], X: Any, shape: tuple[int, ...], state: Any
     ) -> Array:
         function = skipping_blanks(function, self.metric, shape)
-        if is_dask_frame(X) and not shape:  # an array's partitions would not line up with it
+        if is_dask_table(X) and not shape:  # an array's partitions would not line up with it
             check_frame_columns(self, X, reset=False)
             return map_frame_lazily(function, state, X, self.metric, None)
         if is_dask_array(X := check_rows(self, X, reset=False, alone=True)):
@@ -129,7 +131,13 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     def _fit(self, X: ArrayLike, y: Any, neighbors: Any, exact: bool) -> Self:
         parameters = self.get_params() | {"exact": exact}
         with self._all_or_nothing():
-            width, rows = checked(parameters)["n_components"], check_rows(self, X, reset=True)
+            width = checked(parameters)["n_components"]
+            y = computed_with(X, y, "y") if parameters["label_weight"] else None
+            neighbors = computed_with(X, neighbors, "neighbors")
+            if "init" in parameters:
+                parameters["init"] = computed_with(X, parameters["init"], "init")
+            check_size = refuse_past_exact_rows if exact else None
+            rows = check_rows(self, X, reset=True, check_size=check_size)
             if (width or 1) >= (n := rows.shape[0]):
                 warn(
                     f"n_samples={n} spans at most {n - 1} dimensions, so the other columns of the "
@@ -315,7 +323,7 @@ class LazyOutput:
         distances from each new row to the training rows. A row that the metric cannot measure,
         such as an empty document under "cosine", gets NaN and a warning.
         """
-        if not ((is_dask_frame(X) or is_dask_array(X)) and self._wants_frames()):
+        if not ((is_dask_table(X) or is_dask_array(X)) and self._wants_frames()):
             return super().transform(X)  # type: ignore[misc]
         names = self.get_feature_names_out()
         if is_dask_array(X):
@@ -327,6 +335,6 @@ class LazyOutput:
 
     def fit_transform(self: Any, X: ArrayLike, y: Any = None, **fit_params: Any) -> Any:
         """Fit, and return the coordinates of X. Those in a Dask data frame stay lazy."""
-        if is_dask_frame(X) and self._wants_frames():
+        if is_dask_table(X) and self._wants_frames():
             return self.fit(X, y, **fit_params)._as_frame_like(X)
         return super().fit_transform(X, y, **fit_params)  # type: ignore[misc]

@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from lsde.data.blocks import map_rows, skipping_blanks, take_rows
+from lsde.data.containers import is_dask_array
+from lsde.data.passes import with_known_length
 from lsde.data.points import Metric
 from lsde.data.sources import own_copy
-from lsde.data.validation import check_rows, for_several_passes, is_dask_array
+from lsde.data.validation import check_rows
 from lsde.estimators.base import Embedder, Model, check_kernel_size
 from lsde.estimators.base_kernels import base_kernel
 from lsde.estimators.exact import SDE
@@ -18,6 +20,7 @@ from lsde.parameters import choice, count, positive, share
 from lsde.place.fitted_map import FittedMap, Mixture
 from lsde.runtime.arrays import Array, Rows, squared_norms
 from lsde.runtime.workers import Workers
+from lsde.skeleton.forecast import refuse_past_exact_rows
 
 
 class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
@@ -95,7 +98,8 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         embedder = (SDE if self.n_landmarks is None else LandmarkSDE)(polish=False)
         embedder.set_params(**{k: v for k, v in self.get_params().items() if k in vars(embedder)})
         with self._all_or_nothing():
-            rows = self._in_memory(check_rows(self, X, reset=True))
+            check_size = refuse_past_exact_rows if self.n_landmarks is None else None
+            rows = self._in_memory(check_rows(self, X, reset=True, check_size=check_size))
             rank = count(vars(self), "n_components", 1, "auto")
             embedder.set_params(
                 n_components=max(1, min(rank, rows.shape[0] - 1)) if rank else "auto"
@@ -106,17 +110,17 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     def fit_transform(self, X: ArrayLike, y: Any = None) -> Array:
         """Learn K, and return the mixed kernel among all rows of X."""
         with self._all_or_nothing():
-            n = check_rows(self, X, reset=True).shape[0]
-            check_kernel_size(n, n, copies=3)
+            check_rows(self, X, reset=True, check_size=lambda n: check_kernel_size(n, n, copies=3))
             self.fit(X)
             return self._mix(self._fitted.rows, self.embedder_.embedding_)
 
     def transform(self, X: ArrayLike) -> Array:
         """The mixed kernel between the rows of X and the training rows."""
         fitted, rows = self.embedder_._map, check_rows(self, X, reset=False, alone=True)
-        rows = self._in_memory(for_several_passes(rows) if is_dask_array(rows) else rows)
         self._check_mixing()
+        rows = with_known_length(rows) if is_dask_array(rows) else rows
         check_kernel_size(rows.shape[0], self._n_features_out, copies=3)
+        rows = self._in_memory(rows)
         place = skipping_blanks(FittedMap.place, self.metric, (fitted.width,))
         return self._mix(rows, map_rows(place, fitted, rows, Workers(self.n_jobs), ""))
 

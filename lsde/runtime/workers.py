@@ -55,6 +55,11 @@ class Workers:
         """The same results merged two at a time, where they are, so that only one comes back."""
         return self._run(function, merge, shared, items, label)[0]
 
+    def compute(self, collection: Any) -> Any:
+        """Compute a Dask collection. Its own ``compute`` can hang in a forked child."""
+        with scheduling(self.threads) as on:
+            return on.compute([collection], {})[0]
+
     def regroup(
         self,
         split: tuple[Function, Any, str],
