@@ -29,6 +29,7 @@ from lsde.data.together import computed_with
 from lsde.data.validation import check_frame_columns, check_rows
 from lsde.embed.layout.starting_map import checked_start
 from lsde.estimators.batch_state import batch_state
+from lsde.estimators.turns import turn
 from lsde.exceptions import FarGroupsError, ProblemTooLargeError, warn
 from lsde.io import models
 from lsde.outliers.novelty import Calibration
@@ -89,15 +90,17 @@ class Model(BaseEstimator):
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException as error:
-            if isinstance(error, FarGroupsError) and isinstance(error.column, int):
-                names = getattr(self, "feature_names_in_", None)
-                error.column = error.column if names is None else names[error.column]
-            self.__dict__ = before
-            raise
+        """Wait for other threads' changes, and undo this one if it fails."""
+        with turn(self):
+            before = dict(vars(self))
+            try:
+                yield
+            except BaseException as error:
+                if isinstance(error, FarGroupsError) and isinstance(error.column, int):
+                    names = getattr(self, "feature_names_in_", None)
+                    error.column = error.column if names is None else names[error.column]
+                self.__dict__ = before
+                raise
 
     def _per_row(
         self, function: Callable[[Any, Rows], Array], X: Any, shape: tuple[int, ...], state: Any
@@ -112,8 +115,9 @@ class Model(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to exactly this path, atomically. ``lsde.load`` reads it."""
-        check_is_fitted(self, "_state")
-        models.save(path, self)
+        with turn(self):
+            check_is_fitted(self, "_state")
+            models.save(path, self)
 
     def __getstate__(self) -> dict[str, Any]:
         return models.pickled(self)
