@@ -17,7 +17,7 @@ rows, graph = cells.obsm["X_pca"], cells.obsp["distances"]
 # The stored graph shapes the map, which matters if it was corrected for batches. The rows are kept
 # so that transform can place new cells.
 model = LandmarkSDE().fit(rows, neighbors=graph)
-cells.obsm["X_lsde"], cells.uns["lsde"] = model.embedding_, model.quality_
+cells.obsm["X_lsde"], cells.uns["lsde"] = model.embedding_, dict(model.quality_)
 
 # Readers who know the UMAP keep their bearings on a map that starts from it.
 familiar = LandmarkSDE(init=cells.obsm["X_umap"]).fit(rows, neighbors=graph)

@@ -1,9 +1,11 @@
 """Objects that hold rows but are no arrays."""
 
 from collections import deque
+from importlib.metadata import version
 
 import numpy as np
 import pytest
+from packaging.version import Version
 from scipy import sparse
 from support import MODES, roll
 
@@ -93,3 +95,15 @@ def test_the_real_anndata(form, model, tmp_path):
     for whole in cells, cells.raw, backed:
         with pytest.raises(ValueError, match="obsm"):
             SDE().fit(whole)
+
+
+def test_quality_is_written_with_the_cells(model, tmp_path):
+    anndata = pytest.importorskip("anndata")
+    cells = anndata.AnnData(X, uns={"plain": dict(model.quality_)})
+    if Version(version("anndata")) >= Version("0.14"):  # earlier ones write no subclass of dict
+        cells.uns["as it is"] = model.quality_
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        cells.write_h5ad(tmp_path / "cells.h5ad")
+    stored = anndata.read_h5ad(tmp_path / "cells.h5ad").uns
+    assert dict(stored) == dict.fromkeys(cells.uns, model.quality_)
+    assert stored["plain"]["recall"] == model.quality_.recall

@@ -60,12 +60,3 @@ def has_no_rows(X: Any) -> bool:
         return not X
     count = (getattr(X, "shape", None) or (None,))[0]
     return isinstance(count, int) and count == 0
-
-
-def let_anndata_write(kind: type) -> None:
-    """As a dictionary. It goes by the exact type, and has no public way to be told of another."""
-    with suppress(KeyError, AttributeError):  # it is not in use, or has changed
-        writers = sys.modules["anndata._io.specs.registry"]._REGISTRY.write
-        for store, source, modifiers in list(writers):
-            if source is dict:
-                writers.setdefault((store, kind, modifiers), writers[store, dict, modifiers])

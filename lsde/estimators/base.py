@@ -22,7 +22,7 @@ from lsde.data.blocks import (
     map_rows_lazily,
     skipping_blanks,
 )
-from lsde.data.containers import is_dask_array, is_dask_table, let_anndata_write
+from lsde.data.containers import is_dask_array, is_dask_table
 from lsde.data.conversion import check_block
 from lsde.data.labels import class_numbers
 from lsde.data.together import computed_with
@@ -170,7 +170,6 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     @property
     def quality_(self) -> Bunch:
-        let_anndata_write(Bunch)
         return Bunch(**asdict(self._quality()))
 
     def _quality(self) -> Quality:
