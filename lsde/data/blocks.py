@@ -10,7 +10,7 @@ from lsde.data.containers import computed, is_dask_array
 from lsde.data.conversion import blank_rows
 from lsde.data.validation import checked_partition
 from lsde.runtime.arrays import Array, Rows, offsets, row_width, slices, split_indices, stack
-from lsde.runtime.schedulers import for_lazy_tasks, opened, run_task
+from lsde.runtime.schedulers import for_lazy_tasks, opened, run_task, warning_the_client
 from lsde.runtime.workers import Workers
 
 _BLOCK_ROWS, _BLOCK_ENTRIES = 16_384, 4_000_000  # of a block in memory
@@ -144,7 +144,8 @@ def _summarise(task: tuple[Callable[..., Any], Any], item: tuple[Rows, tuple[int
 
 def _lazy_block(block: Rows, task: Any) -> Array:
     function, shared, shape = opened(task)
-    return run_task(function, shared, block) if block.shape[0] else np.empty((0, *shape))
+    with warning_the_client():
+        return run_task(function, shared, block) if block.shape[0] else np.empty((0, *shape))
 
 
 def _lazy_partition(part: Any, task: Any, metric: Any, names: list[str] | None) -> Any:

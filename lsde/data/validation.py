@@ -11,6 +11,7 @@ from lsde.data.conversion import as_floats, check_block
 from lsde.data.frames import as_table, example_of, numbers_of
 from lsde.data.passes import SizeCheck, held_to_first_pass, in_large_blocks, in_row_blocks
 from lsde.runtime.arrays import Rows
+from lsde.runtime.schedulers import warning_the_client
 
 
 class NoRowsError(ValueError):
@@ -91,9 +92,14 @@ def frame_as_array(frame: Any, width: int) -> Any:
 
 def checked_partition(part: Any, metric: Any) -> Rows:
     """Check a partition of a lazy frame. Its place among the rows is unknown, but not its index."""
+
+    def name_row(row: int) -> str:
+        return f"{part.index[row]} (by its index)"
+
     if not len(part):
         return np.empty((0, 0))
-    return check_block(part, metric, alone=True, name_row=lambda i: f"{part.index[i]} (by index)")
+    with warning_the_client():
+        return check_block(part, metric, alone=True, name_row=name_row)
 
 
 def _checked_in_memory(estimator: Any, X: Any, reset: bool, alone: bool) -> Rows:
@@ -132,4 +138,5 @@ def _checked_block(block: Any, metric: Any, starts: Any, alone: bool, block_id: 
 
     if not block.shape[0]:
         return np.empty(block.shape)
-    return check_block(block, metric, alone=alone, name_row=name_row)
+    with warning_the_client():
+        return check_block(block, metric, alone=alone, name_row=name_row)

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from lsde.data.blocks import map_rows, skipping_blanks, take_rows
-from lsde.data.containers import is_dask_array
-from lsde.data.passes import with_known_length
+from lsde.data.containers import computed, is_lazy
 from lsde.data.points import Metric
 from lsde.data.sources import own_copy
+from lsde.data.together import with_lengths
 from lsde.data.validation import check_rows
 from lsde.estimators.base import Embedder, Model, check_kernel_size
 from lsde.estimators.base_kernels import base_kernel
@@ -116,11 +116,12 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     def transform(self, X: ArrayLike) -> Array:
         """The mixed kernel between the rows of X and the training rows."""
-        fitted, rows = self.embedder_._map, check_rows(self, X, reset=False, alone=True)
+        fitted, columns = self.embedder_._map, self._n_features_out
         self._check_mixing()
-        rows = with_known_length(rows) if is_dask_array(rows) else rows
-        check_kernel_size(rows.shape[0], self._n_features_out, copies=3)
-        rows = self._in_memory(rows)
+        if is_lazy(X):  # it is refused before it is brought into memory
+            check_kernel_size(with_lengths(X)[0].shape[0], columns, copies=3)
+        rows = check_rows(self, computed(X), reset=False, alone=True)
+        check_kernel_size(rows.shape[0], columns, copies=3)
         place = skipping_blanks(FittedMap.place, self.metric, (fitted.width,))
         return self._mix(rows, map_rows(place, fitted, rows, Workers(self.n_jobs), ""))
 

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from lsde.exceptions import held_back, warn
 from lsde.runtime.threads import serial_blas, usable_cores
 
 _PIECE_BYTES = 4_000_000  # a client warns of graphs that carry much more
@@ -39,6 +40,23 @@ def run_task(function: Callable[..., Any], *arguments: Any) -> Any:
             return function(*map(opened, arguments))
     finally:
         _in_a_task.reset(token)
+
+
+@contextmanager
+def warning_the_client() -> Iterator[None]:
+    """Pass on lsde's warnings from a task that the user computes, which may be on a worker."""
+    with held_back() as held:
+        yield
+    for message, category in held:
+        if _on_a_worker():
+            sys.modules["distributed"].warn(message, category)
+        else:
+            warn(message, category)
+
+
+def _on_a_worker() -> bool:
+    distributed = sys.modules.get("distributed")
+    return distributed is not None and hasattr(distributed.worker.thread_state, "execution_state")
 
 
 def in_a_task() -> bool:
@@ -74,7 +92,7 @@ def users_scheduler() -> Callable[..., Any] | None:
     # ``worker_client`` gives that thread up first.
     if in_a_task() or (
         distributed is not None
-        and hasattr(distributed.worker.thread_state, "execution_state")
+        and _on_a_worker()
         and getattr(distributed.threadpoolexecutor.thread_state, "proceed", True)
     ):
         return None
@@ -105,7 +123,6 @@ def scheduling(threads: int) -> Iterator["Local | Cluster"]:
 class Local:
     scheduler: Callable[..., Any] | None
     threads: int  # unless the user has chosen a scheduler
-    shuffle_method = "disk"
 
     def send(self, value: Any, uses: int = 1) -> list[Any]:
         return [opaque(value)]
@@ -133,7 +150,6 @@ class Local:
 class Cluster:
     client: Any
     futures: list[Any] = field(default_factory=list)
-    shuffle_method = None  # Dask's choice, which goes from worker to worker
 
     def send(self, value: Any, uses: int = 1) -> list[Any]:
         """Futures for a value, built from small tasks that carry its bytes.

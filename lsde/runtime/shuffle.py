@@ -1,35 +1,100 @@
-"""Bring the pieces of many blocks together by group, through a Dask data frame's shuffle."""
+"""Bring the pieces of many blocks together by group, without holding them all in memory.
+
+Each function takes a delayed ``{group: piece}`` for each block, and gives a delayed list of pieces,
+in any order, for each group. A piece that is lost on the way raises, for its rows would otherwise
+be missing from their tile without a sign.
+"""
 
 import pickle
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import dask
-import dask.dataframe as dd
-import pandas as pd
-import pyarrow
+import numpy as np
+
+from lsde.runtime.arrays import Array, offsets
 
 
-def regrouped(splits: list[Any], count: int, method: str | None, folder: str) -> list[Any]:
-    """From delayed ``{group: piece}`` to a delayed list of pieces, in any order, for each group.
+@contextmanager
+def through_files(splits: list[Any], count: int) -> Iterator[list[Any]]:
+    """Shuffle on one machine, with one file for each block. The files go when the context ends.
 
-    Without a cluster, what does not fit in Dask's buffer waits in the ``folder``.
+    Dask's own disk shuffle takes its folder only from the global configuration, keeps it until the
+    process ends, and reads a file that fails as empty.
     """
-    frames = [dask.delayed(_framed)(split) for split in splits]
-    with dask.config.set(temporary_directory=folder):
-        table = dd.from_delayed(frames, _framed({}), verify_meta=False)
-        table = table.set_index("group", divisions=[*range(count + 1)], shuffle_method=method)
-        return [dask.delayed(_pieces)(part) for part in table.to_delayed()]
+    parent = dask.config.get("temporary_directory", None)
+    if parent is not None:
+        Path(parent).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="lsde-", dir=parent) as folder:
+        writes = [
+            dask.delayed(_write)(split, count, folder, block) for block, split in enumerate(splits)
+        ]
+        bounds = dask.delayed(np.stack)(writes)
+        yield [dask.delayed(_read)(folder, bounds, group) for group in range(count)]
 
 
-def _framed(split: dict[int, Any]) -> pd.DataFrame:
-    pieces = [pickle.dumps(piece, pickle.HIGHEST_PROTOCOL) for piece in split.values()]
+def _write(split: dict[int, Any], count: int, folder: str, block: int) -> Array:
+    """Write a block's pieces one after another, and return the bounds of each group's bytes."""
+    sizes = np.zeros(count, np.int64)
+    with Path(folder, str(block)).open("wb") as file:
+        for group in sorted(split):
+            sizes[group] = file.write(pickle.dumps(split[group], pickle.HIGHEST_PROTOCOL))
+    return offsets(sizes)
+
+
+def _read(folder: str, bounds: Array, group: int) -> list[Any]:
+    pieces, starts, sizes = [], bounds[:, group], bounds[:, group + 1] - bounds[:, group]
+    for block in np.flatnonzero(sizes):
+        with Path(folder, str(block)).open("rb") as file:
+            file.seek(starts[block])
+            content = file.read(sizes[block])
+        if len(content) != sizes[block]:
+            raise OSError(
+                f"A temporary file in {folder} has lost rows that were waiting for their tile. Fit "
+                "again, with Dask's temporary_directory set to a folder that nothing else clears."
+            )
+        pieces.append(pickle.loads(content))
+    return pieces
+
+
+def between_workers(splits: list[Any], count: int) -> list[Any]:
+    """Shuffle on a cluster, from worker to worker.
+
+    The method is named, as Dask's default for a client that is not the global one is its disk
+    shuffle, which loses the rows that are on other machines.
+    """
+    import dask.dataframe as dd
+
+    frames = [dask.delayed(_framed)(split, count) for split in splits]
+    table = dd.from_delayed(frames, _framed({}, 0), verify_meta=False)
+    table = table.set_index("group", divisions=[*range(count + 1)], shuffle_method="p2p")
+    return [dask.delayed(_pieces)(part, len(splits)) for part in table.to_delayed()]
+
+
+def _framed(split: dict[int, Any], count: int) -> Any:
+    """One entry for every group, even if it is empty, so that a group can count what it gets."""
+    import pandas as pd
+    import pyarrow
+
+    pieces = [
+        pickle.dumps(split[group], pickle.HIGHEST_PROTOCOL) if group in split else b""
+        for group in range(count)
+    ]
     return pd.DataFrame(
         {
-            "group": pd.Series(list(split), dtype="int64"),
+            "group": np.arange(count, dtype=np.int64),
             "piece": pd.Series(pieces, dtype=pd.ArrowDtype(pyarrow.large_binary())),
         }
     )
 
 
-def _pieces(part: pd.DataFrame) -> list[Any]:
-    return [pickle.loads(piece) for piece in part["piece"]]
+def _pieces(part: Any, blocks: int) -> list[Any]:
+    if len(part) != blocks:
+        raise OSError(
+            f"Dask's shuffle brought a tile its rows from {len(part):,} blocks, not {blocks:,}. "
+            "Check the workers' logs and the space in their folders, and fit again."
+        )
+    return [pickle.loads(piece) for piece in part["piece"] if piece]

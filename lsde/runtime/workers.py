@@ -1,16 +1,17 @@
 """Run a function over many items, as Dask tasks if that can gain anything."""
 
-import tempfile
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import cycle
+from operator import itemgetter
 from typing import Any
 
 from joblib.parallel import get_active_backend
 
+from lsde.exceptions import Held, held_back, warn
 from lsde.runtime.progress import progress
 from lsde.runtime.schedulers import (
     Cluster,
@@ -25,6 +26,7 @@ from lsde.runtime.threads import available_threads, serial_blas, usable_cores
 
 Function = Callable[..., Any]
 Merge = Callable[[Any, Any], Any]
+Outcome = tuple[Any, Held]  # of a task: its result, and the warnings that it gave
 
 
 @dataclass(frozen=True)
@@ -71,12 +73,22 @@ class Workers:
 
         Each of the two steps is a function, what it shares, and a label.
         """
-        from lsde.runtime.shuffle import regrouped
+        import dask
 
-        with tempfile.TemporaryDirectory(prefix="lsde-") as folder, scheduling(self.threads) as on:
+        from lsde.runtime.shuffle import between_workers, through_files
+
+        with scheduling(self.threads) as on:
             splits = _tasks(on, *split[:2], items)
-            joins = _tasks(on, *join[:2], regrouped(splits, count, on.shuffle_method, folder))
-            return self._computed(on, joins, {split[2]: splits, join[2]: joins})
+            pieces = [dask.delayed(itemgetter(0))(task) for task in splits]
+            warned = [dask.delayed(_without_result)(task) for task in splits]
+            with (
+                through_files(pieces, count)
+                if isinstance(on, Local)
+                else nullcontext(between_workers(pieces, count))
+            ) as groups:
+                joins = _tasks(on, *join[:2], groups)
+                stages = {split[2]: splits, join[2]: joins}
+                return self._computed(on, [*warned, *joins], stages)[len(warned) :]
 
     def _run(
         self, function: Function, merge: Merge | None, shared: Any, items: Sequence[Any], label: str
@@ -99,12 +111,16 @@ class Workers:
     def _computed(
         self, on: Local | Cluster, wanted: list[Any], stages: dict[str, list[Any]]
     ) -> list[Any]:
+        """Return the results of the ``wanted`` tasks, and give their warnings here, once each."""
         with ExitStack() as bars:
             watched: dict[Any, Callable[[], None]] = {}
             for label, tasks in stages.items() if self.verbose else ():
                 advance = bars.enter_context(progress(label, len(tasks), True))
                 watched |= dict.fromkeys(tasks, advance)
-            return on.compute(wanted, watched)
+            outcomes = on.compute(wanted, watched)
+        for warning in dict.fromkeys(warning for _, held in outcomes for warning in held):
+            warn(*warning)
+        return [result for result, _ in outcomes]
 
 
 def _is_lazy(item: Any) -> bool:
@@ -121,9 +137,24 @@ def _tasks(on: Local | Cluster, function: Function, shared: Any, items: Sequence
 
     name = f"lsde_{function.__name__.lstrip('_')}-{uuid.uuid4().hex}"
     return [
-        dask.delayed(run_task)(function, copy, sent(item), dask_key_name=(name, number))
+        dask.delayed(_outcome)(function, copy, sent(item), dask_key_name=(name, number))
         for number, (item, copy) in enumerate(zip(items, cycle(on.send(shared, len(items)))))
     ]
+
+
+def _outcome(function: Function, *arguments: Any) -> Outcome:
+    """Run a task, and keep its warnings for the caller. They would stay on the worker."""
+    with held_back() as held:
+        return run_task(function, *arguments), held
+
+
+def _without_result(outcome: Outcome) -> Outcome:
+    return None, outcome[1]
+
+
+def _merged_outcome(merge: Merge, outcomes: list[Outcome]) -> Outcome:
+    results, warnings = zip(*outcomes)
+    return reduce(merge, results), [warning for held in warnings for warning in held]
 
 
 def _pair(block: Any, detail: Any) -> tuple[Any, Any]:
@@ -134,5 +165,6 @@ def _merged(merge: Merge, tasks: list[Any]) -> Any:
     import dask
 
     while len(tasks) > 1:
-        tasks = [dask.delayed(reduce)(merge, tasks[at : at + 8]) for at in range(0, len(tasks), 8)]
+        groups = [tasks[at : at + 8] for at in range(0, len(tasks), 8)]
+        tasks = [dask.delayed(_merged_outcome)(merge, group) for group in groups]
     return tasks[0]
