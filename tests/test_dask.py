@@ -145,6 +145,36 @@ def test_a_forked_child_can_use_threads():
     assert run_python("-c", code).strip() == "0"
 
 
+FORKING = """
+import os, signal
+import dask.array as da, dask.dataframe as dd, pandas as pd
+import lsde
+
+X = lsde.datasets.make_s_curve(64, random_state=0)[0]
+table = dd.from_pandas(pd.DataFrame(X).assign(kind=X[:, 0] > 0), 2)
+array = da.from_array(X, (4, 2))
+
+def work():
+    model = lsde.LandmarkSDE(label_weight=0.5, init=array[:, :2]).set_output(transform="pandas")
+    model.fit_transform(table[[0, 1, 2]], table["kind"])
+    lsde.SDEKernel().fit(array).transform(array[array[:, 0] > 0])
+    lsde.metrics.neighbor_recall(table[[0, 1, 2]], array[:, array[0] < 9])
+    model.inverse_transform(array[:, :2])
+    return model.embedding_
+
+array.compute()  # which leaves Dask a pool of threads that the child will not have
+expected = work()
+if not os.fork():
+    signal.alarm(120)
+    os._exit(int((work() != expected).any()))
+print(os.wait()[1])
+"""
+
+
+def test_a_forked_child_can_read_dask_input():
+    assert run_python("-c", FORKING).strip() == "0"
+
+
 @pytest.mark.parametrize("form", [np.ma.masked_array, sparse.coo_array, np.int64])
 def test_blocks_of_any_kind(form):
     rows = np.round(100 * roll(300))
