@@ -64,9 +64,10 @@ def test_transform_is_lazy_and_checks_each_block(make):
     lazy = model.transform(da.from_array(bad, 50))
     assert lazy.shape == (100, 2)
     np.testing.assert_array_equal(lazy[:50].compute(), model.transform(bad[:50]))
-    for call in (lazy.compute, lambda: make().fit(da.from_array(bad, 50))):
-        with pytest.raises(ValueError, match="NaN"):
-            call()
+    with pytest.warns(UserWarning, match=r"NaN.*row 99"):
+        assert np.flatnonzero(np.isnan(lazy.compute()).any(axis=1)).tolist() == [99]
+    with pytest.raises(ValueError, match=r"NaN.*row 99"):
+        make().fit(da.from_array(bad, 50))
 
 
 def lsde_tasks(stream):

@@ -54,8 +54,14 @@ def test_a_missing_value_is_never_read_as_a_number(make, form):
         make().fit(given)
     model = make(metric="nan_euclidean", n_neighbors=4)
     np.testing.assert_allclose(model.fit(given).transform(given), model.fit(plain).transform(plain))
-    with pytest.raises(ValueError, match="nan_euclidean"):
-        np.asarray(model.set_params(metric="euclidean").fit(X).transform(given))
+    model.set_params(metric="euclidean").fit(X)
+    if form == "masked blocks" and make is not SDEKernel:  # a lazy result spares the other rows
+        with pytest.warns(UserWarning, match="nan_euclidean"):
+            found = model.transform(given).compute()
+        np.testing.assert_array_equal(np.isnan(found[:, 0]), np.isnan(plain).any(axis=1))
+    else:
+        with pytest.raises(ValueError, match="nan_euclidean"):
+            model.transform(given)
 
 
 @batch_modes
@@ -170,6 +176,27 @@ def test_a_blank_row_is_refused_by_a_fit_and_spoils_no_other_in_a_batch(make, fo
         assert np.isnan(found[13]).all()
         expected = getattr(model, name)(np.delete(X, 13, axis=0))
         np.testing.assert_allclose(np.delete(found, 13, axis=0), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("make", [*ESTIMATORS.values(), OutlierDetector], ids=[*ESTIMATORS, "odd"])
+@pytest.mark.parametrize(
+    ("metric", "value"),
+    [("euclidean", np.nan), ("cosine", np.nan), ("cityblock", -np.inf), ("nan_euclidean", np.inf)],
+)
+def test_a_stray_value_spoils_only_its_own_row(make, metric, value):
+    model, X = make(metric=metric).fit(cloud(20)), cloud(21, seed=1)
+    X[[13, 15], 2] = value
+    forms = np.array, sparse.csr_array, pd.DataFrame, lambda X: da.from_array(X, (4, -1))
+    for name in {"transform", "distance_to_data", "score_samples", "novelty_pvalue"} & {
+        *dir(model)
+    }:
+        method = getattr(model, name)
+        expected = np.insert(method(np.delete(X, [13, 15], axis=0)), [13, 14], np.nan, axis=0)
+        for form in forms:
+            with pytest.warns(UserWarning, match="row 13.*NaN for that row, and 1 more"):
+                np.testing.assert_allclose(np.asarray(method(form(X))), expected, atol=1e-9)
+        with pytest.raises(ValueError, match="row 13"):  # they are a tenth of these rows
+            method(X[:20])
 
 
 def test_a_batch_may_be_all_blank_and_a_blank_row_is_no_inlier():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lsde.data.containers import computed, is_dask_array
-from lsde.data.conversion import blank_rows
+from lsde.data.conversion import unmeasurable_rows
 from lsde.data.validation import checked_partition
 from lsde.runtime.arrays import Array, Rows, offsets, row_width, slices, split_indices, stack
 from lsde.runtime.schedulers import for_lazy_tasks, opened, run_task, warning_the_client
@@ -40,7 +40,7 @@ def skipping_blanks(function: BlockFunction, metric: Any, shape: tuple[int, ...]
     """The same function, but NaN for a row that the metric cannot measure."""
 
     def skipping(shared: Any, block: Rows) -> Array:
-        if not (blank := blank_rows(block, metric)).any():
+        if not (blank := unmeasurable_rows(block, metric)).any():
             return function(shared, block)
         results = np.full((len(blank), *shape), np.nan)
         if not blank.all():

@@ -11,9 +11,10 @@ from sklearn.utils import check_array
 from lsde.data.containers import opened
 from lsde.data.frames import as_table, numbers_of, refuse_text_and_times
 from lsde.exceptions import warn
-from lsde.runtime.arrays import Array, Rows, dense
+from lsde.runtime.arrays import Array, Rows, dense, offsets
 
 LARGEST = 1e75  # squared distances are squared again
+_FAULTY_SHARE = 0.1  # of a batch's rows, from which NaN or infinity in them is an error
 _FLOATS = [np.float64, np.float32]
 _BLANK = {
     "cosine": "is all zero, so metric='cosine' is undefined for it",
@@ -23,12 +24,17 @@ _BLANK = {
 
 
 def check_block(
-    X: Any, metric: Any = "euclidean", *, alone: bool = False, name_row: Callable[[int], str] = str
+    X: Any,
+    metric: Any = "euclidean",
+    *,
+    alone: bool = False,
+    name_row: Callable[[int], str] | None = None,
 ) -> Rows:
-    """Return X as an array or a canonical CSR matrix, whose every row the metric can measure.
+    """Return X as an array or a canonical CSR matrix, whose rows the metric can measure.
 
-    If each row is to be judged ``alone``, a blank one harms no other, and only brings a warning.
-    ``name_row`` turns a row's position into what messages call it, if X is part of a larger input.
+    If each row is to be judged ``alone``, one that it cannot measure harms no other, and only
+    brings a warning. ``name_row`` is given if X is a block of a larger input, and turns a row's
+    position in the block into what messages call it.
     """
     X = as_table(opened(X))
     if metric == "precomputed" and not sparse.issparse(X) and _dimensions(X) == 1:
@@ -36,58 +42,88 @@ def check_block(
             "metric='precomputed' needs a matrix of distances. Reshape your data to (1, -1) if it "
             "is one row's, or pass a condensed vector through scipy.spatial.distance.squareform."
         )
-    rows = as_floats(X)
-    values = rows.data if sparse.issparse(rows) else rows
-    if np.isnan(size := max(float(values.max(initial=0)), -float(values.min(initial=0)))):
-        if metric != "nan_euclidean" and not callable(metric):
-            where = f"first in row {name_row(_first_row_with(rows, np.isnan(values)))}"
-            raise ValueError(
-                f"Input X contains NaN or masked values, {where}. {_for_missing(metric)}"
-            )
-        size = float(np.fmax.reduce(np.abs(values), axis=None, initial=0))
+    rows, name = as_floats(X), name_row or str
+    size = _largest(rows)
+    if np.isnan(size) and _takes_gaps(metric):
         rows = dense(rows)
-    if np.isinf(size):
-        remedy = _for_missing(metric) if metric == "precomputed" else "Drop or clip those values."
-        infinite = np.isinf(rows.data if sparse.issparse(rows) else rows)
-        row = name_row(_first_row_with(rows, infinite))
-        raise ValueError(f"Input X contains infinity, first in row {row}. {remedy}")
+    if not np.isfinite(size):
+        if (faulty := _non_finite_rows(rows, metric)).any():
+            # In a tenth of a batch or more, this is a missing column or the wrong metric, and no
+            # stray cell. scikit-learn's contract for an estimator asks for an error there too. A
+            # block's share says nothing, as chunks must not change a result.
+            spared = alone and (name_row is not None or faulty.mean() < _FAULTY_SHARE)
+            _report_non_finite(rows, faulty, name, metric, spared)
+        values = _values(rows)
+        size = float(np.abs(values[np.isfinite(values)]).max(initial=0))
     if size > LARGEST:
         raise ValueError(f"Input X holds {size:.1e}, past the limit of {LARGEST:g}. Rescale it.")
-    if (alone or metric != "precomputed") and (blank := blank_rows(rows, metric)).any():
-        _report(name_row(int(blank.argmax())), int(blank.sum()), metric, alone)
+    if (alone or metric != "precomputed") and (blank := _blank_rows(rows, metric)).any():
+        _report_blank(name(int(blank.argmax())), int(blank.sum()), metric, alone)
     return rows
 
 
-def blank_rows(rows: Rows, metric: Any) -> Array:
-    """The mask of the rows that have no distance to any other under this metric."""
+def unmeasurable_rows(rows: Rows, metric: Any) -> Array:
+    """Return the mask of the rows that have no distance to any other under this metric."""
+    blank = _blank_rows(rows, metric)
+    return blank if np.isfinite(_largest(rows)) else blank | _non_finite_rows(rows, metric)
+
+
+def _blank_rows(rows: Rows, metric: Any) -> Array:
     if metric in ("cosine", "correlation"):
         low, high = (np.ravel(dense(ends)) for ends in (rows.min(axis=1), rows.max(axis=1)))
-        return (low == high) & ((high == 0) | (metric == "correlation"))
+        return (low == high) & np.isfinite(high) & ((high == 0) | (metric == "correlation"))
     if sparse.issparse(rows):
         return (np.diff(rows.indptr) == 0) & (metric == "precomputed")
-    if metric == "nan_euclidean" or callable(metric):
+    if _takes_gaps(metric):
         return np.isnan(rows).all(axis=1)
     return np.zeros(len(rows), bool)
 
 
-def _first_row_with(rows: Rows, found: Array) -> int:
-    """``found`` is a mask of the stored values."""
+def _non_finite_rows(rows: Rows, metric: Any) -> Array:
+    """The mask of the rows that hold infinity, or NaN where the metric takes no gaps."""
+    values = _values(rows)
+    found = np.isinf(values) if _takes_gaps(metric) else ~np.isfinite(values)
     if sparse.issparse(rows):
-        return int(np.searchsorted(rows.indptr, found.argmax(), "right")) - 1
-    return int(found.any(axis=1).argmax())
+        return np.diff(offsets(found)[rows.indptr]) > 0
+    return np.asarray(found.any(axis=1))
+
+
+def _takes_gaps(metric: Any) -> bool:
+    return metric == "nan_euclidean" or callable(metric)
+
+
+def _values(rows: Rows) -> Array:
+    return rows.data if sparse.issparse(rows) else rows
+
+
+def _largest(rows: Rows) -> float:
+    """The largest absolute value, or NaN if any is. No copy is made."""
+    return max(float(_values(rows).max(initial=0)), -float(_values(rows).min(initial=0)))
 
 
 def _dimensions(X: Any) -> int:
     return X.ndim if hasattr(X, "ndim") else np.asarray(X).ndim
 
 
-def _for_missing(metric: Any) -> str:
+def _report_non_finite(
+    rows: Rows, faulty: Array, name: Callable[[int], str], metric: Any, spared: bool
+) -> None:
+    first = int(faulty.argmax())
+    if np.isnan(_largest(rows[first : first + 1])) and not _takes_gaps(metric):
+        fault = "NaN or masked values"
+        remedy = "Drop those rows, impute the values, or fit with metric='nan_euclidean'."
+    else:
+        fault, remedy = "infinity", "Drop or clip those values."
     if metric == "precomputed":
-        return "Pass a sparse matrix that stores only the distances that were measured."
-    return "Drop those rows, impute the values, or fit with metric='nan_euclidean'."
+        remedy = "Pass a sparse matrix that stores only the distances that were measured."
+    found = f"Input X contains {fault}, first in row {name(first)}."
+    if not spared:
+        raise ValueError(f"{found} {remedy}")
+    more = f", and {faulty.sum() - 1} more like it" if faulty.sum() > 1 else ""
+    warn(f"{found} The result is NaN for that row{more}. {remedy}")
 
 
-def _report(first: str, count: int, metric: Any, alone: bool) -> None:
+def _report_blank(first: str, count: int, metric: Any, alone: bool) -> None:
     fault = _BLANK.get(metric if isinstance(metric, str) else "", "has no measured value")
     more = f", and {count - 1} more like it" * (count > 1)
     if not alone:

@@ -324,7 +324,7 @@ class LazyOutput:
         A Dask array or data frame gives a lazy Dask array, or a lazy data frame with the same index
         after ``set_output(transform="pandas")``. With ``metric="precomputed"``, X holds the
         distances from each new row to the training rows. A row that the metric cannot measure,
-        such as an empty document under "cosine", gets NaN and a warning.
+        such as an empty document under "cosine" or one with a stray NaN, gets NaN and a warning.
         """
         if not ((is_dask_table(X) or is_dask_array(X)) and self._wants_frames()):
             return super().transform(X)  # type: ignore[misc]

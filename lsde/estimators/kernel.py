@@ -123,7 +123,13 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         rows = check_rows(self, computed(X), reset=False, alone=True)
         check_kernel_size(rows.shape[0], columns, copies=3)
         place = skipping_blanks(FittedMap.place, self.metric, (fitted.width,))
-        return self._mix(rows, map_rows(place, fitted, rows, Workers(self.n_jobs), ""))
+        coordinates = map_rows(place, fitted, rows, Workers(self.n_jobs), "")
+        if (placed := ~np.isnan(coordinates[:, 0])).all():
+            return self._mix(rows, coordinates)
+        kernel = np.full((len(placed), columns), np.nan)
+        if placed.any():
+            kernel[placed] = self._mix(rows[placed], coordinates[placed])
+        return kernel
 
     @property
     def embedder_(self) -> Embedder:
