@@ -153,7 +153,7 @@ def test_bad_values_leave_the_model_as_it_was(make, value, complaint):
     with pytest.raises(ValueError, match=complaint):
         model.fit(bad)
     with pytest.raises(ValueError, match=complaint):
-        model.transform(bad[:, :3])
+        model.transform(bad[:10, :3])  # one NaN in more rows would only bring a warning
     with pytest.raises(ValueError, match="4 features"):
         model.transform(cloud(5, 4))
     np.testing.assert_array_equal(model.transform(roll(5, seed=1)), before)

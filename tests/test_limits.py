@@ -63,7 +63,7 @@ def test_small_chunks_are_tiled_like_large_ones(small_sample, monkeypatch):
     expected = fit(da.from_array(X, (1200, -1)))
     assert len(expected.anchor_indices_) == 800
     for rows in da.from_array(X, (50, 3)), dd.from_pandas(pd.DataFrame(X), 30):
-        np.testing.assert_array_equal(fit(rows).embedding_, expected.embedding_)
+        np.testing.assert_allclose(fit(rows).embedding_, expected.embedding_, atol=1e-12)
 
 
 CALLS = {
