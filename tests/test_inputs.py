@@ -76,6 +76,15 @@ def test_unmeasured_distances_point_to_sparse_input(make, unmeasured, symmetric)
             call(table)
 
 
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize("index", [-1, 90])
+def test_a_sparse_entry_outside_the_matrix_is_refused(form, index):
+    graph = kneighbors_graph(SHEET, 8, mode="distance")
+    graph.indices[-1] = index
+    with pytest.raises(ValueError, match="index is not from 0 to 89"):
+        SDE(metric="precomputed").fit(form((graph.data, graph.indices, graph.indptr), (90, 90)))
+
+
 def test_true_copies_in_a_table_are_merged():
     X = np.vstack([SHEET, SHEET[:5]])
     embedding = SDE(metric="precomputed").fit_transform(cdist(X, X).round(2))

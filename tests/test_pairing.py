@@ -115,4 +115,5 @@ def test_labels_may_be_text_or_delayed_and_a_lone_map_needs_no_order():
     for y in text, text.astype("category"), dask.delayed(FRAME["kind"].to_numpy()):
         found = LandmarkSDE(label_weight=0.5).fit(TABLE[COLUMNS], y).embedding_
         np.testing.assert_allclose(found, expected, atol=1e-9)
+    assert metrics.neighbor_recall(dask.delayed(FRAME[COLUMNS]), TABLE[["u", "v"]]) == 1
     assert len(plot.embedding(TABLE.merge(OTHER)[COLUMNS]).collections[0].get_offsets()) == N

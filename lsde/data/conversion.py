@@ -149,7 +149,9 @@ def as_floats(X: Any) -> Rows:
                 f"X is a {kind}, not a table of numbers. Load or compute its values, and pass them "
                 "as an array, a data frame, a sparse matrix or a Dask array."
             )
-    if not sparse.issparse(X):
+    if sparse.issparse(X):
+        _check_indices(X)
+    else:
         refuse_text_and_times(X := np.asanyarray(X))
     pandas = sys.modules.get("pandas")  # its NA does not convert to a float
     if pandas and isinstance(X, np.ndarray) and X.dtype == object:
@@ -160,3 +162,15 @@ def as_floats(X: Any) -> Rows:
     if sparse.issparse(rows) and not rows.has_canonical_format:
         (rows := rows.copy()).sum_duplicates()
     return rows
+
+
+def _check_indices(X: Rows) -> None:
+    """scipy builds a compressed matrix from any indices, and then reads out of bounds."""
+    if X.format not in ("csr", "csc") or not X.nnz:
+        return
+    indices, count = X.indices[: X.nnz], X.shape[-1 if X.format == "csr" else 0]
+    if indices.min() < 0 or indices.max() >= count:
+        raise ValueError(
+            f"X stores entries whose index is not from 0 to {count - 1}. Remove them, such as the "
+            "-1 that a vector index gives for a neighbour that it did not find."
+        )

@@ -71,7 +71,12 @@ def with_lengths(*inputs: Any) -> list[Any]:
     if paired:
         _refuse_undefined_order(inputs, "the inputs")
     measure = held_to_first_pass if paired else with_known_length
-    arrays = [measure(_as_array(values)) if is_lazy(values) else values for values in inputs]
+    arrays = [
+        measure(_as_array(values))
+        if is_dask_array(values) or is_dask_table(values)
+        else computed(values)
+        for values in inputs
+    ]
     check_consistent_length(*arrays)
     return arrays
 

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from lsde.data.containers import is_dask_array, is_dask_table
+from lsde.data.containers import computed, is_dask_array, is_dask_table
 from lsde.data.conversion import as_floats, check_block
 from lsde.data.frames import as_table, example_of, numbers_of
 from lsde.data.passes import SizeCheck, held_to_first_pass, in_large_blocks, in_row_blocks
@@ -39,7 +39,7 @@ def check_rows(
         _check_dask_array(X)
         X = validate_data(estimator, in_row_blocks(X), reset=reset, skip_check_array=True)
     else:
-        rows = _checked_in_memory(estimator, as_table(X), reset, alone)
+        rows = _checked_in_memory(estimator, as_table(computed(X)), reset, alone)
         if check_size is not None:
             check_size(rows.shape[0])
         return rows
