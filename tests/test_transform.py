@@ -5,7 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from support import MODES, cloud, every_mode, roll
+from sklearn.neighbors import kneighbors_graph
+from support import MODES, batch_modes, cloud, every_mode, roll
 
 from lsde import SDE, datasets
 
@@ -101,3 +102,18 @@ def test_far_rows_land_outside_the_map_in_any_direction(make, distance):
     model, directions = make().fit(roll(400)), cloud(200, 3, 1)
     far = distance * directions / np.linalg.norm(directions, axis=1, keepdims=True)
     assert cdist(model.transform(far), model.embedding_).min() > distance / 4
+
+
+@pytest.mark.parametrize("form", ["table", "graph"])
+@pytest.mark.parametrize("X", [roll(330), cloud(330)], ids=["sheet", "cloud"])
+@batch_modes
+def test_distances_in_other_units_get_places(make, X, form):
+    X, new = X[:300], X[300:]
+    known = cdist(X, X) if form == "table" else kneighbors_graph(X, 12, mode="distance")
+    model = make(metric="precomputed").fit(known)
+    right = model.transform(cdist(new, X))
+    for unit in 1e-9, 1e-3, 0.1, 0.2, 0.3, 10, 1e6:
+        placed = model.transform(unit * cdist(new, X))
+        assert np.isfinite(placed).all()
+        if unit < 1:  # the nearest rows are still the same
+            assert np.median(np.linalg.norm(placed - right, axis=1)) < 0.3 * right.std()

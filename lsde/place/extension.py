@@ -128,7 +128,10 @@ class Extension:
         if len(self.points) > k:
             horizon = found.distances[:, k].copy()
             if isinstance(self.points, DistanceTable):
-                found = found.without(are_impossible(self.points, found))
+                impossible = are_impossible(self.points, found)
+                # If most entries disagree, as in other units, no sound majority can overrule any.
+                impossible[impossible.mean(axis=1) > 0.5] = False
+                found = found.without(impossible)
         tied = found.distances[:, 0] >= horizon * (1 - 1e-12)
         horizon[tied] = np.inf
         weights, remoteness = self._placement_over(queries, found.first(k), horizon)
