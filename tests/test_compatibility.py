@@ -21,7 +21,7 @@ FILES = sorted(path for path in SAVED.glob("version_*/*") if path.stem in CASES)
 FILES = [path for path in FILES if path.suffix != ".npz"]
 REMOVED = "distortion_", "refinement_"  # see docs/upgrading.md
 # What was saved is exact. These answers about new rows came from methods that have been replaced.
-BY_TODAYS_METHOD = {"version_1": ("transform", "inverse", "score"), "version_2": ("score",)}
+BY_TODAYS_METHOD = {"version_1": ("transform", "score"), "version_2": ("score",)}
 
 SHARED = (
     "n_components n_neighbors C loss constraints robust metric solver tol max_iter "
@@ -98,8 +98,17 @@ def test_the_values_and_modules_of_each_release_still_import():
     run_python("-c", "import lsde.datasets, lsde.limits, lsde.metrics, lsde.plot, lsde.study")
 
 
-def assert_alike(found, expected):
-    assert np.median(np.abs(found - expected)) < 0.1 * np.abs(expected).max()
+def assert_placed_alike(found, expected, distances):
+    """Check each row. Two interpolations may differ by as much as it lies from the data."""
+    errors = np.linalg.norm(found - expected, axis=1)
+    np.testing.assert_array_less(errors, distances)
+    np.testing.assert_array_less(errors, 0.3 * np.linalg.norm(expected, axis=1).max())
+
+
+def assert_scored_alike(found, expected):
+    """Today's score is the greatest of the old term and some others, so it can only be stricter."""
+    np.testing.assert_array_less(1 - 1e-7, found / expected)
+    np.testing.assert_array_less(found / expected, 1.5)
 
 
 def open_saved(path):
@@ -113,12 +122,15 @@ def test_saved_models_answer_as_they_did(path, tmp_path):
     for restored in (
         [model] if path.suffix == ".lsde" else [model, pickle.loads(pickle.dumps(model))]
     ):
-        found = answers(restored, rows)
-        for name, expected in np.load(path.with_suffix(".npz")).items():
+        found, saved = answers(restored, rows), np.load(path.with_suffix(".npz"))
+        by_todays_method = BY_TODAYS_METHOD.get(path.parent.name, ())
+        for name, expected in saved.items():
             if name.startswith(REMOVED):
                 continue
-            if name in BY_TODAYS_METHOD.get(path.parent.name, ()):
-                assert_alike(found[name], expected)
+            if name == "transform" and name in by_todays_method:
+                assert_placed_alike(found[name], expected, saved["distance"])
+            elif name == "score" and name in by_todays_method:
+                assert_scored_alike(found[name], expected)
             elif expected.dtype.kind == "f":
                 np.testing.assert_allclose(found[name], expected, 1e-7, 1e-7, err_msg=name)
             else:
@@ -174,8 +186,20 @@ def test_pickled_results_and_unfitted_estimators(path):
 @pytest.mark.parametrize("path", sorted(SAVED.glob("first_files/*.lsde")), ids=lambda p: p.stem)
 def test_the_first_files_still_open(path):
     model, expected = lsde.load(path), np.load(path.with_suffix(".npz"))
-    assert_alike(model.transform(expected["rows"]), expected["output"])
-    assert getattr(model, "embedder_", model).kernel().trace() == pytest.approx(expected["trace"])
+    embedder, rows = getattr(model, "embedder_", model), expected["rows"]
+    assert_placed_alike(model.transform(rows), expected["output"], embedder.distance_to_data(rows))
+    assert embedder.kernel().trace() == pytest.approx(expected["trace"])
+
+
+@pytest.mark.parametrize("row", range(5))
+def test_one_wrong_answer_is_not_alike(row):
+    saved = np.load(SAVED / "version_1" / "landmark_robust.npz")
+    places, scores = saved["transform"].copy(), saved["score"].copy()
+    places[row], scores[row] = places[row - 1], 0.9 * scores[row]
+    with pytest.raises(AssertionError):
+        assert_placed_alike(places, saved["transform"], saved["distance"])
+    with pytest.raises(AssertionError):
+        assert_scored_alike(scores, saved["score"])
 
 
 def stored_names(node, path=""):
