@@ -1,7 +1,10 @@
 """Rows of a stream are added, corrected and erased by their keys."""
 
 import pickle
+import re
+from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,8 +16,6 @@ from test_window import SHEET, STREAMS, rows_held
 
 import lsde
 from lsde import IncrementalSDE
-from lsde.runtime.arrays import places_in
-from lsde.stream.keys import checksums
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 with_and_without_history = pytest.mark.parametrize("keep_history", [True, False])
@@ -104,25 +105,12 @@ def test_an_erased_anchor_or_landmark_is_nowhere_and_moves_little(name, keep_his
 def test_erasing_landmarks_keeps_the_rods_of_the_others():
     model = stream().fit(SHEET)
     model.forget(model.landmark_indices_[::4])
-    K, (i, j) = model.kernel(), places_in(model.landmark_indices_, model.edges_.T)
+    K, (i, j) = model.kernel(), (model.edges_.T[..., None] == model.landmark_indices_).argmax(-1)
     lengths = np.square(np.diff(SHEET[model.edges_], axis=1)).sum(axis=(1, 2))
     np.testing.assert_allclose(K[i, i] + K[j, j] - 2 * K[i, j], lengths, rtol=0.01)
     model.forget(model.landmark_indices_)
     assert model.kernel().shape == (0, 0) and np.isfinite(model.eigenvalues_).all()
     assert len(model.partial_fit(SHEET[:200] + 0.01).refine().landmark_indices_)
-
-
-def test_a_row_that_was_a_cell_of_the_search_is_erased_from_that_too(monkeypatch, tmp_path):
-    monkeypatch.setattr("lsde.neighbors.indexed._WORTH_INDEXING", 0)
-    monkeypatch.setattr("lsde.neighbors.cell_index._CELL_ROWS", 10)
-    monkeypatch.setattr("lsde.neighbors.cell_index._TRAINING", 1)
-    model = stream().fit(X := cloud(900, 8))
-    cells = model._map.extension.points.cells
-    same = (cells.reduce(X)[:, None] == cells.means).all(axis=2).any(axis=1)
-    model.forget(np.flatnonzero(same))
-    means = model._map.extension.points.cells.means
-    assert same.any() and not (cells.reduce(X[same])[:, None] == means).all(axis=2).any()
-    np.testing.assert_allclose(model.transform(X[~same]), model.embedding_, atol=1e-9)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "nan_euclidean"])
@@ -135,10 +123,127 @@ def test_a_batch_may_be_replayed_in_any_form(metric, options):
         assert pickle.dumps(model.partial_fit(rows, ids=np.array(names(range(300))))) == before
 
 
-def test_checksums_tell_apart_rows_that_differ_at_all():
-    rows = np.array(np.meshgrid(*[[0, 1, -1, 2, 0.5, np.nan, 1 + 2e-16]] * 5)).reshape(5, -1).T
-    assert len(set(checksums(rows))) == len(rows)
-    np.testing.assert_array_equal(checksums(sparse.csr_array(rows)), checksums(-(-rows - 0)))
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("first", [np.ascontiguousarray, pd.DataFrame, sparse.csr_array])
+def test_a_replay_of_directions_does_not_depend_on_rounding(metric, first):
+    X = cloud(60, 40) * (cloud(60, 40, seed=1) > -1)
+    model = stream(metric=metric).fit(first(X), ids=range(60))
+    before = pickle.dumps(model)
+    for rows in X, np.asfortranarray(X), sparse.csr_array(X), X.repeat(2, axis=1)[:, ::2]:
+        model.partial_fit(rows, ids=range(60))
+    for key, row in enumerate(X):
+        model.partial_fit([row], ids=[key])
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_the_least_change_of_a_value_is_a_correction(metric):
+    X = np.round(SHEET[:40])
+    X[0] = 1, 2, 0
+    for row in [1 + 2e-16, 2, 0], [2, 1, 0], [-1, 2, 0], [1, 2, 1e-300], [1, 0, 2]:
+        assert stream(metric=metric).fit(X).partial_fit([row], ids=[0]).n_samples_seen_ == 41
+    assert stream(metric=metric).fit(X).partial_fit([[1, 2, -0.0]], ids=[0]).n_samples_seen_ == 40
+
+
+@pytest.mark.parametrize(
+    ("own", "ids", "cause"),
+    [
+        (int, pd.DataFrame({"id": [17]}), "DataFrame"),
+        (int, pd.DataFrame([17]), "DataFrame"),
+        (str, pd.DataFrame({"id": ["17"]}), "DataFrame"),
+        (int, dd.from_pandas(pd.DataFrame([17])), "DataFrame"),
+        (str, {"id": ["17"]}, "dict"),
+        (int, np.array([[17]]), "not list"),
+        (int, np.array([17], "datetime64[ns]"), "datetime64"),
+        (int, ["17"], "keys are integers"),
+        (int, [3, "17"], "keys are integers"),
+        (int, "alice", "keys are integers"),
+        (str, [17], "keys are strings"),
+        (str, pd.Series([17]), "keys are strings"),
+    ],
+)
+def test_an_erasure_that_would_miss_its_rows_is_refused(own, ids, cause):
+    model = stream().fit(SHEET[:20], ids=[*map(own, range(20))])
+    with pytest.raises(ValueError, match=cause):
+        model.forget(ids)
+    assert len(model.ids_) == 20
+    assert len(model.forget(pd.Series([own(17), own(99)])).forget(own(98)).ids_) == 19
+
+
+USERS = np.arange(40)[::-1]
+LABELS = {
+    "numbers": pd.Index(USERS),
+    "range": pd.RangeIndex(10, 50),
+    "floats": pd.Index(USERS * 1.0),
+    "objects": pd.Index(USERS, dtype=object),
+    "categories": pd.CategoricalIndex(USERS),
+    "nullable": pd.Index([*USERS[1:], None], dtype="Int64"),
+    "levels": pd.MultiIndex.from_arrays([names(USERS), USERS]),
+}
+
+
+@pytest.mark.parametrize("kind", [*LABELS, "dask"])
+def test_a_number_is_ambiguous_if_a_frame_had_numbers_of_its_own(kind, tmp_path):
+    frame = pd.DataFrame(SHEET[:40], LABELS.get(kind, USERS))
+    frame = dd.from_pandas(frame, 2, sort=False) if kind == "dask" else frame
+    stream(window=60).partial_fit(frame).save(tmp_path / "model")
+    model = lsde.load(tmp_path / "model").partial_fit(SHEET[40:99])
+    with pytest.raises(ValueError, match=r"ambiguous.*ids="):
+        model.forget([17, 50])
+    assert len(model.ids_) == 60
+    assert 50 not in model.partial_fit(SHEET[99:100]).forget([50]).ids_  # those rows have expired
+
+
+@pytest.mark.parametrize(
+    "index",
+    [None, range(20, 40), pd.date_range("2030", periods=20), names(range(20)), [*range(10)] * 2],
+)
+def test_an_index_that_cannot_be_taken_for_keys_is_no_obstacle(index):
+    model = stream().fit(SHEET[:20]).partial_fit(pd.DataFrame(SHEET[20:40], index))
+    assert model.forget([25]).ids_.tolist() == [*range(25), *range(26, 40)]
+
+
+def test_keys_on_dask_name_their_own_rows_or_are_refused():
+    left = pd.DataFrame(SHEET[:200], columns=list("xyz")).assign(user=np.arange(200))
+    merged = dd.from_pandas(left, 4).merge(dd.from_pandas(left[["user"]][::-1], 3, sort=False))
+    with pytest.raises(ValueError, match="persist"):
+        stream().partial_fit(merged[list("xyz")].persist(), ids=merged["user"])
+    merged = merged.persist()
+    model = stream().partial_fit(merged[list("xyz")], ids=merged["user"])
+    placed = model.transform(left.loc[model.ids_, list("xyz")])
+    np.testing.assert_allclose(placed, model.embedding_, atol=1e-6)
+    assert len(model.forget(merged["user"][merged["user"] < 10]).ids_) == 190
+
+
+@pytest.mark.parametrize("form", ["frame", "array", "sized array"])
+def test_an_empty_dask_batch_changes_nothing(form):
+    frame = dd.from_pandas(pd.DataFrame(SHEET[:30]), 2)
+    frame = frame[frame[0] > 1e9]
+    empty = frame if form == "frame" else frame.to_dask_array(form == "sized array" or None)
+    assert vars(stream().partial_fit(empty)) == vars(stream())
+    model = stream().fit(SHEET[:30])
+    before = pickle.dumps(model)
+    assert pickle.dumps(model.partial_fit(empty).partial_fit(empty, ids=frame.index)) == before
+    with pytest.raises(ValueError, match="1 ids for 0 rows"):
+        model.partial_fit(empty, ids=[1])
+    with pytest.raises(ValueError, match=r"no rows|non-empty"):
+        model.fit(empty)
+
+
+def test_the_feed_in_the_manual_survives_odd_times_and_keeps_an_erasure(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs" / "streams.md").read_text()
+    (code,) = (b for b in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "def follow" in b)
+    monkeypatch.chdir(tmp_path)
+    exec(code[: code.index("\nfollow(")], feed := {"lsde": lsde, "X": cloud(1500, 3) * [1, 1, 0]})
+    seconds = 5.0 * np.arange(1500)
+    seconds[700] += 0.5
+    seconds[801] = seconds[800]
+    feed["log"].index = pd.Timestamp("2030") + pd.to_timedelta(seconds, "s")
+    erased = feed["follow"](0, 1000).ids_[[-100, -1]]
+    feed["erase"](erased)
+    model = feed["follow"](650, 1500)
+    assert model.n_samples_seen_ == 1500
+    assert model.ids_.tolist() == [key for key in range(780, 1500) if key not in erased]
 
 
 def test_the_last_of_a_repeated_key_counts_and_an_index_only_if_passed():

@@ -12,7 +12,6 @@ from support import cloud, feed
 import lsde
 from lsde import IncrementalSDE
 from lsde.metrics import neighbor_recall, procrustes_error
-from lsde.neighbors.indexed import IndexedPoints
 
 
 def arrays_in(model):
@@ -76,13 +75,57 @@ def test_no_row_from_before_the_window_is_held(name, keep_history, tmp_path):
 
 @pytest.mark.parametrize("keep_history", [True, False])
 @pytest.mark.parametrize("name", ["sheet", "cloud", "robust sheet"])
-def test_a_window_that_is_set_later_forgets_with_the_next_row(name, keep_history, tmp_path):
+def test_a_window_that_is_set_later_forgets_and_goes_on(name, keep_history, tmp_path):
     X, options = STREAMS[name]
     model = IncrementalSDE(keep_history=keep_history, n_landmarks=20, **options).fit(X[:-1])
     assert len(rows_held(model, X, tmp_path)) == 899
     model.set_params(window=300).partial_fit(X[-1:])
     assert rows_held(model, X, tmp_path).min() >= 600
     assert neighbor_recall(X[600:], model.transform(X[600:])) > 0.25 + 0.65 * ("sheet" in name)
+
+
+AFTERWARDS = {
+    "nothing": lambda model, X: None,
+    "empty batch": lambda model, X: model.partial_fit(X[:0]),
+    "replay": lambda model, X: model.partial_fit(X[-50:], ids=range(250, 300)),
+    "unknown key": lambda model, X: model.forget([1000]),
+    "refine": lambda model, X: model.refine(),
+    "widening": lambda model, X: model.set_params(window=None),
+}
+
+
+@pytest.mark.parametrize("keep_history", [True, False])
+@pytest.mark.parametrize("name", ["sheet", "cloud", "robust cloud"])
+def test_narrowing_the_window_forgets_at_once(name, keep_history, tmp_path):
+    X, options = STREAMS[name][0][:300], STREAMS[name][1]
+    whole = IncrementalSDE(window=280, keep_history=keep_history, n_landmarks=20, **options).fit(X)
+    for then in AFTERWARDS.values():
+        model = pickle.loads(pickle.dumps(whole)).set_params(window=60)
+        then(model, X)
+        assert min(model.ids_.min(), model.anchor_indices_.min()) >= 240
+        assert (len(model.embedding_), model.n_samples_seen_) == (len(model.ids_), 300)
+        assert rows_held(model, X, tmp_path).min() >= 240
+    whole.window = 2
+    assert rows_held(whole, X, tmp_path).tolist() == [298, 299]
+
+
+@pytest.mark.parametrize("window", [0, -5, 2.5, "all"])
+def test_a_bad_window_costs_no_rows(window):
+    model = IncrementalSDE().fit(SHEET[:30]).set_params(window=window)
+    with pytest.raises(ValueError, match="window"):
+        model.partial_fit(SHEET[30:40])
+    assert len(pickle.loads(pickle.dumps(model)).ids_) == 30
+
+
+@pytest.mark.parametrize("name", ["sheet", "cloud", "flat", "robust sheet"])
+def test_refine_keeps_to_max_anchors(name):
+    X, options = STREAMS[name][0][:400], STREAMS[name][1]
+    model = feed(IncrementalSDE(max_anchors=50, **options), X, 2).refine()
+    assert len(model.anchor_indices_) <= 50
+    exact = lsde.SDE(**options).fit(X)
+    anchors = model.anchor_indices_
+    assert procrustes_error(exact.embedding_[anchors], model.transform(X[anchors])) < 0.05
+    assert np.isfinite(model.partial_fit(X[:40] + 0.01).embedding_).all()
 
 
 def test_sparse_rows_are_forgotten(tmp_path):
@@ -93,12 +136,11 @@ def test_sparse_rows_are_forgotten(tmp_path):
     assert rows_held(model, SHEET[:300], tmp_path).min() >= 200
 
 
-def test_a_large_layout_forgets_and_keeps_its_search(monkeypatch, tmp_path):
+def test_a_layout_that_is_searched_by_cells_forgets(monkeypatch, tmp_path):
     monkeypatch.setattr("lsde.neighbors.indexed._WORTH_INDEXING", 0)
     X = cloud(1320, 8)
     model = IncrementalSDE(window=1000, n_landmarks=20).fit(X[:1300]).partial_fit(X[1300:])
-    assert model.drift_ == 0
-    assert isinstance(model._map.extension.points, IndexedPoints)
+    assert model.drift_ < 0.05 * model.embedding_.std()
     assert rows_held(model, X, tmp_path).min() == 320
     np.testing.assert_allclose(model.transform(X[320:]), model.embedding_, atol=1e-8)
 

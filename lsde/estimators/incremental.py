@@ -1,8 +1,9 @@
 """The estimator for streams."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,12 +13,14 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from lsde.data.blocks import map_rows
-from lsde.data.containers import has_no_rows
+from lsde.data.containers import computed, has_no_rows
 from lsde.data.filled import FilledPoints
 from lsde.data.points import Metric, Points
-from lsde.data.validation import check_rows
+from lsde.data.together import computed_with
+from lsde.data.validation import NoRowsError, check_rows
 from lsde.embed.alignment import principal_axes
 from lsde.estimators.base import Embedder, LazyOutput
+from lsde.estimators.turns import draft_of, reads_snapshots, snapshot, turn
 from lsde.exceptions import held_back, warn
 from lsde.neighbors.search import refuse_long_lists
 from lsde.place.fitted_map import FittedMap
@@ -28,13 +31,17 @@ from lsde.runtime.workers import Workers
 from lsde.sample.layout_rows import SAMPLE_ROWS
 from lsde.stream import changes, history
 from lsde.stream.kept_rows import solve_kept_rows
-from lsde.stream.keys import checked_keys
+from lsde.stream.keys import checked_keys, is_indexed_otherwise
 from lsde.stream.settings import Settings
 from lsde.stream.state import Empty
 
 _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 
 
+@reads_snapshots(
+    *("transform", "inverse_transform", "kernel"),
+    *("distance_to_data", "novelty_pvalue", "score_samples"),
+)
 class IncrementalSDE(LazyOutput, Embedder):
     """Semidefinite embedding of a stream, on a map that grows and corrects itself.
 
@@ -51,6 +58,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         anchors are kept, and memory is bounded.
     window : int or None, default=None
         Forget the ground that none of this many latest rows has visited, and keep no older rows.
+        Narrowing it forgets those at once.
     n_landmarks : int or "auto", default="auto"
         Landmarks in a whole solve, as in ``LandmarkSDE``.
     max_anchors : int of at least 50 or "auto", default="auto"
@@ -115,9 +123,21 @@ class IncrementalSDE(LazyOutput, Embedder):
     ) -> None:
         self._remember(locals())
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Wait for other threads' changes, and apply a new window at once."""
+        with turn(self):
+            if name != "window" or "_state" not in vars(self):
+                super().__setattr__(name, value)
+                return
+            with draft_of(self) as draft:
+                object.__setattr__(draft, name, value)
+                draft._purge()
+
     def fit(self, X: ArrayLike, y: Any = None, *, ids: Any = None) -> Self:
         """Forget all earlier rows and start a new stream with X."""
-        return self._take_in(X, ids, afresh=True)
+        with draft_of(self) as draft:
+            draft._take_in(X, ids, afresh=True)
+        return self
 
     def partial_fit(self, X: ArrayLike, y: Any = None, *, ids: Any = None) -> Self:
         """Take in a batch of any size. A call that fails leaves the model as it was.
@@ -125,21 +145,28 @@ class IncrementalSDE(LazyOutput, Embedder):
         ``ids`` gives each row a key, an integer or a string; by default its arrival number. A key
         that comes again replaces its row, or with the same values changes nothing.
         """
-        if has_no_rows(X):
-            checked_keys([] if ids is None else ids, 0)
-            return self
-        return self._take_in(X, ids, afresh=not hasattr(self, "_state"))
+        if not has_no_rows(X):
+            with suppress(NoRowsError):  # Dask input may turn out to be empty as it is read
+                with draft_of(self) as draft:
+                    draft._purge()
+                    draft._take_in(X, ids, afresh=not hasattr(draft, "_state"))
+                return self
+        checked_keys([] if ids is None else computed(ids), 0)
+        return self
 
     def forget(self, ids: Any) -> Self:
         """Erase the rows with these keys, so that their values are in no part of the model.
 
-        The other rows stay where they are. Keys that it does not know are passed over.
+        The other rows stay where they are. Keys that it does not know are passed over, but keys of
+        the wrong type are refused. So are integers, if rows came without ``ids`` from a data frame
+        whose index has numbers of its own.
         """
-        keys = checked_keys(ids)
-        if hasattr(self, "_state"):
-            self._check_unchanged()
-            with self._all_or_nothing(), self._warning_once():
-                self._state = changes.forget(self._state, keys, self._settings_so_far())
+        keys = checked_keys(computed(ids))
+        with draft_of(self) as draft:
+            if hasattr(draft, "_state"):
+                draft._check_unchanged()
+                draft._purge()
+                draft._advance(lambda state, settings: changes.forget(state, keys, settings))
         return self
 
     def _coordinates_of(self, training: ArrayLike) -> Array:
@@ -150,12 +177,48 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     def refine(self) -> Self:
         """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""
-        self._check_unchanged()
-        with self._all_or_nothing(), self._warning_once():
-            self._state = solve_kept_rows(self._fitted, self._settings_so_far())
+        with draft_of(self) as draft:
+            draft._check_unchanged()
+            draft._purge()
+            draft._advance(lambda _, settings: solve_kept_rows(draft._fitted, settings))
         return self
 
-    def _take_in(self, X: ArrayLike, ids: Any, afresh: bool) -> Self:
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to exactly this path, atomically. ``lsde.load`` reads it."""
+        # The turn lasts until the file is in place, or it could replace one saved after an erasure.
+        with turn(self):
+            Embedder.save(self._purged_snapshot(), path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return Embedder.__getstate__(self._purged_snapshot())
+
+    def _purged_snapshot(self) -> Self:
+        """The model is purged along with what is stored, so that both go on alike."""
+        if not (present := snapshot(self))._is_overdue():
+            return present
+        with draft_of(self) as draft:
+            draft._purge()
+            return snapshot(draft)
+
+    def _is_overdue(self) -> bool:
+        """A window that is not valid has no effect here. The next batch reports it."""
+        if "_state" not in vars(self):
+            return False
+        is_valid = isinstance(self.window, int | np.integer) and self.window > 1
+        return changes.is_overdue(self._state, self.window if is_valid else None)
+
+    def _purge(self) -> None:
+        """Drop the rows from before the window, and traces that an earlier release left."""
+        if self._is_overdue():
+            self._advance(changes.purged)
+
+    def _advance(self, step: Callable[[Any, Settings], Any]) -> None:
+        """Replace the state of a stream that has begun by ``step(state, settings)``."""
+        settings = Settings.of(self.get_params() | self._begun_with).as_wide_as(self._state.width)
+        with self._all_or_nothing(), self._warning_once():
+            self._state = step(self._state, settings)
+
+    def _take_in(self, X: ArrayLike, ids: Any, afresh: bool) -> None:
         settings = Settings.of(self.get_params())
         if self.metric == "precomputed":
             raise ValueError(
@@ -165,13 +228,16 @@ class IncrementalSDE(LazyOutput, Embedder):
         if not afresh:
             self._check_unchanged()
         with self._all_or_nothing(), self._warning_once():
-            rows, state = check_rows(self, X, reset=afresh), Empty() if afresh else self._state
+            ids, state = computed_with(X, ids, "ids"), Empty() if afresh else self._state
+            rows = check_rows(self, X, reset=afresh)
             keys = None if ids is None else checked_keys(ids, rows.shape[0])
             refuse_long_lists(min(state.seen + rows.shape[0], SAMPLE_ROWS), settings.n_neighbors)
+            if keys is None and is_indexed_otherwise(X, state.seen):
+                ledger = replace(state.ledger, indexed_until=state.seen + rows.shape[0])
+                state = replace(state, ledger=ledger)
             settings = settings if afresh else settings.as_wide_as(state.width)
             self._state = changes.take_in(state, rows, keys, settings)
             self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
-        return self
 
     @contextmanager
     def _warning_once(self) -> Iterator[None]:
@@ -185,9 +251,6 @@ class IncrementalSDE(LazyOutput, Embedder):
                     self._state, warned=tuple(sorted({*self._state.warned, gist}))
                 )
                 warn(message, category)
-
-    def _settings_so_far(self) -> Settings:
-        return Settings.of(self.get_params()).as_wide_as(self._state.width)
 
     @property
     def _is_empty(self) -> bool:

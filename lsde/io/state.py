@@ -50,6 +50,9 @@ SCHEDULE = (
     *("seen", "mapped", "solved", "solves", "added", "pieces", "spacing", "drift"),
     *("strays", "gaps", "warned", "screened_from", "room", "streak"),
 )
+# These are stored only if they are not False or 0, and lsde 0.4.0 passes over them.
+_OPTIONAL_IN_STREAM = "traces_removed", "frame_blurred"
+_OPTIONAL_IN_KEYS = ("indexed_until",)
 
 
 def tree_of(state: State) -> Tree:
@@ -88,6 +91,14 @@ def _named(value: Any, *names: str) -> Tree:
 
 def _only(tree: Tree, *names: str) -> Tree:
     return {name: tree[name] for name in names}
+
+
+def _named_if_set(value: Any, *names: str) -> Tree:
+    return {name: member for name, member in _named(value, *names).items() if member}
+
+
+def _if_present(tree: Tree, *names: str) -> Tree:
+    return {name: tree[name] for name in names if name in tree}
 
 
 def _maybe(function: Callable[[Any], T], value: Any) -> T | None:
@@ -181,7 +192,8 @@ def _stream(stream: Stream) -> Tree:
     cover, cells = stream.cover, stream.cover.cells
     return {
         "keys": _named(stream.ledger.entries, "numbers", "keys", "sums")
-        | _named(stream.ledger, "complete_from", "given"),
+        | _named(stream.ledger, "complete_from", "given")
+        | _named_if_set(stream.ledger, *_OPTIONAL_IN_KEYS),
         "history": {"rows": stream.history},
         "latest": {"rows": stream.latest, "numbers": stream.latest_numbers},
         "visitors": _maybe(lambda held: {"rows": held[:1], "numbers": held[1]}, stream.visitors),
@@ -196,6 +208,7 @@ def _stream(stream: Stream) -> Tree:
         "neighbors": _maybe(tuple, stream.near),
         "geometry": stream.geometry.value,
         **_named(stream, *SCHEDULE, "embedding", "scores"),
+        **_named_if_set(stream, *_OPTIONAL_IN_STREAM),
     }
 
 
@@ -203,12 +216,13 @@ def _stream_from(tree: Tree, fitted: FittedMap, novelty: Novelty) -> Stream:
     anchors = tree["anchors"]
     counts = CellCounts(**_only(anchors, *_COUNTS))
     cells = CellHistory(counts, **_only(anchors, "visited", "nearest", "distances"))
-    entries = Entries(**_only(tree["keys"], "numbers", "keys", "sums"))
+    entries = Entries(**_only(keys := tree["keys"], "numbers", "keys", "sums"))
+    counters = _only(keys, "complete_from", "given") | _if_present(keys, *_OPTIONAL_IN_KEYS)
     return Stream(
         map=fitted,
         cover=Cover(_points_from(anchors["points"]), anchors["numbers"], cells, anchors["radius"]),
         novelty=novelty,
-        ledger=Ledger((entries,), **_only(tree["keys"], "complete_from", "given")),
+        ledger=Ledger((entries,), **counters),
         history=tree["history"]["rows"],
         latest=tree["latest"]["rows"],
         latest_numbers=tree["latest"]["numbers"],
@@ -217,4 +231,5 @@ def _stream_from(tree: Tree, fitted: FittedMap, novelty: Novelty) -> Stream:
         near=_maybe(Neighbors._make, tree["neighbors"]),
         geometry=Geometry(tree["geometry"]),
         **_only(tree, *SCHEDULE, "embedding", "scores"),
+        **_if_present(tree, *_OPTIONAL_IN_STREAM),
     )

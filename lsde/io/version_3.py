@@ -17,7 +17,9 @@ from lsde.io.state import SCHEDULE, state_of
 from lsde.outliers.screen import NO_LIMITS
 from lsde.place.fitted_map import Mixture
 from lsde.runtime.arrays import Array, Rows
+from lsde.stream import history
 from lsde.stream.keys import checksums
+from lsde.stream.state import LATEST
 
 _FORMS = {
     "filled_points": "filled",
@@ -162,15 +164,35 @@ def _stream(old: Tree) -> Tree:
             for name in SCHEDULE
         },
     }
-    return (
-        _with_gaps_filled(stream) if stream["anchors"]["points"]["form"] == "incomplete" else stream
-    )
+    form = stream["anchors"]["points"]["form"]
+    if form == "filled" and not admission and count < old["seen"]:
+        return stream | {"latest": _latest_with_gaps(stream)}
+    return _with_gaps_filled(stream) if form == "incomplete" else stream
+
+
+def _latest_with_gaps(stream: Tree) -> Tree:
+    """The latest rows of a stream that left its vague rows out of them, and did not say which.
+
+    A row with the wrong number would outlive its erasure, so they are taken from the history
+    again. Without one the anchors stand in, as they alone have numbers.
+    """
+    anchors, kept = stream["anchors"], stream["history"]["rows"]
+    (references,) = anchors["points"]["rows"]
+    if kept:
+        rows, vague = fill_from(references, history.latest(kept, LATEST))
+        numbers = np.arange(stream["seen"] - len(rows), stream["seen"])
+        if not vague.all():
+            return {"rows": (rows[~vague],), "numbers": numbers[~vague]}
+    order = np.argsort(anchors["numbers"])[-LATEST:]
+    return {"rows": (references[order],), "numbers": anchors["numbers"][order]}
 
 
 def _arrival_keys(stream: Tree, fitted: Tree) -> Tree:
     """Of every row that it holds. The history has them as they came, so it counts first."""
     kept, anchors, latest = stream["history"]["rows"], stream["anchors"], stream["latest"]
-    first = stream["seen"] - sum(block.shape[0] for block in kept or latest["rows"])
+    recent = latest["numbers"][::-1]
+    unbroken = int((recent == stream["seen"] - 1 - np.arange(len(recent))).sum())
+    first = stream["seen"] - (history.length(kept) if kept else unbroken)
     numbers = [np.arange(first, stream["seen"])] * bool(kept)
     numbers += [latest["numbers"], anchors["numbers"], fitted["numbers"]]
     blocks = *kept, *latest["rows"], *anchors["points"]["rows"], *fitted["points"]["rows"]

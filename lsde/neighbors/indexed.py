@@ -68,17 +68,12 @@ class IndexedPoints(EuclideanPoints):
         return self.of_rows(self.rows[indices], indices)
 
     def narrowed(self, kept: Array) -> "IndexedPoints":
-        """The mean of a cell that was made from one row is that row, so the cell goes with it."""
-        (reduced, own), means = self._assignment(), self.cells.means
-        gone = np.delete(np.arange(len(self)), kept)
-        lost = own[gone][np.isclose(reduced[gone], means[own[gone]], 1e-4, 1e-6).all(axis=1)]
-        reduced, used = reduced[kept], np.setdiff1d(own[kept], lost)
-        cells = replace(self.cells, means=means[used] if len(used) else reduced[:1].copy())
-        orphans, own = np.isin(own[kept], lost), np.searchsorted(used, own[kept]).astype(own.dtype)
-        if orphans.any():
-            own[orphans] = cells.nearest(reduced[orphans], 1)[:, 0]
+        """Return these points alone, in the cells that were made from all of them."""
+        reduced, own = self._assignment()
+        used, renumbered = np.unique(own[kept], return_inverse=True)
+        cells = replace(self.cells, means=self.cells.means[used])
         points = replace(self, rows=self.rows[kept], cells=cells)
-        vars(points)["_assigned"] = reduced, own
+        vars(points)["_assigned"] = reduced[kept], renumbered.astype(own.dtype)
         return points
 
     def _assignment(self) -> tuple[Array, Array]:

@@ -10,9 +10,11 @@ from lsde.runtime.arrays import Array, Rows, dense, slices
 from lsde.sample.layout_rows import SAMPLE_ROWS
 from lsde.stream import forgetting, history, update
 from lsde.stream.calibration import recalibrated, with_novelty
+from lsde.stream.gaps import reopened
 from lsde.stream.keys import Entries, Ledger, checksums
 from lsde.stream.settings import Settings
 from lsde.stream.state import Empty, Stream
+from lsde.stream.traces import with_frame_blurred, without_traces
 
 
 def take_in(state: Stream | Empty, X: Rows, keys: Array | None, settings: Settings) -> Stream:
@@ -23,8 +25,9 @@ def take_in(state: Stream | Empty, X: Rows, keys: Array | None, settings: Settin
         state = replace(state, ledger=replace(state.ledger, given=True))
         # If this batch has come before, the window has dropped the keys of its first rows.
         if window and len(places) > window and isinstance(state, Stream):
-            sums = _sums(take_rows(X, last := places[-window:], settings.workers), settings)
-            places = places[: len(places) * _changed(state.ledger, keys[last], sums)[0].any()]
+            last = take_rows(X, places[-window:], settings.workers)
+            if not _changed(state.ledger, keys[places[-window:]], last, settings)[0].any():
+                places = places[:0]
     drifts = list[float]()
     for part in slices(len(places), SAMPLE_ROWS):
         batch, before = take_rows(X, places[part], settings.workers), state
@@ -38,17 +41,16 @@ def take_in(state: Stream | Empty, X: Rows, keys: Array | None, settings: Settin
 def _with_batch(
     state: Stream | Empty, batch: Rows, keys: Array | None, settings: Settings
 ) -> Stream | Empty:
-    sums = _sums(batch, settings)
     if keys is None:
-        keys = _arrival_keys(state, len(sums))
+        keys = _arrival_keys(state, batch.shape[0])
     else:
-        changed, numbers = _changed(state.ledger, keys, sums)
+        changed, numbers = _changed(state.ledger, keys, batch, settings)
         if not changed.any():
             return state
         if len(replaced := numbers[changed & (numbers >= 0)]):
             state = erase(state, replaced, settings)
-        batch, keys, sums = (values[np.flatnonzero(changed)] for values in (batch, keys, sums))
-    entries = Entries(state.seen + np.arange(len(keys)), keys, sums)
+        batch, keys = (values[np.flatnonzero(changed)] for values in (batch, keys))
+    entries = Entries(state.seen + np.arange(len(keys)), keys, checksums(batch))
     state = replace(state, ledger=state.ledger.appended(entries))
     if isinstance(state, Empty):
         stream = update.begin(batch, entries.numbers, state, settings)
@@ -57,30 +59,54 @@ def _with_batch(
     return stream if stream.history or settings.window else forgetting.with_keys_pruned(stream)
 
 
-def _sums(batch: Rows, settings: Settings) -> Array:
-    """Of the rows as a stream holds them."""
-    if (metric := settings.parameters["metric"]) in ("cosine", "correlation"):
-        centred = metric == "correlation"
-        batch = directions((dense(batch) if centred else batch).astype(np.float64), centred)
-    return checksums(batch)
-
-
-def _changed(ledger: Ledger, keys: Array, sums: Array) -> tuple[Array, Array]:
+def _changed(ledger: Ledger, keys: Array, batch: Rows, settings: Settings) -> tuple[Array, Array]:
     """The mask of the keys that are new or have other values, and their rows so far, or -1."""
     numbers, known = ledger.find(keys)
-    return (numbers < 0) | (known != sums), numbers
+    differing, metric = (numbers >= 0) & (known != checksums(batch)), settings.parameters["metric"]
+    if differing.any() and metric in ("cosine", "correlation"):
+        # Files of earlier releases have the checksums of the directions, whose last digits depend
+        # on the form of the batch.
+        centred = metric == "correlation"
+        batch = directions((dense(batch) if centred else batch).astype(np.float64), centred)
+        differing &= known != checksums(batch)
+    return (numbers < 0) | differing, numbers
 
 
 def forget(state: Stream | Empty, keys: Array, settings: Settings) -> Stream | Empty:
+    """Erase the rows with these keys."""
+    if isinstance(state, Empty) or not len(keys):
+        return state
+    state.ledger.refuse_misleading(keys)
     numbers = state.ledger.find(keys)[0]
-    # Without history, a reference for outliers may hold a row whose key has been dropped.
-    if (numbers >= 0).any() or (isinstance(state, Stream) and not state.history and len(keys)):
+    # Without history, a row may have left traces after its key was dropped.
+    has_dropped_keys = not state.history and state.ledger.complete_from > 0
+    if (numbers >= 0).any() or has_dropped_keys:
         return erase(state, numbers[numbers >= 0], settings)
     return state
 
 
+def is_overdue(state: Stream | Empty, window: int | None) -> bool:
+    """Whether it has rows from before the window, or traces that an earlier release left in it."""
+    if isinstance(state, Empty):
+        return False
+    ledger, oldest = state.ledger, state.ledger.oldest(window)
+    if oldest and ledger.numbers_from(0)[0] < oldest:
+        return True
+    if state.traces_removed:
+        return False
+    first = 0 if state.history or window else ledger.complete_from
+    return len(ledger.numbers_from(first)) < state.seen - first
+
+
+def purged(stream: Stream, settings: Settings) -> Stream | Empty:
+    """Return the stream without what ``is_overdue`` finds."""
+    numbers, oldest = stream.ledger.numbers_from(0), stream.ledger.oldest(settings.window)
+    state = erase(stream, numbers[numbers < oldest], settings)
+    return replace(state, ledger=state.ledger.since(oldest, numbers[:0]))
+
+
 def erase(stream: Stream | Empty, numbers: Array, settings: Settings) -> Stream | Empty:
-    """The other rows of the map stay where they are."""
+    """Take out the rows with these arrival numbers. The other rows stay where they are."""
     if isinstance(stream, Empty):
         return stream
 
@@ -98,15 +124,22 @@ def erase(stream: Stream | Empty, numbers: Array, settings: Settings) -> Stream 
         return empty
     stream = forgetting.from_cover(forgetting.from_latest(stream, gone), gone, settings)
     if len(stream.linked) and not gone(stream.map.rows).all():
-        stream = forgetting.from_fit(forgetting.with_heirs_mapped(stream, gone), gone)
+        stream = with_frame_blurred(forgetting.with_heirs_mapped(stream, gone))
+        stream = forgetting.from_fit(stream, gone)
         stream = stream if stream.latest else forgetting.with_latest_again(stream)
-        if stream.map.screen is None:
-            return with_novelty(stream, settings)
-        return recalibrated(replace(stream, screened_from=-1), settings)
+        return _calibrated(without_traces(stream, settings), settings)
     rows, left = forgetting.held_rows(stream)  # nothing of the map is left
     if not len(left):
         return empty
+    rows = reopened(rows, left, stream.gaps)
     return update.begin(rows, left, replace(empty, ledger=stream.ledger), settings)
+
+
+def _calibrated(stream: Stream, settings: Settings) -> Stream:
+    """Make the outlier reference afresh, from the rows that the stream holds now."""
+    if stream.map.screen is None:
+        return with_novelty(stream, settings)
+    return recalibrated(replace(stream, screened_from=-1), settings)
 
 
 def _arrival_keys(state: Stream | Empty, count: int) -> Array:

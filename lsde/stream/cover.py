@@ -34,7 +34,7 @@ class Cover:
         chosen = _spaced(points, 0.0, settings)
         cover = cls(points.take(chosen), numbers[chosen], CellHistory.of(numbers[chosen]), 0.0)
         cells = cover.cells.with_rows(three_nearest(cover.points, points.rows), numbers)
-        return replace(cover, cells=cells)._merged_past(1.0, settings)
+        return replace(cover, cells=cells).merged_past(1.0, settings)
 
     @classmethod
     def sampling(cls, kept: Neighborhoods, seen: int, settings: Settings) -> "Cover":
@@ -61,7 +61,7 @@ class Cover:
             cover = Cover.of(replace(self.points, rows=rows), numbers, settings)
             return replace(cover, radius=max(cover.radius, self.radius))
         cover = self.with_anchors(rows, numbers, three_nearest(self.points, rows), None, settings)
-        return cover._merged_past(OVERFLOW, settings)
+        return cover.merged_past(OVERFLOW, settings)
 
     def with_anchors(
         self, rows: Rows, numbers: Array, found: Neighbors, chosen: Array | None, settings: Settings
@@ -85,7 +85,8 @@ class Cover:
         cover = replace(self, radius=_LEAST_RADIUS * self.radius).with_rows(rows, numbers, settings)
         return replace(cover, radius=max(cover.radius, self.radius))
 
-    def _merged_past(self, overflow: float, settings: Settings) -> "Cover":
+    def merged_past(self, overflow: float, settings: Settings) -> "Cover":
+        """Merge the anchors back to their cap, if they pass it by this factor."""
         if len(self.rows) <= overflow * settings.anchor_cap:
             return self
         graph = link_anchors(self.points, self.rows, self.cells, settings, merging=True)

@@ -112,7 +112,7 @@ def held_rows(stream: Stream) -> tuple[Rows, Array]:
     """All that it has, in order of arrival."""
     if stream.history:
         return stack(list(stream.history)), stream.kept_numbers
-    rows, numbers = _at_hand(stream, np.setdiff1d(_held(stream), stream.cover.rows))
+    rows, numbers = _at_hand(stream, np.setdiff1d(stream.held_numbers, stream.cover.rows))
     order = np.argsort(numbers := np.append(numbers, stream.cover.rows))
     return stack([rows, stream.points.rows])[order], numbers[order]
 
@@ -131,9 +131,4 @@ def with_keys_pruned(stream: Stream) -> Stream:
     most = _REMEMBERED if stream.ledger.given else LATEST
     if stream.seen - stream.ledger.complete_from < most + LATEST:
         return stream
-    return replace(stream, ledger=stream.ledger.since(stream.seen - most, _held(stream)))
-
-
-def _held(stream: Stream) -> Array:
-    visitors = stream.visitors[1] if stream.visitors else stream.strays[:0]
-    return np.concatenate([stream.cover.rows, stream.map.rows, stream.latest_numbers, visitors])
+    return replace(stream, ledger=stream.ledger.since(stream.seen - most, stream.held_numbers))

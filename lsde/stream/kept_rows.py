@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from lsde import pipeline, stages
 from lsde.data.points import Points
 from lsde.data.validation import CheckedRows
+from lsde.place.fitted_map import FittedMap
 from lsde.sample.layout_rows import SAMPLE_ROWS
 from lsde.skeleton.choice import choose_skeleton
 from lsde.stream.calibration import recalibrated
@@ -29,10 +32,24 @@ def solve_kept_rows(stream: Stream, settings: Settings) -> Stream:
     if result is None and stream.lays_out_history:
         return recalibrated(solve(stream, settings), settings)
     result = result or pipeline.fit(points.rows, settings.for_a_fit(exact=False))
-    cover = cover_of(result, points, numbers, stream.cover.radius, settings)
+    fitted = by_arrival(result, numbers)
+    if settings.adds_anchors or len(fitted.rows) <= settings.anchor_cap:
+        cover = cover_of(result, points, numbers, stream.cover.radius, settings)
+        stream = replace(stream, cover=cover, strays=numbers[:0])
+    else:  # max_anchors has no room for the fit's anchors, so the stream keeps its own
+        cover = stream.cover.merged_past(1.0, settings)
+        stream = replace(stream, cover=cover, strays=np.intersect1d(stream.strays, cover.rows))
+        fitted = fitted if fitted.laid_out else _on_anchors(fitted, stream)
     stream = replace(stream, map=replace(stream.map, screen=result.source.screen))
-    stream = solved_as(stream, by_arrival(result, numbers))
-    return recalibrated(replace(stream, cover=cover, strays=numbers[:0]), settings)
+    return recalibrated(solved_as(stream, fitted), settings)
+
+
+def _on_anchors(fitted: FittedMap, stream: Stream) -> FittedMap:
+    """Return a map at true scale that rests on the stream's anchors, placed on this one."""
+    anchors = stream.points.take(stream.linked)
+    coordinates = fitted.extension.place(anchors.rows)
+    extension = replace(fitted.extension, points=anchors, coordinates=coordinates)
+    return replace(fitted, extension=extension, rows=stream.cover.rows[stream.linked])
 
 
 def _solved_exactly(points: Points, settings: Settings) -> stages.Map | None:

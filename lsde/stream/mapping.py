@@ -16,6 +16,7 @@ from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.skeleton.landmarks import PEAKS
 from lsde.stream.cover import Cover
+from lsde.stream.frame import with_shown_columns_moved
 from lsde.stream.growth import grow
 from lsde.stream.layout_rows import (
     all_kept_rows,
@@ -207,4 +208,11 @@ def with_map(stream: Stream, fitted: FittedMap, same_ground: bool = True) -> Str
             )[0]
             extension = replace(fitted.extension, coordinates=turned, scale=scale)
             fitted = replace(fitted, extension=extension, outline=fitted.outline @ turn / scale)
-    return replace(stream, map=fitted, mapped=stream.seen, drift=drift)
+    # A layout is centred, and a handful of rows are no better a frame to inherit than none.
+    inherited = len(common) if stream.solves else 0
+    if not fitted.laid_out and (old.laid_out or inherited <= fitted.width):
+        count = inherited or len(fitted.solve.rows)
+        fitted = with_shown_columns_moved(fitted, count, secret=fitted.extension.points.rows)
+        if inherited:
+            drift = float(np.linalg.norm(fitted.shown[common] - before) / np.sqrt(inherited))
+    return replace(stream, map=fitted, mapped=stream.seen, drift=drift, frame_blurred=False)

@@ -69,6 +69,9 @@ class Stream:
     # Of the kept rows, if they are stored rather than worked out when read. A change drops them.
     embedding: Array | None = None
     scores: Array | None = None
+    # False if an earlier release saved it, which kept measurements of rows that had gone.
+    traces_removed: bool = False
+    frame_blurred: bool = False  # whether ``traces.with_frame_blurred`` has moved the present map
 
     @property
     def points(self) -> Points:
@@ -92,6 +95,12 @@ class Stream:
     @property
     def kept_numbers(self) -> Array:
         return self.numbers_from(0) if self.history else np.sort(self.cover.rows)
+
+    @property
+    def held_numbers(self) -> Array:
+        """Numbers of the anchors, the map's rows, the latest and the visitors, in that order."""
+        visitors = self.visitors[1] if self.visitors else self.strays[:0]
+        return np.concatenate([self.cover.rows, self.map.rows, self.latest_numbers, visitors])
 
     def numbers_from(self, first: int) -> Array:
         """Of the rows in the history."""

@@ -23,6 +23,7 @@ from lsde.stream.layout_rows import caught_up, lays_out_as_a_batch
 from lsde.stream.sampling import cover_with, first_cover
 from lsde.stream.settings import Settings
 from lsde.stream.state import LATEST, Empty, Stream
+from lsde.stream.traces import with_frame_blurred, without_traces
 
 
 def begin(batch: Rows, arrived: Array, before: Empty, settings: Settings) -> Stream:
@@ -49,7 +50,7 @@ def begin(batch: Rows, arrived: Array, before: Empty, settings: Settings) -> Str
     blank = FittedMap(single_point(cover.rows[:1], np.inf, 1), nowhere, cover.rows, screen, 1)
     kept, none = (_as_kept(batch, points),) if settings.keep_history else (), numbers[:0]
     stream = Stream(blank, cover, None, seen, ledger, kept, (), none, admission, none)
-    stream = replace(stream, screened_from=int(arrived[0]), geometry=geometry)
+    stream = replace(stream, screened_from=int(arrived[0]), geometry=geometry, traces_removed=True)
     stream = _with_latest(stream, points.rows, numbers, settings)
     stream = recalibrated(mapping.solve(noting_gaps(stream, batch, arrived), settings), settings)
     stream = replace(stream, solves=before.solves + 1, warned=before.warned)
@@ -91,15 +92,16 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
     stream = forgetting.with_heirs_mapped(stream, expired) if oldest else stream
     if not (solving := schedule.is_due_a_solve(stream, settings)) and stream.lays_out_a_sample:
         stream = forgetting.from_layout(stream, expired)
-    if solving or (usable.any() and schedule.is_due_an_update(stream, first, settings)):
+    changing = solving or (usable.any() and schedule.is_due_an_update(stream, first, settings))
+    if changing:
         if not lays_out_as_a_batch(stream, settings) and (solving or not stream.is_a_cloud):
             stream = refilled(stream if stream.is_a_cloud else caught_up(stream, settings))
         stream = mapping.solve(stream, settings) if solving else mapping.update(stream, settings)
-        return recalibrated(forgetting.from_fit(stream, expired), settings)
-    if not oldest:
-        return stream
-    stream = forgetting.from_fit(stream, expired)
-    return (recalibrated if stream.screened_from < oldest else with_novelty)(stream, settings)
+    if oldest:
+        stream = without_traces(forgetting.from_fit(with_frame_blurred(stream), expired), settings)
+    if changing or stream.screened_from < oldest:
+        return recalibrated(stream, settings)
+    return with_novelty(stream, settings) if oldest else stream
 
 
 def _in_window(ledger: Ledger, settings: Settings) -> Ledger:
