@@ -295,3 +295,11 @@ def test_each_row_is_stored_once_as_it_came(make, dtype, tmp_path):
     np.testing.assert_array_equal(
         lsde.load(tmp_path / "model").transform(new), model.transform(new)
     )
+
+
+def test_a_masked_start_is_saved_with_its_gaps(tmp_path):
+    model = LandmarkSDE(n_landmarks=15).fit(X)
+    start = np.ma.masked_array(model.embedding_)
+    start[:3] = np.ma.masked
+    model.set_params(init=start).save(tmp_path / "model")
+    np.testing.assert_array_equal(lsde.load(tmp_path / "model").init, start.filled(np.nan))

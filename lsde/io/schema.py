@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lsde.data.containers import computed
+from lsde.data.conversion import as_floats
 from lsde.io.row_table import Tree, packed, unpacked
 from lsde.io.state import State, state_of, tree_of
 from lsde.place.fitted_map import Mixture
@@ -57,7 +59,7 @@ def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
     if kind.__name__ in ESTIMATORS and kind.__module__.startswith("lsde."):
         fitted = {name: member for name, member in vars(value).items() if name in FITTED}
         if getattr(value, "init", None) is not None:  # it may be any kind of table
-            fitted["init"] = np.asarray(value.init, np.float64)
+            fitted["init"] = as_floats(computed(value.init)).astype(np.float64)
         return kind.__name__, value.get_params(deep=False) | fitted
     if isinstance(value, dict):
         return "dict", value

@@ -17,6 +17,7 @@ from lsde.runtime.arrays import Array, Rows, slices, squared_norms
 _MOST_NEIGHBORS = 64
 _WIDEST = 200  # neighbours to try when the nearest all tie
 _BLOCK_ROWS = 2048
+_NEAR_SCALE = 8  # times the data's
 _TOGETHER = 0.4  # a distance on the map, over the row's own from its nearest point
 _LAYOUT_COLUMNS = 4  # enough to tell layers apart
 _USUAL, _RIM = 0.99, 1.1  # the share of the points within a radius, and the rim in such radii
@@ -54,6 +55,8 @@ class Extension:
 
         The linear map alone would drop one that lies straight above a sheet on to it.
         """
+        if self._unit != 1:
+            return self._unit * self._in_units.show(queries, width)
         placement = self._placement(queries, self.neighbors)
         placed = self._placed(queries, placement)[:, :width]
         if not len(far := np.flatnonzero(placement.remoteness)):
@@ -79,6 +82,19 @@ class Extension:
             float(np.quantile(np.linalg.norm(rows - rows.mean(axis=0), axis=1), _USUAL)) or np.inf
         )
 
+    @property
+    def _unit(self) -> float:
+        """The unit of the map in which rows are placed, so that its squares stay in range.
+
+        A map of about the data's size, as a stream's is, keeps the answers that it was saved with.
+        """
+        return 1.0 if 1 / _NEAR_SCALE < self.scale < _NEAR_SCALE else self.scale
+
+    @cached_property
+    def _in_units(self) -> "Extension":
+        coordinates, scale = self.coordinates / self._unit, self.scale / self._unit
+        return replace(self, coordinates=coordinates, scale=scale)
+
     @cached_property
     def _at_data_scale(self) -> Array:
         return self.coordinates if self.scale == 1 else self.coordinates / self.scale
@@ -88,6 +104,8 @@ class Extension:
         return np.arange(0, len(self.points), len(self.points) // _SPANNING + 1)
 
     def place(self, queries: Rows) -> Array:
+        if self._unit != 1:
+            return self._unit * self._in_units.place(queries)
         return self._placed(queries, self._placement(queries, self.neighbors))
 
     def _placed(self, queries: Rows, placement: Placement) -> Array:
@@ -157,6 +175,8 @@ class Extension:
                 "inverse_transform needs rows to interpolate, and metric='precomputed' gives none. "
                 "Fit on the rows themselves."
             )
+        if self._unit != 1:
+            return self._in_units.invert(coordinates / self._unit)
         reverse = Extension(
             EuclideanPoints(self.coordinates), self.coordinates[:, :0], self.neighbors
         )
