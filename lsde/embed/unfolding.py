@@ -13,6 +13,7 @@ from lsde.embed.isometric.slack import opened, with_slack
 from lsde.embed.isometric.strays import with_strays
 from lsde.embed.misfit import FITS, misfit
 from lsde.embed.parts import side_by_side
+from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph
 from lsde.graph.geometry import Geometry
 from lsde.neighbors.lists import NEIGHBORS
@@ -103,9 +104,14 @@ class Unfolding:
         skeleton, geometry = self.skeleton, self.graph.sample.geometry
         if skeleton.links is None:
             return np.inf if self.unpolished.coordinates[:, columns:].any() else 0.0
-        points = skeleton.points.take(skeleton.solved)
-        shown = (self._polished if polished else self.unpolished).coordinates[:, :columns]
-        return misfit(points, skeleton.plan.graph, shown, geometry)
+        if skeleton.has_few_landmarks:
+            # A few landmarks can lie flat whatever lies between them, so the anchors are judged.
+            graph = cell_graph(skeleton.points, skeleton.links, skeleton.order)
+            points, found = skeleton.points.take(skeleton.order), self._restored
+        else:
+            graph, points = skeleton.plan.graph, skeleton.points.take(skeleton.solved)
+            found = self._polished if polished else self.unpolished
+        return misfit(points, graph, found.coordinates[:, :columns], geometry)
 
     def with_slack(self, rods: Graph) -> Array:
         """The anchors' coordinates under these rods, which may give way.
@@ -166,6 +172,7 @@ class Unfolding:
         wide = intrinsic_dimension(self.solve.ratios) >= SPECTRUM_SIZE
         if self.graph.sample.geometry is Geometry.CLOUD:
             wide |= bool(self.solve.ratios[: self._restoring.shown].sum() < _MOSTLY)
+        wide |= skeleton.has_few_landmarks and self.graph.is_of_a_cloud
         if skeleton.links is None or wide or (self.graph.every_row and graph.n <= NEIGHBORS):
             return self.unpolished
         points = skeleton.points.take(skeleton.solved)

@@ -10,8 +10,8 @@ from lsde.neighbors.lists import NEIGHBORS
 from lsde.runtime.arrays import places_in
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.skeleton.joints import rods_on_every_row
-from lsde.skeleton.landmarks import FEWEST_LANDMARKS, landmark_skeleton
-from lsde.skeleton.skeleton import Skeleton
+from lsde.skeleton.landmarks import landmark_skeleton
+from lsde.skeleton.skeleton import FEWEST_LANDMARKS, Skeleton
 from lsde.solve.plan import Plan, Solving
 
 

@@ -12,10 +12,10 @@ from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sdp.solvers.base import Solver
 from lsde.skeleton.bracing import braced, braced_by_paths, thinned
 from lsde.skeleton.parts import with_parts_tied
-from lsde.skeleton.skeleton import Skeleton
+from lsde.skeleton.skeleton import FEWEST_LANDMARKS, Skeleton
 from lsde.solve.plan import Plan, Solving
 
-FEWEST_LANDMARKS, _MOST_LANDMARKS = 125, 1000  # a quarter of the anchors is held between these
+_MOST_LANDMARKS = 1000  # that n_landmarks="auto" takes
 PEAKS = 200  # landmarks for a cloud; more give it no better outline
 _EFFORT = 6e10  # what n_landmarks="auto" will spend
 _PATH_C = 100.0  # the stiffness of rods whose lengths are those of paths

@@ -7,6 +7,8 @@ from lsde.graph.edges import Graph
 from lsde.runtime.arrays import Array
 from lsde.solve.plan import Plan
 
+FEWEST_LANDMARKS = 125  # that n_landmarks="auto" starts from
+
 
 class Skeleton(NamedTuple):
     """A map rests on ``points``, of which the solve takes the first in ``order``."""
@@ -24,3 +26,8 @@ class Skeleton(NamedTuple):
     @property
     def solved(self) -> Array:
         return self.order[: self.plan.graph.n]
+
+    @property
+    def has_few_landmarks(self) -> bool:
+        """Whether the solved points are too few to show the shape of all the points."""
+        return self.plan.graph.n < min(FEWEST_LANDMARKS, len(self.order))

@@ -1,8 +1,10 @@
 """Carry the solved points' coordinates down to all the anchors."""
 
 import numpy as np
+from scipy.sparse import csgraph
 
 from lsde.data.points import Points
+from lsde.embed.alignment import lay_parts_on
 from lsde.embed.isometric.refinement import Restored, Restoring, moving_dimensions, refine
 from lsde.embed.isometric.slack import opened
 from lsde.graph.cells import cell_graph, cells_of
@@ -11,8 +13,11 @@ from lsde.graph.geometry import Geometry
 from lsde.graph.interpolation import harmonic
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.place.extension import interpolate
-from lsde.runtime.arrays import Array
+from lsde.runtime.arrays import Array, adjacency
+from lsde.runtime.eigen import NEGLIGIBLE
 from lsde.skeleton.skeleton import Skeleton
+
+_PIVOTS = 50  # points of a graph from which the paths to all others are measured
 
 
 def carry_down(skeleton: Skeleton, solved: Restored, how: Restoring) -> Restored:
@@ -33,6 +38,8 @@ def carry_down(skeleton: Skeleton, solved: Restored, how: Restoring) -> Restored
         return Restored(coordinates, None)
     if given:
         moving = moving_dimensions(how.solve.ratios, how.width)
+        if skeleton.has_few_landmarks:
+            coordinates = _from_paths(graph, coordinates, moving)
         coordinates[:, :moving] = opened(coordinates[:, :moving], graph, how)
     rods = (graph if given else graph.pruned()).two_steps(anchors)
     return refine(anchors, graph, rods, coordinates, how)
@@ -47,3 +54,23 @@ def _from_above(points: Points, graph: Graph, above: Graph, known: Array) -> Arr
     distances[:, 1:][np.isinf(around.distances[cells])] = np.inf
     found = Neighbors(indices, distances).without(above.parts[indices] != above.parts[cells, None])
     return interpolate(points.take(landmarks), points.rows, found, known)
+
+
+def _from_paths(graph: Graph, kernel: Array, width: int) -> Array:
+    """Place each part of a graph by landmark MDS of its path lengths, in the kernel's frame.
+
+    Interpolating between a few landmarks would fold whatever lies outside their hull, and a graph
+    has no tangent planes from which to flatten it again.
+    """
+    placed, paths = np.zeros_like(kernel), adjacency(*graph.inner()[:3])
+    for part in np.unique(graph.parts):
+        members = np.flatnonzero(graph.parts == part)  # in spread order
+        pivots = np.arange(min(_PIVOTS, len(members)))
+        squared = csgraph.dijkstra(paths[members][:, members], indices=pivots) ** 2
+        squared -= squared[:, pivots].mean(axis=1, keepdims=True)
+        products = (squared.mean(axis=0) - squared) / 2
+        values, axes = np.linalg.eigh(products[:, pivots])
+        kept = np.flatnonzero(values > NEGLIGIBLE * values[-1])[::-1][:width]
+        placed[members, : len(kept)] = products.T @ axes[:, kept] / np.sqrt(values[kept])
+    placed[:, :width] = lay_parts_on(placed[:, :width], graph.parts, kernel[:, :width])
+    return placed
