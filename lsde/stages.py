@@ -23,11 +23,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array
 
+from lsde.data.conversion import as_floats
 from lsde.data.labels import Labels, class_numbers
 from lsde.data.points import Metric
+from lsde.data.together import computed_with
 from lsde.data.validation import is_dask_array, rows_of
 from lsde.embed.layout.maps import Shaping, around_kernel, around_outline, from_a_start
-from lsde.embed.layout.starting_map import checked_start, turned_to
+from lsde.embed.layout.starting_map import at_unit_size, checked_start, turned_to
 from lsde.embed.map import Map
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict import overruling
@@ -37,12 +39,19 @@ from lsde.graph.support import looks_like_a_sheet
 from lsde.parameters import SEPARATION, Parameters, checked, search_of, solving_of
 from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Array
-from lsde.sample.anchor_graph import SMALL, AnchorGraph, anchor_cap, for_every_row, for_landmarks
+from lsde.sample.anchor_graph import (
+    SMALL,
+    AnchorGraph,
+    anchor_cap,
+    for_every_row,
+    for_landmarks,
+    refuse_a_capped_graph,
+)
 from lsde.sample.draw import find_neighborhoods, sample_size
-from lsde.sample.given import graph_beside, warn_of_affinities
+from lsde.sample.given import check_graph_alone, graph_beside
+from lsde.sample.labelling import labels_for
 from lsde.sample.layout_rows import LayoutLimit
 from lsde.sample.neighborhoods import Neighborhoods
-from lsde.sample.source import Beside
 from lsde.skeleton.choice import choose_skeleton
 from lsde.skeleton.forecast import refuse_past_exact_rows
 from lsde.solve.solve import rank_for, single_point, solve, warn_about
@@ -87,18 +96,20 @@ def neighbors(
     ``n_landmarks``, ``max_anchors`` and ``polish`` only size those. Later stages read X again, so
     do not change it until they are done. They also keep to the search, threads and seed set here.
 
-    ``neighbors`` is a sparse matrix of distances that takes the place of the search.
+    ``neighbors`` is a sparse graph of the rows that takes the place of the search.
     """
     p = checked(locals())
-    rows = rows_of(X, metric)
-    if exact:
-        refuse_past_exact_rows(rows.shape[0])
+    neighbors = computed_with(X, neighbors, "neighbors")
+    rows = rows_of(X, metric, refuse_past_exact_rows if exact else None)
+    is_a_graph = neighbors is not None or (metric == "precomputed" and sparse.issparse(rows))
+    if is_a_graph:
+        refuse_a_capped_graph(rows.shape[0], p["max_anchors"], p["n_landmarks"])
     beside = None
     if neighbors is not None:
-        stored, points = graph_beside(rows, neighbors, metric, search_of(p), bool(p["robust"]))
-        beside, rows, metric = Beside(rows, metric, points), stored, "precomputed"
-    if is_a_graph := metric == "precomputed" and sparse.issparse(rows):
-        warn_of_affinities(rows)
+        rows, beside = graph_beside(rows, neighbors, metric, search_of(p), bool(p["robust"]))
+        metric = "precomputed"
+    elif is_a_graph:
+        check_graph_alone(rows)
     every_row = exact or is_a_graph  # a graph cannot be sampled
     size, limit = (rows.shape[0], None) if every_row else _sizes(p, is_dask_array(rows))
     doubts = bool(p["robust"]), p["contamination"], p["robust"] is False
@@ -118,16 +129,17 @@ def graph(
 ) -> AnchorGraph:
     """Join the rows that are adjacent, with no cracks and no shortcuts between layers.
 
-    With ``exact``, or with no more rows than ``n_landmarks``, or than 500 if that is "auto", every
-    row will go into the solve, as it will of a small sheet that is given as a graph. Edit the
-    result with its ``with_edges``.
+    With ``exact``, or with no more rows than ``n_landmarks``, or than 500 and ``max_anchors`` if
+    that is "auto", every row will go into the solve, as it will of a small sheet that is given as a
+    graph. Edit the result with its ``with_edges``.
     """
     p = checked(locals())
     _expect(neighbors, Neighborhoods, "neighbors")
     if exact and neighbors.sampled:
         raise ValueError("These neighbours are of a sample. Pass exact=True to neighbors too.")
     has_all = not neighbors.streamed and not neighbors.sampled
-    if exact or (has_all and len(neighbors.rows) <= (p["n_landmarks"] or SMALL)):
+    most = p["n_landmarks"] or min(SMALL, p["max_anchors"] or SMALL)
+    if exact or (has_all and len(neighbors.rows) <= most):
         return for_every_row(neighbors, p["n_neighbors"])
     found = for_landmarks(neighbors, p["n_neighbors"], p["n_landmarks"], p["max_anchors"])
     if neighbors.geometry is Geometry.GRAPH and not p["n_landmarks"]:
@@ -216,8 +228,6 @@ def layout(
     _expect(neighbors, Neighborhoods, "neighbors")
     if len(neighbors.rows) < 2:
         raise ValueError("A layout needs two distinct rows or more. Use restore for a single one.")
-    labels = Labels(class_numbers(y, neighbors.n_samples), label_weight) if label_weight else None
-    how = Shaping(p["n_neighbors"], p["separation"], labels)
     if not isinstance(outline, Unfolding):
         own, rows = _checked_outline(outline, neighbors), neighbors.layout_rows()
         solved, width = single_point(rows.rows[:1], np.inf, own.shape[1]), own.shape[1]
@@ -228,8 +238,9 @@ def layout(
         solved, width = outline.solve, outline.width
     else:
         raise ValueError("The unfolding is of other rows than the neighbours. Use one X for both.")
+    how = Shaping(p["n_neighbors"], p["separation"], _checked_labels(y, rows, p["label_weight"]))
     if (start := _checked_start(init, neighbors, width)) is not None:
-        fitted = from_a_start(rows, solved, start, how)
+        fitted = from_a_start(rows, solved, at_unit_size(start), how)
     elif isinstance(outline, Unfolding):
         fitted = around_kernel(rows, outline, how, _previous)
     else:
@@ -244,7 +255,20 @@ def layout(
 
 
 def _checked_start(init: Any, sample: Neighborhoods, width: int) -> Array | None:
-    return None if init is None else checked_start(init, sample.n_samples, width)
+    if init is None:
+        return None
+    return checked_start(_in_memory(init, "init", sample), sample.n_samples, width)
+
+
+def _checked_labels(y: Any, sample: Neighborhoods, weight: float) -> Labels | None:
+    if not weight:
+        return None
+    return labels_for(sample, class_numbers(_in_memory(y, "y", sample), sample.n_samples), weight)
+
+
+def _in_memory(values: Any, name: str, sample: Neighborhoods) -> Any:
+    assert sample.source is not None
+    return computed_with(sample.source.X, values, name)
 
 
 def _is_a_small_sheet(given: Graph) -> bool:
@@ -267,13 +291,14 @@ def _sizes(p: Parameters, on_dask: bool) -> tuple[int, LayoutLimit]:
 def _checked_outline(outline: Any, neighbors: Neighborhoods) -> Array:
     if isinstance(outline, Map):
         raise TypeError("The outline is a Map. Pass its embedding.")
-    own = check_array(outline, dtype=np.float64, input_name="outline")
+    own = as_floats(_in_memory(outline, "outline", neighbors))
+    own = check_array(own, dtype=np.float64, input_name="outline")
     if len(own) != (n := neighbors.n_samples) or not np.ptp(own[neighbors.rows], 0).any():
         raise ValueError(
             f"The outline needs one row for each of the {n:,} rows of X, not all alike, but it has "
             f"shape {own.shape}. Pass a map of them, such as their PCA."
         )
-    return own
+    return at_unit_size(own)
 
 
 def _expect(value: Any, kind: type, stage: str) -> None:

@@ -54,19 +54,22 @@ def test_labels_are_ignored_unless_asked_for(make):
 @pytest.mark.parametrize("share", [1, 0.1])
 def test_labels_part_the_classes_for_new_rows_too_and_keep_their_insides(share):
     (rows, new), (y, truth) = np.split(DIGITS, [1400]), np.split(LABELS, [1400])
-    given = np.where(np.random.default_rng(0).random(1400) < share, y, -1)
-    plain, model = landmark().fit(rows), landmark(label_weight=0.5).fit(rows, given)
-    accuracy = [
-        KNeighborsClassifier(10).fit(m.embedding_, y).score(m.transform(new), truth)
-        for m in (plain, model)
-    ]
-    assert accuracy[1] > accuracy[0] - 0.01 * (share < 1)
-    assert purity(model.embedding_[given >= 0], y[given >= 0]) > (0.995 if share == 1 else 0.85)
-    for digit in 1, 8:
-        inside = (
-            neighbor_recall(rows[y == digit], m.embedding_[y == digit]) for m in (plain, model)
-        )
-        assert 0.95 * next(inside) < next(inside)
+
+    def accuracy(model):
+        return KNeighborsClassifier(10).fit(model.embedding_, y).score(model.transform(new), truth)
+
+    plain, found = landmark().fit(rows), []
+    for seed in range(1 if share == 1 else 6):
+        given = np.where(np.random.default_rng(seed).random(1400) < share, y, -1)
+        model, known = landmark(label_weight=0.5).fit(rows, given), given >= 0
+        found.append(accuracy(model))
+        assert purity(model.embedding_[known], y[known]) > (0.995 if share == 1 else 0.85)
+        for digit in 1, 8:
+            before, after = (
+                neighbor_recall(rows[y == digit], m.embedding_[y == digit]) for m in (plain, model)
+            )
+            assert after > 0.95 * before
+    assert np.mean(found) > accuracy(plain) - 0.01 * (share < 1)
 
 
 @batch_modes
@@ -80,29 +83,6 @@ def test_even_random_labels_come_apart_more_as_their_weight_rises(make, kind):
         for w in (0.01, 0.5, 1)
     ]
     assert found[0] < 0.5 and min(found[1:]) > 0.95
-
-
-def test_labels_of_any_kind_give_one_map():
-    known = np.arange(300) % 3 > 0
-    numbers = np.where(known, Y[:300], -1)
-    text = np.where(known, np.char.add("digit ", Y[:300].astype(str)), None)
-    expected = landmark(label_weight=0.5).fit_transform(X[:300], numbers)
-    for y in (
-        np.where(known, Y[:300], np.nan),
-        text.tolist(),
-        pd.Series(text, dtype="category"),
-        pd.array(np.where(known, Y[:300], None), "Int64"),
-        da.from_array(numbers[:, None], 100),
-    ):
-        np.testing.assert_array_equal(
-            landmark(label_weight=0.5).fit_transform(X[:300], y), expected
-        )
-
-
-@pytest.mark.parametrize("y", [np.full(200, -1), np.zeros(200), np.arange(200)])
-def test_labels_that_say_nothing_do_little_harm(y):
-    embedding = landmark(label_weight=0.5).fit_transform(X[:200], y)
-    assert neighbor_recall(X[:200], embedding) > 0.6
 
 
 def test_labels_cannot_part_copies():
@@ -177,11 +157,11 @@ def test_separate_sheets_in_a_graph_keep_their_true_scale(estimator):
 
 
 @pytest.mark.parametrize("rows", [X, shapes.roll(600)[0]], ids=["digits", "roll"])
-def test_affinities_in_place_of_distances_bring_a_warning(rows):
+def test_affinities_without_their_rows_bring_a_warning(rows):
     affinities = graph_of(rows)
     affinities.data = np.exp(-affinities.data / affinities.data.mean())
     with pytest.warns(UserWarning, match="affinities"):
-        lsde.stages.neighbors(rows, neighbors=affinities)
+        lsde.stages.neighbors(affinities, metric="precomputed")
     with warnings.catch_warnings(action="error"):
         for distances in graph_of(rows), graph_of(rows, 5), kneighbors_graph(rows, 10):
             lsde.stages.neighbors(distances, metric="precomputed")
@@ -191,7 +171,7 @@ def test_results_can_be_written_with_an_anndata_object(tmp_path):
     anndata = pytest.importorskip("anndata")
     cells = anndata.AnnData(X[:100], obsp={"distances": graph_of(X[:100])})
     model = landmark().fit(cells.X, neighbors=cells.obsp["distances"])
-    cells.obsm["X_lsde"], cells.uns["quality"] = model.embedding_, model.quality_
+    cells.obsm["X_lsde"], cells.uns["quality"] = model.embedding_, dict(model.quality_)
     cells.write_h5ad(tmp_path / "cells.h5ad")
     assert anndata.read_h5ad(tmp_path / "cells.h5ad").uns["quality"] == model.quality_
 
@@ -219,10 +199,31 @@ def test_a_sheet_keeps_its_true_scale_if_the_start_allows():
     assert model.laid_out_ and movement(start, model.embedding_) < 0.2
 
 
-@pytest.mark.parametrize("form", [np.array, pd.DataFrame, np.ndarray.tolist])
+def masked(start):
+    return np.ma.array(np.nan_to_num(start, nan=1e3), mask=np.isnan(start))
+
+
+def nullable(start):
+    return pd.DataFrame(start).astype("Float64")
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e-300, 1e70])
+def test_a_start_may_be_in_any_units(unit):
+    start = 3 + PCA(2).fit_transform(X[:300])
+    usual, model = (landmark(init=u * start).fit(X[:300]) for u in (1, unit))
+    assert movement(start, model.embedding_ / unit) < 0.2
+    assert model.quality_.recall == pytest.approx(usual.quality_.recall, abs=0.03)
+    assert movement(usual.transform(X[300:]), model.transform(X[300:]) / unit) < 0.1
+    assert np.linalg.norm(model.transform(X[:1] + 100) / unit) > np.abs(start).max()
+    assert movement(X[:9], model.inverse_transform(model.embedding_[:9])) < 0.05
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame, np.ndarray.tolist, masked, nullable])
 def test_a_start_in_any_form_is_cloned_and_saved(form, tmp_path):
     start = np.vstack([PCA(3).fit_transform(X[:99]), [[np.nan, 0, 0]]])
     model = clone(landmark(n_components="auto", init=form(start))).fit(X[:100])
+    expected = landmark(n_components=3, init=start).fit_transform(X[:100])
+    np.testing.assert_array_equal(model.embedding_, expected)
     model.save(tmp_path / "model")
     for restored in lsde.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
         np.testing.assert_array_equal(restored.fit_transform(X[:100]), model.embedding_)

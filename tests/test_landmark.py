@@ -7,6 +7,8 @@ import pytest
 import shapes
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
+from sklearn.datasets import load_digits
+from sklearn.neighbors import kneighbors_graph
 from support import MODES, assert_certificate_is_true, cloud, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, datasets
@@ -272,3 +274,33 @@ def test_a_cell_of_few_rows_guesses_no_edge_to_another_layer(others):
     near = Search().neighbors(anchors, 12)
     assert 261 in near.indices[117]
     assert [117, 261] not in witnesses.graph(anchors, near).edges.tolist()
+
+
+def fit_in_mode(mode, X, n_landmarks):
+    if mode == "graph":
+        return LandmarkSDE(n_landmarks=n_landmarks).fit(X, neighbors=kneighbors_graph(X, 10))
+    return (IncrementalSDE if mode == "stream" else LandmarkSDE)(n_landmarks=n_landmarks).fit(X)
+
+
+@pytest.mark.parametrize("mode", ["rows", "graph", "stream"])
+def test_few_landmarks_bring_no_step_in_quality(mode):
+    digits = load_digits().data[:600]
+    usual = fit_in_mode(mode, digits, 60).quality_.recall
+    for seed, n_landmarks in enumerate([3, 6, 12]):
+        assert fit_in_mode(mode, digits, n_landmarks).quality_.recall > usual - 0.03
+        X, truth = datasets.make_swiss_roll(1000, random_state=seed)
+        sheet = fit_in_mode(mode, X, n_landmarks)
+        assert not sheet.laid_out_ and procrustes_error(truth, sheet.embedding_) < 0.03
+
+
+@pytest.mark.filterwarnings("ignore:.*Raise max_anchors")
+@pytest.mark.parametrize("n", [60, 400])
+def test_max_anchors_is_kept_to_or_refused(n):
+    for X in roll(n), cloud(n), cloud(n, 2):
+        model = LandmarkSDE(max_anchors=50).fit(X)
+        assert len(model.anchor_indices_) <= 50 and len(model.embedding_) == n
+    graph = kneighbors_graph(X, 10, mode="distance")
+    with pytest.raises(ValueError, match="Leave max_anchors 'auto'"):
+        LandmarkSDE(max_anchors=50).fit(X, neighbors=graph)
+    with pytest.raises(ValueError, match="Leave max_anchors 'auto'"):
+        LandmarkSDE(max_anchors=50, metric="precomputed").fit(graph)

@@ -69,7 +69,13 @@ class Map:
         """A map of a given graph rests on the rows beside it, if there are any."""
         if self.sample.source is None or (beside := self.source.beside) is None:
             return self
-        source = replace(self.source, X=beside.X, metric=beside.metric, beside=None)
+        source = replace(
+            self.source,
+            X=beside.X,
+            metric=beside.metric,
+            beside=None,
+            judged_by_graph=beside.own_distances,
+        )
 
         def points(rows: Array) -> Points:
             return beside.points if len(rows) == len(beside.points) else beside.points.take(rows)
@@ -103,7 +109,7 @@ class Map:
         """Rows that were never in memory are measured in the pass that places them."""
         X, fitted, workers = self.source.X, self.fitted, self.sample.search.workers
         if self.sample.sampled:
-            return survey(fitted, X, self.source.inliers, workers, self.known)
+            return self._surveyed()
         if not self.holds_the_sample:
             return map_rows(FittedMap.place, fitted, X, workers, "Placing"), None
         embedding = fitted.shown[points := self.points_of_rows()]
@@ -111,3 +117,16 @@ class Map:
             rows = take_rows(X, others, workers)
             embedding[others] = map_rows(FittedMap.place, fitted, rows, workers, "Placing")
         return embedding, None
+
+    def _surveyed(self) -> tuple[Array, Quality]:
+        """Survey at the data's scale, as the units of a starting map may be too small to square."""
+        fitted, known, scale = self.fitted, self.known, self.fitted.extension.scale
+        if scale != 1:
+            coordinates = fitted.extension.coordinates / scale
+            extension = replace(fitted.extension, coordinates=coordinates, scale=1.0)
+            fitted = replace(fitted, extension=extension)
+            known = None if known is None else known / scale
+        workers = self.sample.search.workers
+        embedding, quality = survey(fitted, self.source.X, self.source.inliers, workers, known)
+        embedding *= scale
+        return embedding, quality

@@ -24,7 +24,7 @@ from lsde.data.blocks import (
 )
 from lsde.data.containers import is_dask_array, is_dask_table
 from lsde.data.conversion import check_block
-from lsde.data.labels import class_numbers
+from lsde.data.labels import class_numbers, refuse_another_index
 from lsde.data.together import computed_with
 from lsde.data.validation import check_frame_columns, check_rows
 from lsde.embed.layout.starting_map import checked_start
@@ -140,6 +140,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
             neighbors = computed_with(X, neighbors, "neighbors")
             if "init" in parameters:
                 parameters["init"] = computed_with(X, parameters["init"], "init")
+            refuse_another_index(X, y, "y")
+            refuse_another_index(X, parameters.get("init"), "init")
             check_size = refuse_past_exact_rows if exact else None
             rows = check_rows(self, X, reset=True, check_size=check_size)
             if (width or 1) >= (n := rows.shape[0]):

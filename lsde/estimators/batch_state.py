@@ -8,6 +8,7 @@ from scipy import sparse
 from lsde.data.blocks import take_rows
 from lsde.embed.map import Map
 from lsde.graph.geometry import Geometry
+from lsde.neighbors.lists import TIE, Neighbors
 from lsde.outliers.novelty import Novelty
 from lsde.place.extension import Extension
 from lsde.place.fitted_map import Fit
@@ -19,13 +20,26 @@ _MOST_ENTRIES, _FEWEST_POINTS = 5e6, 5000  # of the outlier reference, which the
 
 def batch_state(made: Map, with_kernel_rows: bool) -> Fit:
     sample, (embedding, quality) = made.sample, made.placed
-    # The neighbours that count are the given ones, if there are any, and the model keeps none.
-    given = sample.geometry is Geometry.GRAPH and sample.points.complete
-    if quality is None and (given or not made.holds_the_sample):
-        quality = measure_quality(sample.points, embedding[sample.rows], sample.near)
+    # The model can measure later only if it has the rows, their neighbours and their scale.
+    scale = made.fitted.extension.scale
+    later = made.holds_the_sample and not made.source.judged_by_graph and scale == 1
+    if quality is None and not later:
+        shown = embedding[sample.rows] / scale
+        quality = measure_quality(sample.points, shown, _true_neighbors(made))
     fitted = replace(made.fitted, screen=made.source.screen)
     expansion = _expansion(made) if with_kernel_rows else None
     return Fit(fitted, embedding, made.source.scores, _novelty(made), expansion, quality)
+
+
+def _true_neighbors(made: Map) -> Neighbors | None:
+    """The neighbours that a map is judged by, or None if they must be searched for in X."""
+    sample, near = made.sample, made.sample.near
+    if made.source.judged_by_graph:
+        # Recall settles a tie by the rows' distances, which are not the graph's. So leave none.
+        ranks = np.arange(near.distances.shape[1])
+        return near._replace(distances=near.distances * (1 + 10 * TIE * ranks))
+    beside_its_rows = sample.geometry is Geometry.GRAPH and sample.points.complete
+    return None if beside_its_rows else near
 
 
 def _expansion(made: Map) -> sparse.csr_array:

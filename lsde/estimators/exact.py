@@ -140,8 +140,8 @@ class SDE(LazyOutput, Embedder):
     def fit(self, X: ArrayLike, y: Any = None, *, neighbors: Any = None) -> Self:
         """Unfold X. A call that fails leaves the estimator as it was.
 
-        ``y`` is ignored unless ``label_weight`` is above 0. ``neighbors`` is a sparse matrix of the
-        distances from each row to its neighbours, which takes the place of the search.
+        ``y`` is ignored unless ``label_weight`` is above 0. ``neighbors`` is a sparse matrix that
+        lists each row's neighbours, with or without distances, in place of the search.
         """
         return self._fit(X, y, neighbors, exact=True)
 

@@ -31,11 +31,12 @@ class LandmarkSDE(LazyOutput, Embedder):
         with a stiffness of at most 10, as so few landmarks cannot meet every length.
     max_anchors : int or "auto", default="auto"
         "auto" adds anchors until they resolve the data's folds. An integer is a cap, raised to four
-        for each landmark asked for. It also caps the rows that are laid out.
+        for each landmark asked for. It also caps the rows that are laid out. A given graph with
+        more rows is refused.
     n_neighbors : int or "auto", default="auto"
         An integer ties each anchor to that many nearest, besides the edges that the rows bear out.
     init : array of shape (n_samples, n_components) or None, default=None
-        A map of the same rows, to start from and stay near. Rows of NaN are new.
+        A map of the same rows, to start from and stay near. Missing or masked rows are new.
 
     The other parameters are those of ``SDE``.
 
@@ -86,8 +87,8 @@ class LandmarkSDE(LazyOutput, Embedder):
     def fit(self, X: ArrayLike, y: Any = None, *, neighbors: Any = None) -> Self:
         """Unfold X. A call that fails leaves the estimator as it was.
 
-        ``y`` is ignored unless ``label_weight`` is above 0. ``neighbors`` is a sparse matrix of the
-        distances from each row to its neighbours, which takes the place of the search.
+        ``y`` is ignored unless ``label_weight`` is above 0. ``neighbors`` is a sparse matrix that
+        lists each row's neighbours, with or without distances, in place of the search.
         """
         return self._fit(X, y, neighbors, exact=False)
 

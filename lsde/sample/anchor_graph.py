@@ -121,7 +121,9 @@ def for_landmarks(
 ) -> AnchorGraph:
     """A surface is coarsened to anchors. The rows of other data are their own."""
     anchors, cap = sample, anchor_cap(max_anchors, n_landmarks)
-    if sample.geometry is Geometry.CLOUD:
+    if sample.geometry is Geometry.GRAPH:
+        refuse_a_capped_graph(len(sample.rows), max_anchors, n_landmarks)
+    elif sample.geometry is Geometry.CLOUD:
         if len((anchors := sample.layout_rows()).rows) > cap and max_anchors:
             raise ValueError("A cloud's rows are its anchors. Pass max_anchors to neighbors too.")
     elif sample.geometry is Geometry.SURFACE and sample.source is not None:
@@ -171,6 +173,15 @@ def link(anchors: Neighborhoods, k: int | None) -> Graph:
 
 def anchor_cap(max_anchors: int | None, n_landmarks: int | None) -> int:
     return max(max_anchors or limits.ANCHORS, 4 * (n_landmarks or 0))
+
+
+def refuse_a_capped_graph(n: int, max_anchors: int | None, n_landmarks: int | None) -> None:
+    """A sample of a given graph would have hardly any edges, so all its n rows are anchors."""
+    if max_anchors and n > anchor_cap(max_anchors, n_landmarks):
+        raise ValueError(
+            f"max_anchors={max_anchors} cannot be kept to, as the map of a given graph rests on "
+            f"all its {n:,} rows. Leave max_anchors 'auto', or pass the rows without a graph."
+        )
 
 
 def _cliques(sample: Neighborhoods, asked: int | None) -> tuple[Graph, int]:

@@ -35,6 +35,7 @@ class Beside(NamedTuple):
     X: Rows
     metric: Metric
     points: Points  # all of them
+    own_distances: bool  # whether the graph has distances that are not those between these rows
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Source:
     overruled: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
     tiled: bool = False  # whether the rows that a layout's sample leaves out are laid out in tiles
     beside: Beside | None = None  # if X is a graph
+    judged_by_graph: bool = False  # whether a given graph has distances that X does not
     names: tuple[object, ...] = ()  # of the columns, where no estimator keeps them
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from lsde.data.conversion import LARGEST
+from lsde.data.conversion import LARGEST, as_floats
 from lsde.embed.alignment import align
 from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Array
@@ -15,10 +15,12 @@ _NEAR = 0.2  # the error from a starting map, within which a map at true scale w
 
 
 def checked_start(init: Any, n: int, width: int | None) -> Array:
-    """With NaN all along a row that has any."""
+    """The start as an array, with NaN all along a row that has any missing value."""
     if isinstance(init, str):
         raise ValueError(f"init must be None or a map of the rows, not {init!r}. Pass an array.")
-    start = check_array(init, dtype=np.float64, ensure_all_finite="allow-nan", input_name="init")
+    start = check_array(
+        as_floats(init), dtype=np.float64, ensure_all_finite="allow-nan", input_name="init"
+    )
     if start.shape != (n, width or start.shape[1]):
         raise ValueError(
             f"init has shape {start.shape}, but the map will have {n:,} rows and "
@@ -32,20 +34,30 @@ def checked_start(init: Any, n: int, width: int | None) -> Array:
     return np.where(known[:, None], start, np.nan)
 
 
+def at_unit_size(places: Array) -> Array:
+    """Scale a map by a power of two, which changes no digit, so that it can be squared."""
+    return np.ldexp(places, -_exponent(places))
+
+
 def is_near(start: Array | None, fitted: FittedMap) -> bool:
+    """Whether the map has the shape of the start, if there is one."""
     if start is None:
         return True
-    target, shown = (Y - Y.mean(axis=0) for Y in _common(start, fitted)[1:])
+    target, shown = (Y - Y.mean(axis=0) for Y in _common(at_unit_size(start), fitted)[1:])
     match = np.linalg.norm(shown.T @ target, "nuc") ** 2
     return bool(match >= (1 - _NEAR**2) * (shown**2).sum() * (target**2).sum())
 
 
 def turned_to(start: Array, fitted: FittedMap) -> FittedMap:
     """The map in the frame of the start. One at true scale keeps its size."""
-    known, target, shown = _common(start, fitted)
+    known, target, shown = _common(at_unit_size(start), fitted)
+    centre, exponent = target.mean(axis=0), _exponent(start)
     sizes = [np.linalg.norm(Y.std(axis=0)) for Y in (target, shown)]
-    scale = float(sizes[0] / sizes[1]) if fitted.laid_out and all(sizes) else 1.0
-    turned = align(scale * fitted.extension.coordinates, fitted.width, known, target)[0]
+    scale = 1.0
+    if fitted.laid_out and all(sizes):
+        scale = float(np.ldexp(sizes[0] / sizes[1], exponent))
+    turned = scale * align(fitted.extension.coordinates, fitted.width, known, target - centre)[0]
+    turned[:, : fitted.width] += np.ldexp(centre, exponent)
     return replace(fitted, extension=replace(fitted.extension, coordinates=turned, scale=scale))
 
 
@@ -57,6 +69,10 @@ def placed_in(start: Array, rows: Array) -> Array:
             "the rows, or pass None."
         )
     return known
+
+
+def _exponent(places: Array) -> int:
+    return int(np.frexp(np.nanmax(np.abs(places)))[1])
 
 
 def _common(start: Array, fitted: FittedMap) -> tuple[Array, Array, Array]:
