@@ -1,31 +1,40 @@
-"""Every mode on every awkward shape and cloud: the share of runs that fail.
+"""Every mode on every awkward shape and cloud, with Isomap beside it: the share of runs that fail.
 
-A run fails if it raises, if its certificate is not "optimal", or if any of its figures is past its
-bound. A shape's figure is its fault: the Procrustes error against the true coordinates, unless it
-names another. A cloud's are those of measures.py. Run it on fresh seeds before a change of method,
-with --save, and after it, with --compare.
+A run fails if it raises, if its certificate is not "optimal", if any of its figures is past its
+bound, or if it is clearly behind Isomap. A shape's figure is its fault: the Procrustes error
+against the true coordinates, unless it names another. A cloud's are those of measures.py.
+
+The "old" and "textbook" shapes are fixed, and a seed only samples them. The "random" ones are new
+with each seed. To judge a change of method, run fresh seeds before it with --save FILE, and then
+run --compare FILE, which repeats the same runs.
 """
 
 import argparse
+import os
 import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
 import clouds
+import isomap
+import manifolds
 import numpy as np
+import random_shapes
 import shapes
+import textbook_shapes as textbook
 from joblib import cpu_count
 from measures import Judge
-from results import Result, compare, load, report, save
 from scipy import sparse
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import pdist
+from scoreboard import Result, as_line, compare, load, report
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
@@ -37,8 +46,8 @@ BATCH_MODES, LANDMARKS, STREAM_MODES = MODES[:2], MODES[1:2], MODES[2:]
 SINGLE_ROWS = 400
 
 
-def worst_part(truth, Y):
-    return max(map(procrustes_error, np.split(truth, 3), np.split(Y, 3)))
+def worst_part(truth, Y, parts=3):
+    return max(map(procrustes_error, np.split(truth, parts), np.split(Y, parts)))
 
 
 def impurity(branches, Y):
@@ -89,6 +98,13 @@ class Shape:
         """The least and the most that each figure may be."""
         return {"fault": (-np.inf, self.bound)}
 
+    def isomap_error(self, X, truth):
+        """Isomap's least Procrustes error, or None if the run is judged on something else."""
+        if self.fault is not procrustes_error or self.placed or "window" in self.options:
+            return None
+        judge = self.judge(X, truth)
+        return isomap.least_error(X, self.metric, self.n_components, lambda Y: judge(Y)["fault"])
+
 
 class Floors(NamedTuple):
     recall: float
@@ -129,6 +145,24 @@ class Cloud(Shape):
         if self.movement:
             bounds["movement"] = -np.inf, self.movement
         return bounds
+
+    def isomap_error(self, X, truth):
+        return None
+
+
+@dataclass(frozen=True)
+class RandomMaker:
+    """Makes one of a family's shapes. Those of a seed differ by their number."""
+
+    family: Callable
+    number: int
+
+    def draw(self, most_rows, seed):
+        entropy = [seed, self.number, *self.family.__name__.encode()]
+        return random_shapes.draw(self.family, most_rows, entropy)
+
+    def __call__(self, most_rows, seed):
+        return self.draw(most_rows, seed)[:2]
 
 
 def sheet(make, **options):
@@ -186,6 +220,30 @@ def distances(**wrong):
 def widened(name, n_components, fewer, floors, modes=LANDMARKS):
     cloud = replace(CLOUDS[name], n_components=n_components, fewer=fewer, modes=modes)
     return {f"{name}, {n_components} components": replace(cloud, floors=floors)}
+
+
+def in_each_mode(make, rows, bound, **more):
+    """A shape that has the same rows in all modes, so that they can be compared."""
+    return Shape(make, rows, rows, bound=bound, **more)
+
+
+def random_family(family, count, rows, **more):
+    """Shapes of between a tenth of ``rows`` and all. Their noise alone can make an error of 0.05.
+
+    SDE gets other draws, of at most 1,000 rows, as it can take minutes on a large noisy sheet.
+    """
+    return {
+        f"random {family.__name__} {number}": Shape(
+            RandomMaker(family, number), rows, 1000, bound=0.1, **more
+        )
+        for number in range(1, count + 1)
+    }
+
+
+def part_of_known_map(path, n, seed):
+    with np.load(path) as data:
+        some = np.random.default_rng(seed).permutation(len(data["X"]))[:n]
+        return data["X"][some].astype(float), data["truth"][some]
 
 
 CLASSIC = {
@@ -372,8 +430,53 @@ USES = {
     ),
 }
 
-GROUPS = {"classic": CLASSIC, "surfaces": SURFACES, "clouds": CLOUDS, "uses": USES}
-SHAPES = CLASSIC | SURFACES | CLOUDS | USES
+worst_half = partial(worst_part, parts=2)
+TEXTBOOK = {
+    "S-curve": in_each_mode(textbook.s_curve, 1500, 0.05),
+    "S-curve, noise 0.1, few rows": in_each_mode(partial(textbook.s_curve, noise=0.1), 1500, 0.1),
+    "S-curve, noise 0.1": Shape(partial(textbook.s_curve, noise=0.1), 5000, None, bound=0.1),
+    "S-curve, noise 0.1, many rows": Shape(
+        partial(textbook.s_curve, noise=0.1), 20_000, bound=0.1, modes=LANDMARKS
+    ),
+    "S-curve, noise 0.2": Shape(partial(textbook.s_curve, noise=0.2), 5000, 1500, bound=0.15),
+    "Swiss roll with a hole": in_each_mode(partial(textbook.swiss_roll, hole=True), 1500, 0.05),
+    "Swiss roll, noise 0.8": Shape(partial(textbook.swiss_roll, noise=0.8), 5000, 1500, bound=0.1),
+    "Swiss roll, noise 1": Shape(partial(textbook.swiss_roll, noise=1), 5000, None, bound=0.1),
+    "Swiss roll, noise 0.5 in 303 columns": Shape(
+        partial(textbook.swiss_roll, noise=0.5, further_columns=300), 5000, 1500, bound=0.1
+    ),
+    "plane spiral": in_each_mode(textbook.plane_spiral, 1000, 0.05, n_components=1),
+    "delay loop": in_each_mode(textbook.delay_loop, 1000, 0.15),
+    "toroidal helix": in_each_mode(textbook.toroidal_helix, 1500, 0.08),
+    "twin peaks": in_each_mode(textbook.twin_peaks, 1500, 0.3),
+    "moons": in_each_mode(textbook.moons, 600, 0.1, n_components=1, fault=worst_half),
+    "circles": in_each_mode(textbook.circles, 600, 0.1, fault=worst_half),
+    "blobs": in_each_mode(textbook.blobs, 600, 0.25, fault=spread_error),
+}
+# Real data is no part of the project. As in the tests, LSDE_DATA names its folder.
+if data_folder := os.environ.get("LSDE_DATA"):
+    ears = partial(part_of_known_map, Path(data_folder) / "geometry" / "ears.npz")
+    TEXTBOOK["nine tenths of the ears"] = in_each_mode(ears, 639, 0.45, n_components=3)
+
+FAMILIES = {
+    "sheets": random_family(manifolds.sheet, 4, 6000),
+    "cones": random_family(manifolds.cone, 2, 6000),
+    "curves": random_family(manifolds.curve, 2, 3000, n_components=1),
+    "loops": random_family(manifolds.loop, 2, 3000),
+}
+RANDOM = {name: shape for family in FAMILIES.values() for name, shape in family.items()}
+OLD = CLASSIC | SURFACES | CLOUDS | USES
+SHAPES = OLD | TEXTBOOK | RANDOM
+GROUPS = {
+    "classic": CLASSIC,
+    "surfaces": SURFACES,
+    "clouds": CLOUDS,
+    "uses": USES,
+    "old": OLD,
+    "textbook": TEXTBOOK,
+    **FAMILIES,
+    "random": RANDOM,
+}
 
 
 class Fit(NamedTuple):
@@ -415,13 +518,6 @@ def streamed(model, X, batches, watched):
     return Fit(str(model.certificate_.status), Y, float(movement))
 
 
-@cache
-def drawn(name, rows, seed):
-    """The rows, their truth and their judge, which the modes share."""
-    X, truth = SHAPES[name].make(rows, seed)
-    return X, truth, SHAPES[name].judge(X, truth)
-
-
 def past_their_bounds(figures, bounds):
     return [
         f"{name} {value:.3f}, " + (f"over {most:g}" if value > most else f"under {least:g}")
@@ -430,10 +526,14 @@ def past_their_bounds(figures, bounds):
     ]
 
 
-def attempt(name, mode, seed):
-    """The result of a run, and its map unless it raised."""
-    shape, bounds = SHAPES[name], SHAPES[name].bounds(mode)
-    (X, truth, judge), start = drawn(name, shape.rows_in(mode), seed), time.process_time()
+def checksum(X):
+    """A fingerprint of the rows that is blind to their last digits, which differ by machine."""
+    return f"{X.shape[0]} {np.nansum(np.abs(X.data if sparse.issparse(X) else X)):.6g}"
+
+
+def attempt(shape, mode, X, truth, judge, seed):
+    """Return the result of a run against the shape's own bounds."""
+    bounds, start = shape.bounds(mode), time.process_time()
     try:
         with warnings.catch_warnings(action="ignore"):
             status, Y, movement = fitted(shape, mode, X, truth, seed)
@@ -442,58 +542,114 @@ def attempt(name, mode, seed):
                 narrow = fitted(replace(shape, n_components=shape.fewer), mode, X, truth, seed)
                 figures["recall_gained"] = figures["recall"] - judge(narrow.Y)["recall"]
     except Exception as error:  # whatever it is, the other runs go on
-        return Result(repr(error), {}, time.process_time() - start), None
+        return Result(repr(error), {}, time.process_time() - start)
     if "movement" in bounds:
         figures["movement"] = movement
     failures = [status] * (status != "optimal") + past_their_bounds(figures, bounds)
-    return Result("; ".join(failures) or None, figures, seconds), Y
+    return Result("; ".join(failures) or None, figures, seconds)
 
 
 def run(name, mode, seed):
-    return attempt(name, mode, seed)[0]
+    """Return the result of one run, without Isomap beside it."""
+    shape = SHAPES[name]
+    X, truth = shape.make(shape.rows_in(mode), seed)
+    return attempt(shape, mode, X, truth, shape.judge(X, truth), seed)
 
 
-def run_on_one_core(case):
+class Task(NamedTuple):
+    """The runs that share their rows, and so Isomap's error."""
+
+    name: str
+    rows: int
+    seed: int
+    modes: list
+    saved_isomap: dict  # its errors in a saved file, by the checksum of the rows
+
+
+def run_task(task):
+    """Return the results of a task's runs, with Isomap beside them, made on one core."""
+    shape, results = SHAPES[task.name], {}
     with threadpool_limits(1):
-        return run(*case)
+        X, truth = shape.make(task.rows, task.seed)
+        judge, key = shape.judge(X, truth), checksum(X)
+        rival = task.saved_isomap[key] if key in task.saved_isomap else shape.isomap_error(X, truth)
+        for mode in task.modes:
+            result = attempt(shape, mode, X, truth, judge, task.seed)
+            result = result._replace(isomap=rival, checksum=key)
+            if result.behind:
+                reason = result.failure or f"fault {result.error:.3f}"
+                result = result._replace(failure=f"{reason}; behind Isomap's {rival:.3f}")
+            results[task.name, mode, task.seed] = result
+    return results
 
 
-def add_choice_of_cases(parser):
-    parser.add_argument("seeds", type=int, nargs="+")
-    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, metavar="SHAPE")
-    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
-
-
-def chosen_cases(asked):
+def chosen_tasks(asked, earlier):
+    """Return the tasks of the seeds asked for, or without any, those of the earlier results."""
     names = asked.shapes or [name for group in asked.groups for name in GROUPS[group]]
-    return [
-        (name, mode, seed)
-        for name in names
-        for mode in asked.modes
-        for seed in asked.seeds
-        if SHAPES[name].rows_in(mode)
-    ]
+    tasks = {}
+    for name in dict.fromkeys(names):
+        saved = {case[1:]: result for case, result in earlier.items() if case[0] == name}
+        saved_isomap = {result.checksum: result.isomap for result in saved.values()}
+        runs = [(mode, seed) for seed in dict.fromkeys(asked.seeds) for mode in MODES] or saved
+        for mode, seed in runs:
+            if mode in asked.modes and (rows := SHAPES[name].rows_in(mode)):
+                key = name, asked.rows or rows, seed
+                tasks.setdefault(key, Task(*key, [], saved_isomap)).modes.append(mode)
+    return list(tasks.values())
+
+
+def parse(arguments):
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("seeds", type=int, nargs="*", help="without any, the runs of --compare are repeated")
+    add("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
+    add("--shapes", nargs="+", choices=SHAPES, metavar="SHAPE")
+    add("--modes", nargs="+", choices=MODES, default=MODES)
+    add("--rows", type=int, help="in place of each shape's own number; a random shape's most")
+    add("--jobs", type=int, default=cpu_count(), help="processes, of one core each")
+    add("--save", type=Path, help="a new file for the results, which are written as they come")
+    add("--compare", type=Path, help="saved results, from which Isomap's errors are reused")
+    add("--load", type=Path, help="saved results to report or compare, in place of running")
+    asked = parser.parse_args(arguments)
+    if not (asked.seeds or asked.compare or asked.load):
+        parser.error("give some seeds, --compare or --load")
+    if asked.save and asked.save.exists():
+        parser.error(f"{asked.save} exists. Delete it, or name another file.")
+    return asked
+
+
+def run_tasks(tasks, jobs, path):
+    """Return the results of all tasks, which are also written to ``path`` unless it is None."""
+    results = {}
+    with ExitStack() as stack:
+        file = stack.enter_context(open(path or os.devnull, "w"))
+        mapped = map
+        if jobs > 1:
+            mapped = stack.enter_context(ProcessPoolExecutor(jobs, get_context("spawn"))).map
+        for found in mapped(run_task, tasks):
+            results |= found
+            file.writelines(as_line(*run) for run in found.items())
+            file.flush()
+    return results
 
 
 def main(arguments=None):
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_choice_of_cases(parser)
-    parser.add_argument("--jobs", type=int, default=cpu_count(), help="processes, of one core each")
-    parser.add_argument("--save", type=Path, help="a JSON file for the results")
-    parser.add_argument("--compare", type=Path, help="the results that an earlier run saved")
-    asked, start = parser.parse_args(arguments), time.perf_counter()
-    cases, earlier = chosen_cases(asked), asked.compare and load(asked.compare)
-    if asked.jobs == 1:
-        results = dict(zip(cases, map(run_on_one_core, cases)))
+    asked, start = parse(arguments), time.perf_counter()
+    earlier = load(asked.compare) if asked.compare else {}
+    if asked.load:
+        loaded = load(asked.load)
+        tasks = chosen_tasks(asked, loaded)
+        cases = [(task.name, mode, task.seed) for task in tasks for mode in task.modes]
+        results = {case: loaded[case] for case in cases if case in loaded}
     else:
-        with ProcessPoolExecutor(asked.jobs, get_context("spawn")) as pool:
-            results = dict(zip(cases, pool.map(run_on_one_core, cases)))
-    report(results, GROUPS)
+        results = run_tasks(chosen_tasks(asked, earlier), asked.jobs, asked.save)
+    chosen = {name for group in asked.groups for name in GROUPS[group]}
+    groups = {group: names for group, names in GROUPS.items() if chosen >= names.keys()}
+    report(results, groups)
     if asked.compare:
-        compare(earlier, results)
-    if asked.save:
-        save(results, asked.save)
+        compare(earlier, results, groups)
     print(f"\n{time.perf_counter() - start:.0f} s in all")
 
 
