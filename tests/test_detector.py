@@ -179,10 +179,14 @@ def test_a_loose_cluster_is_no_clutter():
 
 
 @pytest.mark.parametrize("X", [roll(1000), cloud(1000, 8), roll(12_000)], ids=len)
-@pytest.mark.parametrize(("size", "width"), [(13, 0.01), (20, 1), (80, 0.1)])
-def test_a_small_group_very_far_off_is_flagged_whatever_its_density(X, size, width):
-    group = 1000 * X.std() + width * cloud(size, X.shape[1], 1)
-    assert not OutlierDetector().fit(np.vstack([X, group])).inlier_mask_[len(X) :].any()
+def test_small_groups_very_far_off_are_flagged_whatever_their_density(X):
+    groups = [
+        1000 * X.std() * np.eye(X.shape[1])[axis] + width * cloud(size, X.shape[1], axis + 1)
+        for axis, (size, width) in enumerate([(13, 0.01), (20, 1), (80, 0.1)])
+    ]
+    # A large fit is slow, and there the three together are still a small share of the rows.
+    for added in [np.vstack(groups)] if len(X) > 1000 else groups:
+        assert not OutlierDetector().fit(np.vstack([X, added])).inlier_mask_[len(X) :].any()
 
 
 @pytest.mark.parametrize("zeros", [0.5, 0.6, 0.7])

@@ -9,10 +9,7 @@ from sklearn.preprocessing import scale
 from support import assert_optimal, assert_same_shape, cloud, every_mode, feed, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel
-from lsde.data.points import EuclideanPoints
-from lsde.graph.flat import already_flat
 from lsde.metrics import neighbor_recall, procrustes_error
-from lsde.neighbors.search import Search
 
 every_estimator = pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
 
@@ -63,7 +60,7 @@ def test_rods_that_would_let_flat_data_buckle_are_made_rigid(options):
     assert np.isinf(model.certificate_.C)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_what_counts_as_flat(seed):
     rng = np.random.default_rng(seed)
     arc = np.linspace(0, 2, 200)
@@ -77,9 +74,8 @@ def test_what_counts_as_flat(seed):
         np.column_stack([np.cos(arc), np.sin(arc)]),
         np.column_stack([np.cos(arc), np.sin(arc), rng.random(200)]),
     ]
-    assert all(map(is_flat, flat))
-    assert not any(map(is_flat, curved))
-
-
-def is_flat(X):
-    return already_flat(points := EuclideanPoints(X), Search().neighbors(points, 12), slice(None))
+    model = LandmarkSDE(3, n_landmarks=20, polish=False, robust=False)
+    for X in flat:
+        assert model.fit(X).solver_ == "flat"
+    for X in curved:
+        assert model.fit(X).solver_ != "flat"

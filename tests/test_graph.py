@@ -30,20 +30,13 @@ from lsde import (
     LandmarkSDE,
     NonEuclideanWarning,
     datasets,
-    stages,
 )
 from lsde.data.points import EuclideanPoints
 from lsde.data.sources import points_from_rows
-from lsde.graph.cells import cell_graph
 from lsde.graph.connect import connect
-from lsde.graph.edges import Graph
-from lsde.graph.paths import path_lengths
-from lsde.graph.spreading import thin
-from lsde.graph.tangents import pair_slopes
 from lsde.metrics import procrustes_error
 from lsde.neighbors import search as neighbors
 from lsde.neighbors.search import Search
-from lsde.skeleton.bracing import braced_by_paths
 
 BLOBS = np.vstack([cloud(15, 3), cloud(15, 3, seed=1) + 100])
 
@@ -269,14 +262,6 @@ def test_a_poor_approximate_search_is_mended_or_owned_up_to(
     assert ["only about 80%" in str(given.message) for given in recwarn] == [True] * (not right)
 
 
-def test_thinning_evens_out_the_spacing():
-    X = np.random.default_rng(0).random((3000, 2)) ** 3
-    kept = thin(points_from_rows(X, "euclidean"), 300)
-    spacing = cdist(X, X[kept]).min(axis=1).max()
-    assert len(kept) == 300
-    assert pdist(X[kept]).min() > 0.5 * spacing
-
-
 @pytest.mark.parametrize("make", [SDE, LandmarkSDE, IncrementalSDE])
 @pytest.mark.parametrize("shape", [(60, 2), (40, 3), (20, 2, 2)])
 def test_a_regular_strip_keeps_its_width(make, shape):
@@ -284,44 +269,3 @@ def test_a_regular_strip_keeps_its_width(make, shape):
     embedding = make(n_components=len(shape), n_neighbors=8).fit_transform(X)
     assert embedding.std(axis=0).min() > 0.4
     assert procrustes_error(X, embedding) < 0.02
-
-
-@pytest.mark.parametrize("count", [1, 5, 40, 190])
-def test_the_lists_among_some_points_are_those_of_a_fresh_search(count):
-    points = EuclideanPoints(cloud(200))
-    kept = np.sort(np.random.default_rng(count).choice(200, count, replace=False))
-    found = Search().among(points.take(kept), Search().neighbors(points, 10), kept)
-    np.testing.assert_array_equal(found, Search().neighbors(points.take(kept), 10))
-
-
-def test_a_pairs_slope_is_the_sine_of_its_angle_to_the_steeper_plane():
-    floor = np.pad(cloud(50, 2), ((0, 0), (0, 1)))
-    wall = floor[:, ::-1] + [20, 0, 5]
-    points = EuclideanPoints(X := np.vstack([floor, wall]))
-    pairs = np.random.default_rng(0).permutation(100).reshape(-1, 2)
-    offsets = X[pairs[:, 0]] - X[pairs[:, 1]]
-    heights = np.abs(np.take_along_axis(offsets, np.where(pairs < 50, 2, 0), 1)).max(axis=1)
-    found = pair_slopes(points, Search().neighbors(points, 8), pairs, 2)
-    np.testing.assert_allclose(found, heights / np.linalg.norm(offsets, axis=1), atol=1e-5)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_path_lengths_are_the_shortest_within_reach(seed):
-    rng = np.random.default_rng(seed)
-    table = sparse.triu(radius_neighbors_graph(rng.random((300, 2)), 0.1, mode="distance"))
-    graph = Graph(300, np.column_stack([table.row, table.col]), table.data, np.zeros(300, int))
-    starts, ends = np.sort(rng.integers(40, size=900)), rng.integers(300, size=900)
-    true, reach = csgraph.dijkstra(table, False)[starts, ends], rng.random(40)[starts]
-    found = path_lengths(graph, starts, ends, reach)
-    np.testing.assert_allclose(found, np.where(true <= reach, true, np.inf))
-
-
-@pytest.mark.parametrize("k", [3, 4, 8])
-def test_rods_across_cells_are_paths_even_where_a_shorter_distance_is_stored(k):
-    table = sparse.csr_array(cdist(X := cloud(300, 2, seed=k), X))
-    graph = stages.graph(stages.neighbors(table, metric="precomputed"), n_neighbors=k)
-    landmarks, links = np.arange(0, graph.links.n, 3), graph.links
-    rods = braced_by_paths(cell_graph(graph.anchors.points, links, landmarks), links, landmarks)
-    paths = csgraph.dijkstra(sparse.csr_array((links.distances, links.edges.T), (300, 300)), False)
-    inner = rods.inner()
-    np.testing.assert_allclose(inner.distances, paths[tuple(landmarks[inner.edges].T)])

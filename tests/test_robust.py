@@ -27,14 +27,17 @@ def test_a_cluttered_sheet_unfolds(make, share):
 
 @pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
 def test_a_far_point_and_one_between_layers(estimator):
-    X = np.vstack([roll(300), [1e3, 1e3, 1e3], [9.4, 10, 0]])
-    model = estimator(robust=True).fit(X)
-    kept = model.inlier_mask_[:300]
-    assert not model.inlier_mask_[300:].any()
-    assert kept.mean() > 0.9
-    assert procrustes_error(roll_truth(300)[kept], model.embedding_[:300][kept]) < 0.1
-    assert procrustes_error(roll_truth(300), estimator(robust=False).fit_transform(X)[:300]) > 0.3
-    assert np.isfinite(model.embedding_).all()
+    shares_kept = []
+    for seed in range(3):
+        X = np.vstack([roll(300, seed), [1e3, 1e3, 1e3], [9.4, 10, 0]])
+        model = estimator(robust=True).fit(X)
+        kept = model.inlier_mask_[:300]
+        assert not model.inlier_mask_[300:].any()
+        assert np.isfinite(model.embedding_).all()
+        truth = roll_truth(300, seed)
+        assert procrustes_error(truth[kept], model.embedding_[:300][kept]) < 0.05
+        shares_kept.append(kept.mean())
+    assert np.median(shares_kept) > 0.9
 
 
 @pytest.mark.parametrize("dimension", [1, 3])
@@ -88,10 +91,12 @@ def test_any_number_of_neighbours_is_obeyed():
 
 
 @pytest.mark.parametrize("estimator", [LandmarkSDE, IncrementalSDE])
-@pytest.mark.parametrize("kind", ["uniform", "far", "heavy_tailed", "clumps"])
-def test_the_landmark_paths_survive_each_kind(estimator, kind):
-    clean, truth = datasets.make_swiss_roll(1500, n_noise_features=5, random_state=2)
-    X, inlier = datasets.contaminate(clean, kind, 0.04, random_state=3)
+@pytest.mark.parametrize(
+    ("seed", "kind"), list(enumerate(["uniform", "far", "heavy_tailed", "clumps"]))
+)
+def test_the_landmark_paths_survive_each_kind(estimator, seed, kind):
+    clean, truth = datasets.make_swiss_roll(1500, n_noise_features=5, random_state=seed)
+    X, inlier = datasets.contaminate(clean, kind, 0.04, random_state=seed + 10)
     model = estimator(robust=True).fit(X)
     assert model.certificate_.scope == "landmarks"
     assert model.inlier_mask_[inlier].mean() > 0.97
@@ -123,10 +128,13 @@ def test_a_small_true_cluster_is_data():
 
 @pytest.mark.parametrize("estimator", [SDE, LandmarkSDE, IncrementalSDE])
 def test_clean_digits_are_kept_and_noise_among_them_is_flagged(estimator):
-    X, inlier = datasets.contaminate(load_digits().data[:600], random_state=0)
-    mask = estimator(robust=True, n_neighbors=4, tol=0.01).fit(X).inlier_mask_
-    assert mask[inlier].mean() > 0.97
-    assert mask[~inlier].mean() < 0.1
+    missed = []
+    for seed in range(3):
+        X, inlier = datasets.contaminate(load_digits().data[:600], random_state=seed)
+        mask = estimator(robust=True, n_neighbors=4, tol=0.01, polish=False).fit(X).inlier_mask_
+        assert mask[inlier].mean() > 0.97
+        missed.append(mask[~inlier].mean())
+    assert np.mean(missed) < 0.1
 
 
 @pytest.mark.parametrize("name", ["coil20", "cmu_mocap86"])

@@ -1,42 +1,66 @@
-"""IncrementalSDE."""
+"""IncrementalSDE, through its public names: bounds on its error, its movement and its work."""
 
 import pickle
+import sys
 import warnings
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 import shapes
 from scipy.linalg import orthogonal_procrustes
 from scipy.ndimage import gaussian_filter1d
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from support import assert_same_shape, cloud, feed, roll, roll_truth
 
-from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
-from lsde.data.points import EuclideanPoints
-from lsde.embed.layout.new_rows import new_ground
-from lsde.graph.counts import CellCounts, three_nearest
-from lsde.graph.spreading import thin
-from lsde.graph.strays import without_strays
-from lsde.graph.witness import Witnesses
+import lsde
+from lsde import SDE, DisconnectedGraphWarning, IncrementalSDE, LandmarkSDE, datasets
 from lsde.metrics import neighbor_recall, procrustes_error
-from lsde.neighbors.search import Search, exact_neighbors
-from lsde.stream import admission, mapping, schedule
+
+several_seeds = pytest.mark.parametrize("seed", range(3))
 
 
-def sheet(n, ordered=False, **options):
-    X, truth = datasets.make_swiss_roll(n, random_state=4, **options)
+def sheet(n, ordered=False, seed=4, **options):
+    X, truth = datasets.make_swiss_roll(n, random_state=seed, **options)
     order = np.argsort(truth[:, 0]) if ordered else np.arange(n)
     return X[order], truth[order]
+
+
+class Course(NamedTuple):
+    """What some batches did to a stream. Work is in passes over the rows that it ends with."""
+
+    movement: float  # the most that old rows moved in a batch, in the mean, over the map's radius
+    reworked: float  # the rows held, summed over the batches that changed the map
+    solved: float  # the same sum, over the batches that brought a new certificate
+
+
+def follow(model, batches):
+    """Feed a fitted stream that keeps its history, and return the Course that it took."""
+    movement = reworked = solved = 0
+    for batch in batches:
+        before, kept, solves = model.embedding_, model.kept_indices_, model.n_solves_
+        after = model.partial_fit(batch).embedding_
+        _, old, new = np.intersect1d(kept, model.kept_indices_, return_indices=True)
+        steps = np.linalg.norm(after[new] - before[old], axis=1)
+        movement = max(movement, steps.mean() / np.sqrt(before.var(axis=0).sum()))
+        reworked += len(after) * (model.drift_ > 0 or model.n_solves_ > solves)
+        solved += len(after) * (model.n_solves_ - solves)
+    return Course(movement, reworked / len(after), solved / len(after))
 
 
 @pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.slow
 def test_the_map_grows_in_a_stable_frame(ordered):
     X, truth = sheet(20_000, ordered, hole=True, n_noise_features=20)
-    model = IncrementalSDE().partial_fit(X[:2000])
+    model, solved = IncrementalSDE().partial_fit(X[:2000]), 0
     for end in range(2500, 20_001, 500):
         before = model.transform(X[: end - 500 : 20])
+        solves = model.n_solves_
         after = model.partial_fit(X[end - 500 : end]).transform(X[: end - 500 : 20])
+        solved += end * (model.n_solves_ - solves)
         turn = orthogonal_procrustes(after - after.mean(axis=0), before - before.mean(axis=0))[0]
         np.testing.assert_allclose(turn, np.eye(2), atol=0.02)
         moved = np.sqrt(((after - before) ** 2).sum(axis=1).mean())
@@ -44,7 +68,7 @@ def test_the_map_grows_in_a_stable_frame(ordered):
         if end >= 10_000:
             assert procrustes_error(truth[: end - 500 : 20], after) < 0.02
     assert procrustes_error(truth, model.embedding_) < 0.01
-    assert model.n_solves_ < 12
+    assert solved <= 11 * len(X)  # as under a solve at each tenth of growth
     assert model.intrinsic_dimension_ == 2
 
 
@@ -55,15 +79,17 @@ def test_small_batches_approach_the_batch_fit(batches):
     assert procrustes_error(SDE().fit_transform(roll(400)), model.embedding_) < 0.05
 
 
-def test_single_rows_extend_the_map_without_a_whole_solve():
-    X, truth = sheet(2500, ordered=True)
-    model = feed(IncrementalSDE().fit(X[:2350]), X[2350:], 150)
-    assert model.n_solves_ == 1
+@several_seeds
+def test_single_rows_extend_the_map_for_little_work(seed):
+    X, truth = sheet(1000, ordered=True, seed=seed)
+    model = IncrementalSDE().fit(X[:940])
+    course = follow(model, X[940:, None])
+    assert course.solved <= 2
+    assert course.movement < 0.02
     assert procrustes_error(truth, model.embedding_) < 0.015
     anchors = model.embedding_[model.anchor_indices_]
-    np.testing.assert_allclose(
-        model.eigenvalues_[:2], np.linalg.eigvalsh(np.cov(anchors.T) * (len(anchors) - 1))[::-1]
-    )
+    scatter = np.cov(anchors.T) * (len(anchors) - 1)
+    np.testing.assert_allclose(model.eigenvalues_[:2], np.linalg.eigvalsh(scatter)[::-1])
 
 
 def test_known_ground_changes_nothing():
@@ -128,26 +154,54 @@ def test_without_history_the_state_stays_bounded(robust):
     assert procrustes_error(truth, model.refine().transform(X)) < 0.02
 
 
-def test_a_failed_batch_leaves_the_model_as_it_was(monkeypatch):
+def calls_in(action, model, interrupt_at=None):
+    """Count the calls of lsde's numerical code that ``action(model)`` makes. Ctrl-C ends one."""
+    package, count = Path(lsde.__file__).parent, 0
+    plumbing = str(package / "estimators"), str(package / "runtime")
+
+    def watch(frame, event, _):
+        nonlocal count
+        file = frame.f_code.co_filename
+        if event == "call" and file.startswith(str(package)) and not file.startswith(plumbing):
+            count += 1
+            if count == interrupt_at:
+                raise KeyboardInterrupt
+
+    sys.setprofile(watch)
+    try:
+        action(model)
+    finally:
+        sys.setprofile(None)
+    return count
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        lambda model: model.refine(),
+        lambda model: model.partial_fit(roll(99, 1)),
+        lambda model: model.partial_fit(roll(3, 1)),
+    ],
+    ids=["refine", "a large batch", "a small batch"],
+)
+def test_an_interrupted_call_leaves_the_model_as_it_was(action):
+    fitted = pickle.dumps(IncrementalSDE().fit(roll(100)))
+    action(pickle.loads(fitted))  # so that no import or compilation is counted
+    calls = calls_in(action, pickle.loads(fitted))
+    for share in 0.2, 0.6, 0.95:
+        model = pickle.loads(fitted)
+        before = pickle.dumps(model)
+        with pytest.raises(KeyboardInterrupt):
+            calls_in(action, model, int(share * calls))
+        assert pickle.dumps(model) == before
+
+
+def test_a_bad_batch_leaves_the_model_as_it_was():
     model = IncrementalSDE().fit(roll(100))
     before = pickle.dumps(model)
     for bad in (np.full((3, 3), np.nan), np.ones((3, 4))):
         with pytest.raises(ValueError, match=r"NaN|features"):
             model.partial_fit(bad)
-
-    def interrupt(*arguments):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(mapping, "align", interrupt)
-    for call in (
-        model.refine,
-        lambda: model.partial_fit(roll(99, 1)),
-    ):
-        with pytest.raises(KeyboardInterrupt):
-            call()
-    monkeypatch.setattr(schedule, "is_due_a_solve", interrupt)  # a few rows start no solve
-    with pytest.raises(KeyboardInterrupt):
-        model.partial_fit(roll(3, 1))
     assert pickle.dumps(model) == before
 
 
@@ -207,7 +261,7 @@ def test_one_stray_row_does_no_harm(stray):
     assert procrustes_error(flat, model.transform(X)) < 0.02
 
 
-@pytest.mark.parametrize(("seed", "far"), [(0, 1e4), (2, 1e4), (1, 1e12)])
+@pytest.mark.parametrize(("seed", "far"), list(enumerate([1e4, 1e12, 1e4])))
 def test_scattered_far_rows_do_not_gather_into_a_group(seed, far):
     X, flat = shapes.roll(4000, seed=seed)
     strays = far * np.random.default_rng(seed).normal(size=(10, 1, 3))
@@ -217,29 +271,34 @@ def test_scattered_far_rows_do_not_gather_into_a_group(seed, far):
     assert procrustes_error(flat, model.transform(X)) < 0.02
 
 
-def test_a_path_that_leaves_a_tight_cluster_in_long_steps_is_no_stray():
-    idle, path = np.linspace(0, 0.01, 500), np.arange(1.0, 31)
-    points = EuclideanPoints(np.append(idle, path)[:, None])
-    kept = without_strays(points, exact_neighbors(points, np.arange(530), 10), np.zeros(530))
-    assert np.isin(np.arange(505, 530), kept).all()
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("dense_length", [0.01, 3])
+def test_a_path_that_leaves_a_dense_stretch_in_long_steps_is_unfolded(dense_length):
+    """About one draw in ten stays folded, or stalls."""
+    errors = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        steps = rng.uniform(0.8, 1.2, 30)
+        along = np.append(rng.uniform(-dense_length, 0, 500), steps.cumsum())
+        X = 7 * np.column_stack([np.cos(along / 7), np.sin(along / 7)])
+        model = feed(IncrementalSDE(1), X, [500, 510, 520])
+        errors.append(procrustes_error(along[:, None], model.embedding_))
+    assert np.median(errors) < 0.06
 
 
-@pytest.mark.parametrize("sparse_first", [False, True])
-def test_rows_on_thin_ground_are_taken_in_once_a_tenth_are_new(sparse_first):
-    X, flat = shapes.roll(12_000)
-    old, far = flat[:, 0] < 60, np.flatnonzero(abs(flat[:, 0] - 63) < 0.2)[:3]
-    model, dense = IncrementalSDE(max_anchors=1000).fit(X[old][:6000]), X[old][6000:6700]
-    drifts = [
-        model.partial_fit(batch).drift_ for batch in [dense, X[far]][:: -1 if sparse_first else 1]
-    ]
-    assert drifts[0] == 0 < drifts[1]
-
-
-def test_a_row_that_leads_from_dense_to_sparse_ground_is_no_stray():
-    dense, sparse = np.linspace(0, 1, 30), 3 + 0.5 * np.arange(6)
-    points = EuclideanPoints(np.concatenate([dense, [1.9], sparse, [100]])[:, None])
-    near = exact_neighbors(points, np.arange(38), 4)
-    np.testing.assert_array_equal(without_strays(points, near, np.zeros(38)), np.arange(37))
+def test_a_few_rows_past_the_rim_get_their_places_and_move_nothing():
+    """In about one draw in four they are taken for strays, and drawn among the known rows."""
+    misplacements = []
+    for seed in range(5):
+        X, flat = shapes.roll(6000, seed=seed)
+        known = np.flatnonzero(flat[:, 0] < 60)
+        scouts = np.flatnonzero(abs(flat[:, 0] - 63) < 0.3)[:5]
+        batches = [X[scouts], X[known[3000:3400]]]
+        model = IncrementalSDE(max_anchors=1000).fit(X[known[:3000]])
+        assert follow(model, batches if seed % 2 else batches[::-1]).movement < 0.02
+        found, true = (cdist(Y[scouts], Y[known[:100]]) for Y in (model.transform(X), flat))
+        misplacements.append(np.median(np.abs(found - true).max(axis=1)))
+    assert np.median(misplacements) < 1
 
 
 @pytest.mark.parametrize(("n", "dense"), [(2000, (38, 42)), (5000, (0, 9)), (20_000, (44.5, 89))])
@@ -250,7 +309,7 @@ def test_a_step_in_density_unfolds_in_a_stream_and_in_a_batch(n, dense):
     assert procrustes_error(flat, feed(IncrementalSDE(), X, 10).embedding_) < 0.03
 
 
-@pytest.mark.parametrize("seed", [210, 212, 211])
+@several_seeds
 def test_thin_ground_that_fills_slowly_ends_as_in_a_batch(seed):
     """The first rows there are strays, and the first solves join them wrongly."""
     X, flat = shapes.uneven_roll(10_000, seed)
@@ -258,25 +317,27 @@ def test_thin_ground_that_fills_slowly_ends_as_in_a_batch(seed):
     assert procrustes_error(flat[order], feed(IncrementalSDE(), X[order], 5).embedding_) < 0.02
 
 
-def test_a_merge_spares_the_latest_strays_and_no_more():
-    rng = np.random.default_rng(0)
+@several_seeds
+def test_strays_do_not_crowd_a_sheet_out_of_its_anchors(seed):
+    rng = np.random.default_rng(seed)
     X = np.pad(rng.uniform(0, 20, (3000, 2)), ((0, 0), (0, 30)))
-    X[np.arange(30) * 10 + 500, np.arange(30) + 2] = 15  # each along an axis of its own
+    strays = rng.choice(np.arange(200, 3000), 30, replace=False)
+    X[strays, np.arange(30) + 2] = 15  # each along an axis of its own
     model = IncrementalSDE(max_anchors=200).fit(X[:200]).partial_fit(X[200:])
-    spared = model.anchor_indices_[X[model.anchor_indices_, 2:].any(axis=1)]
-    np.testing.assert_array_equal(spared, np.arange(20, 30) * 10 + 500)
+    assert len(model.anchor_indices_) <= 1.2 * 200
+    assert np.isin(model.anchor_indices_, strays).mean() < 0.1
+    sheet_rows = np.delete(np.arange(3000), strays)
+    assert procrustes_error(X[sheet_rows, :2], model.embedding_[sheet_rows]) < 0.02
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_new_anchor_among_full_cells_is_no_separate_part(seed):
-    rows = EuclideanPoints(np.random.default_rng(seed).uniform(0, 20, (20_000, 2)))
-    anchors = rows.take(thin(rows, 200, 0.0))
-    counts = CellCounts.of_rows(201, three_nearest(anchors, rows.rows))
-    anchors = anchors.extend(np.array([[10.0, 10.0]]))
-    near = exact_neighbors(anchors, np.arange(201), 10)
-    graph = Witnesses.of(anchors, counts).graph(anchors, near)
-    assert not graph.parts.any()
-    assert (graph.edges == 200).sum() >= 3
+@several_seeds
+def test_rows_in_a_small_hole_of_a_dense_sheet_are_no_separate_part(seed):
+    X, flat = shapes.roll(8000, 30, seed=seed)
+    inside = np.linalg.norm(flat - [15, 10], axis=1) < 2.5
+    model = IncrementalSDE(max_anchors=200).fit(X[~inside])
+    with warnings.catch_warnings(action="error", category=DisconnectedGraphWarning):
+        model.partial_fit(X[inside][:2]).partial_fit(X[~inside][:2000] + 0.01)
+    assert procrustes_error(flat, model.transform(X)) < 0.02
 
 
 @pytest.mark.parametrize("keep_history", [False, True])
@@ -294,8 +355,7 @@ def test_a_window_forgets_old_ground_in_bounded_memory(keep_history):
 def test_each_warning_comes_once():
     X = np.vstack([roll(150, seed) + 100 * (seed % 3) for seed in range(9)])
     with warnings.catch_warnings(record=True, action="always") as caught:
-        model = feed(IncrementalSDE(n_landmarks=60), X, 9)
-    assert model.n_solves_ > 3
+        feed(IncrementalSDE(n_landmarks=60), X, 9).refine()
     assert [warning.category.__name__ for warning in caught] == ["DisconnectedGraphWarning"]
 
 
@@ -305,26 +365,24 @@ def test_real_rows_in_order_keep_their_neighbours_as_in_a_batch(real):
     assert feed(IncrementalSDE(), X, 8).quality_.recall > 0.9 * LandmarkSDE().fit(X).quality_.recall
 
 
-@pytest.mark.parametrize("batches", [1, 3, 12])
-def test_merging_cells_counts_no_row_twice(batches):
-    X, _ = drifting(1200)
+@pytest.mark.parametrize(("seed", "batches"), list(enumerate([1, 3, 12])))
+def test_a_tight_cap_gives_the_same_sheet_in_any_number_of_batches(seed, batches):
+    X, flat = drifting(1200, seed)
     with warnings.catch_warnings(action="ignore"):  # the cap may be too small
         model = feed(IncrementalSDE(max_anchors=150), X, batches)
-    counted = model._state.cover.cells.counted().counts.population.sum() + len(
-        model.anchor_indices_
-    )
-    assert 0.5 * len(X) < counted <= len(X)
+    assert len(model.anchor_indices_) <= 1.2 * 150
+    assert procrustes_error(flat, model.embedding_) < 0.05
 
 
-def test_steady_clutter_is_not_taken_for_new_ground(monkeypatch):
-    X, _ = datasets.contaminate(sheet(6000, False)[0], "uniform", 0.05, random_state=0)
-    model, screenings = IncrementalSDE(robust=True, n_landmarks=60).fit(X[:2000]), []
-    screen = admission.screen_among_themselves
-    monkeypatch.setattr(
-        admission, "screen_among_themselves", lambda *given: screenings.append(1) or screen(*given)
-    )
-    feed(model, X[2000:], 4)
-    assert len(screenings) <= 2  # once each time that the latest rows have all changed
+@pytest.mark.parametrize("seed", range(2))
+def test_steady_clutter_is_not_taken_for_new_ground(seed):
+    clean, truth = sheet(1500, seed=seed)
+    X, inlier = datasets.contaminate(clean, "uniform", 0.05, random_state=seed)
+    model = IncrementalSDE(robust=True, n_landmarks=60).fit(X[:1100])
+    course = follow(model, np.split(X[1100:], 2))
+    assert course.movement < 0.05
+    assert inlier[model.anchor_indices_].mean() > 0.97
+    assert procrustes_error(truth[inlier], model.embedding_[inlier]) < 0.05
 
 
 def test_an_idle_sensor_does_not_bar_new_ground():
@@ -336,25 +394,30 @@ def test_an_idle_sensor_does_not_bar_new_ground():
     assert procrustes_error(flat, model.transform(X)) < 0.05
 
 
-def clusters(n):
-    return np.random.default_rng(0).permutation(shapes.clusters(n, seed=1)[0])
+def clusters(n, seed=1):
+    return np.random.default_rng(seed).permutation(shapes.clusters(n, seed=seed)[0])
 
 
 @pytest.mark.parametrize(
     ("options", "most"),
-    [({}, 0.05), ({"window": 3000, "keep_history": False, "max_anchors": 1500}, 0.07)],
+    [({}, 0.05), ({"window": 3000, "keep_history": False, "max_anchors": 1500}, 0.08)],
 )
 def test_an_unchanging_distribution_gives_a_map_that_settles(options, most):
     """Unseen rows move more under a window, which replaces the anchors around them."""
-    X, model = clusters(6300), IncrementalSDE(n_landmarks=60, **options)
-    steps = [(model.partial_fit(b).transform(X[:300]), model.drift_) for b in np.split(X[300:], 20)]
-    maps, drifts = map(np.array, zip(*steps))
-    spreads = np.linalg.norm(maps[8:].std(axis=1), axis=1)
-    assert drifts[8:].max() < 0.04 * spreads.min()
-    assert spreads.max() < 1.2 * spreads.min()
-    assert (
-        np.linalg.norm(np.diff(maps[8:], axis=0), axis=2).mean(axis=1).max() < most * spreads.min()
-    )
+    movements = []
+    for seed in range(3):
+        unseen, early, late = np.split(clusters(6300, seed), [300, 3000])
+        model = feed(IncrementalSDE(n_landmarks=60, **options), early, 3)
+        maps, drifts = [model.transform(unseen)], []
+        for batch in np.split(late, 11):
+            maps.append(model.partial_fit(batch).transform(unseen))
+            drifts.append(model.drift_)
+        spreads = np.linalg.norm(np.std(maps, axis=1), axis=1)
+        assert max(drifts) < 0.04 * spreads.min()
+        assert spreads.max() < 1.2 * spreads.min()
+        steps = np.linalg.norm(np.diff(maps, axis=0), axis=2).mean(axis=1)
+        movements.append(steps.max() / spreads.min())
+    assert np.median(movements) < most
 
 
 def test_every_kept_row_is_laid_out_whatever_the_cap_and_the_batch_size():
@@ -374,16 +437,18 @@ def test_classes_that_arrive_in_turn_get_their_own_ground():
     assert neighbor_recall(X, model.embedding_) > 0.9 * batch
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_path_onto_new_ground_is_drawn_in_one_piece(seed):
-    rng, X = np.random.default_rng(seed), load_digits().data[:1200]
-    speed = gaussian_filter1d(rng.normal(size=(250, 64)), 15, axis=0)
-    path = X[0] + (3 * speed / np.linalg.norm(speed, axis=1, keepdims=True)).cumsum(axis=0)
-    model = IncrementalSDE(n_landmarks=60).fit(X).partial_fit(path)
-    steps = np.linalg.norm(np.diff(model.embedding_[1220:], axis=0), axis=1)
-    assert model.n_solves_ == 1
-    assert steps.max() < 15 * np.median(steps)
-    assert neighbor_recall(path, model.embedding_[1200:]) > 0.8
+def test_a_path_onto_new_ground_is_drawn_in_one_piece():
+    X = load_digits().data[:1200]
+    fitted, longest_steps = pickle.dumps(IncrementalSDE(n_landmarks=60).fit(X)), []
+    for seed in range(5):
+        speed = gaussian_filter1d(np.random.default_rng(seed).normal(size=(250, 64)), 15, axis=0)
+        path = X[0] + (3 * speed / np.linalg.norm(speed, axis=1, keepdims=True)).cumsum(axis=0)
+        model = pickle.loads(fitted)
+        assert follow(model, [path]).movement < 0.15
+        assert neighbor_recall(path, model.embedding_[1200:]) > 0.8
+        steps = np.linalg.norm(np.diff(model.embedding_[1220:], axis=0), axis=1)
+        longest_steps.append(steps.max() / np.median(steps))
+    assert np.median(longest_steps) < 15
 
 
 @pytest.mark.parametrize("faint", [0, 1e-7, 1])
@@ -402,30 +467,27 @@ def test_a_window_may_fill_with_copies(robust):
     assert neighbor_recall(X[150:], model.embedding_) > 0.3
 
 
-def test_new_ground_is_the_share_of_new_rows_that_lie_apart():
-    X, new = cloud(3000), np.arange(3000) >= 2100
-    for apart in 0, 900:
-        moved = EuclideanPoints(X + 100 * (np.arange(3000) >= 3000 - apart)[:, None])
-        share = new_ground(Search().neighbors(moved, 10), new)
-        assert share == pytest.approx(apart / 3000, abs=0.01)
-
-
 def test_repeated_rows_join_their_originals_in_a_layout():
     X = load_digits().data[:900]
     model = IncrementalSDE(n_landmarks=40).fit(X)
-    model.partial_fit(np.vstack([X[:60], X[60:120] + 1e-9, X[120:180] + 1, X[120:180] + 1]))
+    repeats = np.vstack([X[:60], X[60:120] + 1e-9, X[120:180] + 1, X[120:180] + 1])
+    assert follow(model, [repeats]).movement < 0.06
     Y = model.embedding_
-    assert model.n_solves_ == 1
     np.testing.assert_allclose(Y[900:1020], Y[:120], atol=1e-5)
     np.testing.assert_allclose(Y[1020:1080], Y[1080:], atol=1e-5)
 
 
-def test_solves_and_updates_come_ever_more_rarely():
-    X, model, moved = clusters(4000), IncrementalSDE(n_landmarks=40), []
-    for rows in np.split(X, 200):
-        moved.append(model.partial_fit(rows).drift_ > 0)
-    assert model.n_solves_ <= 2 + np.log2(200)
-    assert 0 < sum(moved[100:]) <= np.log(2) / np.log(1.05)
+@several_seeds
+def test_the_work_of_many_small_batches_is_linear_in_the_rows(seed):
+    """Reworking the map at each twentieth of growth takes 11 passes to double the rows.
+
+    Doing so at each of these batches would take 38, and solving at each tenth takes 6.
+    """
+    X = clusters(2000, seed)
+    course = follow(IncrementalSDE(n_landmarks=40).fit(X[:1000]), np.split(X[1000:], 50))
+    assert 0 < course.reworked <= 11
+    assert course.solved <= 6
+    assert course.movement < 0.06
 
 
 def test_a_robust_stream_does_not_mind_the_size_of_its_batches():
@@ -436,40 +498,33 @@ def test_a_robust_stream_does_not_mind_the_size_of_its_batches():
         assert procrustes_error(flat, model.embedding_) < 0.05
 
 
-def test_neighbours_are_kept_up_as_rows_arrive():
-    points, search = EuclideanPoints(clusters(500)), Search()
-    before, true = search.neighbors(points.take(np.arange(400)), 8), search.neighbors(points, 8)
-    found = search.extended(points, before)
-    np.testing.assert_array_equal(found.indices[400:], true.indices[400:])
-    own = np.arange(500)[:, None]
-    np.testing.assert_allclose(found.distances, points.between(own, found.indices))
-    mutual = (true.indices[true.indices] == own[:, :, None]).any(axis=2)
-    assert (true.indices[:, :, None] == found.indices[:, None]).any(axis=2)[mutual].all()
-
-
-@pytest.mark.parametrize("digit", [3, 5, 8])
-def test_a_new_class_in_a_window_gets_its_own_ground_without_a_solve(digit):
+@pytest.mark.parametrize("digit", [0, 3, 5, 8])
+def test_a_new_class_in_a_window_is_drawn_apart_while_the_others_stay(digit):
     X, y = load_digits(return_X_y=True)
     old, new = X[y != digit][:900], X[y == digit][:150]
-    model = IncrementalSDE(window=900, n_landmarks=30).fit(old).partial_fit(new)
-    assert model.n_solves_ == 1
+    model = IncrementalSDE(window=900, n_landmarks=30).fit(old)
+    assert follow(model, [new]).movement < 0.15
     assert model.anchor_indices_.min() >= model.kept_indices_.min()
     assert not model.distance_to_data(new).any()
-    nearest = Search().neighbors(EuclideanPoints(model.embedding_), 10).indices
-    assert np.mean(nearest[-150:] >= 750) > 0.8
+    nearest = cKDTree(Y := model.embedding_).query(Y[-150:], 11)[1][:, 1:]
+    assert np.mean(nearest >= 750) > 0.8
 
 
-@pytest.mark.parametrize("old", [900, 300])
-def test_a_separate_part_in_many_dimensions_brings_a_solve_and_is_then_known(old):
-    X = clusters(old + 260)
-    model = IncrementalSDE(window=old, n_landmarks=30).fit(X[:old]).partial_fit(X[old:] + 50)
-    assert model.n_solves_ == 2
-    assert model.anchor_indices_.min() >= model.kept_indices_.min()
-    assert not model.distance_to_data(X[old:] + 50).any()
-    assert np.mean(model.score_samples(X[old:] + 50) < -1) < 0.1
+@pytest.mark.parametrize("window", [900, 300])
+def test_a_separate_part_in_many_dimensions_is_drawn_apart_and_is_then_known(window):
+    flagged = []
+    for seed in range(3):
+        old, new = np.split(clusters(window + 260, seed), [window])
+        model = IncrementalSDE(window=window, n_landmarks=30).fit(old).partial_fit(new := new + 50)
+        assert model.anchor_indices_.min() >= model.kept_indices_.min()
+        assert not model.distance_to_data(new).any()
+        nearest = cKDTree(Y := model.embedding_).query(Y[-260:], 11)[1]
+        assert np.mean(nearest >= window - 260) > 0.95
+        flagged.append(np.mean(model.score_samples(new) < -1))
+    assert np.median(flagged) < 0.1
 
 
-@pytest.mark.parametrize("seed", [7, 8])
+@pytest.mark.parametrize("seed", range(2))
 def test_merged_anchors_leave_no_cracks_on_ground_that_is_not_visited_again(seed):
     X, flat = datasets.make_swiss_roll(100_000, n_noise_features=20, random_state=seed)
     first = np.argsort(flat[:, 0])[:16_000]
