@@ -10,8 +10,10 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize, scale
 
 REAL_SETS = [
     "uw_wifi",
@@ -45,6 +47,14 @@ def main(description, *parts):
 def load(folder, name):
     if name == "load_digits":
         return dict(zip("Xy", load_digits(return_X_y=True)))
+    if name == "flights":
+        table = pd.read_parquet(folder / "flights.parquet").select_dtypes("number")
+        return {"X": scale(table.drop(columns="pressure").dropna())}
+    if name == "sentences":  # of unit length, so that every method sees their cosine metric
+        data = np.load(folder / "sentences.npz")
+        return {"X": normalize(data["X"].astype(np.float32)), "y": data["y"]}
+    if name == "fashion":
+        return dict(zip("Xy", fashion()))
     return np.load(folder / f"{name}.npz")
 
 

@@ -20,6 +20,8 @@ class Figures(NamedTuple):
     global_correlation: float
     accuracy: float
     clusters: float
+    lost: float  # the share of rows with none of their ten nearest among their hundred on the map
+    grain: float  # how uneven the map's texture is; a uniform scatter has about 0.25
 
 
 def vote(labels):
@@ -49,6 +51,10 @@ class Judge:
             accuracy = np.mean(vote(self.labels[near[:, :10]]) == own)
             found = AgglomerativeClustering(self.labels.max() + 1).fit_predict(Y[self.some])
             clusters = adjusted_mutual_info_score(own, found)
+        kept = (near[:, :, None] == self.near[:, None, :10]).any(axis=(1, 2))
+        # In an even scatter, the volume that holds k rows is in proportion to k.
+        tenth, hundredth = distances[:, [9, 99]].T.clip(1e-30)
+        unevenness = np.log(10) + Y.shape[1] * np.log(tenth / hundredth)
         figures = (
             *((near[:, :k, None] == self.near[:, None, :k]).any(axis=2).mean() for k in (10, 100)),
             np.sqrt(1 - (mapped * true).sum() ** 2 / (mapped**2).sum() / (true**2).sum()),
@@ -56,5 +62,7 @@ class Judge:
             spearmanr(self.pairs, pdist(Y[self.some[:1000]])).statistic,
             accuracy,
             clusters,
+            1 - kept.mean(),
+            np.abs(unevenness).mean(),
         )
         return Figures(*map(float, figures))
