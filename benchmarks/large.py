@@ -186,12 +186,14 @@ def kernels(folder):
     order = cKDTree(Y).indices
     near = Neighbors(np.argsort(order)[near.indices[order]], near.distances[order])
     with LoopThreads(1) as threads:
-        objective = Objective(near, Y[order], threads)
-        objective.repulsion.regroup(Y := (Y[order] / objective.springs.scale).astype(np.float32))
-        repulsion, step = (
-            best(objective.repulsion, Y),
-            best(objective.slope, Y, Weights.last(0.5, 2, len(Y))),
-        )
+        weights = Weights.at(0.5, 2)
+        objective = Objective(near, Y[order], weights, threads)
+        Y = (Y[order] * np.sqrt(len(Y) / 2) / Y.std()).astype(
+            np.float32
+        )  # as the last steps see it
+        objective.repulsion.regroup(Y)
+        repulsion = best(objective.repulsion, Y)
+        step = best(objective.slope, Y, weights.crowding, 1.0)
     rate = 20 * len(objective.springs.ends) / (step - repulsion)
     row("Springs", f"{rate / 1e9:.0f} GB/s", rate / traffic)
     row("Repulsion", f"{1e9 * repulsion / len(Y):.0f} ns a row", "")

@@ -1,25 +1,30 @@
 """The layout's objective, its compiled forces, and what its maps promise."""
 
+import clouds
 import numpy as np
 import pytest
 import shapes
 from gauntlet import impurity, spread_error
-from scipy.spatial import Delaunay
+from measures import Judge
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import Delaunay, cKDTree
 from scipy.spatial.distance import cdist
+from sklearn.cluster import HDBSCAN
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import silhouette_score
+from sklearn.metrics import adjusted_mutual_info_score, silhouette_score
 from sklearn.neighbors import kneighbors_graph
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import normalize, scale
 from support import cloud, every_mode, feed
 from threadpoolctl import threadpool_limits
 
-from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
+from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, stages
 from lsde.data.points import EuclideanPoints
 from lsde.embed.layout import tree
 from lsde.embed.layout.coarsening import between_cells, drawn, parents_among
-from lsde.embed.layout.descent import lay_out
+from lsde.embed.layout.levels import lay_out
 from lsde.embed.layout.objective import Objective
 from lsde.embed.layout.repulsion import Repulsion
 from lsde.embed.layout.weights import Weights
@@ -35,43 +40,44 @@ def nearest(X):
     return Search().neighbors(EuclideanPoints(X), 15)
 
 
-def stated_objective(Y, X, outline, parts, weights):
+def stated_objective(Y, X, outline, weights, rod_scale):
     """As docs/mathematics.md has it, over all pairs."""
     n, D = len(X), cdist(X, X)
     rank = D.argsort(axis=1).argsort(axis=1)
-    P = np.where((rank >= 1) & (rank <= 15), rank.clip(1) ** -0.5, 0)
-    P = (P + P.T) / P.sum() / 2
-    rods = (rank >= 1) & (rank <= 10)
-    u = (D * rods).sum(axis=1) / 10
-    u, D, outline = (values / np.median(u) for values in (u, D, outline - outline.mean(axis=0)))
-    w, squared, Y = (u[:, None] ** 2 + u**2) / 2, cdist(Y, Y, "sqeuclidean"), Y - Y.mean(axis=0)
-    q = w / (w + squared)
-    neighbours = -weights.attraction * (P * np.log(q)).sum() + np.log(q.sum() - n)
-    v, f = (rods | rods.T) / np.sqrt(np.outer(u, u)), np.sqrt(squared + 0.15 * w)
-    ff, fd, dd = ((v * terms).sum() for terms in (f * f, f * D, D * D))
-    yy, oo = (Y**2).sum(), (outline**2).sum()
-    between = sum((parts == p).sum() * (outline[parts == p].mean(0) ** 2).sum() for p in {*parts})
-    return (
-        neighbours
-        + weights.lengths * (1 - fd**2 / ff / dd)
-        + weights.outline * (1 - (Y * outline).sum() ** 2 / yy / oo)
-        + weights.size * (between / oo * np.log(fd / ff * np.sqrt(yy / oo))) ** 2
-    )
+    listed, closest = (rank >= 1) & (rank <= 15), (rank >= 1) & (rank <= 10)
+    P = np.where(listed, rank.clip(1) ** -0.47, 0)
+    P = (P + P.T) * n / P.sum() / 2
+    P *= np.outer(P.sum(axis=1), P.sum(axis=1)) ** -0.2
+    spacing = (D * closest).sum(axis=1) / 10
+    spacing, D = spacing / np.median(spacing), D / np.median(spacing)
+    u = np.maximum(closest @ spacing / 10, weights.own_spacing * spacing)
+    w, squared = (u[:, None] ** 2 + u**2) / 2, cdist(Y, Y, "sqeuclidean")
+    attraction = P * np.log(weights.core * w + squared) / 2
+    repulsion = w / (w + squared) / weights.crowding / 2
+    members = 1.0 * (rank <= 15)
+    shared = (members @ members.T * listed).sum(axis=1) / (15 * 16)
+    witnessed = 1 / (1 + (0.65 / shared) ** weights.witness_power)
+    v = (1.0 * listed + listed.T) / 15 * np.sqrt(np.outer(witnessed, witnessed))
+    error, limit = np.sqrt(squared + 0.05 * w) / rod_scale - D, weights.rod_limit
+    strain = weights.stiffness * v * limit**2 * np.sqrt(1 + error**2 / (limit**2 * w))
+    Y, outline = Y - Y.mean(axis=0), outline - outline.mean(axis=0)
+    misfit = 1 - (Y * outline).sum() ** 2 / (Y**2).sum() / (outline**2).sum()
+    return (attraction + repulsion + strain).sum() / 2 + weights.tie * n * misfit / 4
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 7])
 @pytest.mark.parametrize("separation", [0, 0.5, 1])
 def test_the_gradient_is_that_of_the_stated_objective(width, separation):
-    parts, weights = np.arange(48) // 24, Weights.coarsest(separation, 2)
-    X = cloud(48, 8) + 6 * parts[:, None]
+    weights = Weights.at(separation, 2)
+    X = cloud(48, 8) + 6 * (np.arange(48) // 24)[:, None]
     outline, Y = X[:, :width], 2 * cloud(48, width, seed=1)
     Y -= Y.mean(axis=0)
-    objective = Objective(nearest(X), outline, LoopThreads(1))
+    objective = Objective(nearest(X), outline, weights, LoopThreads(1))
     objective.repulsion.regroup(single := Y.astype(np.float32))
-    found = objective.slope(single, weights)[0] * 4 / 48
+    found = objective.slope(single, weights.crowding, 1.5).gradient
 
     def change(step):
-        up, down = (stated_objective(Y + s, X, outline, parts, weights) for s in (step, -step))
+        up, down = (stated_objective(Y + s, X, outline, weights, 1.5) for s in (step, -step))
         return (up - down) / 2e-5
 
     expected = [change(1e-5 * step.reshape(Y.shape)) for step in np.eye(Y.size)]
@@ -87,12 +93,11 @@ def test_the_fast_repulsion_agrees_with_all_pairs(width, error, n):
     Y = (20 * rng.normal(size=(n, width)) + 40 * rng.integers(3, size=(n, 1))).astype(np.float32)
     repulsion = Repulsion(units := rng.uniform(0.5, 2, n), width, LoopThreads(2))
     repulsion.regroup(Y)
-    pushes, total = repulsion(Y)
+    pushes = repulsion(Y)
     w = (units[:, None] ** 2 + units**2) / 2
     q = w / (w + cdist(Y, Y, "sqeuclidean")) * ~np.eye(n, dtype=bool)
     expected = (q**2 / w).sum(axis=1)[:, None] * Y - (q**2 / w) @ Y
     assert np.linalg.norm(pushes - expected) < error * np.linalg.norm(expected)
-    assert total == pytest.approx(q.sum(), rel=error)
 
 
 @pytest.mark.parametrize("width", [2, 30])
@@ -110,7 +115,7 @@ def test_threads_change_no_digit():
     near, maps = nearest(X), []
     for threads in (1, 2, 3):
         with threadpool_limits(threads):
-            maps.append(lay_out(X[:, :2], near, Weights.last(0.5, 2, 0)))
+            maps.append(lay_out(X[:, :2], near, Weights.at(0.5, 2)))
     np.testing.assert_array_equal(maps[1:], [maps[0]] * 2)
 
 
@@ -287,6 +292,61 @@ def test_one_more_row_brings_no_other_kind_of_map(n):
     X = make_blobs(n + 1, 20, centers=10, random_state=0)[0]
     fewer, more = (LandmarkSDE().fit(X[:count]).quality_.recall for count in (n, n + 1))
     assert more == pytest.approx(fewer, rel=0.15)
+
+
+@pytest.mark.slow
+def test_recall_falls_smoothly_with_the_rows():
+    X = make_blobs(34_000, 20, centers=10, random_state=1)[0]
+    recalls = [LandmarkSDE().fit(X[:n]).quality_.recall for n in (14_000, 20_000, 28_000, 34_000)]
+    ratios = np.divide(recalls[1:], recalls[:-1])
+    assert ratios.min() > 0.85 and ratios.max() < 1.06
+
+
+@pytest.mark.parametrize("make", [clouds.unequal_clusters, clouds.counts, clouds.branches])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_cloud_has_no_dust_and_an_even_texture(make, seed):
+    X = make(4000, seed)[0].astype(float)
+    figures = Judge(X)(LandmarkSDE(n_landmarks=60).fit_transform(X))
+    assert figures.lost <= 0.005
+    assert figures.grain < 0.5
+
+
+def torn(X, Y):
+    """The share of rows outside the largest piece that the map's near neighbours hold together."""
+    near = cKDTree(X).query(X, 11)[1]
+    lengths = np.linalg.norm(Y[near] - Y[:, None], axis=2)
+    rows, ranks = np.nonzero(lengths < 3 * np.median(lengths[:, -1]))
+    held = sparse.csr_array((np.ones(len(rows)), (rows, near[rows, ranks])))
+    return 1 - np.bincount(connected_components(held, directed=False)[1]).max() / len(X)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("shape", ["bowl", "tangle"])
+def test_a_curve_or_a_surface_that_is_laid_out_stays_in_one_piece(shape, seed):
+    rng = np.random.default_rng(seed)
+    X = normalize(rng.normal(size=(4000, 3)))
+    X = X[X[:, 2] < 0.5]
+    if shape == "tangle":
+        X = np.sin(np.outer(np.linspace(0, 30, 3000), rng.uniform(0.5, 2, 8)))
+    Y = stages.layout(stages.neighbors(X), PCA(2).fit_transform(X)).embedding
+    assert torn(X, Y) < 0.01
+
+
+@pytest.mark.parametrize("n_components", [5, 10])
+def test_clusters_can_be_found_by_density_in_several_columns(n_components):
+    found = HDBSCAN(min_cluster_size=15, copy=True).fit_predict(
+        LandmarkSDE(n_components).fit_transform(DIGITS)
+    )
+    assert (found < 0).mean() < 0.03
+    assert adjusted_mutual_info_score(LABELS, found) > 0.86
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_small_parts_keep_their_rows_together_and_apart(seed):
+    X, labels = make_blobs(2400, 10, centers=120, center_box=(-30, 30), random_state=seed)
+    Y = LandmarkSDE(n_landmarks=60).fit_transform(X)
+    assert len(np.unique(Y, axis=0)) == len(Y)
+    assert impurity(labels[:, None], Y) < 0.01
 
 
 @pytest.mark.parametrize("columns", [1, 2, 8])

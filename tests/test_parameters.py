@@ -57,7 +57,9 @@ def test_exact_search_is_obeyed_by_every_stage(make, robust, monkeypatch):
 def test_a_layout_draws_together_the_neighbours_asked_for(mode, k, monkeypatch):
     widths, between, X = set(), Springs.between, cloud(240, 8)
     monkeypatch.setattr(
-        Springs, "between", lambda near: widths.add(near.indices.shape[1]) or between(near)
+        Springs,
+        "between",
+        lambda near, weights: widths.add(near.indices.shape[1]) or between(near, weights),
     )
     model = MODES[mode](n_neighbors=k, **({} if mode == "exact" else {"n_landmarks": 15}))
     model.fit(X[:200])

@@ -17,10 +17,11 @@ from distributed import get_task_stream, get_worker
 from scipy import sparse
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs
 from support import cloud, cluster
 
 from lsde import LandmarkSDE, limits, metrics, plot, stages
-from lsde.embed.layout import seams, tiles
+from lsde.embed.layout import tiles
 from lsde.runtime import schedulers
 
 TILE = 1500
@@ -162,12 +163,26 @@ def test_borders_between_tiles_are_as_crowded_as_the_rest(monkeypatch, on_thread
     assert distances[on_a_border].mean() == pytest.approx(distances[~on_a_border].mean(), rel=0.1)
 
 
-@pytest.mark.parametrize("width", [1, 2, 3])
-def test_dealing_gives_out_the_same_places_and_keeps_the_order(width):
-    places = cloud(700, width)
-    found = seams.dealt(places, wishes := 0.3 * places[::-1] + 5)
-    np.testing.assert_array_equal(found[:, :2], places[::-1, :2])
-    np.testing.assert_array_equal(found[:, 2:], wishes[:, 2:])
+@pytest.mark.parametrize("k", [5, 60])
+def test_tiles_keep_as_many_neighbours_at_any_n_neighbors(k, on_threads):
+    rows = make_blobs(4500, 8, centers=9, random_state=k)[0]
+    tiled, whole = (fit(form, n_neighbors=k).quality_.recall for form in (lazy(rows), rows))
+    assert tiled > 0.9 * whole
+
+
+@pytest.mark.parametrize("count", [1, 25])
+@pytest.mark.parametrize("seed", range(2))
+def test_distant_rows_that_the_sample_misses_are_drawn_apart(model, count, seed, on_threads):
+    rng, rows = np.random.default_rng(seed), X.copy()
+    far = rng.choice(np.setdiff1d(np.arange(len(X)), model.anchor_indices_), count, replace=False)
+    rows[far] = cloud(count, 8, seed) + 30 * rng.normal(size=8)
+    fitted = fit(lazy(rows))
+    assert not np.isin(far, fitted.anchor_indices_).any()
+    group, others = fitted.embedding_[far], np.delete(fitted.embedding_, far, axis=0)
+    spacing = np.median(cKDTree(others).query(others, [11])[0])
+    assert cdist(group, others).min() > max(3 * spacing, np.ptp(group, axis=0).max())
+    assert np.ptp(group, axis=0).max() < np.ptp(fitted.embedding_[::3], axis=0).max() / 3
+    assert np.ptp(fitted.embedding_, axis=0).max() < 3 * np.ptp(others, axis=0).max()
 
 
 def test_progress_is_shown_for_each_stage(client, capsys):

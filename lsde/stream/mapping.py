@@ -32,7 +32,6 @@ from lsde.stream.state import Stream
 
 _LANDMARKS = 250  # fewer than a batch fit takes, which keeps the pauses short
 _ROWS_PER_LANDMARK, _FEWEST = 16, 40  # of a cloud, whose early solves are many
-_THOROUGH = 3  # updates; ground that stays new for longer is a path
 _YOUNG = 800  # rows; a layout of fewer is no start for a later one
 
 
@@ -49,12 +48,12 @@ def update(stream: Stream, settings: Settings) -> Stream:
         streak = (stream.streak + 1) * apart
         if lays_out_as_a_batch(stream, settings):
             added = stream.added + round(len(new) * new_ground(sample.nearest(NEAREST), new))
-        fitted = with_new_rows(stream.map, sample, k, separation, 0 < streak <= _THOROUGH)
+        fitted = with_new_rows(stream.map, sample, k, separation)
         stream = replace(with_map(stream, fitted), near=sample.near, added=added, streak=streak)
         return _with_the_rest_passed_over(stream)
     graph, grown = graph_of(stream, settings), None
     if stream.map.laid_out:
-        grown = with_new_rows(stream.map, graph.anchors, k, separation, False)
+        grown = with_new_rows(stream.map, graph.anchors, k, separation)
     elif _pieces(graph) == stream.pieces and stream.map.solve.solution.solver != "flat":
         grown = grow(stream.map, graph, settings.solving.rods)
     if grown is None:

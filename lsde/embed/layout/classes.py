@@ -7,11 +7,11 @@ from scipy import sparse
 
 from lsde.data.labels import Labels
 from lsde.data.points import Points
-from lsde.embed.layout.seams import dealt
 from lsde.neighbors.lists import Neighbors
 from lsde.neighbors.search import Search
 from lsde.runtime.arrays import Array, offsets
 
+_PLANE = 2  # the columns in which classes get regions of their own
 _SPREADINGS = 12  # steps along the neighbours, by which labels reach unlabelled rows
 _SMOOTHINGS = 2  # further steps, so that no single neighbour decides a row's class
 _NEGLIGIBLE = 1e-3  # a vote; without this floor each row would hold every class
@@ -73,7 +73,7 @@ class Membership(NamedTuple):
         sizes = np.bincount(classes)
         means = sparse.csr_array((1 / sizes[classes], (classes, np.arange(len(classes)))))
         inside = outline - (centres := (means @ outline)[classes])
-        targets = (means @ dealt(outline, centres + 1e-6 * inside))[classes]
+        targets = (means @ _dealt(outline, centres + 1e-6 * inside))[classes]
         # A class that is spread all over the outline must fit into its share.
         room = outline.var(axis=0).sum() * sizes / len(classes)
         shrunk = np.sqrt(room / np.maximum(room, means @ (inside**2).sum(axis=1)).clip(1e-300))
@@ -103,3 +103,25 @@ def _propagated(given: sparse.csr_array, known: Array, near: Neighbors) -> spars
 def _share_of(classes: Array, votes: sparse.csr_array) -> Array:
     """The share of each row's votes that go to its class."""
     return votes[np.arange(len(classes)), classes] / votes.sum(axis=1).clip(1e-150)
+
+
+def _dealt(places: Array, wishes: Array) -> Array:
+    """Give out these places in the plane, one to each row, so that each is near its wish.
+
+    Both sets are halved along the same axes, again and again, until they pair off.
+    """
+    n, planes = len(places), (places[:, :_PLANE], wishes[:, :_PLANE])
+    orders = [np.arange(n), np.arange(n)]
+    for level in range(n.bit_length() - 1):
+        cells = np.arange(n) * 2**level // n
+        firsts, ordered = np.searchsorted(cells, np.arange(2**level)), planes[0][orders[0]]
+        sums, squares = (np.add.reduceat(ordered**power, firsts) for power in (1, 2))
+        axes = (squares - sums**2 / np.bincount(cells)[:, None]).argmax(axis=1)[cells]
+        for at, plane in enumerate(planes):
+            keys = plane[orders[at], axes]
+            orders[at] = orders[at][
+                np.argsort(cells + (keys - keys.min()) / (2 * np.ptp(keys) or 1))
+            ]
+    found = wishes.copy()
+    found[orders[1], :_PLANE] = planes[0][orders[0]]
+    return found

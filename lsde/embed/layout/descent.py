@@ -1,166 +1,147 @@
-"""Lay rows out, by descending the objective from their outline."""
+"""The one schedule by which every layout descends its objective.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+The map starts crowded, where the repulsion is smooth and rows slip past each other to their
+neighbours. As the repulsion grows the map expands, and the rows settle.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.spatial import cKDTree
 
+from lsde.embed.layout.gaps import Gaps
 from lsde.embed.layout.objective import Objective
-from lsde.embed.layout.springs import bounded
+from lsde.embed.layout.scale import usual_length
+from lsde.embed.layout.tether import Tether
 from lsde.embed.layout.weights import Weights
+from lsde.graph.tangents import SOLID
 from lsde.neighbors.lists import Neighbors
-from lsde.place.quality import NEAREST
-from lsde.runtime.arrays import Array, squared_edge_lengths, squared_norms
+from lsde.runtime.arrays import Array, squared_norms
 from lsde.runtime.compiler import compiled
 from lsde.runtime.loop_threads import LoopThreads
 from lsde.runtime.progress import progress
 from lsde.runtime.threads import available_threads
 
-_STEPS = 200
-# For a share of the steps the attraction is stronger, so that clusters gather, and the outline more
-# so, or rounding would decide which way they pass each other.
-_GATHERING, _EARLY = 2.0, 0.5
-_MOMENTUM = 0.9
-_GAINS = 0.05, 50.0
-_MEASURED = 20_000  # rows that give the scale
-_SMALLEST, _STRIDE = -1.0, 1.25  # in the logarithm of a map's spread, in units
-_REGROUP = 10  # steps
+_FIRST_CROWDING = 2500.0
+_EXPANDING = 0.9  # the share of the steps in which the crowding falls to its last value
+_FIRST_STEP = 3.5  # the longest allowed, in a row's own units
+_LAST_STEP = 1.0  # that at the end, over the rows' spacing on the map, 1 / sqrt(crowding)
+_MOMENTUM = 0.85
+_ZOOM = 0.4  # the power of the excess pressure by which a step scales the map; 0.5 can overshoot
+_SIZINGS = 3  # such scalings before the first step
+_REGROUP = 6  # steps between sortings of the repulsion's tree
 _SHARED_ABOVE = 6000  # coordinates; for fewer, waking a thread costs more than it saves
 
 
-def lay_out(outline: Array, near: Neighbors, weights: Weights, verbose: bool = False) -> Array:
-    """The layout of rows that have these neighbours, in the units of their distances."""
-    with _objective(outline, near) as objective:
-        # The outline of a failed solve may hold neighbours too far apart to feel each other.
-        apart = np.median(squared_edge_lengths(outline, near.first(1).pairs()[0])) ** 0.5
-        start = outline / max(objective.springs.scale, apart)
-        return in_data_units(_descend(objective, start, weights, _STEPS, _EARLY, verbose), near)
+class Stretch(NamedTuple):
+    """A part of the schedule, which runs from time 0 to time 1, and the steps to take over it."""
+
+    first: float
+    last: float
+    steps: int
 
 
-def settle_layout(
-    shown: Array,
+def descend(
+    start: Array,
     outline: Array,
     near: Neighbors,
     weights: Weights,
-    steps: int,
+    stretch: Stretch,
+    leeway: Array | None = None,
     verbose: bool = False,
-    leeway: Array | None = None,
 ) -> Array:
-    """The same in a few steps, from a layout that most of the rows already have.
+    """Lay out rows that have these neighbours.
 
-    ``leeway`` is how far each row may move, as a share of the map's spread.
+    ``leeway`` is the farthest that each row may move, over the start's RMS radius, and the map is
+    then in the frame of its start. Without one, the map has a size of its own, and separate parts
+    keep their distances in the outline, which must be in the data's units.
     """
-    with _objective(outline, near) as objective:
-        start = _centred(shown / (shown.std(axis=0).max() or 1))
-        start *= _settling_size(objective, start, weights)
-        settled = _descend(objective, start, weights, steps, 0.0, verbose, leeway)
-        return in_data_units(settled, near)
+    # Rows that are near on the map are put near in memory.
+    order = cKDTree(start[:, :SOLID], 64, False, balanced_tree=False).indices
+    place = np.argsort(order)
+    near = Neighbors(place[near.indices[order]], near.distances[order])
+    parts = near.parts()
+    schedule = _schedule(weights, stretch, part_size=float(np.median(np.bincount(parts)[parts])))
+    centre = start.mean(axis=0)
+    centred = start[order] - centre
+    # Not even a straight line of the rows is as many neighbours long as they are.
+    unit = max(usual_length(centred, near), _radius(centred) / len(start))
+    Y = np.ascontiguousarray(centred / unit, np.float32)
+    with LoopThreads(available_threads() if start.size > _SHARED_ABOVE else 1) as threads:
+        objective = Objective(near, outline[order], weights, threads)
+        if leeway is None:
+            _run_schedule(objective, Y, schedule, Gaps(outline[order], near, parts), verbose)
+            return Y[place].astype(float)
+        tether = Tether(Y, leeway[order])
+        _run_schedule(objective, Y, schedule, tether, verbose)
+    return centre + unit * tether.in_first_frame(Y)[place]
 
 
-def _settling_size(objective: Objective, Y: Array, weights: Weights) -> float:
-    """The spread at which a map of this shape neither grows nor shrinks, if that leaves it room.
+def _radius(centred: Array) -> float:
+    return float(np.sqrt(squared_norms(centred).mean(dtype=float))) or 1.0
 
-    The pull of separate parts on its size is left out, as it would give a second answer.
+
+def _schedule(weights: Weights, stretch: Stretch, part_size: float) -> list[tuple[float, float]]:
+    """The crowding and the longest move for each step. Both fall geometrically.
+
+    A separate part would collapse to a point under a crowding of more rows than it has.
     """
-    least, most = _SMALLEST, float(np.log(len(Y)))
-    objective.repulsion.regroup(Y * np.float32(len(Y)))  # these groups serve smaller maps too
-
-    @cache
-    def pressure(size: float) -> float:
-        sized = Y * float(np.exp(size))
-        shrinking = float((objective.slope(sized, weights._replace(size=0))[0] * sized).mean())
-        return min(shrinking, 1 - weights.room * objective.nearness / len(Y))
-
-    # From a crowded map outwards, as the forces on a very wide one nearly cancel.
-    size = least
-    while size < most and pressure(size) < 0:
-        size += _STRIDE
-    if least < size < most:
-        size = brentq(pressure, size - _STRIDE, size, xtol=0.1)
-    return float(np.exp(size))
+    times = np.linspace(stretch.first, stretch.last, stretch.steps, endpoint=False)
+    first = max(weights.crowding, min(_FIRST_CROWDING, part_size))
+    crowdings = first * (weights.crowding / first) ** np.minimum(1, times / _EXPANDING)
+    longest = _FIRST_STEP * (_LAST_STEP / np.sqrt(weights.crowding) / _FIRST_STEP) ** times
+    return list(zip(crowdings.tolist(), longest.tolist()))
 
 
-@contextmanager
-def _objective(outline: Array, near: Neighbors) -> Iterator[Objective]:
-    with LoopThreads(available_threads() if outline.size > _SHARED_ABOVE else 1) as threads:
-        yield Objective(near, outline, threads)
-
-
-def in_data_units(Y: Array, near: Neighbors) -> Array:
-    """At the scale that best keeps the distances to the nearest rows."""
-    stride = len(Y) // _MEASURED + 1
-    near = near.take(np.arange(0, len(Y), stride))
-    pairs, true = bounded(near.first(NEAREST), near.spacing(NEAREST)).pairs()
-    pairs[:, 0] *= stride
-    found = np.sqrt(squared_edge_lengths(Y, pairs), dtype=float)
-    return Y.astype(float) * (found * true).sum() / ((found**2).sum() or 1)
-
-
-def _centred(Y: Array) -> Array:
-    return np.ascontiguousarray(Y - Y.mean(axis=0), np.float32)
-
-
-def _descend(
+def _run_schedule(
     objective: Objective,
-    start: Array,
-    weights: Weights,
-    steps: int,
-    early: float,
+    Y: Array,
+    schedule: list[tuple[float, float]],
+    constraint: Gaps | Tether,
     verbose: bool,
-    leeway: Array | None = None,
-) -> Array:
-    """With momentum, and for each coordinate a gain that grows while its slope keeps its sign."""
-    Y = _centred(start)
-    velocity, gain = np.zeros_like(Y), np.ones_like(Y)
-    origin, spread = Y.copy(), np.sqrt(squared_norms(Y).mean())
-    with progress("Laying out", steps, verbose) as advance:
-        for step in range(steps):
+) -> None:
+    """Move the centred map Y in place.
+
+    Row by row, a change of size would take as many steps as the map is units wide. So each step
+    also scales the whole map towards the size at which its inward and outward forces balance.
+    """
+    constraint.enforce(Y, zoom=1)
+    objective.repulsion.regroup(Y)
+    rod_scale = 1.0
+    for _ in range(_SIZINGS):
+        slope = objective.slope(Y, schedule[0][0], rod_scale, constraint.held)
+        zoom = _zoom(slope.pressure, most=8)
+        constraint.enforce(Y, zoom)
+        rod_scale = zoom * slope.rod_scale
+    velocity = np.zeros_like(Y)
+    with progress("Laying out", len(schedule), verbose) as advance:
+        for step, (crowding, longest) in enumerate(schedule, 1):
             if step % _REGROUP == 0:
                 objective.repulsion.regroup(Y)
-            boost = _GATHERING ** (1 - step / (early * steps)) if step < early * steps else 1.0
-            now = weights._replace(
-                attraction=boost * weights.attraction, outline=boost**3 * weights.outline
-            )
-            _advance(
-                *(a.ravel() for a in (Y, velocity, gain, *objective.slope(Y, now))), Y.shape[1]
-            )
-            if leeway is not None:
-                _confine(Y, origin, np.float32(spread) * leeway)
+            slope = objective.slope(Y, crowding, rod_scale, constraint.held)
+            _step(Y, velocity, slope.gradient, slope.curvature, objective.springs.units, longest)
+            zoom = _zoom(slope.pressure, most=1.25)
+            constraint.enforce(Y, zoom)
+            rod_scale = zoom * slope.rod_scale
             advance()
-    return Y
+
+
+def _zoom(pressure: float, most: float) -> float:
+    """The factor by which to scale the map, between 1 / ``most`` and ``most``."""
+    return min(most, max(1 / most, max(pressure, 0) ** _ZOOM))
 
 
 @compiled
-def _advance(
-    Y: Array, velocity: Array, gain: Array, gradient: Array, curvature: Array, width: int
+def _step(
+    Y: Array, velocity: Array, gradient: Array, curvature: Array, units: Array, longest: float
 ) -> None:
-    least, most = np.float32(_GAINS[0]), np.float32(_GAINS[1])
-    for at in range(len(Y)):
-        steady = gradient[at] * velocity[at] < 0
-        gain[at] = min(
-            most, max(least, gain[at] + np.float32(0.2) if steady else gain[at] * np.float32(0.8))
-        )
-        velocity[at] = (
-            np.float32(_MOMENTUM) * velocity[at] - gain[at] * gradient[at] / curvature[at]
-        )
-        Y[at] += velocity[at]
-    for c in range(width):
-        mean = 0.0
-        for at in range(c, len(Y), width):
-            mean += Y[np.uint64(at)]
-        shift = np.float32(mean * width / len(Y))
-        for at in range(c, len(Y), width):
-            Y[np.uint64(at)] -= shift
-
-
-@compiled
-def _confine(Y: Array, origin: Array, radii: Array) -> None:
+    """Move each row to the minimum of its springs' majoriser, with momentum."""
     for i in range(len(Y)):
-        squared = 0.0
+        rate, squared = np.float32(1) / curvature[i], np.float32(0)
         for c in range(Y.shape[1]):
-            squared += (Y[i, c] - origin[i, c]) ** 2
-        if squared > radii[i] ** 2:
-            for c in range(Y.shape[1]):
-                Y[i, c] = origin[i, c] + (Y[i, c] - origin[i, c]) * radii[i] / np.sqrt(squared)
+            velocity[i, c] = np.float32(_MOMENTUM) * velocity[i, c] - rate * gradient[i, c]
+            squared += velocity[i, c] * velocity[i, c]
+        kept = min(np.float32(1), np.float32(longest) * units[i] / np.sqrt(squared))
+        for c in range(Y.shape[1]):
+            velocity[i, c] *= kept
+            Y[i, c] += velocity[i, c]

@@ -11,6 +11,7 @@ from lsde.embed.layout.classes import Membership
 from lsde.embed.layout.new_rows import extend_to_all, new_ground
 from lsde.embed.layout.outline import linear_axes, outline_of
 from lsde.embed.layout.starting_map import placed_in
+from lsde.embed.layout.weights import Weights
 from lsde.embed.parts import side_by_side
 from lsde.embed.unfolding import Unfolding
 from lsde.graph.cells import cells_of
@@ -28,6 +29,8 @@ from lsde.solve.solve import Solve
 _KNOWN = 0.75  # share of the rows below which a layout starts afresh
 _OTHER_GROUND = 0.1  # share on new ground above which it does
 _SMOOTHINGS = 3
+# How far a row may move, over the map's radius: from the user's start, and in a stream's update.
+_FROM_A_START, _IN_A_STREAM = 0.2, 0.05
 
 
 class Shaping(NamedTuple):
@@ -52,7 +55,7 @@ def around_kernel(
         outline = align(outline, width, np.arange(len(outline)), held)[0]
         # The solve may have found new rows another place, as for a separate class.
         start[new] += start.std() / (earlier.std() or 1) * (outline - earlier)[new]
-        Y = _settled(previous, start, outline, sample, near, how.separation, True)
+        Y = _settled(previous, start, sample, near, how.separation)
     else:
         outline = outline_of(points, kernel, near, width)
         if not points.complete and (parts := near.parts()).any():
@@ -69,15 +72,14 @@ def around_outline(sample: Neighborhoods, solve: Solve, outline: Array, how: Sha
 
 def from_a_start(sample: Neighborhoods, solve: Solve, start: Array, how: Shaping) -> FittedMap:
     """The rows that it has no place for go where their neighbours are."""
-    from lsde.embed.layout.levels import Style, lay_out_near
-
     near, known = _attracted(sample, how.k), placed_in(start, sample.rows)
     start = _at_data_size(start[sample.rows[known]], sample, near)
     if len(known) < len(sample.rows):
         (start,) = extend_to_all(sample.points.in_brief(), near, known, [start])
     guided = _guided(start, sample, near, how.labels)[1]
-    new = ~np.isin(np.arange(len(start)), known)
-    Y = lay_out_near(start, guided, Style(how.separation, sample.search.workers.verbose), new)
+    leeway = np.full(len(start), np.inf)
+    leeway[known] = _FROM_A_START
+    Y = _warm(start, sample, guided, how.separation, leeway)
     return _as_map(solve, sample, Y, start, start)
 
 
@@ -109,11 +111,11 @@ def _guided(
 
 
 def with_new_rows(
-    previous: FittedMap, sample: Neighborhoods, k: int | None, separation: float, thorough: bool
+    previous: FittedMap, sample: Neighborhoods, k: int | None, separation: float
 ) -> FittedMap:
     """A layout that has taken in new rows, without a new solve."""
     start, outline, kernel = _continued(previous, sample, near := _attracted(sample, k))
-    Y = _settled(previous, start, outline, sample, near, separation, thorough)
+    Y = _settled(previous, start, sample, near, separation)
     return _as_map(previous.solve, sample, Y, outline, kernel)
 
 
@@ -184,29 +186,31 @@ def _continued(previous: FittedMap, sample: Neighborhoods, near: Neighbors) -> l
 
 
 def _afresh(outline: Array, sample: Neighborhoods, near: Neighbors, how: Shaping) -> Array:
-    from lsde.embed.layout.levels import Style, lay_out_by_levels
+    from lsde.embed.layout.levels import lay_out
+    from lsde.embed.layout.scale import in_data_units
 
     outline, near = _guided(outline, sample, near, how.labels)
-    sized = how.labels is None and sample.points.complete
-    style = Style(how.separation, sample.search.workers.verbose, sized)
-    return lay_out_by_levels(outline, near, style)
+    weights = Weights.at(how.separation, outline.shape[1])
+    return in_data_units(lay_out(outline, near, weights, sample.search.workers.verbose), near)
+
+
+def _warm(
+    start: Array, sample: Neighborhoods, near: Neighbors, separation: float, leeway: Array
+) -> Array:
+    from lsde.embed.layout.levels import lay_out_from
+    from lsde.embed.layout.scale import in_data_units
+
+    weights, verbose = Weights.at(separation, start.shape[1]), sample.search.workers.verbose
+    return in_data_units(lay_out_from(start, near, weights, leeway, verbose), near)
 
 
 def _settled(
-    previous: FittedMap,
-    start: Array,
-    outline: Array,
-    sample: Neighborhoods,
-    near: Neighbors,
-    separation: float,
-    thorough: bool,
+    previous: FittedMap, start: Array, sample: Neighborhoods, near: Neighbors, separation: float
 ) -> Array:
-    from lsde.embed.layout.levels import lay_out_from
-
+    """Lay out a stream's rows. The old ones move little, but make room for a novel region."""
     new = ~np.isin(sample.rows, previous.rows)
-    return lay_out_from(
-        start, outline, near, separation, sample.search.workers.verbose, new, thorough
-    )
+    leeway = np.where(new, np.inf, _IN_A_STREAM + new_ground(near.first(NEAREST), new))
+    return _warm(start, sample, near, separation, leeway)
 
 
 def _as_map(

@@ -1,90 +1,119 @@
-"""What a layout minimises. docs/mathematics.md states it, and credits its parts."""
+"""What a layout minimises: attraction, rods, repulsion and a tie to its outline.
+
+docs/mathematics.md states the terms, and credits them.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from lsde.embed.layout.repulsion import Repulsion
-from lsde.embed.layout.springs import Springs, pull
+from lsde.embed.layout.springs import LANES, Springs, pull
 from lsde.embed.layout.weights import Weights
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array
 from lsde.runtime.compiler import compiled
 from lsde.runtime.loop_threads import LoopThreads
 
+# The outline holds the coarse levels. Among more rows it would only keep single ones from their
+# neighbours, so past this many they share one tie.
+_TIED_ROWS = 700
+# A virial, of about 0.3 in a finished map. Small parts collapse while a map is crowded, and the
+# ratio of what forces are left says nothing of its size.
+_FAINT = 0.01
+_LEAST_ROD_SCALE = 0.5  # the rods' stiffness would grow without bound as a map collapsed
+
+
+class Slope(NamedTuple):
+    """The forces on a map, and the two scales that they ask for."""
+
+    gradient: Array
+    curvature: Array  # for each row, of the attracting terms
+    pressure: float  # over the one in the weights; above 1, the map is too small
+    rod_scale: float  # the map's lengths over the data's, as the rods measure them
+
 
 class Objective:
-    """neighbours + distortion^2 + misfit^2 + oversize^2, each with its weight.
+    """The objective for centred maps of these rows, in units of their median spacing."""
 
-    Maps are centred, and in units of the median spacing.
-    """
-
-    def __init__(self, near: Neighbors, outline: Array, threads: LoopThreads) -> None:
-        (n, width), self.springs, self._threads = outline.shape, Springs.between(near), threads
-        outline = (outline - outline.mean(axis=0)) / self.springs.scale
-        self._variance = float((outline**2).sum() / n) or 1.0
-        self._outline = np.ascontiguousarray(outline / np.sqrt(self._variance), np.float32)
-        parts = near.parts()
-        sums = np.array([np.bincount(parts, column) for column in self._outline.T])
-        self._between_parts = float((sums**2 / np.bincount(parts)).sum() / n)
+    def __init__(
+        self, near: Neighbors, outline: Array, weights: Weights, threads: LoopThreads
+    ) -> None:
+        n, width = outline.shape
+        self.springs = Springs.between(near, weights)
         self.repulsion = Repulsion(self.springs.units, width, threads)
+        self._threads, self._weights = threads, weights
+        self._tie = weights.tie * min(1, _TIED_ROWS / n)
+        outline = outline - outline.mean(axis=0)
+        radius = np.linalg.norm(outline) / np.sqrt(n) or 1
+        self._outline = np.ascontiguousarray(outline / radius, np.float32)
         bundles = len(self.springs.starts) - 1
-        self._sums = np.empty((bundles, 4, width, len(self.springs.rows) // bundles), np.float32)
-        self._fit, self._dd = np.empty((2, bundles)), self.springs.totals[:, 2].sum(dtype=float)
-        self._slope = np.empty((2, n, width), np.float32)
+        self._sums = np.empty((bundles, 2 * width + 1, LANES), np.float32)
+        self._virials = np.empty((3, bundles))
+        self._gradient = np.empty((n, width), np.float32)
+        self._curvature = np.empty(n, np.float32)
 
-    def slope(self, Y: Array, weights: Weights) -> Array:
-        """The gradient, and about the curvature, times n / 4. The next call overwrites them."""
-        n, bundles = len(Y), len(self._sums)
-        self._threads.share(pull, bundles, Y, self.springs, self._sums, self._fit)
-        (ff, fd), (pushed, nearness) = self._fit.sum(axis=1), self.repulsion(Y)
-        self.nearness = nearness  # the sum of q over all pairs
-        spread, match = _moments(Y.ravel(), self._outline.ravel())
-        spread, match = spread / n or 1.0, match / n
-        stiffness, tie = weights.lengths * n / ff, weights.outline / (2 * spread)
-        oversize = np.log(np.sqrt(spread / self._variance) * fd / ff)
-        pressure = weights.size * self._between_parts**2 * oversize / 2
-        factors = (
-            weights.attraction,  # of the three sums over the springs
-            stiffness * fd**2 / (ff * self._dd) - 4 * n * pressure / ff,
-            2 * n * pressure / fd - stiffness * fd / self._dd,
-            (tie * match**2 + pressure) / spread,  # of the map
-            -tie * match,  # of the outline
-            -n / nearness,  # of the repulsion
+    def slope(
+        self, Y: Array, crowding: float, rod_scale: float, held: Array | None = None
+    ) -> Slope:
+        """Evaluate the forces on the map Y. The next call overwrites the arrays.
+
+        ``held`` is any part of Y that a zoom would not scale, which adds nothing to the pressure.
+        """
+        weights, bundles = self._weights, len(self._sums)
+        rods = weights.stiffness / rod_scale**2, rod_scale, weights.rod_limit * rod_scale
+        constants = np.array([weights.core, *rods], np.float32)
+        self._threads.share(pull, bundles, Y, self.springs, constants, self._sums, self._virials)
+        pushes = self.repulsion(Y)
+
+        variance, match, pushing = _means(Y.ravel(), self._outline.ravel(), pushes.ravel(), len(Y))
+        variance = variance or 1
+        tie = self._tie / (2 * variance)
+        factors = np.array(
+            [tie * match**2 / variance, -tie * match, -1 / crowding, tie], np.float32
         )
-        terms = np.array([*factors, stiffness, tie], np.float32), self.springs, self._sums
-        self._threads.share(_add_up, bundles, *terms, self._outline, pushed, self._slope)
-        return self._slope
+        terms = self.springs.rows, self._sums, self._outline, pushes
+        self._threads.share(_add_up, bundles, factors, *terms, self._gradient, self._curvature)
+
+        if held is not None:
+            pushing -= np.einsum("ij,ij", held, pushes, dtype=float) / len(Y)
+        # Each spring is summed from both its ends.
+        attracting, stretched, at_rest = self._virials.sum(axis=1) / (2 * len(Y))
+        pressure = (pushing / crowding + _FAINT) / (attracting * weights.pressure + _FAINT)
+        rod_scale = max(_LEAST_ROD_SCALE, rod_scale * stretched / at_rest) if at_rest else rod_scale
+        return Slope(self._gradient, self._curvature, float(pressure), float(rod_scale))
 
 
 @compiled
-def _moments(Y: Array, outline: Array) -> tuple[float, float]:
-    spread = match = 0.0
+def _means(Y: Array, outline: Array, pushes: Array, n: int) -> tuple[float, float, float]:
+    """The mean inner product of a row's place with itself, its outline and its repulsion."""
+    variance = match = pushing = 0.0
     for at in range(len(Y)):
-        spread, match = spread + Y[at] * Y[at], match + Y[at] * outline[at]
-    return spread, match
+        variance += Y[at] * Y[at]
+        match += Y[at] * outline[at]
+        pushing += Y[at] * pushes[at]
+    return variance / n, match / n, pushing / n
 
 
 @compiled
 def _add_up(
     first: int,
     last: int,
-    k: Array,
-    springs: Springs,
+    factors: Array,
+    rows: Array,
     sums: Array,
     outline: Array,
-    pushed: Array,
-    slope: Array,
+    pushes: Array,
+    gradient: Array,
+    curvature: Array,
 ) -> None:
-    lanes = sums.shape[3]
+    """Add the tie and the repulsion to the springs' sums, and put them in the order of the rows."""
+    of_place, of_outline, of_push, tie = factors[0], factors[1], factors[2], factors[3]
+    width = outline.shape[1]
     for bundle in range(first, last):
-        for lane in range(min(lanes, len(outline) - bundle * lanes)):
-            i = springs.rows[bundle * lanes + lane]
-            curvature = (
-                k[0] * springs.totals[i, 0] / springs.units[i] ** 2
-                + k[6] * springs.totals[i, 1]
-                + k[7]
-            )
-            for c in range(outline.shape[1]):
-                gradient = k[4] * outline[i, c] + k[5] * pushed[i, c]
-                for term in range(4):
-                    gradient += k[term] * sums[bundle, term, c, lane]
-                slope[0, i, c], slope[1, i, c] = gradient, curvature
+        for lane in range(min(LANES, len(outline) - bundle * LANES)):
+            i = rows[bundle * LANES + lane]
+            curvature[i] = sums[bundle, width, lane] + tie
+            for c in range(width):
+                tied = of_place * sums[bundle, width + 1 + c, lane] + of_outline * outline[i, c]
+                gradient[i, c] = sums[bundle, c, lane] + tied + of_push * pushes[i, c]

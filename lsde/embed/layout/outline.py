@@ -15,7 +15,7 @@ from lsde.solve.spectrum import fix_signs
 _LINEAR = 0.65  # the linear kernel's share
 _AXES, _SPANNING = 10, 2000  # principal axes that stand for the data, and rows that find them
 # One far row would otherwise be the whole outline.
-_USUAL, _FARTHEST = 0.99, 2  # the share of rows that count, and how far past those the others lie
+_USUAL, _FARTHEST = 0.99, 1.4  # the share of rows that count, and how far past those the others lie
 
 
 @serial_blas()  # so that threads cannot change a digit

@@ -27,9 +27,8 @@ class Repulsion:
         self._leaves = count * LEAF + np.flatnonzero(self._ranges[:, 1] == 1)
         self._lists = np.empty((count, tree.CAPACITY), np.int32)
         self._counts = np.zeros(count, np.int32)
-        self._lanes = np.empty((count, 2 * width + 2, LEAF), np.float32)
+        self._lanes = np.empty((count, 2 * width + 1, LEAF), np.float32)
         self._pushes = np.empty((n, width), np.float32)
-        self._nearness = np.empty(count)
 
     def regroup(self, Y: Array) -> None:
         """The groups serve until the rows have moved by about their spacing."""
@@ -45,19 +44,19 @@ class Repulsion:
         self._threads.share(tree.gather, len(self._subtrees), self._subtrees, *gathering)
         tree.gather(0, 1, self._root, *gathering)
 
-    def __call__(self, Y: Array) -> tuple[Array, float]:
-        """For each row the sum of q^2 / w times its offsets from the others, and the sum of q."""
+    def __call__(self, Y: Array) -> Array:
+        """For each row the sum of q^2 / w times its offsets from the others."""
         self._gather(Y)
         arrays = self._sources, self._lists, self._counts, self._order, self._lanes, self._pushes
-        self._threads.share(_repel, len(self._leaves), *arrays, self._nearness)
-        return self._pushes, float(self._nearness.sum())
+        self._threads.share(_repel, len(self._leaves), *arrays)
+        return self._pushes
 
 
 @step
 def _in_the_plane(sources: Array, listed: Array, lanes: Array) -> None:
-    """The same as ``_in_any_width``, with every sum in a register."""
+    """Sum a leaf's repulsion in two columns, where every sum fits in a register."""
     x, y, half, one = load(lanes, 0), load(lanes, LEAF), load(lanes, 2 * LEAF), splat(lanes, 1)
-    push_x = push_y = total = splat(lanes, 0)
+    push_x = push_y = splat(lanes, 0)
     for source in listed:
         at = 5 * source
         dx, dy, w = (
@@ -66,22 +65,20 @@ def _in_the_plane(sources: Array, listed: Array, lanes: Array) -> None:
             half + spread(sources, at + 2),
         )
         inverse = one / (w + dx * dx + dy * dy)
-        near = w * inverse * spread(sources, at + 3)
-        push = near * inverse
-        push_x, push_y, total = push_x + push * dx, push_y + push * dy, total + near
+        push = w * spread(sources, at + 3) * inverse * inverse
+        push_x, push_y = push_x + push * dx, push_y + push * dy
     store(lanes, 3 * LEAF, push_x)
     store(lanes, 4 * LEAF, push_y)
-    store(lanes, 5 * LEAF, total)
 
 
 @step
 def _in_any_width(sources: Array, listed: Array, lanes: Array) -> None:
     width = sources.shape[1] - 3
-    sums, total = (width + 1) * LEAF, splat(lanes, 0)
+    sums = (width + 1) * LEAF
     # In many dimensions, a node's rows are typically farther away than its centre is.
     blur = splat(lanes, max(0.0, 1 - 4 / width))
     for c in range(width):
-        store(lanes, sums + c * LEAF, total)
+        store(lanes, sums + c * LEAF, splat(lanes, 0))
     for source in listed:
         at = (width + 3) * source
         w = load(lanes, width * LEAF) + spread(sources, at + width)
@@ -89,12 +86,10 @@ def _in_any_width(sources: Array, listed: Array, lanes: Array) -> None:
         for c in range(width):
             offset = load(lanes, c * LEAF) - spread(sources, at + c)
             apart = apart + offset * offset
-        near = w / apart * spread(sources, at + width + 1)
-        push, total = near / apart, total + near
+        push = w * spread(sources, at + width + 1) / (apart * apart)
         for c in range(width):
             offset = load(lanes, c * LEAF) - spread(sources, at + c)
             store(lanes, sums + c * LEAF, load(lanes, sums + c * LEAF) + push * offset)
-    store(lanes, sums + width * LEAF, total)
 
 
 @compiled
@@ -107,7 +102,6 @@ def _repel(
     order: Array,
     lanes: Array,
     pushes: Array,
-    nearness: Array,
 ) -> None:
     """A leaf's lanes hold its rows' coordinates and half units, and then their sums."""
     columns = pushes.shape[1] + 1
@@ -119,8 +113,6 @@ def _repel(
             _in_the_plane(sources, lists[leaf, : counts[leaf]], lanes[leaf])
         else:
             _in_any_width(sources, lists[leaf, : counts[leaf]], lanes[leaf])
-        nearness[leaf] = 0
         for lane in range(min(LEAF, len(order) - leaf * LEAF)):
-            nearness[leaf] += lanes[leaf, 2 * columns - 1, lane] - 1  # less each row's to itself
             for c in range(columns - 1):
                 pushes[order[leaf * LEAF + lane], c] = lanes[leaf, columns + c, lane]

@@ -1,46 +1,51 @@
-"""The weights of a layout's terms. Its coarse levels open the gaps, and its last the details."""
+"""The weights of a layout's terms, which ``separation`` chooses."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-_ROOMY = 6  # columns; in fewer, stiffer lengths cost a cloud its neighbours
-_TIED_ROWS = 1000
+_CROWDED_WIDTH = 10  # columns; a wider map has room for the lengths, which keep neighbours best
 
 
 class Weights(NamedTuple):
-    attraction: float
-    lengths: float
-    outline: float
-    size: float
-    room: float = 0.0  # a level starts wide enough for a row to be near only 1 / room others
+    """The constants of the objective in ``objective.py``. Lengths are in a pair's own units."""
+
+    crowding: float  # one over the strength of the repulsion; about the rows within a unit
+    core: float  # the squared length past which a neighbour's attraction fades
+    stiffness: float  # of a row's rods together, if it shares all its neighbours with them
+    witness_power: float  # how steeply that falls with the share of neighbours in common
+    rod_limit: float  # the error in a rod's length past which its force hardly grows
+    own_spacing: float  # the share of it that is a row's unit, if its neighbours' spacing is less
+    tie: float  # to the outline
+    pressure: float  # repulsion over attraction; above 1 it draws loose parts in and fills the page
 
     @classmethod
-    def coarsest(cls, separation: float, width: int) -> "Weights":
-        return _between(_COARSEST, separation, width)
-
-    @classmethod
-    def middle(cls, separation: float, width: int) -> "Weights":
-        return _between(_MIDDLE, separation, width)
-
-    @classmethod
-    def last(cls, separation: float, width: int, n: int) -> "Weights":
-        """Its outline is its own start, which holds the gaps open and keeps clumps from growing.
-
-        The more rows there are, the less of the map's width each has to move.
-        """
-        weights = _between(_LAST, separation, width)
-        return weights._replace(outline=weights.outline * max(1, n / _TIED_ROWS))
+    def at(cls, separation: float, width: int) -> "Weights":
+        """Interpolate between true lengths at 0, the default at 0.5 and wide gaps at 1."""
+        room = max(1, width / _CROWDED_WIDTH) ** 2
+        logs = np.log([_TRUE_LENGTHS, _DEFAULT, _WIDE_GAPS]).T
+        weights = cls(*(float(np.exp(np.interp(separation / room, [0, 0.5, 1], v))) for v in logs))
+        return weights._replace(stiffness=weights.stiffness * room)
 
 
-# At a separation of 0, 0.5 and 1.
-_COARSEST = (1.0, 2.5, 1.2, 0.8), (2.0, 0.0, 1.2, 0.8), (2.5, 0.0, 0.1, 0.0)
-_MIDDLE = (1.0, 2.5, 1.2, 0.8), (3.0, 0.0, 0.03, 0.8), (4.0, 0.0, 0.01, 0.0)
-_LAST = (1.0, 2.5, 0.05, 0.8, 0.0), (1.08, 0.5, 0.5, 0.8, 0.01), (2.0, 0.0, 0.5, 0.0, 0.0)
-
-
-def _between(path: tuple[tuple[float, ...], ...], separation: float, width: int) -> Weights:
-    """Many columns have room for the lengths, which then keep the neighbours best."""
-    room = max(1, width / _ROOMY) ** 2
-    plane = Weights(*(float(np.interp(separation / room, [0, 0.5, 1], w)) for w in zip(*path)))
-    return plane._replace(lengths=plane.lengths * room)
+_TRUE_LENGTHS = Weights(
+    crowding=1,
+    core=0.25,
+    stiffness=3.7,
+    witness_power=0.7,
+    rod_limit=80,
+    own_spacing=1,
+    tie=0.7,
+    pressure=1,
+)
+_DEFAULT = Weights(
+    crowding=7,
+    core=1.9,
+    stiffness=0.5,
+    witness_power=16,
+    rod_limit=6,
+    own_spacing=0.5,
+    tie=0.6,
+    pressure=1.05,
+)
+_WIDE_GAPS = _DEFAULT._replace(crowding=60, tie=0.3, pressure=0.97)
