@@ -223,7 +223,7 @@ def stage_by_stage(folder):
     operations = unfolding.skeleton.plan.solver.operations * unfolding.solve.solution.n_iter
     row("Landmarks and solve", seconds, "arithmetic", operations / flops / seconds)
     seconds = best(stages.layout, near, unfolding)[0]
-    springs = 20 * 2 * near.indices.size * (levels._LAST_STEPS + levels._MIDDLE_STEPS / 6)
+    springs = 20 * 2 * near.indices.size * levels._FEWEST_STEPS * (1 + levels._COARSE_END / 6)
     row("Layout", seconds, "memory", springs / traffic / seconds)
     row("The whole fit", best(LandmarkSDE().fit, X)[0], "", "")
 

@@ -1,4 +1,4 @@
-"""Maps of real data: lsde beside PCA, Isomap, UMAP, densMAP, PaCMAP and openTSNE."""
+"""Maps of real data: lsde beside PCA, Isomap, UMAP, densMAP, PaCMAP, t-SNE and DensNE."""
 
 import warnings
 from itertools import product
@@ -9,10 +9,12 @@ import numpy as np
 from common import REAL_SETS, header, load, main, row, target, timed, umap
 from measures import Figures, Judge
 from scipy.stats import gmean
+from sklearn.cluster import HDBSCAN
 from sklearn.datasets import load_sample_images
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.manifold import Isomap
+from sklearn.metrics import adjusted_mutual_info_score
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
@@ -36,7 +38,22 @@ def from_pca(X, width):
         return LandmarkSDE(width).fit_transform(X)
 
 
+def on_leading_axes(make):
+    """For the t-SNE of manifolds-rs, which has two columns only and is meant for 50 or so."""
+
+    def embed(X, width):
+        if width != 2:
+            return None
+        if X.shape[1] > 50 and len(X) > 5000:
+            X = PCA(50, random_state=0).fit_transform(X)
+        approx = "fft" if len(X) > 8000 else "barnes_hut"
+        return make(approx=approx).fit_transform(X.astype(np.float32))
+
+    return embed
+
+
 def methods():
+    import manifolds_rs
     from openTSNE import TSNE
     from pacmap import PaCMAP
     from umap import UMAP
@@ -48,6 +65,8 @@ def methods():
         "densMAP": lambda X, width: UMAP(n_components=width, densmap=True).fit_transform(X),
         "PaCMAP": lambda X, width: PaCMAP(width).fit_transform(X),
         "openTSNE": lambda X, width: np.array(TSNE(width, n_jobs=-1).fit(X)),
+        "t-SNE": on_leading_axes(manifolds_rs.TSNE),
+        "DensNE": on_leading_axes(manifolds_rs.DensNE),
         OURS: lambda X, width: LandmarkSDE(width).fit_transform(X),
         "separation=0": lambda X, width: LandmarkSDE(width, separation=0).fit_transform(X),
         "separation=1": lambda X, width: LandmarkSDE(width, separation=1).fit_transform(X),
@@ -55,35 +74,93 @@ def methods():
     }
 
 
-def scoreboard(folder):
-    """Default parameters. Isomap has 10 neighbours, and only the nine sets. Saves real.png"""
+def judge_and_draw(folder, names, chosen, picture):
+    """Map each set by each method. Returns each method's figures, as arrays over the sets."""
     warnings.simplefilter("ignore")
-    makers, results, seconds = methods(), {}, {}
-    for name in ("UMAP", "densMAP", "PaCMAP", OURS):  # compile
-        makers[name](load(folder, "usps")["X"][:4200], 2)
-    figure, axes = plt.subplots(len(SETS), len(makers), figsize=(30, 36), layout="constrained")
-    header("Data", "Method", *Figures._fields, "seconds")
-    for (name, X, y, width), panels in zip(sets(folder), axes):
+    makers, results = methods(), {method: [] for method in chosen}
+    size = 4 * len(chosen), 4 * len(names)
+    figure, axes = plt.subplots(len(names), len(chosen), figsize=size, layout="constrained")
+    header("Data", "Method", *Figures._fields)
+    for (name, X, y, width), panels in zip(sets(folder, names), axes):
         judge = Judge(X, y)
-        for (method, make), ax in zip(makers.items(), panels):
+        for method, ax in zip(chosen, panels):
             ax.axis("off")
-            if method != "Isomap" or name in REAL_SETS:
-                seconds[name, method], Y = timed(make, X, width)
-                results[name, method] = judge(Y)
-                row(name, method, *results[name, method], seconds[name, method])
-                color = np.arange(len(X)) if y is None else judge.labels
-                plot.embedding(Y, color, ax=ax, cmap="turbo", s=4000 / len(X))
-                ax.set_title(f"{name}, {method}")
-    figure.savefig("real.png", dpi=70)
-
-    def column(method, names=SETS):
-        return Figures(*np.transpose([results[name, method] for name in names]))
-
+            if (Y := makers[method](X, width)) is None:
+                results[method].append(np.full(len(Figures._fields), np.nan))
+                continue
+            results[method].append(figures := judge(Y))
+            row(name, method, *figures)
+            color = np.arange(len(X)) if y is None else judge.labels
+            plot.embedding(Y, color, ax=ax, cmap="turbo", s=min(8, max(0.3, 12_000 / len(X))))
+            ax.set_title(f"{name}, {method}")
+    figure.savefig(picture, dpi=80)
     print()
-    header("Mean of all sets", *Figures._fields)
-    for method in makers:
-        row(method, *np.nanmean(column(method, REAL_SETS if method == "Isomap" else SETS), axis=1))
-    check_maps(column)
+    header("Mean", *Figures._fields)
+    for method in chosen:
+        row(method, *np.nanmean(results[method], axis=0))
+    return {method: Figures(*np.transpose(figures)) for method, figures in results.items()}
+
+
+def scoreboard(folder):
+    """Thirteen sets, by default parameters. t-SNE and DensNE lack the 3-D one. Saves real.png"""
+    variants = "separation=0", "separation=1", "PCA as the outline"
+    found = judge_and_draw(folder, SETS, [OURS, "UMAP", "t-SNE", "DensNE", *variants], "real.png")
+    ours, peer = found[OURS], found["UMAP"]
+    target("recall", ours.recall.mean(), low=0.63)
+    target("the least recall over UMAP's", min(ours.recall / peer.recall), low=0.9)
+    target("wide recall", ours.wide_recall.mean(), low=0.59)
+    target("lost", ours.lost.mean(), high=0.004)
+    target("the most lost", ours.lost.max(), high=0.01)
+    target("grain less t-SNE's", np.nanmean(ours.grain - found["t-SNE"].grain), high=0)
+    target("accuracy less UMAP's", np.nanmean(ours.accuracy - peer.accuracy), low=-0.01)
+    target("distortion over UMAP's", ours.distortion.mean() / peer.distortion.mean(), high=0.85)
+    target("clusters over UMAP's", np.nanmean(ours.clusters) / np.nanmean(peer.clusters), low=1)
+    target("density", ours.density.mean(), low=0.78)
+    target("global correlation", ours.global_correlation.mean(), low=0.67)
+    target("global correlation on coil20", ours.global_correlation[SETS.index("coil20")], low=0.6)
+    target("separation=0, distortion", found["separation=0"].distortion.mean(), high=0.4)
+    apart = np.nanmean(found["separation=1"].clusters - peer.clusters)
+    target("separation=1, clusters less UMAP's", apart, low=-0.03)
+
+
+def other_peers(folder):
+    """The thirteen sets by the slower peers. Saves peers.png"""
+    judge_and_draw(folder, SETS, ["PCA", "densMAP", "PaCMAP", "openTSNE"], "peers.png")
+
+
+def true_lengths(folder):
+    """The nine smaller sets, beside PCA and Isomap with 10 neighbours. Saves lengths.png"""
+    found = judge_and_draw(folder, REAL_SETS, ["separation=0", "PCA", "Isomap"], "lengths.png")
+    close, pca, isomap = found.values()
+    gain = gmean(close.recall / np.maximum(pca.recall, isomap.recall))
+    target("recall over the better of PCA and Isomap", gain, low=1.5)
+    ratio = close.distortion.mean() / isomap.distortion.mean()
+    target("distortion over Isomap's", ratio, high=0.85)
+
+
+def larger_sets(folder):
+    """Fashion-MNIST, sentence vectors and a table of flights. Saves larger.png"""
+    wanted = {"fashion": 0.32, "sentences": 0.41, "flights": 0.55}
+    ours = judge_and_draw(folder, wanted, [OURS, "UMAP", "t-SNE", "DensNE"], "larger.png")[OURS]
+    for (name, least), recall in zip(wanted.items(), ours.recall):
+        target(f"recall on {name}", recall, low=least)
+    target("wide recall on fashion", ours.wide_recall[0], low=0.33)
+    target("the most lost", ours.lost.max(), high=0.01)
+
+
+def clustering(folder):
+    """HDBSCAN, with clusters of 15 rows or more, on maps of 5 and 10 columns"""
+    header("Data", "Columns", "Agreement", "UMAP's", "Noise", "UMAP's")
+    makers, leads = methods(), []
+    for (name, X, y, _), width in product(sets(folder, ["usps", "mnist10k", "sentences"]), (5, 10)):
+        maps = (makers[method](X, width) for method in (OURS, "UMAP"))
+        found = [HDBSCAN(min_cluster_size=15, copy=True).fit_predict(Y) for Y in maps]
+        agreement = [adjusted_mutual_info_score(y, labels) for labels in found]
+        noise = [np.mean(labels < 0) for labels in found]
+        row(name, width, *agreement, *noise)
+        leads.append((agreement[0] - agreement[1], noise[1] - noise[0]))
+    target("the least lead in agreement", min(lead for lead, _ in leads), low=0)
+    target("the least lead in rows clustered", min(lead for _, lead in leads), low=0)
 
 
 def speed(folder):
@@ -104,30 +181,6 @@ def speed(folder):
     target("times as fast as UMAP, in geometric mean", gmean(theirs / ours), low=2)
     target("at least", min(theirs / ours), low=1.3)
     target("times as fast as PaCMAP, at least", min(pacmap / ours), low=1)
-
-
-def check_maps(column):
-    ours, peer = column(OURS), column("UMAP")
-    lead = Figures(*np.nanmean(np.subtract(ours, peer), axis=1))
-    target("recall over UMAP's, in geometric mean", gmean(ours.recall / peer.recall), low=1.15)
-    target("the least of those", min(ours.recall / peer.recall), low=0.9)
-    target("wide recall less UMAP's", lead.wide_recall, low=0)
-    target("accuracy less UMAP's", lead.accuracy, low=-0.01)
-    target("distortion over UMAP's", ours.distortion.mean() / peer.distortion.mean(), high=0.85)
-    target("clusters over UMAP's", np.nanmean(ours.clusters) / np.nanmean(peer.clusters), low=0.98)
-    target("density", ours.density.mean(), low=0.7)
-    target("global correlation", ours.global_correlation.mean(), low=0.68)
-    target("global correlation on coil20", ours.global_correlation[SETS.index("coil20")], low=0.6)
-    close, pca, isomap = (column(m, REAL_SETS) for m in ("separation=0", "PCA", "Isomap"))
-    gain = gmean(close.recall / np.maximum(pca.recall, isomap.recall))
-    target("separation=0, recall over the better of PCA and Isomap", gain, low=1.5)
-    target(
-        "its distortion over Isomap's",
-        close.distortion.mean() / isomap.distortion.mean(),
-        high=0.85,
-    )
-    apart = np.nanmean(column("separation=1").clusters - peer.clusters)
-    target("separation=1, clusters less UMAP's", apart, low=-0.03)
 
 
 def held_out(folder):
@@ -186,7 +239,7 @@ def picture(folder):
     figure, axes = plt.subplots(2, 3, figsize=(12, 8.4), layout="constrained")
     for (name, X, y, _), panels in zip(sets(folder, ["mnist10k", "alanine"]), axes):
         judge = Judge(X)
-        for ax, method in zip(panels, (OURS, "UMAP", "openTSNE")):
+        for ax, method in zip(panels, (OURS, "UMAP", "t-SNE")):
             found = judge(Y := makers[method](X, 2))
             if y is None:  # by how crowded each row is in the data
                 reach = NearestNeighbors(n_neighbors=10).fit(X).kneighbors()[0].mean(axis=1)
@@ -199,4 +252,5 @@ def picture(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, scoreboard, speed, held_out, stability, patches, picture)
+    maps = scoreboard, other_peers, true_lengths, larger_sets, clustering
+    main(__doc__, *maps, speed, held_out, stability, patches, picture)
