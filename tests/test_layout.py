@@ -124,13 +124,24 @@ def digits():
     return LandmarkSDE().fit(DIGITS)
 
 
-@pytest.mark.parametrize("change", ["shuffled", "units", "rounding", "one row fewer"])
+@pytest.mark.parametrize("change", ["shuffled", "units", "rounding"])
 def test_a_small_change_of_input_is_a_small_change_of_map(digits, change):
     rng, rows = np.random.default_rng(0), np.arange(len(DIGITS))
-    rows = {"shuffled": rng.permutation(rows), "one row fewer": rows[:-1]}.get(change, rows)
+    rows = rng.permutation(rows) if change == "shuffled" else rows
     X = DIGITS[rows] * (1000 if change == "units" else 1)
     X += rng.normal(0, 1e-15, X.shape) * (change == "rounding")
     assert procrustes_error(digits.embedding_[rows], LandmarkSDE().fit_transform(X)) < 0.1
+
+
+def test_one_row_fewer_is_a_small_change_of_map(digits):
+    errors = [
+        procrustes_error(
+            np.delete(digits.embedding_, row, 0),
+            LandmarkSDE().fit_transform(np.delete(DIGITS, row, 0)),
+        )
+        for row in (-1, 0, 450, 900, 1350)
+    ]
+    assert np.mean(errors) < 0.06
 
 
 @pytest.mark.parametrize("estimator", [LandmarkSDE, IncrementalSDE])

@@ -163,7 +163,7 @@ def test_borders_between_tiles_are_as_crowded_as_the_rest(monkeypatch, on_thread
     assert distances[on_a_border].mean() == pytest.approx(distances[~on_a_border].mean(), rel=0.1)
 
 
-@pytest.mark.parametrize("k", [5, 60])
+@pytest.mark.parametrize("k", [5, pytest.param(60, marks=pytest.mark.slow)])
 def test_tiles_keep_as_many_neighbours_at_any_n_neighbors(k, on_threads):
     rows = make_blobs(4500, 8, centers=9, random_state=k)[0]
     tiled, whole = (fit(form, n_neighbors=k).quality_.recall for form in (lazy(rows), rows))

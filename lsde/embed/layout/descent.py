@@ -11,7 +11,7 @@ from scipy.spatial import cKDTree
 
 from lsde.embed.layout.gaps import Gaps
 from lsde.embed.layout.objective import Objective
-from lsde.embed.layout.scale import usual_length
+from lsde.embed.layout.scale import Ruler
 from lsde.embed.layout.tether import Tether
 from lsde.embed.layout.weights import Weights
 from lsde.graph.tangents import SOLID
@@ -30,6 +30,7 @@ _MOMENTUM = 0.85
 _ZOOM = 0.4  # the power of the excess pressure by which a step scales the map; 0.5 can overshoot
 _SIZINGS = 3  # such scalings before the first step
 _REGROUP = 6  # steps between sortings of the repulsion's tree
+_MEASURED = 2000  # rows that give the size to start from
 _SHARED_ABOVE = 6000  # coordinates; for fewer, waking a thread costs more than it saves
 
 
@@ -65,7 +66,7 @@ def descend(
     centre = start.mean(axis=0)
     centred = start[order] - centre
     # Not even a straight line of the rows is as many neighbours long as they are.
-    unit = max(usual_length(centred, near), _radius(centred) / len(start))
+    unit = max(Ruler.of(near, _MEASURED).usual_length(centred), _radius(centred) / len(start))
     Y = np.ascontiguousarray(centred / unit, np.float32)
     with LoopThreads(available_threads() if start.size > _SHARED_ABOVE else 1) as threads:
         objective = Objective(near, outline[order], weights, threads)

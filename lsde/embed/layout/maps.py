@@ -30,7 +30,7 @@ _KNOWN = 0.75  # share of the rows below which a layout starts afresh
 _OTHER_GROUND = 0.1  # share on new ground above which it does
 _SMOOTHINGS = 3
 # How far a row may move, over the map's radius: from the user's start, and in a stream's update.
-_FROM_A_START, _IN_A_STREAM = 0.2, 0.05
+_FROM_A_START, _IN_A_STREAM = 0.2, 0.045
 
 
 class Shaping(NamedTuple):

@@ -1,5 +1,7 @@
 """The scale of a layout, from the lengths between neighbours."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lsde.embed.layout.springs import bounded
@@ -11,21 +13,36 @@ from lsde.runtime.compiler import compiled
 _MEASURED = 20_000  # rows
 
 
+class Ruler(NamedTuple):
+    """Some rows paired with their nearest, and their distances in the data."""
+
+    pairs: Array
+    lengths: Array
+
+    @classmethod
+    def of(cls, near: Neighbors, rows: int = _MEASURED) -> "Ruler":
+        """Take about so many rows, evenly."""
+        n = len(near.indices)
+        stride = n // rows + 1
+        pairs, lengths = bounded(near.first(NEAREST).take(np.arange(0, n, stride))).pairs()
+        pairs[:, 0] *= stride
+        return cls(pairs, lengths)
+
+    def data_scale(self, Y: Array) -> float:
+        """The factor that takes the map Y to the data's units, by least squares."""
+        found = np.sqrt(squared := squared_edge_lengths(Y, self.pairs), dtype=float)
+        total = squared.sum(dtype=float)
+        return float((found * self.lengths).sum() / total) if total else 1.0
+
+    def usual_length(self, Y: Array) -> float:
+        """The median length on the map Y, among the pairs that do not share a place."""
+        squared = squared_edge_lengths(Y, self.pairs)
+        return float(np.sqrt(np.median(squared[squared > 0]))) if squared.any() else 0.0
+
+
 def in_data_units(Y: Array, near: Neighbors) -> Array:
     """Centre the map Y, and scale it so that it best keeps the distances to each row's nearest."""
-    return (Y - Y.mean(axis=0)) * data_scale(Y, near, _MEASURED)
-
-
-def data_scale(Y: Array, near: Neighbors, rows: int) -> float:
-    """The factor that takes the map Y to the data's units, by least squares on so many rows."""
-    found, true = _lengths(Y, near, rows)
-    return float(found @ true / (found @ found)) if found.any() else 1.0
-
-
-def usual_length(Y: Array, near: Neighbors) -> float:
-    """The median distance on the map Y between neighbours, or 0 if all share their places."""
-    found = _lengths(Y, near, _MEASURED // 10)[0]
-    return float(np.median(found[found > 0])) if found.any() else 0.0
+    return (Y - Y.mean(axis=0)) * Ruler.of(near).data_scale(Y)
 
 
 def centre_and_scale(Y: Array, zoom: float) -> Array:
@@ -46,11 +63,3 @@ def _centre_and_scale(Y: Array, zoom: float, centre: Array) -> None:
         shift = np.float32(centre[c])
         for i in range(len(Y)):
             Y[i, c] = (Y[i, c] - shift) * np.float32(zoom)
-
-
-def _lengths(Y: Array, near: Neighbors, rows: int) -> tuple[Array, Array]:
-    """The distances from about so many rows to their nearest: on the map Y, and in the data."""
-    stride = len(Y) // rows + 1
-    pairs, true = bounded(near.first(NEAREST).take(np.arange(0, len(Y), stride))).pairs()
-    pairs[:, 0] *= stride
-    return np.sqrt(squared_edge_lengths(Y, pairs), dtype=float), true

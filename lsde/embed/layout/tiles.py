@@ -34,6 +34,9 @@ from lsde.sample.neighborhoods import Neighborhoods, neighborhoods_of
 
 _MARKS, _BORDER = 2000, 28  # in a tile, at most; and the nearest, whose tiles a mark borders on
 _QUERIES = 16_384
+# The farthest that a tile's own row may move, over the tile's radius. It keeps rows near the places
+# that ``transform`` gives them, at no cost in recall.
+_LEEWAY = 0.75
 _PLANE = 2  # the columns in which tiles are cut
 _REMOTE = 2  # times the reach of a sample point's own neighbours, past which it is no row's parent
 _FARTHEST = 1.5  # that such a row starts from the centre, over the map's radius
@@ -195,7 +198,7 @@ def _lay_out_tile(settings: _Settings, pieces: list[_Piece]) -> tuple[Array, Arr
             membership = Membership.of(Labels(classes[tile.rows], weight), near)
             near = membership.neighbors(tile.points, near, search)
         weights = Weights.at(separation, placed.shape[1])
-        placed = lay_out_from(placed, near, weights, leeway=np.where(kept, np.inf, 0))
+        placed = lay_out_from(placed, near, weights, leeway=_LEEWAY * kept)
     own &= groups >= 0  # the others are hubs
     return numbers[own].astype(np.min_scalar_type(numbers[-1])), placed[groups[own]].astype(
         np.float32

@@ -48,4 +48,4 @@ _DEFAULT = Weights(
     tie=0.6,
     pressure=1.05,
 )
-_WIDE_GAPS = _DEFAULT._replace(crowding=60, tie=0.3, pressure=0.97)
+_WIDE_GAPS = _DEFAULT._replace(crowding=30, tie=0.15, pressure=0.9)
