@@ -68,3 +68,9 @@ def test_the_teapots_stay_a_circle(real, estimator, robust):
     angle = np.radians(teapots["angle"])
     embedding = estimator(robust=robust).fit_transform(teapots["X"])
     assert procrustes_error(np.column_stack([np.cos(angle), np.sin(angle)]), embedding) < 0.06
+
+
+def test_a_recorded_motion_is_drawn_in_one_piece(real):
+    Y = LandmarkSDE().fit_transform(real("cmu_mocap86")["X"])
+    steps = np.linalg.norm(np.diff(Y, axis=0), axis=1) / np.linalg.norm(Y.std(axis=0))
+    assert (steps > 0.2).sum() <= 2

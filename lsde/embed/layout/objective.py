@@ -17,11 +17,11 @@ from lsde.runtime.loop_threads import LoopThreads
 
 # The outline holds the coarse levels. Among more rows it would only keep single ones from their
 # neighbours, so past this many they share one tie.
-_TIED_ROWS = 700
+_TIED_ROWS = 1400
 # A virial, of about 0.3 in a finished map. Small parts collapse while a map is crowded, and the
 # ratio of what forces are left says nothing of its size.
 _FAINT = 0.01
-_LEAST_ROD_SCALE = 0.5  # the rods' stiffness would grow without bound as a map collapsed
+_LEAST_ROD_SCALE = 0.1  # the rods' stiffness would grow without bound as a map collapsed
 
 
 class Slope(NamedTuple):

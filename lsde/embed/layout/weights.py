@@ -35,7 +35,7 @@ _TRUE_LENGTHS = Weights(
     witness_power=0.7,
     rod_limit=80,
     own_spacing=1,
-    tie=0.7,
+    tie=0.35,
     pressure=1,
 )
 _DEFAULT = Weights(
@@ -43,9 +43,9 @@ _DEFAULT = Weights(
     core=1.9,
     stiffness=0.5,
     witness_power=16,
-    rod_limit=6,
+    rod_limit=30,
     own_spacing=0.5,
-    tie=0.6,
-    pressure=1.05,
+    tie=0.3,
+    pressure=1.04,
 )
-_WIDE_GAPS = _DEFAULT._replace(crowding=30, tie=0.15, pressure=0.9)
+_WIDE_GAPS = _DEFAULT._replace(crowding=30, tie=0.075, pressure=0.9)
