@@ -28,7 +28,7 @@ EXAMPLES = {
     "08_separation.py": ([], r"=0: .*distortion 0\.[3-5][\s\S]*=1: .*distortion 0\.[89]"),
     "09_monitoring.py": ([], r"detector: flags 100%.*\nStream: flags \d%"),
     "10_stages.py": ([], r"cloud.* 200 landmarks[\s\S]*discriminants: recall 0\.[5-9]"),
-    "11_text.py": ([], r"Lyon lands among: place\naorta lands among: body"),
+    "11_text.py": ([], r"among: animal\nstew .*: food\nLyon .*: place\naorta .*\noak .*: plant"),
 }
 SLOW = {*list(EXAMPLES)[1:], "kernels.md", "large-data.md", "outliers.md", "streams.md"}
 
