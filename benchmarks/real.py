@@ -141,7 +141,7 @@ def true_lengths(folder):
 def larger_sets(folder):
     """Fashion-MNIST, sentence vectors and a table of flights. Saves larger.png"""
     wanted = {"fashion": 0.32, "sentences": 0.41, "flights": 0.55}
-    ours = judge_and_draw(folder, wanted, [OURS, "UMAP", "t-SNE", "DensNE"], "larger.png")[OURS]
+    ours = judge_and_draw(folder, wanted, [OURS, "UMAP", "t-SNE"], "larger.png")[OURS]
     for (name, least), recall in zip(wanted.items(), ours.recall):
         target(f"recall on {name}", recall, low=least)
     target("wide recall on fashion", ours.wide_recall[0], low=0.33)
