@@ -11,6 +11,7 @@ import numpy as np
 
 from lsde.data.points import Points
 from lsde.graph.connect import connect, spanned
+from lsde.graph.curves import chain
 from lsde.graph.edges import (
     Graph,
     are_linked,
@@ -29,6 +30,7 @@ _SURE, _CLOSE = 4, 6  # neighbours that hardly ever lie on another layer, and th
 _MUTUAL = 3  # and that never do, if they choose each other
 _AROUND = 8  # evenly spread points on a sheet have up to this many next to them
 _ACROSS = 4 * NEIGHBORS  # among which the next string is sought
+_RUNGS = 1  # with their braces, for each point of strings that sample a surface
 _COLLINEAR = 0.9  # share of a string's neighbourhood that lies along one axis
 _LEVEL, _UPRIGHT = 0.6, 0.85  # slopes, as of chords over a fifth and a third of a circle
 NO_PAIRS = np.zeros((0, 2), np.intp)
@@ -64,7 +66,12 @@ def surface_graph(
     graph = Graph(n, edges, points.between(*edges.T), np.zeros(n, int))
     around = graph.two_steps(points).nearest(NEIGHBORS)
     if _are_strings(points, around.first(_SURE)):
-        edges = _with_rungs(points, around.first(_SURE), edges)
+        wide = exact_neighbors(points, np.arange(n), min(_ACROSS, n - 1))
+        chained = chain(points, graph, around, wide).edges
+        ladder = _with_rungs(points, around.first(_SURE), wide, chained)
+        if len(ladder) - len(chained) < _RUNGS * n:
+            return connect(points, chained)
+        edges = np.vstack([edges, ladder])
     # Longer pairs could creep round a bend and up a fold, so they must keep to the surface.
     close = are_linked(within_hops(n, edges, 2), pairs)
     close, longer = pairs[close], pairs[~close]
@@ -94,14 +101,14 @@ def _are_strings(points: Points, near: Neighbors) -> bool:
     return bool(np.mean(extents[:, -1] > _COLLINEAR * extents.sum(axis=1)) > 0.5)
 
 
-def _with_rungs(points: Points, near: Neighbors, edges: Array) -> Array:
+def _with_rungs(points: Points, near: Neighbors, wide: Neighbors, edges: Array) -> Array:
     """Strings that run side by side, as scan lines do, sample a surface.
 
     A rung runs from a point to where another string passes closest. Rungs close the gap between
     two strings like any crack, so the turns of one spiral get none.
     """
     n = len(points)
-    pairs, lengths = exact_neighbors(points, np.arange(n), min(_ACROSS, n - 1)).pairs()
+    pairs, lengths = wide.pairs()
     beside = np.broadcast_arrays(pairs[:, :1], near.indices[pairs[:, 1], :2])
     feet = np.flatnonzero(lengths <= points.between(*beside).min(axis=1) * (1 + TIE))
     rungs = pairs[feet := feet[pair_slopes(points, near, pairs[feet], 1) > _UPRIGHT]]

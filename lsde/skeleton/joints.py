@@ -2,7 +2,8 @@
 
 A patch of w points costs w^6, and rods between all close rows of a large sheet would make w as
 large as the sheet is wide. So rods join evenly spread *joints*, and every other row is tied to the
-few joints around it, which fix its place.
+few joints around it, which fix its place. A curve has joints too, since the gaps between its rows
+differ so much that rods along them would stall the solver.
 """
 
 import numpy as np
@@ -21,6 +22,7 @@ from lsde.sample.anchor_graph import AnchorGraph
 from lsde.skeleton.parts import with_parts_tied
 
 _FEWEST_JOINTS = 400  # and more as the cube root of the points
+_CHAIN = 1.5  # edges for each point; a curve has one, and a sheet three
 _CUT = 1.03  # times longer that paths may get with twice the joints
 
 
@@ -38,6 +40,8 @@ def rods_on_every_row(graph: AnchorGraph) -> Graph:
     if sample.geometry is Geometry.SURFACE:
         dimension = int(np.clip(typical_dimension(anchors.points, anchors.near), 2, SOLID))
         joints, rods = _joints(graph)
+        if _is_a_chain(rods):  # a third tie would hold the angle at a joint
+            dimension = 1
         homes = homes if len(joints) == links.n else cells_of(links, joints)[0][homes]
     rods = _tied(points, members[joints], rods, homes, dimension)
     return with_parts_tied(rods, points, hinged=graph.edited)
@@ -47,7 +51,7 @@ def _joints(graph: AnchorGraph) -> tuple[Array, Graph]:
     """With twice the joints for as long as their rods cut across bends."""
     n, rods = graph.links.n, graph.links.pruned()
     count = int(_FEWEST_JOINTS * np.cbrt(max(1, len(graph.sample.rows) / OVERVIEW)))
-    if count < n and len(rods.edges) > 1.5 * n:  # a curve's patches are small anyway
+    if count < n:
         from lsde.graph.farthest import farthest_points
 
         order = farthest_points(graph.links, n)
@@ -60,11 +64,15 @@ def _joints(graph: AnchorGraph) -> tuple[Array, Graph]:
     return np.arange(n), rods
 
 
+def _is_a_chain(graph: Graph) -> bool:
+    return len(graph.edges) <= _CHAIN * graph.n
+
+
 def _between(graph: AnchorGraph, chosen: Array) -> tuple[Graph, Array]:
     """Their graph and its paths from the first. Touching cells are joined, and notches closed."""
     anchors = graph.anchors
     joints, rods = anchors.points.take(chosen), cell_graph(anchors.points, graph.links, chosen)
-    if not graph.edited:
+    if not graph.edited and not _is_a_chain(rods):
         pairs = anchors.search.exactly().neighbors(joints, NEIGHBORS).edges()[0]
         rods = with_pairs(rods, joints, close_cracks(rods.n, rods.inner().edges, pairs))
     return rods, csgraph.dijkstra(adjacency(*rods[:3]), indices=0)

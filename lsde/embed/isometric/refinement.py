@@ -7,6 +7,7 @@ import numpy as np
 from lsde.data.points import EuclideanPoints, Points
 from lsde.embed.alignment import lay_parts_on
 from lsde.embed.isometric.flattening import flatten
+from lsde.embed.isometric.loops import as_a_circle
 from lsde.embed.misfit import FITS, misfit
 from lsde.graph.cells import cells_of
 from lsde.graph.edges import Graph
@@ -72,7 +73,8 @@ def refine(
     frame = _Frame.of(points, graph, rods)
     dimension = 0 if ranges else typical_dimension(frame.points, frame.near)
     if dimension and not how.sheet and _is_a_curve(frame, dimension, start):
-        return Restored(coordinates, distortion(start, edges, squared))
+        coordinates = as_a_circle(coordinates, graph)
+        return Restored(coordinates, distortion(coordinates[:, : start.shape[1]], edges, squared))
     partitions = partitions_of(graph, edges, start.shape[1])
 
     def swept(moving: Array, rest: Array) -> Restored:
