@@ -47,6 +47,7 @@ from lsde.sample.anchor_graph import (
     for_landmarks,
     refuse_a_capped_graph,
 )
+from lsde.sample.averaged import averaged
 from lsde.sample.draw import find_neighborhoods, sample_size
 from lsde.sample.given import check_graph_alone, graph_beside
 from lsde.sample.labelling import labels_for
@@ -124,14 +125,20 @@ def graph(
     *,
     exact: bool = False,
     n_neighbors: int | str = "auto",
+    n_components: int | str = 2,
     n_landmarks: int | str = "auto",
     max_anchors: int | str = "auto",
+    _erasable: bool = False,  # whether the rows are a stream's, and may leave no digits in a mean
 ) -> AnchorGraph:
     """Join the rows that are adjacent, with no cracks and no shortcuts between layers.
 
     With ``exact``, or with no more rows than ``n_landmarks``, or than 500 and ``max_anchors`` if
     that is "auto", every row will go into the solve, as it will of a small sheet that is given as a
     graph. Edit the result with its ``with_edges``.
+
+    The noise around a curve or a sheet is averaged out first, and the distances are then those
+    between the averaged rows. An integer ``n_neighbors`` keeps the rows' own. ``n_components`` only
+    says what counts as noise: in three components, a thick sheet is a solid.
     """
     p = checked(locals())
     _expect(neighbors, Neighborhoods, "neighbors")
@@ -139,7 +146,14 @@ def graph(
         raise ValueError("These neighbours are of a sample. Pass exact=True to neighbors too.")
     has_all = not neighbors.streamed and not neighbors.sampled
     most = p["n_landmarks"] or min(SMALL, p["max_anchors"] or SMALL)
-    if exact or (has_all and len(neighbors.rows) <= most):
+    every_row = exact or (has_all and len(neighbors.rows) <= most)
+    may_average = not neighbors.streamed and not p["n_neighbors"]  # a stream averages its own
+    if may_average and (sample := averaged(neighbors, p["n_components"], every_row, _erasable)):
+        if every_row:
+            return replace(for_every_row(sample, None), drawn=neighbors)
+        found = for_landmarks(sample, None, p["n_landmarks"], p["max_anchors"])
+        return replace(found, drawn=neighbors)
+    if every_row:
         return for_every_row(neighbors, p["n_neighbors"])
     found = for_landmarks(neighbors, p["n_neighbors"], p["n_landmarks"], p["max_anchors"])
     if neighbors.geometry is Geometry.GRAPH and not p["n_landmarks"]:
@@ -182,6 +196,8 @@ def unfold(
         rows = skeleton.rows[skeleton.solved]
         solved = solve(skeleton.plan, rows, skeleton.k, p["n_components"])
         solved = solved.covering(skeleton.scope, skeleton.landmarks)
+        if graph.is_averaged:
+            solved = solved.of_averaged_rows()
         width = p["n_components"] or max(1, intrinsic_dimension(solved.ratios))
         unfolding = Unfolding(graph, skeleton, solved, solving.rods, width)
         return unfolding.rejecting(sample.source.overruled) if sample.source else unfolding
@@ -204,7 +220,7 @@ def restore(unfolding: Unfolding, *, polish: bool = True, init: Any = None) -> M
     graph, fitted = unfolding.graph, unfolding.as_map(polish)
     if (start := _checked_start(init, graph.sample, fitted.width)) is not None:
         fitted = turned_to(start, fitted)
-    return Map(fitted, graph.sample, graph.drawn or graph.sample).on_its_rows()
+    return Map(fitted, graph.measured_sample, graph.drawn or graph.sample).on_its_rows()
 
 
 def layout(

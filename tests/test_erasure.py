@@ -14,6 +14,7 @@ from test_window import SHEET, rows_held, with_gaps
 
 import lsde
 from lsde import IncrementalSDE
+from lsde.datasets import make_s_curve, make_trefoil
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TRACES = Path(__file__).parent / "saved" / "traces"
@@ -64,6 +65,8 @@ KINDS = {
     "cosine": (cloud(400, 8), {"metric": "cosine"}),
     "sparse": (cloud(400, 8), {}),
     "indexed": (cloud(2100, 5) @ cloud(5, 700, seed=1), {}),  # large enough to search by cells
+    "noisy sheet": (make_s_curve(900, jitter=0.8, random_state=0)[0], {}),
+    "noisy loop": (make_trefoil(700, jitter=0.4, n_noise_features=30, random_state=0)[0], {}),
 }
 WAYS = [(way, history) for way in ("erased", "expired", "corrected") for history in (True, False)]
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lsde.data.averaged import as_measured
 from lsde.embed.alignment import align
 from lsde.embed.isometric.carry import carry_down
 from lsde.embed.isometric.refinement import Restored, Restoring, refine
@@ -150,9 +151,11 @@ class Unfolding:
         extension = Extension(points, coordinates, Extension.neighbors_for(self.width))
         fitted = FittedMap(self.solve, extension, skeleton.rows[kept], None, self.width, strain)
         strays = self.graph.anchors.strays
-        if strays is None or np.isin(strays[1], fitted.rows).all():
-            return fitted
-        return with_strays(fitted, *strays)
+        if strays is not None and not np.isin(strays[1], fitted.rows).all():
+            fitted = with_strays(fitted, *strays)
+        # New rows have their noise, so they are placed among anchors that have theirs.
+        measured = as_measured(fitted.extension.points)
+        return replace(fitted, extension=replace(fitted.extension, points=measured))
 
     @cached_property
     def _restoring(self) -> Restoring:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsde import limits
+from lsde.data.averaged import AveragedPoints
 from lsde.data.precomputed import DistanceGraph
 from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.graph.connect import connect, connect_given, connect_neighbors
@@ -22,6 +23,7 @@ from lsde.neighbors.lists import NEIGHBORS
 from lsde.runtime.arrays import Array, places_in, read_only
 from lsde.sample.anchors import choose_anchors
 from lsde.sample.neighborhoods import Neighborhoods
+from lsde.sample.source import Status
 
 _FIRST_ANCHORS = 2500  # at most, for landmarks; more are added only where they are needed
 SMALL = 500  # rows; with no more, landmarks save nothing
@@ -41,6 +43,8 @@ class AnchorGraph:
     edges : ndarray of shape (m, 2)
         Input row numbers.
     distances : ndarray of shape (m,)
+    is_averaged : bool
+        Whether the distances are those between the rows once their noise was averaged out.
     """
 
     sample: Neighborhoods
@@ -49,7 +53,7 @@ class AnchorGraph:
     k: int | None  # neighbours of each anchor, if that is how the edges were made
     every_row: bool  # whether all the sample goes into the solve, rather than landmarks
     edited: bool = False  # if so, the solve gets no rod that does not run along the edges
-    drawn: Neighborhoods | None = None  # the sample as it was, if rows have been set aside since
+    drawn: Neighborhoods | None = None  # the sample as it was, if rows were averaged or set aside
 
     def __repr__(self) -> str:
         return f"<AnchorGraph of {self.links.n:,} rows and {len(self.links.edges):,} edges>"
@@ -65,6 +69,22 @@ class AnchorGraph:
     @property
     def distances(self) -> Array:
         return read_only(self.links.distances)
+
+    @property
+    def is_averaged(self) -> bool:
+        return isinstance(self.anchors.points, AveragedPoints)
+
+    @cached_property
+    def measured_sample(self) -> Neighborhoods:
+        """The sample with its rows as they were measured, which a map is judged by."""
+        if self.drawn is None or not self.is_averaged:
+            return self.sample
+        drawn, source = self.drawn, self.sample.source
+        if source is None:
+            aside = np.setdiff1d(drawn.rows, self.sample.rows)
+        else:
+            aside = drawn.rows[source.status[drawn.rows] == Status.OUTLIER]
+        return drawn.without(aside) if len(aside) else drawn
 
     @cached_property
     def is_two_dimensional(self) -> bool:
@@ -101,10 +121,11 @@ class AnchorGraph:
         """These anchors become outliers, and the others are linked anew."""
         sample = self.sample.without(rows)
         anchors = sample if self.anchors is self.sample else self.anchors.without(rows)
+        drawn = self.drawn or self.sample
         if self.every_row and self.k:
-            return replace(for_every_row(sample, self.k), drawn=self.sample)
+            return replace(for_every_row(sample, self.k), drawn=drawn)
         links = link(anchors, self.k)
-        return replace(self, sample=sample, anchors=anchors, links=links, drawn=self.sample)
+        return replace(self, sample=sample, anchors=anchors, links=links, drawn=drawn)
 
     def without_distances(self, pairs: Array) -> "AnchorGraph":
         """As if a given graph had not stored those of these rows."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lsde.data.averaged import AveragedPoints
 from lsde.exceptions import warn
 from lsde.graph.counts import count_rows
 from lsde.graph.edges import within_hops
@@ -28,10 +29,13 @@ def choose_anchors(sample: Neighborhoods, count: int, cap: int, remedy: str) -> 
     pool, rows = sample.points.take(usable), sample.rows[usable]
     chosen = spread(pool, np.array([near.reach()[usable].argmin()]), np.arange(len(pool)), count)
     cover = max(2 * nearest_of(pool, chosen)[1].max(), np.median(near.reach()) / 1000)
-    counted, unresolved = source.inliers, np.inf
+    # Rows that are not averaged would bear out edges that run through the noise.
+    is_averaged = isinstance(pool, AveragedPoints)
+    X, counted = (pool.rows, None) if is_averaged else (source.X, source.inliers)
+    unresolved = np.inf
     for passes in range(1, _MOST_PASSES + 1):
         anchors = pool.take(chosen := np.sort(chosen))
-        counts, samples = count_rows(source.X, counted, anchors, cover, search.workers)
+        counts, samples = count_rows(X, counted, anchors, cover, search.workers)
         witnesses = Witnesses.of(anchors, counts)
         # A few far rows are strays, unless they are all that the cell has.
         deep = np.flatnonzero(samples.uncovered >= counts.population.clip(1, 3))
@@ -48,7 +52,9 @@ def choose_anchors(sample: Neighborhoods, count: int, cap: int, remedy: str) -> 
             warn_of_folds(witnesses, remedy)
             break
         drawn, before = samples.rows(around), rows[chosen]
-        if sample.sampled:
+        if is_averaged:
+            drawn = rows[drawn]
+        elif sample.sampled:
             pool, rows = source.gather(np.union1d(rows, drawn), search)
         kept, candidates = (np.flatnonzero(np.isin(rows, some)) for some in (before, drawn))
         chosen = spread(pool, kept, candidates, count) if len(candidates) else kept

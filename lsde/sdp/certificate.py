@@ -46,6 +46,9 @@ class Certificate:
     scope : str
         What the problem covers: "all" distinct rows, the "inliers", the "landmarks", or the
         "factorized" kernels Q L Q' on the landmarks.
+    lengths : str
+        What the rods' lengths are: the distances between the rows as they were "measured", or
+        between the rows once their noise was "averaged" out.
     """
 
     trace: float
@@ -56,6 +59,7 @@ class Certificate:
     status: Status
     C: float
     scope: str = "all"
+    lengths: str = "measured"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "status", Status(self.status))

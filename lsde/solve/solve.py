@@ -64,6 +64,11 @@ class Solve:
         solution = replace(self.solution, certificate=certificate)
         return replace(self, solution=solution, landmarks=landmarks)
 
+    def of_averaged_rows(self) -> "Solve":
+        """Return a copy whose certificate says that its lengths are between averaged rows."""
+        certificate = replace(self.solution.certificate, lengths="averaged")
+        return replace(self, solution=replace(self.solution, certificate=certificate))
+
 
 def rank_for(n_components: int | None) -> int:
     """How many eigenvalues and coordinates to keep."""

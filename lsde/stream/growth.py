@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lsde.data.averaged import as_measured
 from lsde.data.points import Points
 from lsde.embed.isometric.refinement import (
     Restoring,
@@ -37,9 +38,8 @@ def grow(present: FittedMap, graph: AnchorGraph, asked: Rods) -> FittedMap | Non
         np.zeros((len(rows), present.extension.coordinates.shape[1])),
     )
     start[known] = present.extension.coordinates[earlier]
-    fitted = replace(
-        present, extension=replace(present.extension, points=points, coordinates=start), rows=rows
-    )
+    extension = replace(present.extension, points=as_measured(points), coordinates=start)
+    fitted = replace(present, extension=extension, rows=rows)
     if not new.any():
         return fitted
     rods = graph.links.around(new, _STEPS).pruned().two_steps(points)

@@ -15,6 +15,7 @@ from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.skeleton.landmarks import PEAKS
+from lsde.stream.averaging import averaged_graph, noise_of
 from lsde.stream.cover import Cover
 from lsde.stream.frame import with_shown_columns_moved
 from lsde.stream.growth import grow
@@ -53,7 +54,7 @@ def update(stream: Stream, settings: Settings) -> Stream:
         return _with_the_rest_passed_over(stream)
     graph, grown = graph_of(stream, settings), None
     if stream.map.laid_out:
-        grown = with_new_rows(stream.map, graph.anchors, k, separation)
+        grown = with_new_rows(stream.map, graph.measured_sample, k, separation)
     elif _pieces(graph) == stream.pieces and stream.map.solve.solution.solver != "flat":
         grown = grow(stream.map, graph, settings.solving.rods)
     if grown is None:
@@ -76,7 +77,11 @@ def solve(
 ) -> Stream:
     """Run the fit: on the kept rows of a cloud, or else on the anchors and their ``graph``."""
     kept = all_kept_rows(stream, settings) if stream.is_a_cloud and settings.polish else None
-    if kept is not None and kept.geometry is Geometry.CLOUD:
+    if (
+        kept is not None
+        and kept.geometry is Geometry.CLOUD
+        and not noise_of(stream, kept, settings)
+    ):
         return _with_sampled_cover(_fitted(stream, settings, kept), kept, settings)
     outgrown = has_outgrown_its_anchors(stream, settings)
     if outgrown and stream.lays_out_history:
@@ -114,17 +119,17 @@ def _solve_anchors(
     n_landmarks: int | None,
 ) -> Stream:
     """Should they need a layout, it takes all the kept rows. ``kept`` spares their search."""
-    geometry = graph.anchors.geometry
+    geometry = graph.measured_sample.geometry
 
     def kept_rows(anchors: Neighborhoods, _: Array) -> Neighborhoods:
         found = kept or all_kept_rows(stream, settings, geometry) or anchors
         return replace(found, geometry=geometry, for_layout=None)
 
-    anchors = replace(graph.anchors, for_layout=kept_rows if settings.polish else None)
+    anchors = replace(graph.measured_sample, for_layout=kept_rows if settings.polish else None)
     few = len(anchors.rows) <= (n_landmarks or settings.n_landmarks or _LANDMARKS)
-    exact = few and not stream.cover.cells.witnessed
+    exact = few and not stream.cover.cells.witnessed and not graph.is_averaged
     # An exact solve has rods of its own, and a cloud's anchors are the rows of its layout.
-    given = None if exact or geometry is Geometry.CLOUD else graph
+    given = None if exact or graph.anchors.geometry is Geometry.CLOUD else graph
     solved = _fitted(stream, settings, anchors, graph=given, exact=exact, n_landmarks=n_landmarks)
     solved = replace(_linked_as(solved, graph), pieces=_pieces(graph))
     # Rejected anchors stay in the cover, as thin ground looks like clutter until it gains rows.
@@ -133,7 +138,10 @@ def _solve_anchors(
 
 
 def graph_of(stream: Stream, settings: Settings) -> AnchorGraph:
-    return link_anchors(stream.points, stream.cover.rows, stream.cover.cells, settings)
+    graph = link_anchors(stream.points, stream.cover.rows, stream.cover.cells, settings)
+    if noise := noise_of(stream, graph.anchors, settings):
+        return averaged_graph(stream, graph.anchors, noise, settings)
+    return graph
 
 
 def _fitted(
@@ -146,7 +154,7 @@ def _fitted(
 ) -> Stream:
     """With the map that the fit makes of these rows. A layout goes on from the present one."""
     usual = _LANDMARKS
-    if sample.geometry is Geometry.CLOUD:
+    if (graph.anchors if graph else sample).geometry is Geometry.CLOUD:
         usual = min(PEAKS, max(_FEWEST, len(sample.layout_rows().rows) // _ROWS_PER_LANDMARK))
     count = "auto" if exact else n_landmarks or settings.n_landmarks or usual
     previous = stream.map if stream.mapped >= _YOUNG else None
@@ -176,7 +184,8 @@ def _pieces(graph: AnchorGraph) -> int:
 
 def _linked_as(stream: Stream, graph: AnchorGraph) -> Stream:
     strays = stream.cover.rows[~np.isin(stream.cover.rows, graph.rows)]
-    return replace(stream, strays=strays, spacing=float(np.median(graph.anchors.near.spacing(2))))
+    spacing = float(np.median(graph.measured_sample.near.spacing(2)))
+    return replace(stream, strays=strays, spacing=spacing)
 
 
 def _with_sampled_cover(stream: Stream, sample: Neighborhoods, settings: Settings) -> Stream:

@@ -20,6 +20,7 @@ class Settings:
     parameters: Parameters  # as given
     search: Search
     solving: Solving
+    n_components: int | None
     n_neighbors: int | None
     n_landmarks: int | None
     anchor_cap: int
@@ -43,6 +44,7 @@ class Settings:
             anchor_cap=anchor_cap(p["max_anchors"] or _ANCHORS, p["n_landmarks"]),
             adds_anchors=p["max_anchors"] is None,
             layout_limit=LayoutLimit(rank_for(p["n_components"])),
+            n_components=p["n_components"],
             screening=bool(p["robust"]),
             **{name: p[name] for name in plain.split()},
         )
@@ -58,6 +60,7 @@ class Settings:
             "exact": exact,
             "n_landmarks": n_landmarks,
             "max_anchors": "auto",
+            "_erasable": True,
         }
 
     def with_room_for(self, anchors: int) -> "Settings":
