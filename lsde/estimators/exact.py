@@ -29,7 +29,7 @@ class SDE(LazyOutput, Embedder):
     n_neighbors : int or "auto", default="auto"
         An integer ties each point to that many, and those to each other. "auto" builds a sparser
         graph with no cracks or shortcuts; on a large sheet, most rows are tied only to a few evenly
-        spread ones.
+        spread ones. It also averages out the noise around a curve or a sheet.
     C : float, default=1e6
         Stiffness. 1 / C is about the median strain, and ``np.inf`` is rigid.
     loss : {"squared", "absolute"}, default="squared"

@@ -5,8 +5,13 @@ from typing import Any
 
 from lsde.io import container, schema, version_1, version_2, version_3
 
-# Each takes a tree of the version named to the next.
-MIGRATIONS = {1: version_1.upgrade, 2: version_2.upgrade, 3: version_3.upgrade}
+# Each takes a tree of the version named to the next. Version 5 only adds names that have defaults.
+MIGRATIONS = {
+    1: version_1.upgrade,
+    2: version_2.upgrade,
+    3: version_3.upgrade,
+    4: lambda tree: tree,
+}
 _VERSION_KEY = "_lsde_format_version"
 
 

@@ -17,7 +17,7 @@ from lsde.io.row_table import Tree, packed, unpacked
 from lsde.io.state import State, state_of, tree_of
 from lsde.place.fitted_map import Mixture
 
-VERSION = 4
+VERSION = 5
 
 # An estimator is stored under its public name, with its parameters and these attributes.
 ESTIMATORS = "SDE", "LandmarkSDE", "IncrementalSDE", "SDEKernel", "OutlierDetector"

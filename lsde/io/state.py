@@ -50,7 +50,7 @@ SCHEDULE = (
     *("seen", "mapped", "solved", "solves", "added", "pieces", "spacing", "drift"),
     *("strays", "gaps", "warned", "screened_from", "room", "streak"),
 )
-# These are stored only if they are not False or 0, and lsde 0.4.0 passes over them.
+# These are stored only if they are not False or 0.
 _OPTIONAL_IN_STREAM = "traces_removed", "frame_blurred"
 _OPTIONAL_IN_KEYS = ("indexed_until",)
 
