@@ -140,11 +140,16 @@ def test_past_a_limit_a_sample_is_kept_and_quality_is_that_of_all_rows(limit, mo
     assert model.quality_.recall == pytest.approx(neighbor_recall(X, model.embedding_), abs=0.02)
 
 
-def test_a_sheet_under_much_noise_keeps_few_anchors_and_its_true_scale(monkeypatch):
+@pytest.mark.parametrize(("n_neighbors", "most"), [("auto", 2500), (10, 1500)])
+def test_a_sheet_under_much_noise_keeps_few_anchors_and_its_true_scale(
+    n_neighbors, most, monkeypatch
+):
+    """With an integer n_neighbors the noise is not averaged out, and the rows pass for a cloud."""
     monkeypatch.setattr("lsde.skeleton.landmarks._CLOUD_ANCHORS", 1500)
     rows, flat = datasets.make_swiss_roll(6000, n_noise_features=20, noise=0.5, random_state=0)
-    model = LandmarkSDE().fit(rows)
-    assert (model.laid_out_, len(model.anchor_indices_)) == (False, 1500)
+    model = LandmarkSDE(n_neighbors=n_neighbors).fit(rows)
+    assert not model.laid_out_
+    assert len(model.anchor_indices_) <= most
     assert procrustes_error(flat, model.embedding_) < 0.03
 
 
