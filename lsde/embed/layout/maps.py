@@ -29,6 +29,7 @@ from lsde.solve.solve import Solve
 _KNOWN = 0.75  # share of the rows below which a layout starts afresh
 _OTHER_GROUND = 0.1  # share on new ground above which it does
 _SMOOTHINGS = 3
+_LABELLED_TIE = 4  # times the usual tie to the outline, which a label weight of 1 adds
 # How far a row may move, over the map's radius: from the user's start, and in a stream's update.
 _FROM_A_START, _IN_A_STREAM = 0.2, 0.045
 
@@ -191,6 +192,8 @@ def _afresh(outline: Array, sample: Neighborhoods, near: Neighbors, how: Shaping
 
     outline, near = _guided(outline, sample, near, how.labels)
     weights = Weights.at(how.separation, outline.shape[1])
+    if how.labels is not None:  # the outline is what gives each class a region of its own
+        weights = weights._replace(tie=weights.tie * (1 + _LABELLED_TIE * how.labels.weight))
     return in_data_units(lay_out(outline, near, weights, sample.search.workers.verbose), near)
 
 
