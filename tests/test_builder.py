@@ -43,6 +43,7 @@ def test_edges_keep_to_the_surface_and_link_all_that_is_close_on_it(shape):
     assert not any(faulty)
 
 
+@pytest.mark.slow
 def test_every_row_of_a_large_sheet_is_in_the_certified_solve():
     X, flat = shapes.roll(1200)
     model = SDE().fit(X)
@@ -77,6 +78,7 @@ def test_a_given_graph_of_a_sheet_is_unfolded_as_well_as_by_isomap(seed):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.slow
 def test_the_low_rank_solver_mostly_converges_on_uneven_lengths():
     """It stalls on some draws, and must then say so."""
     statuses = []

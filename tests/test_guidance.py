@@ -135,7 +135,7 @@ def test_a_sheet_with_its_graph_is_at_true_scale(form):
 
 
 @batch_modes
-@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("width", [2, *(pytest.param(w, marks=pytest.mark.slow) for w in (1, 3))])
 def test_the_parts_of_a_graph_lie_side_by_side(make, width):
     parts = np.repeat(np.arange(6), [200, 120, 40, 20, 20, 16])
     rows = cloud(len(parts), 8) + 100 * np.eye(8)[parts]

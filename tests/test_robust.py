@@ -63,6 +63,7 @@ def test_outliers_do_not_become_landmarks(streamed):
     assert procrustes_error(truth[inlier], model.embedding_[inlier]) < 0.02
 
 
+@pytest.mark.slow
 def test_a_stream_admits_rows_that_later_gain_support():
     X, truth = datasets.make_swiss_roll(2500, random_state=0)
     known, beyond = X[truth[:, 0] < 60], X[truth[:, 0] >= 60]

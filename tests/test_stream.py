@@ -273,6 +273,7 @@ def test_scattered_far_rows_do_not_gather_into_a_group(seed, far):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(("dense_length", "least_unfolded"), [(0.01, 2), (3, 4)])
+@pytest.mark.slow
 def test_a_path_that_leaves_a_dense_stretch_in_long_steps_is_unfolded(dense_length, least_unfolded):
     """Of 40 draws, 18 stay folded or stall with the shorter stretch, and 6 with the longer."""
     errors = []
@@ -286,6 +287,7 @@ def test_a_path_that_leaves_a_dense_stretch_in_long_steps_is_unfolded(dense_leng
     assert sum(error < 0.06 for error in errors) >= least_unfolded
 
 
+@pytest.mark.slow
 def test_a_few_rows_past_the_rim_get_their_places_and_move_nothing():
     """In about one draw in four they are taken for strays, and drawn among the known rows."""
     misplacements = []
@@ -310,6 +312,7 @@ def test_a_step_in_density_unfolds_in_a_stream_and_in_a_batch(n, dense):
 
 
 @several_seeds
+@pytest.mark.slow
 def test_thin_ground_that_fills_slowly_ends_as_in_a_batch(seed):
     """The first rows there are strays, and the first solves join them wrongly."""
     X, flat = shapes.uneven_roll(10_000, seed)
@@ -375,6 +378,7 @@ def test_a_tight_cap_gives_the_same_sheet_in_any_number_of_batches(seed, batches
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_steady_clutter_is_not_taken_for_new_ground(seed):
     clean, truth = sheet(1500, seed=seed)
     X, inlier = datasets.contaminate(clean, "uniform", 0.05, random_state=seed)
@@ -385,6 +389,7 @@ def test_steady_clutter_is_not_taken_for_new_ground(seed):
     assert procrustes_error(truth[inlier], model.embedding_[inlier]) < 0.05
 
 
+@pytest.mark.slow
 def test_an_idle_sensor_does_not_bar_new_ground():
     X, flat = drifting(1600)
     model = IncrementalSDE(robust=True, n_landmarks=60).fit(X[:800])
@@ -490,6 +495,7 @@ def test_the_work_of_many_small_batches_is_linear_in_the_rows(seed):
     assert course.movement < 0.06
 
 
+@pytest.mark.slow
 def test_a_robust_stream_does_not_mind_the_size_of_its_batches():
     X, flat = shapes.roll(200, 40)
     for batches in 4, [*range(1, 40), *range(40, 200, 4)]:
@@ -525,6 +531,7 @@ def test_a_separate_part_in_many_dimensions_is_drawn_apart_and_is_then_known(win
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_merged_anchors_leave_no_cracks_on_ground_that_is_not_visited_again(seed):
     X, flat = datasets.make_swiss_roll(100_000, n_noise_features=20, random_state=seed)
     first = np.argsort(flat[:, 0])[:16_000]

@@ -48,6 +48,7 @@ def test_the_anchors_of_a_long_thin_roll_join_no_layers(seed):
     )
 
 
+@pytest.mark.slow
 def test_a_sheet_gets_the_anchors_that_its_folds_need_and_keeps_them():
     X, flat = shapes.roll(20_000, 700, 100)
     model = pickle.loads(pickle.dumps(feed(IncrementalSDE(), X, 2)))
@@ -58,6 +59,7 @@ def test_a_sheet_gets_the_anchors_that_its_folds_need_and_keeps_them():
 
 
 @pytest.mark.parametrize("size", [16, 1000])
+@pytest.mark.slow
 def test_junk_in_every_batch_costs_the_others_little(size):
     X, rng = DIGITS[:1500], np.random.default_rng(0)
     rows = np.concatenate([X.reshape(15, 100, 64), size * rng.random((15, 2, 64))], axis=1)
@@ -77,7 +79,10 @@ def test_a_stream_that_is_searched_by_cells_resumes_exactly(window, monkeypatch)
     np.testing.assert_array_equal(resumed.embedding_, steady.embedding_)
 
 
-@pytest.mark.parametrize("options", [{}, {"n_components": 4}, {"metric": "cityblock"}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"n_components": 4}, pytest.param({"metric": "cityblock"}, marks=pytest.mark.slow)],
+)
 def test_recall_is_that_of_a_batch_fit(options):
     stream, batch = feed(IncrementalSDE(**options), DIGITS, 18), LandmarkSDE(**options).fit(DIGITS)
     assert stream.quality_.recall > 0.95 * batch.quality_.recall

@@ -126,10 +126,13 @@ KINDS = {
     "huge units": lambda: (X[:3000] * 1e60, {}),
     "a sphere": lambda: (X[:3000, 3:6] / np.linalg.norm(X[:3000, 3:6], axis=1)[:, None], {}),
 }
+SLOW_KINDS = "table", "five columns", "manhattan", "gaps"
 
 
 @pytest.mark.filterwarnings("ignore:Too few values|The distances are not")
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(k, marks=[pytest.mark.slow] * (k in SLOW_KINDS)) for k in KINDS]
+)
 def test_every_kind_of_input_is_laid_out_in_tiles(kind, loads):
     rows, parameters = KINDS[kind]()
     tiled = fit(lazy(rows), **parameters)
@@ -222,7 +225,8 @@ def failing(function, failure):
 STAGES = {"_route": tiles._route, "_lay_out_tile": tiles._lay_out_tile}
 
 
-@pytest.mark.parametrize("stage", ["_lay_out_tile", pytest.param("_route", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.slow
 def test_a_killed_worker_costs_only_time(model, client, stage, tmp_path, monkeypatch):
     def die_once():
         with suppress(FileExistsError):

@@ -69,12 +69,14 @@ def test_nor_a_large_or_uneven_one(n, share, make):
 @pytest.mark.parametrize(
     "options", [{"n_components": 3}, {"n_neighbors": 5}, {"polish": False}, {"metric": "minkowski"}]
 )
+@pytest.mark.slow
 def test_nor_with_other_parameters(options):
     rows, inlier, truth = cluttered(1200)
     assert procrustes_error(truth[inlier], SDE(**options).fit_transform(rows)[inlier]) < 0.08
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_a_stream_takes_back_thin_ground_once_it_gains_rows(seed):
     """In the first batch, the rows outside the dense band are few enough to pass for strays."""
     rows, truth = shapes.uneven_roll(2000, seed, dense=(38, 42))
