@@ -64,7 +64,7 @@ KINDS = {
     "cloud with gaps": (with_gaps(cloud(400, 8)), {"metric": "nan_euclidean"}),
     "cosine": (cloud(400, 8), {"metric": "cosine"}),
     "sparse": (cloud(400, 8), {}),
-    "indexed": (cloud(2100, 5) @ cloud(5, 700, seed=1), {}),  # large enough to search by cells
+    "indexed": (cloud(2400, 5) @ cloud(5, 700, seed=1), {}),  # large enough to search by cells
     "noisy sheet": (make_s_curve(900, jitter=0.8, random_state=0)[0], {}),
     "noisy loop": (make_trefoil(700, jitter=0.4, n_noise_features=30, random_state=0)[0], {}),
 }
@@ -84,7 +84,7 @@ def test_only_the_places_of_the_others_depend_on_the_digits_of_a_row_that_is_gon
 ):
     """Two streams differ in the fifth digit of a landmark, and are compared once it has gone."""
     (X, options), form = KINDS[kind], wide if kind == "sparse" else np.array
-    n = len(X) - 100
+    n = min(len(X) - 100, 2000)
     options = options | {"keep_history": keep_history, "window": n if way == "expired" else None}
     models = [stream(**options).fit(form(X[:n]))]
     row, other = int(models[0].landmark_indices_.min()), X[:n].copy()
@@ -97,6 +97,7 @@ def test_only_the_places_of_the_others_depend_on_the_digits_of_a_row_that_is_gon
             model.partial_fit(form(X[n : n + row + 1]))
         else:
             model.partial_fit(form(X[-1:]), ids=[row])
+        assert row not in model.kept_indices_
     for read in pickled_floats, lambda model: stored_floats(model, tmp_path):
         arrays = list(zip(*map(read, models), strict=True))
         assert len(arrays) > 3
