@@ -54,7 +54,7 @@ def centre_and_scale(Y: Array, zoom: float) -> Array:
 
 @compiled
 def _centre_and_scale(Y: Array, zoom: float, centre: Array) -> None:
-    """numpy takes ten times as long along the first axis of so narrow an array."""
+    """Centre and scale each column of Y in place, and write its mean to centre."""
     for c in range(Y.shape[1]):
         total = 0.0
         for i in range(len(Y)):
