@@ -49,6 +49,24 @@ def maps(folder):
     target("error over Isomap's, with its better k for each set", means[OURS] / better, high=1)
 
 
+def samples(folder):
+    """The seven sets, each as the mean over ten random nine tenths of its rows"""
+    names = "LandmarkSDE", "Isomap, 5", "Isomap, 10"
+    header("Data", *names, "Our worst")
+    means = []
+    for name, X, truth in known_maps(folder):
+        errors = []
+        for seed in range(100, 110):
+            some = np.random.default_rng(seed).permutation(len(X))[: int(0.9 * len(X))]
+            rows = X[some].astype(float)
+            found = (METHODS[method](truth.shape[1]).fit_transform(rows) for method in names)
+            errors.append([procrustes_error(truth[some], Y) for Y in found])
+        means.append(np.mean(errors, axis=0))
+        row(name, *means[-1], np.max(errors, axis=0)[0])
+    ours, better = np.array(means)[:, 0].mean(), np.array(means)[:, 1:].min(axis=1).mean()
+    target("error over Isomap's, with its better k for each set", ours / better, high=0.8)
+
+
 def loops(folder):
     """The twenty objects of coil20, each against a circle"""
     data = load(folder, "coil20")
@@ -80,4 +98,4 @@ def picture(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(__doc__, maps, loops, picture)
+    main(__doc__, maps, samples, loops, picture)

@@ -28,7 +28,7 @@ _CHECKS: dict[str, Callable[[Parameters], Any]] = {
     "C": lambda p: positive(p, "C"),
     "loss": lambda p: choice(p, "loss", "squared", "absolute"),
     "constraints": lambda p: choice(p, "constraints", "equality", "inequality"),
-    "robust": lambda p: _robust(choice(p, "robust", "auto", False, True)),
+    "robust": lambda p: _switch(p, "robust"),
     "contamination": lambda p: _contamination(p["contamination"]),
     "solver": lambda p: choice(p, "solver", "auto", "patch", "dense", "lowrank", "scs"),
     "tol": lambda p: positive(p, "tol"),
@@ -37,6 +37,7 @@ _CHECKS: dict[str, Callable[[Parameters], Any]] = {
     "random_state": lambda p: _seed(p["random_state"]),
     "verbose": lambda p: bool(p["verbose"]),
     "polish": lambda p: choice(p, "polish", False, True),
+    "layout": lambda p: _switch(p, "layout"),
     "separation": lambda p: share(p, "separation"),
     "label_weight": lambda p: share(p, "label_weight"),
     "init": lambda p: p["init"],
@@ -67,6 +68,11 @@ def solving_of(p: Parameters, verbose: bool) -> Solving:
     return Solving(rods, p["solver"], Stopping(p["tol"], p["max_iter"]), verbose)
 
 
+def may_lay_out(p: Parameters) -> bool:
+    """Whether these checked parameters allow a layout."""
+    return p["polish"] and p["layout"] is not False
+
+
 def _refuse_contradictions(p: Parameters) -> None:
     """A parameter that another turns off would be ignored in silence."""
     if p.get("contamination") is not None and not p.get("robust", True):
@@ -83,6 +89,17 @@ def _refuse_contradictions(p: Parameters) -> None:
         raise ValueError(
             "label_weight and init shape a layout, but without the polish there is none. Set "
             "polish=True, or leave them at 0 and None."
+        )
+    if p.get("layout") and not p.get("polish", True):
+        raise ValueError(
+            "layout=True asks for a layout, but without the polish there is none. Set polish=True, "
+            "or leave layout 'auto'."
+        )
+    shapes_a_layout = p.get("label_weight") or p.get("separation", SEPARATION) != SEPARATION
+    if p.get("layout") is False and shapes_a_layout:
+        raise ValueError(
+            "separation and label_weight shape a layout, but layout=False forbids one. Leave "
+            f"layout 'auto', or leave them at {SEPARATION} and 0."
         )
     if p.get("exact") and (p.get("n_landmarks") or p.get("max_anchors")):
         raise ValueError(
@@ -109,7 +126,8 @@ def _n_jobs(value: Any) -> Any:
     return value
 
 
-def _robust(value: Any) -> bool | None:
+def _switch(parameters: Parameters, name: str) -> bool | None:
+    value = choice(parameters, name, "auto", False, True)
     return None if value == "auto" else bool(value)
 
 

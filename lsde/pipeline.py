@@ -7,7 +7,7 @@ from typing import Any
 from lsde import stages
 from lsde.data.validation import CheckedRows
 from lsde.embed.layout.starting_map import is_near
-from lsde.parameters import Parameters, checked, search_of, solving_of
+from lsde.parameters import Parameters, checked, may_lay_out, search_of, solving_of
 from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Rows
 from lsde.skeleton.forecast import refuse_too_many_landmarks, refuse_too_many_rows
@@ -21,10 +21,12 @@ def fit(
     previous: FittedMap | None = None,
     y: Any = None,
     given: Any = None,
+    to_lay_out: Callable[[], stages.Neighborhoods] | None = None,
 ) -> stages.Map:
     """From checked rows to their map. A stage whose result is passed is skipped.
 
-    ``given`` is the user's graph of neighbours.
+    ``given`` is the user's graph of neighbours. ``to_lay_out`` finds the rows of a layout, if
+    those are not the ``neighbors``, as a stream's history is not its anchors.
     """
     if neighbors is None:
         if given is None:
@@ -32,12 +34,15 @@ def fit(
         neighbors = run(stages.neighbors, parameters, CheckedRows(X), neighbors=given)
     graph = graph or run(stages.graph, parameters, neighbors)
     unfolding = run(stages.unfold, parameters, graph)  # the skeleton, and its solve
-    labelled = parameters.get("label_weight") and len(neighbors.rows) > 1
-    if not parameters["polish"] or (unfolding.fits and not labelled):
+    p = checked(parameters)
+    must_restore = not may_lay_out(p) or len(neighbors.rows) < 2
+    must_lay_out = p["layout"] or p.get("label_weight")
+    if must_restore or (unfolding.fits and not must_lay_out):
         restored = run(stages.restore, parameters, unfolding)
-        if is_near(parameters.get("init"), restored.fitted):
+        if must_restore or is_near(p.get("init"), restored.fitted):
             return restored
-    return run(stages.layout, parameters, neighbors, unfolding, y=y, _previous=previous)
+    rows = neighbors if to_lay_out is None else to_lay_out()
+    return run(stages.layout, parameters, rows, unfolding, y=y, _previous=previous)
 
 
 def run(stage: Callable[..., Any], parameters: Parameters, *values: Any, **more: Any) -> Any:

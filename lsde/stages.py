@@ -32,28 +32,18 @@ from lsde.embed.layout.maps import Shaping, around_kernel, around_outline, from_
 from lsde.embed.layout.starting_map import at_unit_size, checked_start, turned_to
 from lsde.embed.map import Map
 from lsde.embed.unfolding import Unfolding
-from lsde.embed.verdict import overruling
-from lsde.graph.edges import Graph, is_realisable
-from lsde.graph.geometry import Geometry
-from lsde.graph.support import looks_like_a_sheet
-from lsde.parameters import SEPARATION, Parameters, checked, search_of, solving_of
+from lsde.parameters import SEPARATION, Parameters, checked, may_lay_out, search_of, solving_of
 from lsde.place.fitted_map import FittedMap
+from lsde.recipes.kind import decide, recipe_for
+from lsde.recipes.recipe import Linking
 from lsde.runtime.arrays import Array
-from lsde.sample.anchor_graph import (
-    SMALL,
-    AnchorGraph,
-    anchor_cap,
-    for_every_row,
-    for_landmarks,
-    refuse_a_capped_graph,
-)
-from lsde.sample.averaged import averaged
+from lsde.sample.anchor_graph import SMALL, AnchorGraph, anchor_cap, refuse_a_capped_graph
 from lsde.sample.draw import find_neighborhoods, sample_size
 from lsde.sample.given import check_graph_alone, graph_beside
 from lsde.sample.labelling import labels_for
-from lsde.sample.layout_rows import LayoutLimit
+from lsde.sample.layout_limit import LayoutLimit
+from lsde.sample.layout_rows import layout_rows
 from lsde.sample.neighborhoods import Neighborhoods
-from lsde.skeleton.choice import choose_skeleton
 from lsde.skeleton.forecast import refuse_past_exact_rows
 from lsde.solve.solve import rank_for, single_point, solve, warn_about
 from lsde.solve.spectrum import intrinsic_dimension
@@ -69,7 +59,6 @@ __all__ = [
     "restore",
     "unfold",
 ]
-_EXACT_EDGES, _THIN = 8000, 0.02  # of a graph that is solved whole; a thicker one can take minutes
 
 
 def neighbors(
@@ -86,6 +75,7 @@ def neighbors(
     n_landmarks: int | str = "auto",
     max_anchors: int | str = "auto",
     polish: bool = True,
+    layout: bool | str = "auto",
     n_jobs: int | None = None,
     random_state: Any = None,
     verbose: bool = False,
@@ -94,8 +84,9 @@ def neighbors(
 
     Of a large sheet only a sample is searched, unless ``exact`` asks for every row, as ``SDE``
     does. Of a cloud, as many rows are searched as a layout can take. ``n_components``,
-    ``n_landmarks``, ``max_anchors`` and ``polish`` only size those. Later stages read X again, so
-    do not change it until they are done. They also keep to the search, threads and seed set here.
+    ``n_landmarks``, ``max_anchors``, ``polish`` and ``layout`` only size those. Later stages read X
+    again, so do not change it until they are done. They also keep to the search, threads and seed
+    set here.
 
     ``neighbors`` is a sparse graph of the rows that takes the place of the search.
     """
@@ -147,18 +138,10 @@ def graph(
     has_all = not neighbors.streamed and not neighbors.sampled
     most = p["n_landmarks"] or min(SMALL, p["max_anchors"] or SMALL)
     every_row = exact or (has_all and len(neighbors.rows) <= most)
-    may_average = not neighbors.streamed and not p["n_neighbors"]  # a stream averages its own
-    if may_average and (sample := averaged(neighbors, p["n_components"], every_row, _erasable)):
-        if every_row:
-            return replace(for_every_row(sample, None), drawn=neighbors)
-        found = for_landmarks(sample, None, p["n_landmarks"], p["max_anchors"])
-        return replace(found, drawn=neighbors)
-    if every_row:
-        return for_every_row(neighbors, p["n_neighbors"])
-    found = for_landmarks(neighbors, p["n_neighbors"], p["n_landmarks"], p["max_anchors"])
-    if neighbors.geometry is Geometry.GRAPH and not p["n_landmarks"]:
-        return replace(found, every_row=_is_a_small_sheet(found.links))
-    return found
+    asked = Linking(every_row, p["n_neighbors"], p["n_landmarks"], p["max_anchors"])
+    sample = decide(neighbors, asked, p["n_components"], _erasable)
+    found = recipe_for(sample).link(sample, asked)
+    return found if sample is neighbors else replace(found, drawn=neighbors)
 
 
 def unfold(
@@ -182,7 +165,7 @@ def unfold(
     """
     p = checked(locals())
     _expect(graph, AnchorGraph, "graph")
-    sample = graph.sample
+    sample, recipe = graph.sample, recipe_for(graph.sample)
     if graph.every_row and (p["n_landmarks"] or np.inf) < len(sample.rows):
         raise ValueError(
             "This graph was made for a solve on every row. Pass n_landmarks to graph too, without "
@@ -192,32 +175,44 @@ def unfold(
 
     @cache
     def trusting(graph: AnchorGraph) -> Unfolding:
-        skeleton = choose_skeleton(graph, p["n_landmarks"], method, solving)
+        if method == "factorized":
+            from lsde.skeleton.factorized import factorized_skeleton  # it imports cvxpy
+
+            skeleton = factorized_skeleton(graph, recipe.spread(graph), p["n_landmarks"], solving)
+        else:
+            skeleton = recipe.skeleton(graph, p["n_landmarks"], solving)
         rows = skeleton.rows[skeleton.solved]
         solved = solve(skeleton.plan, rows, skeleton.k, p["n_components"])
         solved = solved.covering(skeleton.scope, skeleton.landmarks)
         if graph.is_averaged:
             solved = solved.of_averaged_rows()
         width = p["n_components"] or max(1, intrinsic_dimension(solved.ratios))
-        unfolding = Unfolding(graph, skeleton, solved, solving.rods, width)
+        unfolding = Unfolding(graph, skeleton, solved, solving.rods, width, recipe)
         return unfolding.rejecting(sample.source.overruled) if sample.source else unfolding
 
-    unfolding = (p["robust"] is not False and overruling(graph, trusting)) or trusting(graph)
+    overruled = None if p["robust"] is False else recipe.overrule(graph, trusting)
+    unfolding = overruled or trusting(graph)
     screened = p["robust"] or (sample.source is not None and sample.source.screen is not None)
-    given = sample.geometry is Geometry.GRAPH
+    given = not sample.points.complete
     warn_about(unfolding.skeleton.plan, not (given or screened), given)
     return unfolding
 
 
-def restore(unfolding: Unfolding, *, polish: bool = True, init: Any = None) -> Map:
+def restore(
+    unfolding: Unfolding, *, polish: bool = True, layout: bool | str = "auto", init: Any = None
+) -> Map:
     """Carry the kernel to all rows, at true scale.
 
-    If ``unfolding.fits``, creases are removed and the lengths restored on the way. Otherwise, or
-    without ``polish``, the result is the kernel's own map. It is turned to lie on any ``init``.
+    If ``unfolding.fits``, creases are removed and the lengths restored on the way. ``layout=False``
+    does that even if it does not fit. Otherwise, or without ``polish``, the result is the kernel's
+    own map. It is turned to lie on any ``init``.
     """
-    checked(locals())
+    p = checked(locals())
     _expect(unfolding, Unfolding, "unfold")
-    graph, fitted = unfolding.graph, unfolding.as_map(polish)
+    restored = polish and (p["layout"] is False or unfolding.fits)
+    graph, fitted = unfolding.graph, unfolding.as_map(restored, parts_apart=polish)
+    if polish:
+        fitted = replace(fitted, misfit=unfolding.misfit)
     if (start := _checked_start(init, graph.sample, fitted.width)) is not None:
         fitted = turned_to(start, fitted)
     return Map(fitted, graph.measured_sample, graph.drawn or graph.sample).on_its_rows()
@@ -245,12 +240,10 @@ def layout(
     if len(neighbors.rows) < 2:
         raise ValueError("A layout needs two distinct rows or more. Use restore for a single one.")
     if not isinstance(outline, Unfolding):
-        own, rows = _checked_outline(outline, neighbors), neighbors.layout_rows()
+        own, rows = _checked_outline(outline, neighbors), layout_rows(neighbors)
         solved, width = single_point(rows.rows[:1], np.inf, own.shape[1]), own.shape[1]
     elif neighbors.is_of_the_same_input(outline.graph.sample):
-        # A cloud's anchors are the layout's rows already.
-        surface = neighbors.geometry is Geometry.SURFACE
-        rows = neighbors.layout_rows(outline.graph.rows if surface else None)
+        rows = recipe_for(outline.graph.sample).rows_to_lay_out(neighbors, outline.graph)
         solved, width = outline.solve, outline.width
     else:
         raise ValueError("The unfolding is of other rows than the neighbours. Use one X for both.")
@@ -261,6 +254,8 @@ def layout(
         fitted = around_kernel(rows, outline, how, _previous)
     else:
         fitted = around_outline(rows, solved, own[rows.rows], how)
+    if isinstance(outline, Unfolding):
+        fitted = replace(fitted, misfit=outline.misfit)
     made = Map(fitted, rows, neighbors)
     if rows.has_tiles:
         from lsde.embed.layout.tiles import lay_out_tiles
@@ -287,21 +282,13 @@ def _in_memory(values: Any, name: str, sample: Neighborhoods) -> Any:
     return computed_with(sample.source.X, values, name)
 
 
-def _is_a_small_sheet(given: Graph) -> bool:
-    """Its exact solve is as quick as landmarks, whose paths would leave it a little folded."""
-    return (
-        len(given.edges) <= _EXACT_EDGES
-        and looks_like_a_sheet(given, _THIN)
-        and is_realisable(given)
-    )
-
-
 def _sizes(p: Parameters, on_dask: bool) -> tuple[int, LayoutLimit]:
     """Of the sample, and of a layout."""
     size = sample_size(bool(p["robust"]), p["n_landmarks"])
     cap = p["max_anchors"] and anchor_cap(p["max_anchors"], p["n_landmarks"])
-    most = cap if p["polish"] else min(cap or size, size)
-    return size, LayoutLimit(rank_for(p["n_components"]), most, p["polish"], True, on_dask)
+    lays_out = may_lay_out(p)
+    most = cap if lays_out else min(cap or size, size)
+    return size, LayoutLimit(rank_for(p["n_components"]), most, lays_out, True, on_dask)
 
 
 def _checked_outline(outline: Any, neighbors: Neighborhoods) -> Array:

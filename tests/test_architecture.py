@@ -16,6 +16,7 @@ LAYERS = [
     {"sample", "place", "datasets"},
     {"skeleton", "metrics"},
     {"embed", "parameters"},
+    {"recipes"},
     {"stages"},
     {"pipeline"},
     {"stream"},

@@ -77,7 +77,7 @@ X = curved(6000).astype(np.float32)
 @pytest.fixture(autouse=True)
 def small_scale(monkeypatch):
     """So that a few thousand rows take the paths of a few hundred thousand."""
-    monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 2000)
+    monkeypatch.setattr("lsde.sample.layout_limit.SAMPLE_ROWS", 2000)
     monkeypatch.setattr("lsde.embed.layout.levels._COARSEST", 3000)
     monkeypatch.setattr(indexing, "_WORTH_INDEXING", 1e8)
 
@@ -145,7 +145,7 @@ def test_a_sheet_under_much_noise_keeps_few_anchors_and_its_true_scale(
     n_neighbors, most, monkeypatch
 ):
     """With an integer n_neighbors the noise is not averaged out, and the rows pass for a cloud."""
-    monkeypatch.setattr("lsde.skeleton.landmarks._CLOUD_ANCHORS", 1500)
+    monkeypatch.setattr("lsde.recipes.cloud._ANCHORS", 1500)
     rows, flat = datasets.make_swiss_roll(6000, n_noise_features=20, noise=0.5, random_state=0)
     model = LandmarkSDE(n_neighbors=n_neighbors).fit(rows)
     assert not model.laid_out_

@@ -108,7 +108,7 @@ def test_regions_are_refined_on_workers():
     expected = model.fit_transform(X)
     with cluster() as client, get_task_stream(client) as stream:
         found = model.fit_transform(X)
-    assert "lsde_solve_pinned" in {name for name, _ in lsde_tasks(stream)}
+    assert "lsde_majorise" in {name for name, _ in lsde_tasks(stream)}
     np.testing.assert_allclose(found, expected, atol=1e-9)
 
 

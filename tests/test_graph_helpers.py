@@ -14,14 +14,14 @@ from support import cloud
 from lsde import stages
 from lsde.data.points import EuclideanPoints
 from lsde.data.sources import points_from_rows
-from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph, close_cracks, unique_edges, within_hops
+from lsde.graph.farthest import farthest_points
 from lsde.graph.paths import path_lengths
 from lsde.graph.spreading import thin
 from lsde.graph.surface import surface_graph
 from lsde.graph.tangents import pair_slopes
 from lsde.neighbors.search import Search
-from lsde.skeleton.bracing import braced_by_paths
+from lsde.skeleton.bracing import cells_braced_by_paths
 
 
 def test_pruning_drops_exactly_the_edges_that_two_others_follow():
@@ -41,6 +41,22 @@ def test_closing_cracks_ends_where_a_plain_repetition_does(seed):
         links[i, j] = links[j, i] = True
     assert len(edges) < len(found) < len(unique_edges(300, pairs))
     np.testing.assert_array_equal(found, np.argwhere(np.triu(links, 1)))
+
+
+def random_graph(seed):
+    table = radius_neighbors_graph(
+        np.random.default_rng(seed).random((300, 2)), 0.15, mode="distance"
+    )
+    table = sparse.triu(table)
+    graph = Graph(300, np.column_stack([table.row, table.col]), table.data, np.zeros(300, int))
+    return graph, csgraph.dijkstra(table, False)
+
+
+def test_each_farthest_point_is_the_farthest_from_those_before():
+    graph, paths = random_graph(0)
+    chosen = farthest_points(graph, 300)
+    assert sorted(chosen) == list(range(300))
+    assert all(chosen[turn] == paths[chosen[:turn]].min(axis=0).argmax() for turn in range(1, 40))
 
 
 def test_thinning_evens_out_the_spacing():
@@ -86,7 +102,7 @@ def test_rods_across_cells_are_paths_even_where_a_shorter_distance_is_stored(k):
     table = sparse.csr_array(cdist(X := cloud(300, 2, seed=k), X))
     graph = stages.graph(stages.neighbors(table, metric="precomputed"), n_neighbors=k)
     landmarks, links = np.arange(0, graph.links.n, 3), graph.links
-    rods = braced_by_paths(cell_graph(graph.anchors.points, links, landmarks), links, landmarks)
+    rods = cells_braced_by_paths(graph, landmarks)
     paths = csgraph.dijkstra(sparse.csr_array((links.distances, links.edges.T), (300, 300)), False)
     inner = rods.inner()
     np.testing.assert_allclose(inner.distances, paths[tuple(landmarks[inner.edges].T)])

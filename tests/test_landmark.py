@@ -13,14 +13,12 @@ from support import MODES, assert_certificate_is_true, cloud, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, datasets
 from lsde.data.points import EuclideanPoints
-from lsde.embed.isometric.pinned import Region, solve_pinned
 from lsde.graph.geometry import Geometry
 from lsde.graph.spreading import thin
 from lsde.graph.witness import Witnesses
 from lsde.metrics import edge_distortion, procrustes_error
 from lsde.neighbors.search import Search
 from lsde.place.extension import Extension
-from lsde.sdp.problem import Rods
 
 
 @pytest.mark.parametrize("hole", [False, True])
@@ -127,26 +125,6 @@ def test_stiffness_loss_and_constraints_act(make):
     assert abs(absolute / soft - 1) > 0.01
 
 
-def pulled_to(rods, lengths):
-    """Where one free point ends up on a line, tied by rods to pins at 10 and pulled outwards."""
-    edges = np.array([[0, 1]] * len(lengths))
-    region = Region(
-        np.array([[11.1], [10.0]]), 1, edges, np.array(lengths, float), np.ones(len(lengths)), 0.01
-    )
-    return solve_pinned(rods, region).item() - 10
-
-
-def test_stiffness_loss_and_constraints_act_in_pinned_solves():
-    assert pulled_to(Rods(), [1]) == pytest.approx(1, abs=1e-5)
-    z = pulled_to(Rods().at_most(1), [1])
-    assert (z**2 - 1) * z == pytest.approx(0.01 * 0.55, rel=1e-4)  # from the centre, at the start
-    assert pulled_to(Rods(), [1, 1, 4]) ** 2 == pytest.approx(2, abs=1e-4)  # the mean
-    assert pulled_to(Rods(loss="absolute"), [1, 1, 4]) ** 2 == pytest.approx(
-        1, abs=0.01
-    )  # the median
-    assert pulled_to(Rods(shrink_C=0), [1, 4, 4]) ** 2 == pytest.approx(1, abs=1e-3)  # the least
-
-
 @pytest.mark.parametrize("loss", ["squared", "absolute"])
 def test_rigid_rods_of_the_factorised_method_still_resist_shrinking(loss):
     stiff, rigid, loose = (
@@ -220,7 +198,7 @@ def test_ground_that_the_sample_misses_gets_anchors():
 @pytest.mark.filterwarnings("ignore::lsde.NonEuclideanWarning")
 @pytest.mark.parametrize("metric", ["cosine", "cityblock", "sparse"])
 def test_the_counts_serve_other_metrics_and_sparse_rows(metric, monkeypatch):
-    monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("lsde.sample.layout_limit.SAMPLE_ROWS", 1000)
     X, truth = datasets.make_s_curve(2000, random_state=0)
     if metric == "sparse":
         X, metric = sparse.hstack([sparse.csr_array(X), sparse.csr_array((2000, 5000))]), "l2"
@@ -231,7 +209,7 @@ def test_the_counts_serve_other_metrics_and_sparse_rows(metric, monkeypatch):
 
 
 def test_very_many_landmarks_are_refused_before_they_are_built(monkeypatch):
-    monkeypatch.setattr("lsde.sample.anchor_graph.choose_anchors", None)
+    monkeypatch.setattr("lsde.sample.even_anchors.choose_anchors", None)
     with pytest.raises(ProblemTooLargeError, match=r"50,000 landmarks.*Lower n_landmarks"):
         LandmarkSDE(n_landmarks=50_000).fit(roll(100_000))
 
@@ -256,7 +234,7 @@ def test_a_stream_of_tied_rows_keeps_both_halves():
 
 
 def test_anchors_are_not_added_for_ever_in_many_dimensions(monkeypatch):
-    monkeypatch.setattr("lsde.sample.anchor_graph._FIRST_ANCHORS", 300)
+    monkeypatch.setattr("lsde.sample.even_anchors._FIRST_ANCHORS", 300)
     monkeypatch.setattr("lsde.graph.witness.Witnesses.unresolved_cells", lambda _: np.arange(30))
     monkeypatch.setattr(Geometry, "of", lambda *_: Geometry.SURFACE)
     model = LandmarkSDE(n_landmarks=30, polish=False).fit(cloud(5000, 10))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn import datasets as textbook
+from sklearn.datasets import make_blobs
 from support import cloud
 
 import lsde
@@ -147,3 +148,11 @@ def test_jitter_is_noise_in_the_shape_s_own_columns():
         np.testing.assert_allclose((noisy - clean).std(axis=0), [0.3, 0.3, 0.3, 0, 0], rtol=0.1)
         with pytest.raises(ValueError, match="jitter"):
             make(jitter=-1)
+
+
+@pytest.mark.parametrize("columns", [3, 5, 20])
+def test_clusters_are_no_noisy_curve_whatever_their_size(columns):
+    """A neighbourhood that takes a few rows from the next cluster is long and thin."""
+    for seed, size in enumerate([55, 80, 118, 199, 200]):
+        X = make_blobs(10 * size + 1, columns, centers=10, cluster_std=0.3, random_state=seed)[0]
+        assert not stages.graph(stages.neighbors(X)).is_averaged

@@ -32,7 +32,7 @@ X = cloud(6000, 8) + 6 * np.eye(8)[np.arange(6000) % 3]
 def small_tiles():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(limits, "TILE_ROWS", TILE)
-        patch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", TILE)
+        patch.setattr("lsde.sample.layout_limit.SAMPLE_ROWS", TILE)
         yield
 
 

@@ -11,16 +11,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from lsde.data.precomputed import DistanceGraph
 from lsde.embed.isometric.slack import length_errors
-from lsde.embed.misfit import FITS, misfit
+from lsde.embed.misfit import FITS, misfit_of_paths
 from lsde.embed.unfolding import Unfolding
 from lsde.graph.edges import is_realisable
-from lsde.graph.geometry import Geometry
 from lsde.graph.support import holding_together, looks_like_a_sheet, widening_suspicion
 from lsde.graph.tangents import typical_dimension
 from lsde.graph.votes import are_strays
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import SMALL, AnchorGraph
+from lsde.sample.links import clique_graph, stored_links, witnessed_links
 
 Unfold = Callable[[AnchorGraph], Unfolding]
 _GIVEN_WAY = 0.1  # an error in a length, over the usual length there,
@@ -30,16 +31,13 @@ _TRIALS, _HOPELESS = 3, 2 * FITS  # and the misfit at which more are no use
 _FEWEST = 250  # anchors; fewer cannot show which are out of place
 
 
-def overruling(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
-    """The unfolding of what remains, or None if the graph stands as it is."""
-    geometry = graph.sample.geometry
-    if geometry is Geometry.CLOUD or graph.links.n < _FEWEST or graph.edited:
+def without_stray_rows(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
+    """Unfold a surface without the rows that tie it, or return None if it stands as it is.
+
+    Rows have true distances, so a wrong rod is one that runs through a stray row.
+    """
+    if not _can_be_judged(graph):
         return None
-    return (_without_wrong_rods if geometry is Geometry.GRAPH else _without_strays)(graph, unfold)
-
-
-def _without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
-    """Rows have true distances, so a wrong rod is one that runs through a stray row."""
     first, anchors = unfold(graph), graph.anchors
     if first.skeleton.flat is not None and first.fits:
         return None
@@ -51,18 +49,23 @@ def _without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
     rows = np.ones(graph.links.n, int) + (anchors.counts.population if anchors.counts else 0)
     if not (stray := are_strays(anchors.points, anchors.near, rows)).any() or first.is_a_sheet:
         return None
-    if not (remaining := graph.without_rows(graph.rows[stray])).is_two_dimensional:
+    if not (remaining := _without_rows(graph, graph.rows[stray])).is_two_dimensional:
         return None
-    if not ((trial := unfold(remaining)).is_a_sheet or (trial.fits and not first.fits)):
+    trial = unfold(remaining)
+    if not (trial.is_a_sheet or (trial.fits and not first.fits)):
         return None
-    errors = length_errors(graph.links, trial.as_map(True).extension.place(anchors.points.rows))
+    fitted = trial.as_map(restored=trial.fits, parts_apart=True)
+    errors = length_errors(graph.links, fitted.extension.place(anchors.points.rows))
     one, other = stray[graph.links.edges.T]
     return trial.rejecting(_worst_first(graph, errors, one | other))
 
 
-def _without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
-    """Landmarks stand in while the graph may be tangled, as a solve on every row is then slow."""
-    if not looks_like_a_sheet(links := graph.links):
+def without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
+    """Unfold a given graph without its wrong distances, or return None if it stands as it is.
+
+    Landmarks stand in while the graph may be tangled, as a solve on every row is then slow.
+    """
+    if not _can_be_judged(graph) or not looks_like_a_sheet(links := graph.links):
         return None
     coarse = replace(graph, every_row=False) if graph.every_row else graph
     for suspect in widening_suspicion(links):
@@ -81,7 +84,7 @@ def _without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
             wrong = ~holding_together(links, errors > np.where(suspect, _TORN, limit))
             if not (consistent and np.array_equal(wrong, suspect)):
                 trusted = _without(coarse, wrong)
-            left = misfit(trusted.anchors.points, trusted.links, coordinates, Geometry.GRAPH)
+            left = misfit_of_paths(trusted.anchors.points, trusted.links, coordinates)
             if not wrong.any() or left > _HOPELESS:
                 break
         if left <= FITS:
@@ -91,8 +94,30 @@ def _without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
     return None
 
 
+def _can_be_judged(graph: AnchorGraph) -> bool:
+    return graph.links.n >= _FEWEST and not graph.edited
+
+
+def _without_rows(graph: AnchorGraph, rows: Array) -> AnchorGraph:
+    """Make outliers of these anchors of a surface, and link the others anew."""
+    sample, drawn = graph.sample.without(rows), graph.drawn or graph.sample
+    if graph.every_row and graph.k:
+        return replace(clique_graph(sample, graph.k), drawn=drawn)
+    anchors = graph.anchors.without(rows)
+    links = witnessed_links(anchors, graph.k)
+    return replace(graph, sample=sample, anchors=anchors, links=links, drawn=drawn)
+
+
 def _without(graph: AnchorGraph, dropped: Array) -> AnchorGraph:
-    return graph.without_distances(graph.edges[dropped]) if dropped.any() else graph
+    """Return a given graph as if it had not stored the edges in this mask."""
+    if not dropped.any():
+        return graph
+    points = graph.anchors.points
+    assert isinstance(points, DistanceGraph)
+    points = points.without(graph.links.edges[dropped])
+    near = graph.anchors.search.neighbors(points, graph.anchors.indices.shape[1])
+    anchors = replace(graph.anchors, points=points, near=near)
+    return replace(graph, sample=anchors, anchors=anchors, links=stored_links(anchors, graph.k))
 
 
 def _worst_first(graph: AnchorGraph, errors: Array, rejected: Array) -> Array:

@@ -182,6 +182,10 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         return self._map.laid_out
 
     @property
+    def misfit_(self) -> float:
+        return self._map.misfit
+
+    @property
     def n_neighbors_(self) -> int | None:
         return self._map.solve.n_neighbors
 

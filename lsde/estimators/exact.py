@@ -39,6 +39,8 @@ class SDE(LazyOutput, Embedder):
     polish : bool, default=True
         Restore the rods' lengths if K fits the columns shown, and otherwise lay the rows out. False
         is the original method, whose map is kernel PCA of K. K and its certificate are the same.
+    layout : "auto" or bool, default="auto"
+        "auto" lays the rows out if ``misfit_`` is over 0.13. True always does, and False never.
     robust : "auto" or bool, default="auto"
         Rows and distances that would tie a sheet together do not shape it. True also keeps out the
         outliers that ``OutlierDetector`` finds. False trusts every rod.
@@ -79,6 +81,9 @@ class SDE(LazyOutput, Embedder):
         and PCA's to compare, as ``pca_recall`` and so on. See ``lsde.metrics``.
     laid_out_ : bool
         Whether the map is a layout, and so not at true scale everywhere.
+    misfit_ : float
+        The mean error in the log of the distances between near points, in the map at true scale.
+        It is infinite for flat data of more dimensions than the map, and NaN without ``polish``.
     n_neighbors_ : int
         The k that was used, or the median degree of a graph that was not made from one.
     eigenvalues_, explained_variance_ratio_ : ndarray
@@ -122,6 +127,7 @@ class SDE(LazyOutput, Embedder):
         loss: str = "squared",
         constraints: str = "equality",
         polish: bool = True,
+        layout: bool | str = "auto",
         robust: bool | str = "auto",
         contamination: float | str = "auto",
         metric: Metric = "euclidean",

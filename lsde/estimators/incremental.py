@@ -28,7 +28,7 @@ from lsde.place.quality import Quality
 from lsde.place.survey import survey
 from lsde.runtime.arrays import Array, Rows, stack
 from lsde.runtime.workers import Workers
-from lsde.sample.layout_rows import SAMPLE_ROWS
+from lsde.sample.layout_limit import SAMPLE_ROWS
 from lsde.stream import changes, history
 from lsde.stream.kept_rows import solve_kept_rows
 from lsde.stream.keys import checked_keys, is_indexed_otherwise
@@ -109,6 +109,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         loss: str = "squared",
         constraints: str = "equality",
         polish: bool = True,
+        layout: bool | str = "auto",
         robust: bool | str = "auto",
         contamination: float | str = "auto",
         metric: Metric = "euclidean",

@@ -68,6 +68,7 @@ class LandmarkSDE(LazyOutput, Embedder):
         loss: str = "squared",
         constraints: str = "equality",
         polish: bool = True,
+        layout: bool | str = "auto",
         robust: bool | str = "auto",
         contamination: float | str = "auto",
         metric: Metric = "euclidean",

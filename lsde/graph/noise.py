@@ -26,14 +26,17 @@ _CLEAN = 0.08  # a thickness that needs no averaging
 _THICKEST = 0.45  # a Swiss roll whose layers are six deviations apart has 0.37, and clouds over 0.5
 _THIN = 0.25  # among the nearest rows, where chance makes a solid look as thin as 0.4
 _THINNER = 0.8  # than at some narrower scale; chance does not explain so much
-_DISTINCT = 0.18  # a roundness at which a tangent is told from the noise
+_DISTINCT = 0.2  # a roundness at which a tangent is told from the noise; clusters have over 0.25
 _NEARLY = 1.1  # times the least roundness, which will do if that is never reached
 # A row's squared offset from its neighbourhood's mean, in deviations along the surface. It is under
 # 0.15 on a surface, and 0.45 along an axis that crosses a limb or joins two clusters.
 _OFF_CENTRE = 0.2
-_FEWEST_ROWS = 300
+_FEWEST_ROWS, _ROWS_FOR_PATCHES = 100, 300  # that show the noise in further columns, and in any
 _PROBES, _MEMBERS = 128, 100  # neighbourhoods that are measured, and the most rows taken from each
 _GROWTH = 1.5  # of the rows in a neighbourhood, from one scale to the next
+# A radius grows no faster than its rows, as on a curve, unless it leaps to another cluster. The
+# few rows taken from there would make the neighbourhood look like a line.
+_LEAP = 2.0
 _WIDEST = 0.1  # share of the rows in a neighbourhood; a wider one shows only the data's outline
 _MOST_AXES = 16  # that a surface may span, under the noise in further columns
 _SPECTRUM_ROWS, _AXES_ROWS = 400, 2000  # that show the noise's spectrum, and that give the axes
@@ -83,7 +86,7 @@ def measure_noise(rows: Array, n_components: int | None) -> Noise | None:
     axes = _principal_axes(some - origin, rank)
     scales = _scales((rows - origin) @ axes)
     nearest, room = scales[0], _room(rank, n_components)
-    if nearest.thickness[:room].min() > _CLEAN:
+    if nearest.thickness[:room].min() > _CLEAN and len(rows) >= _ROWS_FOR_PATCHES:
         # From afar a narrow sheet is a curve and a tight coil is a sheet, so the nearer view wins.
         radii = [_radius(scales, dimension) for dimension in range(1, min(room, 2) + 1)]
         if np.isfinite(radius := min(radii)):
@@ -114,7 +117,9 @@ def _radius(scales: list[_Scale], dimension: int) -> float:
         return np.inf
     best = min(centred, key=lambda scale: scale.thickness[column])
     before = max(scale.thickness[column] for scale in scales if scale.radius <= best.radius)
-    if best.thickness[column] > min(_THICKEST, _THINNER * before):
+    # Noise in many directions adds up to a thick neighbourhood, whose tangent may yet be plain.
+    is_thin = best.thickness[column] <= _THICKEST or best.roundness[column] <= _DISTINCT
+    if not is_thin or best.thickness[column] > _THINNER * before:
         return np.inf
     enough = min(_DISTINCT, scales[0].roundness[column] / 2)
     enough = max(enough, _NEARLY * min(scale.roundness[column] for scale in centred))
@@ -156,10 +161,13 @@ def _scales(rows: Array) -> list[_Scale]:
     order = np.argpartition(squared, widest, axis=1)[:, : widest + 1]
     order = np.take_along_axis(order, np.take_along_axis(squared, order, 1).argsort(axis=1), 1)
     steps = 1 + int(np.ceil(np.log(widest / NEIGHBORS) / np.log(_GROWTH)))
-    scales = []
+    scales = list[_Scale]()
     for k in np.geomspace(NEIGHBORS, widest, steps).round().astype(int):
         ranks = np.linspace(0, k, min(k + 1, _MEMBERS)).astype(int)
-        scales.append(_scale_of(rows[order[:, ranks]]))
+        scale = _scale_of(rows[order[:, ranks]])
+        if scales and scale.radius > _LEAP * scales[-1].radius:
+            break
+        scales.append(scale)
     return scales
 
 

@@ -9,6 +9,8 @@ from lsde.graph.edges import Graph
 from lsde.runtime.arrays import Array, adjacency
 from lsde.runtime.compiler import compiled, step
 
+GROUP = 128  # points whose greatest distance is kept, so that the farthest is found quickly
+
 
 class Walk(NamedTuple):
     """Each point's edges, and the room that a search along them needs."""
@@ -66,3 +68,27 @@ def _search(walk: Walk, pairs: Array, reach: Array, found: Array, distance: Arra
                 distance[walk.visited[at]] = np.inf
             count = shorten_from(pairs[pair, 0], reach[pair], distance, walk)
         found[pair] = distance[pairs[pair, 1]]
+
+
+@compiled
+def take_farthest(walk: Walk, chosen: Array, distance: Array, greatest: Array) -> None:
+    """Fill ``chosen`` after its first point, from which ``distance`` is measured at the start.
+
+    ``greatest`` caches the greatest distance in each ``GROUP`` of points, or is NaN where stale.
+    """
+    n = len(distance)
+    for turn in range(1, len(chosen)):
+        best = 0
+        for group in range(len(greatest)):
+            if np.isnan(greatest[group]):
+                greatest[group] = 0.0
+                for v in range(group * GROUP, min(n, (group + 1) * GROUP)):
+                    greatest[group] = max(greatest[group], distance[v])
+            if greatest[group] > greatest[best]:
+                best = group
+        v = best * GROUP
+        while distance[v] < greatest[best]:
+            v += 1
+        chosen[turn] = v
+        for at in range(shorten_from(v, np.inf, distance, walk)):
+            greatest[walk.visited[at] // GROUP] = np.nan

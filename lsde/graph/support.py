@@ -6,13 +6,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from lsde.graph.edges import Graph, clique_spectra, within_hops
+from lsde.graph.edges import Graph, clique_spectra, is_realisable, within_hops
 from lsde.graph.geometry import OVERVIEW
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.runtime.arrays import Array, adjacency, label_components, places_in
 
 _GROWTH = 4.5  # points within two steps, over those within one: up to 4 on a sheet
 _FLAT = 0.1  # a clique's third eigenvalue, over its first; images have 0.15 or more
+_EXACT_EDGES, _THIN = 8000, 0.02  # of a graph that is solved whole; a thicker one can take minutes
 
 
 def growth(graph: Graph) -> float:
@@ -29,6 +30,12 @@ def looks_like_a_sheet(graph: Graph, thickness: float = _FLAT) -> bool:
     values = clique_spectra(graph, np.arange(0, graph.n, graph.n // OVERVIEW + 1))
     # Noise in the lengths makes as much below zero as above.
     return bool(np.median(values[:, -3] + values[:, 0] - thickness * values[:, -1]) <= 0)
+
+
+def is_a_small_sheet(graph: Graph) -> bool:
+    """Whether an exact solve is as quick as one on landmarks, whose paths leave slight folds."""
+    is_small = len(graph.edges) <= _EXACT_EDGES
+    return is_small and looks_like_a_sheet(graph, _THIN) and is_realisable(graph)
 
 
 def widening_suspicion(graph: Graph) -> Iterator[Array]:

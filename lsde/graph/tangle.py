@@ -9,10 +9,15 @@ from lsde.data.precomputed import DistanceTable
 from lsde.data.projection import project
 from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph
+from lsde.graph.farthest import farthest_points
+from lsde.graph.tangents import SOLID
 from lsde.runtime.arrays import adjacency, length_error
 
 _CELLS = 200  # noise averages out at their spacing
 _SHEET = 0.08  # noisy sheets measure up to 0.06, and real clouds from 0.11
+# Ten dimensions take up to 0.05 off the error that three leave in real sheets and closed surfaces,
+# and 0.08 or more off that of images, genomes and cells.
+_MANY, _GAIN = 10, 0.065
 
 
 def tangle(graph: Graph, dimension: int) -> float:
@@ -22,7 +27,13 @@ def tangle(graph: Graph, dimension: int) -> float:
     return length_error(paths, cdist(scaled, scaled))
 
 
-def is_a_noisy_sheet(points: Points, graph: Graph) -> bool:
-    from lsde.graph.farthest import farthest_points
+def has_many_dimensions(graph: Graph) -> bool:
+    """Whether the paths of a small graph fit clearly better in many dimensions than in a solid's.
 
+    Noise and curvature leave an error too, but more dimensions do not remove it.
+    """
+    return tangle(graph, SOLID) - tangle(graph, _MANY) > _GAIN
+
+
+def is_a_noisy_sheet(points: Points, graph: Graph) -> bool:
     return tangle(cell_graph(points, graph, farthest_points(graph, _CELLS)), 2) <= _SHEET

@@ -3,14 +3,14 @@
 import os
 from typing import Any
 
-from lsde.io import container, schema, version_1, version_2, version_3
+from lsde.io import container, schema, version_1, version_2, version_3, version_4
 
-# Each takes a tree of the version named to the next. Version 5 only adds names that have defaults.
+# Each takes a tree of the version named to the next.
 MIGRATIONS = {
     1: version_1.upgrade,
     2: version_2.upgrade,
     3: version_3.upgrade,
-    4: lambda tree: tree,
+    4: version_4.upgrade,
 }
 _VERSION_KEY = "_lsde_format_version"
 

@@ -139,14 +139,14 @@ def _map(fitted: FittedMap) -> Tree:
         "points": _points(fitted.extension.points),
         "numbers": fitted.rows,
         **_named(fitted.extension, "coordinates", "spacing", "scale"),
-        **_named(fitted, "width", "strain", "kernel", "outline"),
+        **_named(fitted, "width", "strain", "kernel", "outline", "misfit"),
     }
 
 
 def _map_from(tree: Tree, solve: Solve, screen: Screen | None) -> FittedMap:
     points, k = _points_from(tree["points"]), Extension.neighbors_for(tree["width"])
     extension = Extension(points, tree["coordinates"], k, tree["spacing"], tree["scale"])
-    rest = _only(tree, "width", "strain", "kernel", "outline")
+    rest = _only(tree, "width", "strain", "kernel", "outline") | _if_present(tree, "misfit")
     return FittedMap(solve, extension, tree["numbers"], screen, **rest)
 
 

@@ -25,6 +25,7 @@ class FittedMap:
     strain: float | None = None  # the error left in the lengths, if they were restored
     kernel: Array | None = None  # the anchors' coordinates in the kernel, if they were laid out
     outline: Array | None = None  # and the one that they were tied to
+    misfit: float = np.nan  # of the solve's kernel, if it was judged
 
     def take(self, kept: Array) -> "FittedMap":
         """With these anchors alone, in this order."""

@@ -9,7 +9,7 @@ from lsde.data.points import EuclideanPoints
 from lsde.graph.averaging import Averaging
 from lsde.graph.geometry import Geometry
 from lsde.graph.noise import may_be_noisy, measure_noise
-from lsde.sample import layout_rows
+from lsde.sample import layout_limit
 from lsde.sample.neighborhoods import Neighborhoods
 
 
@@ -25,7 +25,7 @@ def averaged(
     if not may_be_noisy(sample.points, sample.near, n_components):
         return None
     search, n = sample.search, len(sample.rows)
-    some = search.sample(n, layout_rows.SAMPLE_ROWS)
+    some = search.sample(n, layout_limit.SAMPLE_ROWS)
     rows = sample.points.rows if len(some) == n else sample.points.rows[some]
     if (noise := measure_noise(rows, n_components)) is None:
         return None

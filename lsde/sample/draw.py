@@ -17,8 +17,8 @@ from lsde.neighbors.lists import ATTRACTED, NEIGHBORS
 from lsde.neighbors.search import Search, refuse_long_lists
 from lsde.outliers.screen import WIDE
 from lsde.runtime.arrays import Array, Rows
-from lsde.sample import layout_rows
-from lsde.sample.layout_rows import LayoutLimit
+from lsde.sample import layout_limit
+from lsde.sample.layout_limit import LayoutLimit
 from lsde.sample.neighborhoods import Neighborhoods, among_distinct, list_length
 from lsde.sample.screening import score_all_rows, screen_distinct
 from lsde.sample.source import Source, Status, gather, gather_many
@@ -26,7 +26,7 @@ from lsde.sample.source import Source, Status, gather, gather_many
 
 def sample_size(robust: bool, n_landmarks: int | None = None) -> int:
     # Screening costs more a row than anything else does, and gains little from a denser sample.
-    return max(layout_rows.SAMPLE_ROWS // (1 + robust), 8 * (n_landmarks or 0))
+    return max(layout_limit.SAMPLE_ROWS // (1 + robust), 8 * (n_landmarks or 0))
 
 
 def draw(
@@ -72,7 +72,7 @@ def find_neighborhoods(
     refuse_long_lists(len(points), n_neighbors)
     k, status = list_length(n_neighbors), np.full(X.shape[0], Status.INLIER, np.int8)
     distinct = merge_duplicates(points, max(k, WIDE * robust), search)
-    source = Source(X, metric, status, tiled=limit is not None and limit.tiles(len(status)))
+    source = Source(X, metric, status, limit=limit)
     if not trusting and isinstance(points, DistanceTable):
         source = _overruling(source, numbers[distinct.firsts], distinct, search)
     if len(source.overruled):
@@ -90,8 +90,7 @@ def find_neighborhoods(
     status[numbers[(sample.origins[1] < 0) & np.isin(distinct.groups, kept)]] = Status.HUB
     if points.fills_gaps:
         status[_vague_rows(X, drawn, points, numbers, search)] = Status.VAGUE
-    for_layout = None if limit is None else limit.rows_for
-    return replace(sample, source=source, sampled=len(drawn) < X.shape[0], for_layout=for_layout)
+    return replace(sample, source=source, sampled=len(drawn) < X.shape[0])
 
 
 def _overruling(source: Source, rows: Array, distinct: Distinct, search: Search) -> Source:

@@ -1,14 +1,12 @@
 """Distinct points with their nearest neighbours: what the first stage hands to the others."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from lsde.data.blocks import take_rows
 from lsde.data.points import Points
-from lsde.graph.counts import CellCounts
 from lsde.graph.geometry import Geometry
 from lsde.neighbors.duplicates import Distinct, merge_duplicates
 from lsde.neighbors.hubs import hubs
@@ -42,11 +40,6 @@ class Neighborhoods:
     sampled: bool = False  # whether usable rows were left out
     # The rows that the points were made from, and the point that each became, or -1.
     origins: tuple[Array, Array] = field(default_factory=lambda: (np.zeros(0, np.intp),) * 2)
-    # If the points are anchors: the rows that their cells hold, and those too far off to be linked.
-    counts: CellCounts | None = None
-    strays: tuple[Points, Array] | None = None
-    # Finds the rows of a layout, given these and some row numbers to include. None is these rows.
-    for_layout: Callable[["Neighborhoods", Array], "Neighborhoods"] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rows", read_only(self.rows))
@@ -77,19 +70,6 @@ class Neighborhoods:
     def has_tiles(self) -> bool:
         return self.sampled and self.source is not None and self.source.tiled
 
-    def layout_rows(self, including: Array | None = None) -> "Neighborhoods":
-        """All rows, unless a limit is in the way. If those are not these, it searches, once."""
-        if self.for_layout is None:
-            return self
-        including = self.rows[:0] if including is None else including
-        if (key := including.tobytes()) not in self._layout_rows:
-            self._layout_rows[key] = self.for_layout(self, including)
-        return self._layout_rows[key]
-
-    @cached_property
-    def _layout_rows(self) -> dict[bytes, "Neighborhoods"]:
-        return {}
-
     def nearest(self, k: int | None = None) -> Neighbors:
         """Each point's k nearest, or the usual number. Longer lists are searched for anew."""
         k, listed = k or NEIGHBORS, self.near.indices.shape[1]
@@ -109,28 +89,14 @@ class Neighborhoods:
         a, b = (dense(take_rows(source.X, some, self.search.workers)) for source in (ours, theirs))
         return np.array_equal(a, b, equal_nan=True)
 
-    def with_strays(self) -> tuple[Points, Array]:
-        """The points and their rows, followed by any strays."""
-        if self.strays is None:
-            return self.points, self.rows
-        return self.points.join(self.strays[0]), np.append(self.rows, self.strays[1])
+    def take(self, kept: Array) -> Self:
+        """Keep the points at these ascending places, with their nearest among each other."""
+        points = self.points.take(kept)
+        near = self.search.exactly().among(points, self.near, kept)
+        return replace(self, points=points, rows=self.rows[kept], near=near)
 
-    def linking(self, linked: Array) -> "Neighborhoods":
-        """With these anchors alone, ascending. The others become strays."""
-        if not len(others := np.delete(np.arange(len(self.rows)), linked)):
-            return self
-        points = self.points.take(linked)
-        return replace(
-            self,
-            points=points,
-            rows=self.rows[linked],
-            near=self.search.exactly().among(points, self.near, linked),
-            counts=self.counts and self.counts.take(linked),
-            strays=(self.points.take(others), self.rows[others]),
-        )
-
-    def without(self, rows: Array) -> "Neighborhoods":
-        """With these input rows set aside as outliers, and their copies too."""
+    def without(self, rows: Array) -> Self:
+        """Set these input rows aside as outliers, and their copies too."""
         kept, (numbers, groups) = np.flatnonzero(~np.isin(self.rows, rows)), self.origins
         place, source = np.full(len(self.rows) + 1, -1), self.source
         place[kept] = np.arange(len(kept))
@@ -140,7 +106,7 @@ class Neighborhoods:
                 Status.OUTLIER
             )
         origins = numbers, place[groups]
-        return replace(self.linking(kept), strays=self.strays, source=source, origins=origins)
+        return replace(self.take(kept), source=source, origins=origins)
 
 
 def list_length(n_neighbors: int | None) -> int:

@@ -18,6 +18,7 @@ from lsde.data.sources import own_copy, points_from_rows
 from lsde.neighbors.search import Search
 from lsde.outliers.screen import Screen
 from lsde.runtime.arrays import Array, Rows, dense
+from lsde.sample.layout_limit import LayoutLimit
 
 
 class Status(IntEnum):
@@ -48,10 +49,15 @@ class Source:
     sample_scores: Array | None = None  # of the rows that the screen was made from
     # Pairs of rows whose entry in a table was impossible, the worst first. X has others instead.
     overruled: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
-    tiled: bool = False  # whether the rows that a layout's sample leaves out are laid out in tiles
+    limit: LayoutLimit | None = None  # on a layout's rows; with none, it takes the sample
     beside: Beside | None = None  # if X is a graph
     judged_by_graph: bool = False  # whether a given graph has distances that X does not
     names: tuple[object, ...] = ()  # of the columns, where no estimator keeps them
+
+    @property
+    def tiled(self) -> bool:
+        """Whether the rows that a layout's sample leaves out are laid out in tiles."""
+        return self.limit is not None and self.limit.tiles(len(self.status))
 
     @property
     def inliers(self) -> Array | None:

@@ -1,55 +1,64 @@
-"""The rods among the landmarks, where those between touching cells will not do."""
+"""The rods among some anchors that serve as landmarks. They begin with the cells that touch."""
 
 import numpy as np
 from scipy import sparse
 
-from lsde.data.points import Points
 from lsde.graph.cells import cell_graph
 from lsde.graph.connect import connect, spanned
 from lsde.graph.edges import Graph, unique_edges, within_hops
-from lsde.graph.tangents import SOLID
-from lsde.graph.tangle import tangle
+from lsde.graph.tangle import has_many_dimensions
 from lsde.neighbors.lists import NEIGHBORS, TIE
 from lsde.neighbors.search import exact_neighbors
 from lsde.runtime.arrays import Array
+from lsde.sample.anchor_graph import AnchorGraph
+from lsde.skeleton.parts import with_parts_tied
 
-_TANGLED = 0.13  # noisy sheets and solids measure up to 0.1, and images from 0.15
+
+def touching_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
+    """Join the landmarks whose cells touch. An integer k leaves separate parts as they are."""
+    points = graph.anchors.points
+    cells = cell_graph(points, graph.links, landmarks)
+    return cells if graph.k else with_parts_tied(cells, points.take(landmarks), graph.edited)
 
 
-def braced(cells: Graph, points: Points) -> Graph:
-    """Most cells touch, and rods between them all would be slow to solve, so each keeps a few.
+def braced_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
+    """Join the landmarks of a cloud. Most of its cells touch, so each keeps its shortest rods.
 
-    Clusters may touch through a single row, and swing on it. So a cloud also gets rods to the
-    nearest landmarks, which on a noisy sheet would tie its layers.
+    Clusters may touch through a single row, and swing on it. So in many dimensions there are also
+    rods to the nearest landmarks, which on a noisy sheet would tie its layers.
     """
-    pairs = cells.nearest(NEIGHBORS).pairs()[0]
-    if tangle(cells, SOLID) > _TANGLED:
+    cells = cell_graph(graph.anchors.points, graph.links, landmarks)
+    points, pairs = graph.anchors.points.take(landmarks), cells.nearest(NEIGHBORS).pairs()[0]
+    if has_many_dimensions(cells):
         near = exact_neighbors(points, np.arange(cells.n), min(NEIGHBORS, cells.n - 1))
         pairs = np.vstack([pairs, near.pairs()[0]])
-    return connect(points, pairs)._replace(parts=cells.parts)
+    return with_parts_tied(connect(points, pairs)._replace(parts=cells.parts), points)
 
 
-def thinned(cells: Graph) -> Graph:
-    """Of a cloud that is given as a graph: each cell's shortest rods, and enough to hold all."""
+def thinned_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
+    """Join the landmarks of a cloud's given graph by each cell's shortest rods, in one piece."""
+    cells = cell_graph(graph.anchors.points, graph.links, landmarks)
     points, pairs = cells.as_points(), cells.nearest(NEIGHBORS).pairs()[0]
     edges = unique_edges(cells.n, spanned(points, pairs, cells.edges))
     return cells._replace(edges=edges, distances=points.between(*edges.T))
 
 
-def braced_by_paths(cells: Graph, graph: Graph, landmarks: Array) -> Graph:
+def cells_braced_by_paths(graph: AnchorGraph, landmarks: Array) -> Graph:
     """A given graph cannot be flattened afterwards, so rods across each cell prevent creases.
 
     Paths stand in for their lengths. They follow the surface, and so lock no curvature in.
     """
     from lsde.graph.paths import path_lengths
 
+    links = graph.links
+    cells = cell_graph(graph.anchors.points, links, landmarks)
     i, j = sparse.triu(within_hops(cells.n, cells.inner().edges, 2), 1, "csr").tocoo().coords
     # A rod of the cells may be a stored distance that is no edge, and shorter than any path.
-    _, ends, routes, *_ = cell_graph(graph.as_points(), graph, landmarks)
+    _, ends, routes, *_ = cell_graph(links.as_points(), links, landmarks)
     reach, longest = np.zeros((2, cells.n))
     np.maximum.at(longest, ends, routes[:, None])
     np.maximum.at(reach, ends, routes[:, None] + longest[ends[:, ::-1]])
-    lengths = path_lengths(graph, landmarks[i], landmarks[j], reach[i] * (1 + TIE))
+    lengths = path_lengths(links, landmarks[i], landmarks[j], reach[i] * (1 + TIE))
     spokes = np.ptp(cells.parts[cells.edges], axis=1) > 0
     edges = np.vstack([np.column_stack([i, j]), cells.edges[spokes]]).astype(np.intp)
     order = np.lexsort(edges.T[::-1])

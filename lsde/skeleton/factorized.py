@@ -8,14 +8,12 @@ from scipy import sparse
 from lsde.data.points import Points
 from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph
-from lsde.graph.geometry import Geometry
 from lsde.graph.interpolation import extend_smoothly
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.place.extension import weights_over
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sdp.solvers.factorized import FactorizedSolver
-from lsde.skeleton.landmarks import spread_order
 from lsde.skeleton.skeleton import Skeleton
 from lsde.solve.plan import Plan, Solving
 
@@ -24,15 +22,17 @@ _SUPPORT_PER_LANDMARK = 8
 _SHRINK_C = 10  # so few landmarks cannot meet every length, and stiffer rods would keep the folds
 
 
-def factorized_skeleton(graph: AnchorGraph, n_landmarks: int | None, solving: Solving) -> Skeleton:
+def factorized_skeleton(
+    graph: AnchorGraph, order: Array, n_landmarks: int | None, solving: Solving
+) -> Skeleton:
     """The first anchors in a spread order support the solve, and the very first are landmarks."""
     points, rows, links = graph.anchors.points, graph.rows, graph.links
-    if graph.anchors.geometry is Geometry.GRAPH:
+    if not points.complete:
         raise ValueError(
             "method='factorized' needs the distances between a point's neighbours, which a sparse "
             "graph lacks. Pass the rows or a dense matrix."
         )
-    count, order = min(n_landmarks or _DEFAULT_LANDMARKS, links.n), spread_order(graph)
+    count = min(n_landmarks or _DEFAULT_LANDMARKS, links.n)
     supporting = points.take(support := order[: _SUPPORT_PER_LANDMARK * count])
     cells = cell_graph(points, links, support)
     solver = FactorizedSolver(_reconstruction(supporting, cells, count), solving.stop)

@@ -9,10 +9,11 @@ from lsde.exceptions import ProblemTooLargeError
 from lsde.graph.cells import cell_graph
 from lsde.graph.connect import connect
 from lsde.graph.edges import clique_pairs
+from lsde.graph.farthest import farthest_points
 from lsde.neighbors.search import Search
 from lsde.runtime.arrays import Array, Rows
-from lsde.sample.anchor_graph import refuse_wide_cliques
 from lsde.sample.draw import sample_size
+from lsde.sample.links import refuse_wide_cliques
 from lsde.sample.neighborhoods import Neighborhoods, list_length, neighborhoods_of
 from lsde.sample.source import gather
 from lsde.solve.plan import Solving
@@ -58,8 +59,6 @@ def refuse_too_many_landmarks(
     asked = min(n_landmarks or 0, X.shape[0])
     if asked <= _PROBES[-1] or (metric == "precomputed" and sparse.issparse(X)):
         return
-    from lsde.graph.farthest import farthest_points
-
     probe = _probe(X, search.sample(X.shape[0], sample_size(False)), metric, None, search)
     if len(probe.rows) <= _PROBES[-1]:
         return

@@ -13,7 +13,8 @@ from lsde.data.points import Points
 from lsde.graph.cells import cell_graph, cells_of
 from lsde.graph.connect import connect
 from lsde.graph.edges import Graph, close_cracks, with_pairs
-from lsde.graph.geometry import OVERVIEW, Geometry
+from lsde.graph.farthest import farthest_points
+from lsde.graph.geometry import OVERVIEW
 from lsde.graph.spreading import nearest_of
 from lsde.graph.tangents import SOLID, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
@@ -26,23 +27,30 @@ _CHAIN = 1.5  # edges for each point; a curve has one, and a sheet three
 _CUT = 1.03  # times longer that paths may get with twice the joints
 
 
-def rods_on_every_row(graph: AnchorGraph) -> Graph:
-    sample, anchors, links = graph.sample, graph.anchors, graph.links
-    if graph.k is not None or sample.geometry is Geometry.GRAPH:
-        return links
-    points = sample.points
-    members = places_in(sample.rows, anchors.rows)
+def rods_through_joints(graph: AnchorGraph) -> Graph:
+    """Make rods on every row of a surface, with evenly spread anchors as the joints."""
+    anchors = graph.anchors
+    joints, rods = _joints(graph)
+    dimension = int(np.clip(typical_dimension(anchors.points, anchors.near), 2, SOLID))
+    if _is_a_chain(rods):  # a third tie would hold the angle at a joint
+        dimension = 1
+    return _on_every_row(graph, joints, rods, dimension)
+
+
+def rods_through_anchors(graph: AnchorGraph) -> Graph:
+    """Make rods on every row of a cloud, with all its anchors as the joints."""
+    return _on_every_row(graph, np.arange(graph.links.n), graph.links, SOLID)
+
+
+def _on_every_row(graph: AnchorGraph, joints: Array, rods: Graph, dimension: int) -> Graph:
+    """Add ties for the other rows to the ``rods`` among these anchors."""
+    points, members = graph.sample.points, places_in(graph.sample.rows, graph.rows)
     homes = np.empty(len(points), np.intp)
     homes[members] = np.arange(len(members))
     if len(others := np.delete(np.arange(len(points)), members)):
         homes[others] = nearest_of(points, members, others)[0]
-    joints, rods, dimension = np.arange(links.n), links, SOLID
-    if sample.geometry is Geometry.SURFACE:
-        dimension = int(np.clip(typical_dimension(anchors.points, anchors.near), 2, SOLID))
-        joints, rods = _joints(graph)
-        if _is_a_chain(rods):  # a third tie would hold the angle at a joint
-            dimension = 1
-        homes = homes if len(joints) == links.n else cells_of(links, joints)[0][homes]
+    if len(joints) < graph.links.n:
+        homes = cells_of(graph.links, joints)[0][homes]
     rods = _tied(points, members[joints], rods, homes, dimension)
     return with_parts_tied(rods, points, hinged=graph.edited)
 
@@ -52,8 +60,6 @@ def _joints(graph: AnchorGraph) -> tuple[Array, Graph]:
     n, rods = graph.links.n, graph.links.pruned()
     count = int(_FEWEST_JOINTS * np.cbrt(max(1, len(graph.sample.rows) / OVERVIEW)))
     if count < n:
-        from lsde.graph.farthest import farthest_points
-
         order = farthest_points(graph.links, n)
         coarse, paths = _between(graph, order[:count])
         while count < n:

@@ -9,11 +9,10 @@ import numpy as np
 
 from lsde.data.points import Points
 from lsde.graph.edges import Graph, with_pairs
+from lsde.graph.farthest import farthest_points
 from lsde.graph.flat import is_wound
-from lsde.graph.peaks import density_peaks
 from lsde.graph.tangents import SOLID, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS
-from lsde.neighbors.search import exact_neighbors
 from lsde.runtime.arrays import Array
 
 _TIED, _HUBS = 200, 8  # points that are tied, and parts that each is tied to
@@ -26,13 +25,13 @@ def with_parts_tied(graph: Graph, points: Points, hinged: bool = False) -> Graph
         return graph
     if hinged or _within_parts(graph.parts, points) > _CLUSTERED:
         return graph._replace(hinged=True)
-    inner, n = graph.inner(), graph.n
+    inner = graph.inner()
     along = inner.two_steps(points).nearest(NEIGHBORS)
     if typical_dimension(points, along) <= SOLID and is_wound(points, along, inner):
         return graph._replace(hinged=True)
     if len(np.unique(graph.parts)) == 2:  # there is no chain of parts to be pulled straight
         return graph
-    order = density_peaks(points, exact_neighbors(points, np.arange(n), min(NEIGHBORS, n - 1)))
+    order = farthest_points(graph, graph.n)
     firsts = order[np.sort(np.unique(graph.parts[order], return_index=True)[1])]
     pairs = np.stack(np.meshgrid(np.union1d(order[:_TIED], firsts), firsts[:_HUBS]), axis=-1)
     return with_pairs(graph, points, pairs[np.ptp(graph.parts[pairs], axis=-1) > 0])

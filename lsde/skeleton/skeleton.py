@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lsde.data.points import Points
+from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph
 from lsde.runtime.arrays import Array
 from lsde.solve.plan import Plan
@@ -31,3 +32,8 @@ class Skeleton(NamedTuple):
     def has_few_landmarks(self) -> bool:
         """Whether the solved points are too few to show the shape of all the points."""
         return self.plan.graph.n < min(FEWEST_LANDMARKS, len(self.order))
+
+    def in_order(self) -> tuple[Points, Graph]:
+        """Return the points of ``order`` and their graph, numbered in that order."""
+        assert self.links is not None
+        return self.points.take(self.order), cell_graph(self.points, self.links, self.order)

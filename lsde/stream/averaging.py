@@ -16,7 +16,8 @@ from lsde.graph.counts import count_rows
 from lsde.graph.geometry import Geometry
 from lsde.graph.noise import Noise, may_be_noisy, measure_noise
 from lsde.runtime.arrays import Array
-from lsde.sample import layout_rows
+from lsde.sample import layout_limit
+from lsde.sample.anchors import Anchors
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.stream import history
 from lsde.stream.settings import Settings
@@ -31,7 +32,7 @@ def noise_of(stream: Stream, some: Neighborhoods, settings: Settings) -> Noise |
 
 
 def averaged_graph(
-    stream: Stream, anchors: Neighborhoods, noise: Noise, settings: Settings
+    stream: Stream, anchors: Anchors, noise: Noise, settings: Settings
 ) -> stages.AnchorGraph:
     """Link the anchors where they lie on the surface."""
     rows = _held_rows(stream, settings)
@@ -51,7 +52,7 @@ def averaged_graph(
 def _held_rows(stream: Stream, settings: Settings) -> Array:
     """A sample of the history, or without one the anchors and the latest of the other rows."""
     if stream.history:
-        some = settings.search.sample(history.length(stream.history), layout_rows.SAMPLE_ROWS)
+        some = settings.search.sample(history.length(stream.history), layout_limit.SAMPLE_ROWS)
         return np.vstack(history.picked(stream.history, some))
     others = history.where(stream.latest, ~np.isin(stream.latest_numbers, stream.cover.rows))
     return np.vstack([stream.points.rows, *others])

@@ -8,6 +8,7 @@ from lsde.data.points import Points
 from lsde.graph.cells import cells_of
 from lsde.graph.counts import CellCounts
 from lsde.graph.edges import Graph, unique_edges
+from lsde.graph.farthest import farthest_points
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array
 
@@ -56,8 +57,6 @@ class CellHistory:
 
         Returns the anchors that remain, their history, and how far the others lie from them.
         """
-        from lsde.graph.farthest import farthest_points
-
         kept = np.sort(farthest_points(graph, count))
         (cells, depth), counts, inner = cells_of(graph, kept), self.counted().counts, graph.inner()
         # A long edge that no row witnessed is a guess, which later anchors may correct.

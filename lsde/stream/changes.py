@@ -7,7 +7,7 @@ import numpy as np
 from lsde.data.blocks import take_rows
 from lsde.data.points import directions
 from lsde.runtime.arrays import Array, Rows, dense, slices
-from lsde.sample.layout_rows import SAMPLE_ROWS
+from lsde.sample.layout_limit import SAMPLE_ROWS
 from lsde.stream import forgetting, history, update
 from lsde.stream.calibration import recalibrated, with_novelty
 from lsde.stream.gaps import reopened

@@ -6,13 +6,9 @@ import numpy as np
 
 from lsde.data.averaged import as_measured
 from lsde.data.points import Points
-from lsde.embed.isometric.refinement import (
-    Restoring,
-    moving_dimensions,
-    solve_regions,
-    without_noise,
-)
-from lsde.embed.misfit import FITS
+from lsde.embed.isometric.refinement import without_noise
+from lsde.embed.isometric.regions import Restoring, moving_dimensions, solve_regions
+from lsde.embed.misfit import FITS, misfit
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.place.extension import interpolate
 from lsde.place.fitted_map import FittedMap
@@ -29,7 +25,7 @@ def grow(present: FittedMap, graph: AnchorGraph, asked: Rods) -> FittedMap | Non
     None if the new ones contradict the map.
     """
     points, rows, workers = graph.anchors.points, graph.rows, graph.anchors.search.workers
-    how = Restoring(present.solve, asked, present.width, graph.anchors.geometry, workers)
+    how = Restoring(present.solve, asked, present.width, workers)
     _, known, earlier = np.intersect1d(rows, present.rows, return_indices=True)
     if len(known) <= 2 * NEIGHBORS:
         return None
@@ -58,7 +54,7 @@ def grow(present: FittedMap, graph: AnchorGraph, asked: Rods) -> FittedMap | Non
         i, j = edges.T
         live = placed[i] & placed[j] & (free[i] | free[j])
         regions = [np.flatnonzero(free)] if free.any() else []
-        solve_regions(moving, regions, edges[live], lengths[live], scale[live], how)
+        solve_regions(moving, regions, edges[live], np.sqrt(lengths[live]), 1 / scale[live], how)
 
     while (wave := _place_wave(points, near, coordinates, placed)).any():
         placed |= wave
@@ -70,7 +66,8 @@ def grow(present: FittedMap, graph: AnchorGraph, asked: Rods) -> FittedMap | Non
     if not placed.all():
         return None
     # The new anchors may show that the old ones were joined wrongly, far from where they lie.
-    if fitted.strain is not None and how.misfit(points, graph.links, coordinates) > FITS:
+    did_fit = fitted.strain is not None and not fitted.misfit > FITS  # it is NaN in old files
+    if did_fit and misfit(points, graph.links, coordinates[:, : how.shown]) > FITS:
         return None
     return fitted.at(coordinates)
 

@@ -8,8 +8,8 @@ from lsde import pipeline, stages
 from lsde.data.points import Points
 from lsde.data.validation import CheckedRows
 from lsde.place.fitted_map import FittedMap
-from lsde.sample.layout_rows import SAMPLE_ROWS
-from lsde.skeleton.choice import choose_skeleton
+from lsde.recipes.kind import recipe_for
+from lsde.sample.layout_limit import SAMPLE_ROWS
 from lsde.stream.calibration import recalibrated
 from lsde.stream.layout_rows import caught_up
 from lsde.stream.mapping import graph_of, solve, solved_as
@@ -58,10 +58,8 @@ def _solved_exactly(points: Points, settings: Settings) -> stages.Map | None:
     parameters = settings.for_a_fit(exact=True)
     neighbors = pipeline.run(stages.neighbors, parameters, CheckedRows(points.rows))
     graph = pipeline.run(stages.graph, parameters, neighbors)
-    if (
-        choose_skeleton(graph, None, "skeleton", settings.solving).plan.solver.effort
-        > _EXACT_EFFORT
-    ):
+    skeleton = recipe_for(graph.sample).skeleton(graph, None, settings.solving)
+    if skeleton.plan.solver.effort > _EXACT_EFFORT:
         return None
     return pipeline.fit(None, parameters, neighbors, graph)
 

@@ -85,7 +85,7 @@ def _seem_to_hold_a_hub(points: Points, near: Neighbors, known: int) -> bool:
 
 def has_outgrown_its_anchors(stream: Stream, settings: Settings) -> bool:
     """Whether the kept rows could resolve finer folds than the cover, and may be asked to."""
-    free = settings.adds_anchors and settings.polish and not settings.screening
+    free = settings.adds_anchors and settings.may_lay_out and not settings.screening
     return free and history.length(stream.history) > 2 * settings.anchor_cap
 
 

@@ -9,8 +9,9 @@ from lsde.graph.strays import without_strays
 from lsde.graph.witness import Witnesses
 from lsde.neighbors.hubs import hubs
 from lsde.runtime.arrays import Array
-from lsde.sample.anchors import warn_of_folds
-from lsde.sample.neighborhoods import Neighborhoods, list_length
+from lsde.sample.anchors import Anchors
+from lsde.sample.even_anchors import warn_of_folds
+from lsde.sample.neighborhoods import list_length
 from lsde.stream.cell_history import CellHistory
 from lsde.stream.settings import Settings
 
@@ -28,7 +29,7 @@ def link_anchors(
     near = settings.search.exactly().neighbors(points, k)
     geometry = Geometry.of(points, near) if len(points) > k else Geometry.SURFACE
     counts, surface = cells.counted().counts, geometry is Geometry.SURFACE
-    anchors = Neighborhoods(points, rows, near, geometry, settings.search, counts=counts)
+    anchors = Anchors(points, rows, near, geometry, settings.search, counts=counts)
     if merging or surface:
         linked = without_strays(points, anchors.nearest(), counts.support)
     if merging and surface:

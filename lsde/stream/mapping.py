@@ -1,5 +1,6 @@
 """Bring a stream's map up to date: take in what is new, or run the fit again."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +12,10 @@ from lsde.embed.layout.new_rows import lie_apart, new_ground
 from lsde.graph.geometry import Geometry
 from lsde.place.fitted_map import FittedMap
 from lsde.place.quality import NEAREST
-from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
+from lsde.sample.anchors import Anchors
 from lsde.sample.neighborhoods import Neighborhoods
-from lsde.skeleton.landmarks import PEAKS
+from lsde.skeleton.landmarks import CLOUD_LANDMARKS
 from lsde.stream.averaging import averaged_graph, noise_of
 from lsde.stream.cover import Cover
 from lsde.stream.frame import with_shown_columns_moved
@@ -32,7 +33,7 @@ from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
 _LANDMARKS = 250  # fewer than a batch fit takes, which keeps the pauses short
-_ROWS_PER_LANDMARK, _FEWEST = 16, 40  # of a cloud, whose early solves are many
+_ROWS_PER_LANDMARK, _FEWEST = 8, 40  # of a cloud, whose early solves are many
 _YOUNG = 800  # rows; a layout of fewer is no start for a later one
 
 
@@ -76,7 +77,7 @@ def solve(
     n_landmarks: int | None = None,
 ) -> Stream:
     """Run the fit: on the kept rows of a cloud, or else on the anchors and their ``graph``."""
-    kept = all_kept_rows(stream, settings) if stream.is_a_cloud and settings.polish else None
+    kept = all_kept_rows(stream, settings) if stream.is_a_cloud and settings.may_lay_out else None
     if (
         kept is not None
         and kept.geometry is Geometry.CLOUD
@@ -119,18 +120,20 @@ def _solve_anchors(
     n_landmarks: int | None,
 ) -> Stream:
     """Should they need a layout, it takes all the kept rows. ``kept`` spares their search."""
-    geometry = graph.measured_sample.geometry
+    anchors = graph.measured_sample
 
-    def kept_rows(anchors: Neighborhoods, _: Array) -> Neighborhoods:
-        found = kept or all_kept_rows(stream, settings, geometry) or anchors
-        return replace(found, geometry=geometry, for_layout=None)
+    def kept_rows() -> Neighborhoods:
+        found = kept or all_kept_rows(stream, settings, anchors.geometry) or anchors
+        return replace(found, geometry=anchors.geometry)
 
-    anchors = replace(graph.measured_sample, for_layout=kept_rows if settings.polish else None)
     few = len(anchors.rows) <= (n_landmarks or settings.n_landmarks or _LANDMARKS)
-    exact = few and not stream.cover.cells.witnessed and not graph.is_averaged
-    # An exact solve has rods of its own, and a cloud's anchors are the rows of its layout.
-    given = None if exact or graph.anchors.geometry is Geometry.CLOUD else graph
-    solved = _fitted(stream, settings, anchors, graph=given, exact=exact, n_landmarks=n_landmarks)
+    if few and not stream.cover.cells.witnessed and not graph.is_averaged:
+        solved = _fitted(stream, settings, anchors, exact=True, to_lay_out=kept_rows)
+    elif graph.anchors.geometry is Geometry.CLOUD:  # its anchors are the rows of its layout
+        sample = kept_rows() if settings.may_lay_out else anchors
+        solved = _fitted(stream, settings, sample, n_landmarks=n_landmarks)
+    else:
+        solved = _fitted(stream, settings, anchors, graph, False, n_landmarks, kept_rows)
     solved = replace(_linked_as(solved, graph), pieces=_pieces(graph))
     # Rejected anchors stay in the cover, as thin ground looks like clutter until it gains rows.
     rejected = np.setdiff1d(solved.map.solve.rejected, solved.map.rows)
@@ -151,18 +154,20 @@ def _fitted(
     graph: AnchorGraph | None = None,
     exact: bool = False,
     n_landmarks: int | None = None,
+    to_lay_out: Callable[[], Neighborhoods] | None = None,
 ) -> Stream:
     """With the map that the fit makes of these rows. A layout goes on from the present one."""
     usual = _LANDMARKS
     if (graph.anchors if graph else sample).geometry is Geometry.CLOUD:
-        usual = min(PEAKS, max(_FEWEST, len(sample.layout_rows().rows) // _ROWS_PER_LANDMARK))
+        usual = min(CLOUD_LANDMARKS, max(_FEWEST, len(sample.rows) // _ROWS_PER_LANDMARK))
     count = "auto" if exact else n_landmarks or settings.n_landmarks or usual
     previous = stream.map if stream.mapped >= _YOUNG else None
-    result = pipeline.fit(None, settings.for_a_fit(exact, count), sample, graph, previous)
-    fitted = result.fitted
-    if sample.strays is not None and not fitted.laid_out and fitted.solve.solution.solver != "flat":
+    parameters = settings.for_a_fit(exact, count)
+    result = pipeline.fit(None, parameters, sample, graph, previous, to_lay_out=to_lay_out)
+    fitted, strays = result.fitted, Anchors.of(sample).strays
+    if strays is not None and not fitted.laid_out and fitted.solve.solution.solver != "flat":
         # They stay off the map until they are linked, or growth would take their places for true.
-        fitted = fitted.take(np.flatnonzero(~np.isin(fitted.rows, sample.strays[1])))
+        fitted = fitted.take(np.flatnonzero(~np.isin(fitted.rows, strays[1])))
     solved = solved_as(stream, fitted, not fitted.laid_out or not has_moved_on(result.sample))
     solved = replace(solved, geometry=sample.geometry)
     return replace(solved, near=result.sample.near if solved.lays_out_a_sample else None)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from lsde.neighbors.search import Search
-from lsde.parameters import Parameters, checked, search_of, solving_of
+from lsde.parameters import Parameters, checked, may_lay_out, search_of, solving_of
 from lsde.runtime.workers import Workers
 from lsde.sample.anchor_graph import anchor_cap
-from lsde.sample.layout_rows import LayoutLimit
+from lsde.sample.layout_limit import LayoutLimit
 from lsde.solve.plan import Solving
 from lsde.solve.solve import rank_for
 
@@ -28,7 +28,7 @@ class Settings:
     layout_limit: LayoutLimit  # ``max_anchors`` bounds the cover, and not the history
     screening: bool  # whether robust=True
     contamination: float | None
-    polish: bool
+    may_lay_out: bool
     separation: float
     keep_history: bool
     window: int | None
@@ -36,7 +36,7 @@ class Settings:
     @classmethod
     def of(cls, parameters: Parameters) -> "Settings":
         p = checked(parameters)
-        plain = "n_neighbors n_landmarks contamination polish separation keep_history window"
+        plain = "n_neighbors n_landmarks contamination separation keep_history window"
         return cls(
             parameters=parameters,
             search=search_of(p),
@@ -45,6 +45,7 @@ class Settings:
             adds_anchors=p["max_anchors"] is None,
             layout_limit=LayoutLimit(rank_for(p["n_components"])),
             n_components=p["n_components"],
+            may_lay_out=may_lay_out(p),
             screening=bool(p["robust"]),
             **{name: p[name] for name in plain.split()},
         )

@@ -5,11 +5,11 @@ from scipy.sparse import csgraph
 
 from lsde.data.points import Points
 from lsde.embed.alignment import lay_parts_on
-from lsde.embed.isometric.refinement import Restored, Restoring, moving_dimensions, refine
+from lsde.embed.isometric.refinement import Lattice, Restored, refine_ranges, refine_surface
+from lsde.embed.isometric.regions import Restoring
 from lsde.embed.isometric.slack import opened
-from lsde.graph.cells import cell_graph, cells_of
+from lsde.graph.cells import cells_of
 from lsde.graph.edges import Graph
-from lsde.graph.geometry import Geometry
 from lsde.graph.interpolation import harmonic
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.place.extension import interpolate
@@ -20,29 +20,35 @@ from lsde.skeleton.skeleton import Skeleton
 _PIVOTS = 50  # points of a graph from which the paths to all others are measured
 
 
-def carry_down(skeleton: Skeleton, solved: Restored, how: Restoring) -> Restored:
-    """Coordinates for the skeleton's ``order``, which begins with the solved points.
+def carried_by_cells(
+    skeleton: Skeleton, solved: Restored, how: Restoring, is_a_sheet: bool = False
+) -> Restored:
+    """Place the anchors among the landmarks around their cells, in the skeleton's ``order``.
 
-    If their lengths were restored, so are the anchors'. These are flattened anew, as their tangent
-    planes follow bends that the landmarks' cut across.
+    If the landmarks' lengths were restored, so are the anchors'. These are flattened anew, as their
+    tangent planes follow bends that the landmarks' cut across.
     """
-    landmarks, order = skeleton.plan.graph, skeleton.order
-    if skeleton.links is None or landmarks.n == len(order):
-        return solved
-    anchors, graph = skeleton.points.take(order), cell_graph(skeleton.points, skeleton.links, order)
-    if given := how.geometry is Geometry.GRAPH:
-        coordinates = harmonic(graph, np.arange(landmarks.n), solved.coordinates)
-    else:
-        coordinates = _from_above(anchors, graph, landmarks, solved.coordinates)
+    anchors, graph = skeleton.in_order()
+    coordinates = _from_above(anchors, graph, skeleton.plan.graph, solved.coordinates)
     if solved.strain is None:
         return Restored(coordinates, None)
-    if given:
-        moving = moving_dimensions(how.solve.ratios, how.width)
-        if skeleton.has_few_landmarks:
-            coordinates = _from_paths(graph, coordinates, moving)
-        coordinates[:, :moving] = opened(coordinates[:, :moving], graph, how)
-    rods = (graph if given else graph.pruned()).two_steps(anchors)
-    return refine(anchors, graph, rods, coordinates, how)
+    lattice = Lattice(anchors, graph, graph.pruned().two_steps(anchors), coordinates)
+    return refine_surface(lattice, how, is_a_sheet)
+
+
+def carried_along_paths(skeleton: Skeleton, solved: Restored, how: Restoring) -> Restored:
+    """Place the points of a given graph between its landmarks, in the skeleton's ``order``.
+
+    If the landmarks' lengths were restored, so are those of the graph.
+    """
+    anchors, graph = skeleton.in_order()
+    coordinates = harmonic(graph, np.arange(skeleton.plan.graph.n), solved.coordinates)
+    if solved.strain is None:
+        return Restored(coordinates, None)
+    if skeleton.has_few_landmarks:
+        coordinates = _from_paths(graph, coordinates, how.moving)
+    coordinates[:, : how.moving] = opened(coordinates[:, : how.moving], graph, how)
+    return refine_ranges(Lattice(anchors, graph, graph.two_steps(anchors), coordinates), how)
 
 
 def _from_above(points: Points, graph: Graph, above: Graph, known: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Refine the anchors' coordinates region by region, with the regions' rims pinned."""
+"""Restore the lengths of a lattice: open a loop, flatten a sheet's creases, and relax the rods."""
 
 from typing import NamedTuple
 
@@ -8,48 +8,27 @@ from lsde.data.points import EuclideanPoints, Points
 from lsde.embed.alignment import lay_parts_on
 from lsde.embed.isometric.flattening import flatten
 from lsde.embed.isometric.loops import as_a_circle
+from lsde.embed.isometric.regions import SWEEPS, Restoring, partitions_of, solve_regions
 from lsde.embed.misfit import FITS, misfit
-from lsde.graph.cells import cells_of
 from lsde.graph.edges import Graph
-from lsde.graph.geometry import Geometry
 from lsde.graph.tangents import SOLID, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.place.extension import interpolate
-from lsde.runtime.arrays import Array, label_components, length_error, squared_edge_lengths
-from lsde.runtime.workers import Workers
-from lsde.sdp.problem import Rods, local_scale
-from lsde.solve.solve import Solve
-from lsde.solve.spectrum import SPECTRUM_SIZE, intrinsic_dimension
+from lsde.runtime.arrays import Array, length_error, squared_edge_lengths
+from lsde.sdp.problem import local_scale
 
-_REGION_POINTS = 500
-_WHOLE = 3000  # points that are one region, which also mends errors as wide as the map
-_SWEEPS = 3
-_CLEARLY = 0.9  # the misfit is local, and so blind to the slow bend that a kernel may have
-_CURVED = 0.25  # a spare column halves even a flat sheet's misfit, but removes a curved one's
+# The share of a flattened map's misfit under which the kernel's shape replaces it. A spare column
+# halves even a flat sheet's misfit, so a flattened map that fits well must be beaten by more.
+_CURVED, _CLEARLY = 0.25, 0.9
 
 
-def moving_dimensions(ratios: Array, width: int) -> int:
-    """Pinned solves move only the coordinates that carry the shape."""
-    return min(max(intrinsic_dimension(ratios), min(width, 2)), SPECTRUM_SIZE)
+class Lattice(NamedTuple):
+    """Points with rough coordinates, and the rods whose lengths they should have."""
 
-
-class Restoring(NamedTuple):
-    """What the refinements of landmarks and anchors share."""
-
-    solve: Solve
-    rods: Rods
-    width: int
-    geometry: Geometry
-    workers: Workers
-    sheet: bool = False  # whether the anchors show one, though its landmarks may lie in a line
-
-    @property
-    def shown(self) -> int:
-        """A sheet is a sheet, even if one column is asked for."""
-        return max(self.width, 2)
-
-    def misfit(self, points: Points, graph: Graph, coordinates: Array) -> float:
-        return misfit(points, graph, coordinates[:, : self.shown], self.geometry)
+    points: Points
+    graph: Graph  # which of them are adjacent
+    rods: Graph  # enough to make them rigid
+    coordinates: Array
 
 
 class Restored(NamedTuple):
@@ -57,50 +36,56 @@ class Restored(NamedTuple):
     strain: float | None  # the relative error left in the lengths; None if they were not restored
 
 
-def refine(
-    points: Points,
-    graph: Graph,
-    rods: Graph,
-    coordinates: Array,
-    how: Restoring,
-) -> Restored:
-    """Restore the lengths of ``rods``, a graph that must be rigid, along the edges of ``graph``.
+def refine_ranges(lattice: Lattice, how: Restoring) -> Restored:
+    """Restore the lengths of a given graph, which has no tangent planes and no rows to be noisy."""
+    return _relaxed(lattice, how.moving, how, noisy=False)
 
-    A surface's tangent planes give a second start.
+
+def refine_surface(lattice: Lattice, how: Restoring, is_a_sheet: bool = False) -> Restored:
+    """Restore the lengths among points of a curve, a sheet or a solid.
+
+    ``is_a_sheet`` says that they are no curve, even if they lie in a line.
     """
-    edges, squared, ranges = rods.edges, rods.distances**2, how.geometry is Geometry.GRAPH
-    start = coordinates[:, : moving_dimensions(how.solve.ratios, how.width)]
+    points, graph, rods, coordinates = lattice
     frame = _Frame.of(points, graph, rods)
-    dimension = 0 if ranges else typical_dimension(frame.points, frame.near)
-    if dimension and not how.sheet and _is_a_curve(frame, dimension, start):
+    dimension = typical_dimension(frame.points, frame.near)
+    if not is_a_sheet and _is_a_curve(frame, dimension, coordinates[:, : how.moving]):
         coordinates = as_a_circle(coordinates, graph)
-        return Restored(coordinates, distortion(coordinates[:, : start.shape[1]], edges, squared))
-    partitions = partitions_of(graph, edges, start.shape[1])
+        strain = _distortion(coordinates[:, : how.moving], rods.edges, rods.distances**2)
+        return Restored(coordinates, strain)
+    if not 2 <= dimension <= how.shown + 1:  # noise may pass for one dimension more
+        return _relaxed(lattice, how.moving, how)
+    dimension = min(dimension, how.shown)
+    flat = np.zeros_like(coordinates)
+    flat[:, :dimension] = lay_parts_on(
+        frame.flattened(points, rods, dimension), graph.parts, coordinates[:, :dimension]
+    )
+    flattened = _relaxed(lattice._replace(coordinates=flat), dimension, how)
+    when_flat = misfit(points, graph, flattened.coordinates[:, : how.shown])
+    has_spare_columns = min(how.moving, how.shown) > dimension
+    if when_flat <= FITS and not has_spare_columns:
+        return flattened
+    # Tangent planes miss a sphere's curvature, and a sample in lines leaves them free to tilt.
+    bent = _relaxed(lattice, how.moving, how)
+    when_bent = misfit(points, graph, bent.coordinates[:, : how.shown])
+    is_curved = when_bent < np.clip(when_flat / FITS, _CURVED, _CLEARLY) * when_flat
+    return bent if is_curved else flattened
 
-    def swept(moving: Array, rest: Array) -> Restored:
-        before, moving, lengths = moving, moving.copy(), squared
-        for regions in partitions:
-            if ranges:  # least squares in the measured lengths, not in their squares
-                scale = np.sqrt(local_scale(edges, lengths) * lengths)
-            else:
-                lengths = without_noise(squared, squared_edge_lengths(moving, edges))
-                scale = local_scale(edges, lengths)
-            solve_regions(moving, regions, edges, lengths, scale, how)
-        moving = lay_parts_on(moving, 0 * graph.parts, before)  # one pin leaves it free to turn
-        return Restored(np.hstack([moving, rest]), distortion(moving, edges, lengths))
 
-    rest = coordinates[:, start.shape[1] :]
-    if not 2 <= dimension <= how.shown + 1:  # noise may pass for a dimension
-        return swept(start, rest)
-    flat = frame.flattened(points, rods, dimension := min(dimension, how.shown))
-    flat = lay_parts_on(flat, graph.parts, coordinates[:, :dimension])
-    flattened = swept(flat, np.zeros_like(coordinates[:, dimension:]))
-    # The kernel may have creases. Tangent planes miss a sphere's curvature, and blur a thin sample.
-    kept = swept(start, rest)
-    ours, theirs = (how.misfit(points, graph, found.coordinates) for found in (flattened, kept))
-    spare = min(start.shape[1], how.shown) > dimension
-    share = np.clip(ours / FITS, _CURVED, _CLEARLY) if spare else _CLEARLY
-    return kept if theirs < share * ours else flattened
+def _relaxed(lattice: Lattice, columns: int, how: Restoring, noisy: bool = True) -> Restored:
+    """Move so many of the first columns until the rods have their lengths, less any noise."""
+    _, graph, rods, coordinates = lattice
+    edges, squared = rods.edges, rods.distances**2
+    moving = coordinates[:, :columns].copy()
+    for regions in partitions_of(graph, edges, columns, SWEEPS):
+        if noisy:
+            squared = without_noise(rods.distances**2, squared_edge_lengths(moving, edges))
+        weights = 1 / local_scale(edges, squared)
+        solve_regions(moving, regions, edges, np.sqrt(squared), weights, how)
+    # One pin leaves the map free to turn.
+    moving = lay_parts_on(moving, np.zeros_like(graph.parts), coordinates[:, :columns])
+    strain = _distortion(moving, edges, squared)
+    return Restored(np.hstack([moving, coordinates[:, columns:]]), strain)
 
 
 class _Frame(NamedTuple):
@@ -150,46 +135,5 @@ def without_noise(lengths: Array, mapped: Array) -> Array:
     return np.maximum(lengths - noise, lengths / 10)
 
 
-def partitions_of(graph: Graph, edges: Array, dimension: int) -> list[list[Array]]:
-    """Different regions for each sweep, so that no rim stays pinned throughout."""
-    from lsde.graph.farthest import farthest_points
-
-    count, partitions = 1 if graph.n <= _WHOLE else graph.n // _REGION_POINTS, []
-    centres = farthest_points(graph, _SWEEPS * count)
-    # The variance would pull a part that has no pin away for ever.
-    spread = np.append(centres, np.arange(graph.n))
-    held = spread[np.unique(label_components(graph.n, edges)[spread], return_index=True)[1]]
-    for sweep in range(_SWEEPS):
-        cells = cells_of(graph, np.roll(centres, -sweep * count)[:count])[0]
-        # One end of every edge between regions is pinned, so the regions are independent.
-        ends = cells[edges]
-        crossing = ends[:, 0] != ends[:, 1]
-        cells[edges[crossing, ends[crossing].argmax(axis=1)]] = -1
-        cells[np.bincount(edges.ravel(), minlength=graph.n) <= dimension] = -1
-        cells[held] = -1
-        partitions.append([np.flatnonzero(cells == cell) for cell in np.unique(cells[cells >= 0])])
-    return partitions
-
-
-def distortion(coordinates: Array, edges: Array, lengths: Array) -> float:
-    return length_error(np.sqrt(lengths), np.sqrt(squared_edge_lengths(coordinates, edges)))
-
-
-def solve_regions(
-    coordinates: Array,
-    regions: list[Array],
-    edges: Array,
-    lengths: Array,
-    scale: Array,
-    how: Restoring,
-) -> None:
-    """Move the points of each region, in place. No edge may join two regions."""
-    from lsde.embed.isometric.pinned import cut_region, solve_pinned
-
-    if not regions:
-        return
-    terms = edges, lengths, scale, how.solve.connectivity
-    problems = [cut_region(coordinates, region, *terms) for region in regions]
-    solved = how.workers.map(solve_pinned, how.rods, problems, "Regions")
-    for region, placed in zip(regions, solved):
-        coordinates[region] = placed
+def _distortion(coordinates: Array, edges: Array, squared: Array) -> float:
+    return length_error(np.sqrt(squared), np.sqrt(squared_edge_lengths(coordinates, edges)))

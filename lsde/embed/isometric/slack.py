@@ -4,7 +4,7 @@ from itertools import cycle
 
 import numpy as np
 
-from lsde.embed.isometric.refinement import Restoring, partitions_of, solve_regions
+from lsde.embed.isometric.regions import SWEEPS, Restoring, partitions_of, solve_regions
 from lsde.graph.edges import Graph
 from lsde.runtime.arrays import Array, squared_edge_lengths
 from lsde.sdp.problem import Rods, local_scale
@@ -34,13 +34,11 @@ def _swept(
 ) -> Array:
     """Least squares, reweighted for Cauchy's loss. The regions are cut along ``graph``."""
     moving, usual, how = start.copy(), _usual(rods), how._replace(rods=Rods())
-    partitions = partitions_of(graph, rods.edges, moving.shape[1])
+    partitions = partitions_of(graph, rods.edges, moving.shape[1], SWEEPS)
     for tolerance, regions in zip(tolerances, cycle(partitions)):
         errors = length_errors(rods, moving)
-        softness = np.hypot(1, errors / max(tolerance, _NOISY * np.median(errors)))
-        # An error in a squared length, over this, is about that in the length.
-        mean = np.maximum((_lengths(rods, moving) + rods.distances) / 2, usual / 4)
-        solve_regions(moving, regions, rods.edges, rods.distances**2, usual * mean * softness, how)
+        softness = 1 + (errors / max(tolerance, _NOISY * np.median(errors))) ** 2
+        solve_regions(moving, regions, rods.edges, rods.distances, 1 / (usual**2 * softness), how)
     return moving
 
 

@@ -1,5 +1,7 @@
 """Make a map by laying rows out: around a kernel or a given outline, or from an earlier map."""
 
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeGuard
 
 import numpy as np
@@ -46,19 +48,20 @@ def around_kernel(
     """It goes on from the ``previous`` layout, if little has changed."""
     kernel, width = _kernel_of(sample, unfolding), unfolding.width
     points, near = sample.points.in_brief(), _attracted(sample, how.k)
+    outlined = partial(outline_of, points, kernel, near, width, unfolding.excess_misfit)
     if _goes_on(previous, sample):
         start, earlier, _ = _continued(previous, sample, near)
         new, held = ~np.isin(sample.rows, previous.rows), earlier.copy()
         if (separate := ~np.isin(parts := near.parts(), parts[~new])).any():  # it has only guesses
-            fresh, known = outline_of(points, kernel, near, width), np.flatnonzero(~new)
+            fresh, known = outlined(), np.flatnonzero(~new)
             held[separate] = align(fresh, width, known, earlier[known])[0][separate]
-        outline = outline_of(points, kernel, near, width, held)
+        outline = outlined(held)
         outline = align(outline, width, np.arange(len(outline)), held)[0]
         # The solve may have found new rows another place, as for a separate class.
         start[new] += start.std() / (earlier.std() or 1) * (outline - earlier)[new]
         Y = _settled(previous, start, sample, near, how.separation)
     else:
-        outline = outline_of(points, kernel, near, width)
+        outline = outlined()
         if not points.complete and (parts := near.parts()).any():
             outline = _outline_of_parts(kernel, parts, near, width)
         Y = _afresh(outline, sample, near, how)
@@ -117,7 +120,7 @@ def with_new_rows(
     """A layout that has taken in new rows, without a new solve."""
     start, outline, kernel = _continued(previous, sample, near := _attracted(sample, k))
     Y = _settled(previous, start, sample, near, separation)
-    return _as_map(previous.solve, sample, Y, outline, kernel)
+    return replace(_as_map(previous.solve, sample, Y, outline, kernel), misfit=previous.misfit)
 
 
 def has_moved_on(sample: Neighborhoods) -> bool:
@@ -145,17 +148,11 @@ def _kernel_of(sample: Neighborhoods, unfolding: Unfolding) -> Array:
 
 
 def _spread_over_anchors(unfolding: Unfolding) -> Array:
-    """Rough coordinates will do: each cell's landmark's.
-
-    The linear kernel tells the rows of a cell apart. A graph has none, so there they are averaged
-    along the edges.
-    """
-    solved, graph = unfolding.unpolished.coordinates, unfolding.skeleton.links
+    """Give each anchor its landmark's coordinates, and blur the cells' edges along the graph."""
+    solved, graph = unfolding.outline, unfolding.skeleton.links
     if graph is None or len(solved) == graph.n:
         return solved[np.argsort(unfolding.skeleton.order)]
     coordinates = solved[cells_of(graph, unfolding.skeleton.solved)[0]]
-    if unfolding.skeleton.points.complete:
-        return coordinates
     pairs = graph.inner().edges
     if len(pairs) > NEIGHBORS * graph.n:  # a mean over so many would leave no shape
         pairs = unique_edges(graph.n, graph.inner().nearest(NEIGHBORS).pairs()[0])

@@ -12,7 +12,8 @@ from lsde.runtime.eigen import NEGLIGIBLE
 from lsde.runtime.threads import serial_blas
 from lsde.solve.spectrum import fix_signs
 
-_LINEAR = 0.65  # the linear kernel's share
+# The linear kernel's share: for a sheet, which it must not fold again, and for a cloud.
+_LEAST_LINEAR, _MOST_LINEAR = 0.01, 0.4
 _AXES, _SPANNING = 10, 2000  # principal axes that stand for the data, and rows that find them
 # One far row would otherwise be the whole outline.
 _USUAL, _FARTHEST = 0.99, 1.4  # the share of rows that count, and how far past those the others lie
@@ -20,18 +21,22 @@ _USUAL, _FARTHEST = 0.99, 1.4  # the share of rows that count, and how far past 
 
 @serial_blas()  # so that threads cannot change a digit
 def outline_of(
-    points: Points, kernel: Array, near: Neighbors, width: int, earlier: Array | None = None
+    points: Points,
+    kernel: Array,
+    near: Neighbors,
+    width: int,
+    excess_misfit: float,
+    earlier: Array | None = None,
 ) -> Array:
-    """Kernel PCA of a weighted mean of the learned kernel and the linear one, over all the points.
+    """Kernel PCA of the learned kernel with a lesser share of the linear one, over all the points.
 
     Maximum variance lays the branches of a tree on each other, and only the data can part them
-    again. The axes of all points depend less on the choice of landmarks than the landmarks' own.
-    An ``earlier`` outline counts for as much as both, so that a stream's holds still.
+    again. So the share grows with the ``excess_misfit``, from a trace that gives any empty columns
+    a start. An ``earlier`` outline counts for as much as both, so that a stream's holds still.
     """
+    share = _LEAST_LINEAR + (_MOST_LINEAR - _LEAST_LINEAR) * excess_misfit
     kernel, linear = _drawn_in(kernel, _usual(near)), linear_axes(points, near, width)
-    parts, shares = (
-        ([kernel, linear], [1 - _LINEAR, _LINEAR]) if linear.any() else ([kernel], [1.0])
-    )
+    parts, shares = ([kernel, linear], [1 - share, share]) if linear.any() else ([kernel], [1.0])
     if earlier is not None:
         parts, shares = [*parts, earlier.copy()], [*np.divide(shares, 2), 0.5]
     # In place and part by part, as a copy of many rows takes longer than the arithmetic.
