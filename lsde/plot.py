@@ -289,34 +289,47 @@ def breakdown(
     figure: str | None = None,
     *,
     kind: str | None = None,
+    against: str = "share",
     ax: Axes | None = None,
 ) -> Axes:
-    """One figure of ``study.sweep`` against the share of outliers: its median and range over seeds.
+    """A figure of ``study.sweep`` against "share" or "n_samples": its median and range over seeds.
 
-    Each estimator that has the figure gets a curve for each kind, or for ``kind`` alone. The
-    default figure is "error" where true coordinates were given, and otherwise "f1".
+    Each estimator that has the figure gets a curve for each kind, or for ``kind`` alone, and for
+    each value of the other of those two. The default figure is "error" where true coordinates were
+    given, and otherwise "f1".
     """
+    if against not in ("share", "n_samples"):
+        raise ValueError(f"against must be 'share' or 'n_samples', not {against!r}.")
+    other = "n_samples" if against == "share" else "share"
     records = records.to_dict("records") if hasattr(records, "to_dict") else records
     runs = [run for run in records if kind in (None, run["kind"])]
     figure = figure or ("error" if any(np.isfinite(run["error"]) for run in runs) else "f1")
-    curves: dict[tuple[str, str], dict[float, list[float]]] = {}
+    curves: dict[tuple[str, str, Any], dict[float, list[float]]] = {}
     for run in runs:
         if isinstance(run.get(figure), float) and np.isfinite(run[figure]):
-            curve = curves.setdefault((run["estimator"], run["kind"]), {})
-            curve.setdefault(run["share"], []).append(run[figure])
+            curve = curves.setdefault((run["estimator"], run["kind"], run.get(other)), {})
+            curve.setdefault(run[against], []).append(run[figure])
     if not curves:
         raise ValueError(
             f"No record has a figure {figure!r} for kind={kind!r}. See help(lsde.study.sweep)."
         )
     ax, several = ax or plt.subplots(layout="constrained")[1], len({key[1] for key in curves}) > 1
+    other_varies = len({key[2] for key in curves}) > 1
     for key, curve in curves.items():
         shares = sorted(curve)
         low, median, high = np.transpose([np.quantile(curve[s], [0, 0.5, 1]) for s in shares])
-        label = _legend_entry(", ".join(map(str, key[: 1 + several])))
+        words = [*map(str, key[: 1 + several]), *[f"{other} {key[2]}"] * other_varies]
+        label = _legend_entry(", ".join(words))
         [line] = ax.plot(shares, median, "o-", label=label)
         ax.fill_between(shares, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
     what = "wrong distances" if key[1] in CORRUPTIONS else "outliers"
-    if max(run["share"] for run in runs) < 1:  # otherwise they are numbers of pairs
+    what = "wrong cells" if key[1] == "cells" else what
+    is_a_share = max(run["share"] for run in runs) < 1
+    if against == "n_samples":
+        what = "rows"
+    elif key[1] == "gaussian" or not (is_a_share or key[1] in CORRUPTIONS):
+        what = "level"
+    elif is_a_share:  # otherwise they are numbers of pairs
         ax.xaxis.set_major_formatter(PercentFormatter(1))
         what = f"share of {what}"
     title = "" if several else _literal(key[1])

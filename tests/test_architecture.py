@@ -43,5 +43,5 @@ def test_each_layer_imports_only_from_those_below():
 
 
 def test_the_modules_at_the_top_are_the_public_ones_and_the_fit():
-    public = {"__init__", "datasets", "exceptions", "limits", "metrics", "plot", "stages", "study"}
+    public = {"__init__", "datasets", "exceptions", "limits", "metrics", "plot", "stages"}
     assert {path.stem for path in PACKAGE.glob("*.py")} == public | {"parameters", "pipeline"}

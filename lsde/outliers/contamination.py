@@ -1,4 +1,4 @@
-"""Replace some rows of a data set with outliers of a chosen kind."""
+"""Spoil a data set: replace some rows with outliers of a chosen kind, or add noise to it."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -33,8 +33,12 @@ def contaminate(
     - "bridges": chains of 8 between rows that are close in space but far apart along the data;
     - "heavy_tailed": the rows themselves, moved by Cauchy noise as wide as a neighbourhood;
     - "blends": the means of random pairs of rows;
+    - "cells": no row is replaced, but this share of the single values is, each by a uniform draw
+      from its column's range;
+    - "gaussian": noise in every value. ``share`` is then its deviation over the RMS deviation of
+      the columns, and may be 1 or more;
     - your own function, called as ``kind(rows, share, random_state=generator)``, which returns what
-      this does. It may also add rows at the end.
+      this does. It may also add rows at the end, and take a ``share`` of 1 or more.
     """
     check_contamination(kind, share)
     rows = np.array(dense(check_block(X, "nan_euclidean" if callable(kind) else None)), np.float64)
@@ -43,6 +47,9 @@ def contaminate(
     rng = np.random.default_rng(random_state)
     if callable(kind):
         return _checked(kind(rows, share, random_state=rng), len(rows))
+    if kind in NOISES:
+        noisy = NOISES[kind](rows, share, rng)
+        return noisy, (noisy == rows).all(axis=1)
     chosen = rng.choice(len(rows), round(share * len(rows)), replace=False)
     untouched = np.ones(len(rows), bool)
     if len(chosen):
@@ -62,10 +69,25 @@ def _checked(result: Any, n: int) -> tuple[Array, Array]:
 
 
 def check_contamination(kind: Kind, share: float) -> None:
-    if kind not in CONTAMINATIONS and not callable(kind):
-        raise ValueError(f"kind must be one of {CONTAMINATIONS} or a function, not {kind!r}.")
-    if not 0 <= share < 1:
+    if kind not in (names := (*CONTAMINATIONS, *NOISES)) and not callable(kind):
+        raise ValueError(f"kind must be one of {names} or a function, not {kind!r}.")
+    if callable(kind) or kind == "gaussian":
+        if not 0 <= share < np.inf:
+            raise ValueError(f"The level of this kind must be finite and at least 0, not {share}.")
+    elif not 0 <= share < 1:
         raise ValueError(f"share must be at least 0 and below 1, not {share}. 5% is 0.05.")
+
+
+def _gaussian(X: Array, level: float, rng: Generator) -> Array:
+    return rng.normal(X, level * np.sqrt(X.var(axis=0).mean()))
+
+
+def _cells(X: Array, share: float, rng: Generator) -> Array:
+    chosen = rng.choice(X.size, round(share * X.size), replace=False)
+    rows, columns = np.divmod(chosen, X.shape[1])
+    spoiled = X.copy()
+    spoiled[rows, columns] = rng.uniform(X.min(axis=0)[columns], X.max(axis=0)[columns])
+    return spoiled
 
 
 def _neighbors(X: Array) -> Neighbors:
@@ -121,3 +143,8 @@ _MAKERS: dict[str, Callable[[Array, Array, Generator], Array]] = {
     "blends": _blends,
 }
 CONTAMINATIONS = tuple(_MAKERS)
+# Under these, a row is measured wrongly but still has its true place.
+NOISES: dict[Kind, Callable[[Array, float, Generator], Array]] = {
+    "gaussian": _gaussian,
+    "cells": _cells,
+}
