@@ -1,6 +1,7 @@
 """Real measurements with true coordinates: each map's error, in as many columns as those have."""
 
 import warnings
+from itertools import product
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -67,6 +68,48 @@ def samples(folder):
     target("error over Isomap's, with its better k for each set", ours / better, high=0.8)
 
 
+def with_blends(X, share, seed):
+    """The rows, followed by the means of this share of random pairs, or of this number."""
+    count = share if share >= 1 else round(share * len(X))
+    return np.vstack([X, X[np.random.default_rng(seed).choice(len(X), (count, 2))].mean(axis=1)])
+
+
+def blends(folder):
+    """The same with rows that each blend two random rows. Saves blends.png"""
+    shares, means = (0, 5, 0.01, 0.02, 0.05, 0.1), {}
+    header("Data", "robust", "Clean", "Five blends", "1%", "2%", "5%", "10%")
+    for (name, X, truth), robust in product(known_maps(folder), ("auto", False)):
+        errors = np.zeros((10, len(shares)))
+        for draw, column in np.ndindex(errors.shape):
+            some = np.random.default_rng(100 + draw).permutation(len(X))[: int(0.9 * len(X))]
+            rows = with_blends(X[some].astype(float), shares[column], draw)
+            Y = LandmarkSDE(truth.shape[1], robust=robust).fit_transform(rows)
+            errors[draw, column] = procrustes_error(truth[some], Y[: len(some)])
+        means[name, robust] = errors.mean(axis=0)
+        row(name, str(robust), *means[name, robust])
+    ours, plain = (np.array([v for k, v in means.items() if k[1] == r]) for r in ("auto", False))
+    target("the greatest rise from five blends", (ours[:, 1] - ours[:, 0]).max(), high=0.03)
+    target("the greatest rise from 2%", (ours[:, 3] - ours[:, 0]).max(), high=0.08)
+    target("the greatest harm to clean rows", (ours[:, 0] - plain[:, 0]).max(), high=0.01)
+    draw_breakdown(folder, np.delete(shares, 1), {k: np.delete(v, 1) for k, v in means.items()})
+
+
+def draw_breakdown(folder, shares, means):
+    _, X, truth = next(found for found in known_maps(folder) if found[0] == "embryo")
+    rows = with_blends(X.astype(float), 0.02, 0)
+    _, (curves, *panels) = plt.subplots(1, 3, figsize=(13, 3.6), layout="constrained")
+    for robust, ax in zip(("auto", False), panels):
+        curves.plot(100 * shares, means["embryo", robust], "o-", label=f"robust={robust!r}")
+        Y = LandmarkSDE(robust=robust).fit_transform(rows)[: len(X)]
+        ax.scatter(*procrustes(truth, Y)[1].T, c=truth[:, 0], cmap="turbo", s=6, linewidth=0)
+        ax.set_title(f"2% blends, robust={robust!r}: error {procrustes_error(truth, Y):.2f}")
+        ax.set_aspect("equal")
+        ax.axis("off")
+    curves.set(xlabel="blends, % of the rows", ylabel="mean error", ylim=(0, 1))
+    curves.legend()
+    plt.savefig("blends.png", dpi=75, bbox_inches="tight")
+
+
 def loops(folder):
     """The twenty objects of coil20, each against a circle"""
     data = load(folder, "coil20")
@@ -98,4 +141,4 @@ def picture(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(__doc__, maps, samples, loops, picture)
+    main(__doc__, maps, samples, blends, loops, picture)

@@ -52,8 +52,10 @@ def labelled(folder):
         row(path.stem, *rows[-1])
     row("Mean", *(means := np.mean(rows, axis=0)))
     target("mean AUC", means[0], low=means[1:4].max())
+    behind = max(found[3] - found[0] for found in rows)
+    target("the most behind the mean distance", behind, high=0.05)
     target("share of inliers flagged", means[4], high=0.05)
-    target("time over LOF's", means[6] / means[7], high=5)
+    target("time over LOF's", means[6] / means[7], high=4)
 
 
 def monitoring(folder):

@@ -123,6 +123,7 @@ def test_saved_models_answer_as_they_did(path, tmp_path):
         [model] if path.suffix == ".lsde" else [model, pickle.loads(pickle.dumps(model))]
     ):
         found, saved = answers(restored, rows), np.load(path.with_suffix(".npz"))
+        is_old = path.parent.name != f"version_{schema.VERSION}"
         by_todays_method = BY_TODAYS_METHOD.get(path.parent.name, ())
         for name, expected in saved.items():
             if name.startswith(REMOVED):
@@ -131,6 +132,10 @@ def test_saved_models_answer_as_they_did(path, tmp_path):
                 assert_placed_alike(found[name], expected, saved["distance"])
             elif name == "score" and name in by_todays_method:
                 assert_scored_alike(found[name], expected)
+            elif name == "score" and model.robust in ("auto", False) and is_old:
+                # It saved no screen, so its reference is chosen by today's method.
+                np.testing.assert_array_less(found[name] / expected, 2)
+                assert np.median(found[name] / expected) > 0.5
             elif expected.dtype.kind == "f":
                 np.testing.assert_allclose(found[name], expected, 1e-7, 1e-7, err_msg=name)
             else:
@@ -145,6 +150,7 @@ def test_saved_models_answer_as_they_did(path, tmp_path):
             lsde.load(tmp_path / "again").transform(rows), found["transform"]
         )
         twin = open_saved(path.with_suffix(".pickle"))  # which stands for both from here on
+        answers(twin, rows)  # so that both have worked out their calibration
         np.testing.assert_equal(schema.encode(model), schema.encode(twin))
         return
     if hasattr(model, "novelty_pvalue") and model.metric != "precomputed":

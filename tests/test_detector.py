@@ -196,3 +196,42 @@ def test_an_amount_that_is_mostly_zero_is_no_surface(zeros, change):
     amount = np.where(rng.random(600) < zeros, 0, rng.lognormal(size=600))
     X = change(np.column_stack([rng.normal(size=(600, 2)), amount]))
     assert OutlierDetector().fit(X).inlier_mask_[amount > 0].mean() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_with_many_copies_are_ordinary(seed):
+    rng = np.random.default_rng(seed)
+    kinds = rng.random((60, 20)) < 0.3
+    rare = kinds[rng.integers(60, size=60)] ^ (rng.random((60, 20)) < 0.04)
+    X, y = np.vstack([kinds[rng.zipf(1.5, 1500) % 60], rare]), np.arange(1560) >= 1500
+    plain = np.sort(cdist(X, X), axis=1)[:, 1:101].mean(axis=1)
+    model = OutlierDetector().fit(X)
+    assert roc_auc_score(y, model.outlier_scores_) > roc_auc_score(y, plain) - 0.02
+    np.testing.assert_allclose(-model.score_samples(X), model.outlier_scores_)
+
+
+@pytest.mark.parametrize("n", [6, 24, 25])
+def test_a_gross_outlier_is_flagged_among_few_rows(n):
+    X = np.vstack([cloud(n - 1, 3), [1e6, 0, 0]])
+    kept = OutlierDetector().fit(X).inlier_mask_
+    assert not kept[-1] and kept[:-1].mean() > 0.9
+
+
+@pytest.mark.parametrize("zeros", [0.8, 0.95])
+@pytest.mark.parametrize("change", [np.asarray, scale, sparse.csr_array])
+def test_a_rare_amount_is_odd_only_if_it_is_huge(zeros, change, tmp_path):
+    rng = np.random.default_rng(1)
+    amount = np.where(rng.random(1000) < zeros, 0, rng.lognormal(size=1000))
+    amount[0] = 60
+    X = change(np.column_stack([rng.normal(size=(1000, 3)), amount]))
+    OutlierDetector().fit(X).save(tmp_path / "detector")
+    model = load(tmp_path / "detector")
+    assert model.inlier_mask_[amount > 0].mean() > 0.75 and not model.inlier_mask_[0]
+    np.testing.assert_allclose(-model.score_samples(X), model.outlier_scores_)
+
+
+def test_uniform_noise_among_images_of_high_contrast_is_flagged(real):
+    images = real("usps")["X"][:1600].astype(float)
+    noise = np.random.default_rng(0).uniform(images.min(), images.max(), (500, 256))
+    kept = OutlierDetector().fit(np.vstack([images, noise])).inlier_mask_
+    assert kept[1600:].mean() < 0.1 < 0.97 < kept[:1600].mean()

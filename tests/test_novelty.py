@@ -6,7 +6,8 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 from support import cloud, every_mode
 
-from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets
+from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, load
+from lsde.outliers import novelty
 
 
 @pytest.mark.parametrize(
@@ -51,3 +52,24 @@ def test_outliers_count_neither_as_ordinary_nor_towards_quality():
     model = IncrementalSDE(robust=True).fit(X).refine()
     assert model.novelty_pvalue(1.01 * X[~inlier]).max() < 0.02
     assert model.quality_.distortion < 0.1
+
+
+def test_a_calibration_is_saved_with_the_model(tmp_path, monkeypatch):
+    model, new = LandmarkSDE(n_landmarks=30).fit(cloud(400)), cloud(50, seed=1)
+    expected = model.novelty_pvalue(new)
+    model.save(tmp_path / "model")
+    monkeypatch.setattr(novelty, "screen_points", None)
+    np.testing.assert_array_equal(load(tmp_path / "model").novelty_pvalue(new), expected)
+
+
+def test_a_stream_is_not_calibrated_anew_for_each_batch_but_is_after_an_erasure(monkeypatch):
+    made, screen_points, X = [], novelty.screen_points, cloud(1500, 10)
+    monkeypatch.setattr(novelty, "screen_points", lambda *a: made.append(a[0]) or screen_points(*a))
+    model, values = IncrementalSDE(n_landmarks=30).fit(X[:1000]), []
+    for batch in np.split(X[1000:], 10):
+        values.append(model.novelty_pvalue(batch))
+        model.partial_fit(batch)
+    assert len(made) <= 3
+    assert np.mean(np.concatenate(values) < 0.1) == pytest.approx(0.1, abs=0.05)
+    model.forget([7]).novelty_pvalue(X[:1])
+    assert not (made[-1].rows == X[7]).all(axis=1).any()

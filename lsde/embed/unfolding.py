@@ -122,6 +122,14 @@ class Unfolding:
             return True
         return (self.misfit if self.width <= 2 else self.misfit_in(2)) <= FITS / 2
 
+    @property
+    def lies_flat(self) -> bool:
+        """Whether it fits, or is flat data, which has nothing to unfold in any number of columns.
+
+        A kernel that is a sheet as it stands need not be polished to tell.
+        """
+        return self.skeleton.flat is not None or self.is_a_sheet or self.fits
+
     def misfit_in(self, columns: int, polished: bool = True) -> float:
         skeleton = self.skeleton
         if skeleton.links is None:

@@ -8,7 +8,6 @@ from lsde.data.points import Points
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.runtime.arrays import Array, squared_norms
 
-STEEP = 0.5  # a slope at which an edge leaves the surface
 SOLID = 3  # dimensions; in more, neighbourhoods show no surface and no layers
 _EXPLAINED = 0.9  # of a typical neighbourhood's variance, held by the tangent plane
 _CLIFF = 5
@@ -20,7 +19,6 @@ class Plane(NamedTuple):
 
     height: Array  # the point's distance from the plane
     heights: Array  # each neighbour's
-    slopes: Array  # the share of each offset's length that leaves the plane
 
 
 def _centring(weights: Array) -> tuple[Array, Array]:
@@ -94,8 +92,7 @@ def fit_planes(gram: Array, weights: Array, dimension: int) -> Plane:
     mean_norm, lengths = np.einsum("ni,ni->n", with_mean, shares), np.einsum("nii->ni", gram)
     heights = lengths - 2 * with_mean + mean_norm[:, None] - squared_norms(along - mean_along)
     height = mean_norm - squared_norms(mean_along[:, 0])
-    slopes = 1 - squared_norms(along) / lengths.clip(1e-300)
-    return Plane(*(np.sqrt(squares.clip(0)) for squares in (height, heights, slopes)))
+    return Plane(*(np.sqrt(squares.clip(0)) for squares in (height, heights)))
 
 
 def _leading_axes(scatter: Array, dimension: int) -> Array:
@@ -121,16 +118,3 @@ def _orthonormal(axes: Array, metric: Array | None) -> Array:
         scale = np.where(norm > (1e-26 if metric is None else 1e-10), norm, np.inf) ** -0.5
         columns.append((column * scale, image * scale))
     return np.stack([column for column, _ in columns], axis=2)
-
-
-def step_from_plane(
-    points: Points, neighbors: Neighbors, weights: Array, dimension: int, pairs: Array
-) -> tuple[Array, Array]:
-    """For each pair, the second point's height and slope over the plane at the first."""
-    start, end = pairs.T
-    around = np.column_stack([end, start, neighbors.indices[start]])
-    reach = points.between(*np.broadcast_arrays(start[:, None], around))
-    shares = np.column_stack([0 * start, 0 * start + 1, weights[start]])
-    shares = shares * (around != end[:, None]) * np.isfinite(reach)
-    plane = fit_planes(points.gram(points.rows[start], around, reach), shares, dimension)
-    return plane.heights[:, 0], plane.slopes[:, 0]

@@ -8,7 +8,7 @@ few rounds part the two, however unevenly the sheet is sampled.
 import numpy as np
 
 from lsde.data.points import Points
-from lsde.graph.tangents import plane_axes
+from lsde.graph.tangents import fit_planes, plane_axes
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.runtime.arrays import Array, label_components, slices, squared_norms
 
@@ -19,12 +19,13 @@ _HEAVIEST = 8  # rows; a voter that stands for more counts no more
 _ROUNDS, _REFITS = 4, 3
 _BLOCK_ROWS = 256
 _BOND = 0.25  # agreement that holds two points in one piece
-_MOST = 0.1  # share of the rows; if more are off it, they are the data's own shape
+_MOST = 0.45  # share of the rows; if more are off it, they are the data's own shape
+_OFF_THE_CURVE = 0.5  # of the reach of twelve neighbours: three spacings along the curve
 _SCRAP = 0.01  # share of the rows, under which a piece is clutter that happens to lie flat
 
 
-def are_strays(points: Points, near: Neighbors, rows: Array) -> Array:
-    """The mask of the points off the sheet, if there is one. Each stands for so many ``rows``."""
+def are_strays(points: Points, near: Neighbors, rows: Array) -> Array | None:
+    """The mask of the points off the sheet, or None if there is none. Each has so many ``rows``."""
     n, near = len(points), near.first(NEIGHBORS)
     trusted, standing = np.ones(n, bool), np.ones(n)
     for _ in range(_ROUNDS):
@@ -34,11 +35,22 @@ def are_strays(points: Points, near: Neighbors, rows: Array) -> Array:
         pieces = label_components(n, pairs[trusted[pairs].all(axis=1)])
         trusted &= np.bincount(pieces, rows)[pieces] > _SCRAP * rows.sum()
         if rows[~trusted].sum() > _MOST * rows.sum() or trusted.sum() <= NEIGHBORS:
-            return np.zeros(n, bool)
+            return None
         if np.array_equal(trusted, before):
             break
         near = _nearest_trusted(points, np.flatnonzero(trusted))
     return ~trusted
+
+
+def are_off_the_curve(points: Points, near: Neighbors) -> Array:
+    """The mask of the points that stand farther off their neighbours' line than those reach.
+
+    Votes would go against a sharp turn, whose rows are off every line but close to each other.
+    """
+    near = near.first(NEIGHBORS)
+    gram = points.gram(points.rows, *near)
+    heights = fit_planes(gram, np.isfinite(near.distances) + 1e-9, 1).height
+    return heights > _OFF_THE_CURVE * np.median(near.reach()[near.indices], axis=1)
 
 
 def _standing(support: Array) -> Array:

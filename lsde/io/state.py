@@ -19,7 +19,8 @@ from lsde.io.row_table import Tree
 from lsde.neighbors.cell_index import Cells
 from lsde.neighbors.indexed import IndexedPoints
 from lsde.neighbors.lists import Neighbors
-from lsde.outliers.novelty import Detection, Novelty
+from lsde.outliers.amounts import Amounts
+from lsde.outliers.novelty import Calibration, Detection, Novelty
 from lsde.outliers.screen import Screen
 from lsde.place.extension import Extension
 from lsde.place.fitted_map import Fit, FittedMap
@@ -42,7 +43,7 @@ _SOLVE = (
 )
 _SOLUTION = "unit", "weights", "strain", "n_iter", "history", "solver"
 _TREE_KERNEL = "regression", "innovation", "nodes"
-_SCREEN = "dimension", "heights", "gaps", "limits", "unit"
+_SCREEN = "dimension", "heights", "gaps", "limits", "unit", "counts"
 _CELLS = "centre", "unit", "axes", "means", "probes", "surplus"
 _COUNTS = "population", "closest", "pairs", "witnesses", "approach", "offered"
 _ADMISSION = "counted", "screened_at", "rejections", "suspects"
@@ -51,7 +52,7 @@ SCHEDULE = (
     *("strays", "gaps", "warned", "screened_from", "room", "streak"),
 )
 # These are stored only if they are not False or 0.
-_OPTIONAL_IN_STREAM = "traces_removed", "frame_blurred"
+_OPTIONAL_IN_STREAM = "traces_removed", "frame_blurred", "novelty_from"
 _OPTIONAL_IN_KEYS = ("indexed_until",)
 
 
@@ -170,22 +171,40 @@ def _solve_from(tree: Tree) -> Solve:
     return Solve(rows=tree["numbers"], solution=solution, **_only(tree, *_SOLVE))
 
 
+def _screen(screen: Screen) -> Tree:
+    amounts = _maybe(Amounts._asdict, screen.amounts)
+    return {"points": _points(screen.points), "amounts": amounts, **_named(screen, *_SCREEN)}
+
+
+def _screen_from(tree: Tree) -> Screen:
+    amounts = _maybe(lambda named: Amounts(**named), tree.get("amounts"))
+    return Screen(_points_from(tree["points"]), amounts=amounts, **_if_present(tree, *_SCREEN))
+
+
 def _outliers(screen: Screen | None, novelty: Novelty) -> Tree:
+    # A robust model has its screen already, and the rest of a calibration is quick.
+    known = novelty.known_calibration if novelty.screen is None else None
     return {
-        "screen": _maybe(lambda s: {"points": _points(s.points), **_named(s, *_SCREEN)}, screen),
+        "screen": _maybe(_screen, screen),
         "screened": novelty.screen is not None,
         "points": _points(novelty.points),
+        "calibration": _maybe(
+            lambda c: {"screen": _screen(c.screen), "ordinary": c.ordinary}, known
+        ),
         **_named(novelty, "counts", "rows", "scores", "exact"),
     }
 
 
 def _outliers_from(tree: Tree) -> tuple[Screen | None, Novelty]:
-    screen = _maybe(
-        lambda s: Screen(_points_from(s["points"]), **_only(s, *_SCREEN)), tree["screen"]
-    )
+    screen = _maybe(_screen_from, tree["screen"])
     rest = _only(tree, "counts", "rows", "scores", "exact")
-    points = _points_from(tree["points"])
-    return screen, Novelty(points, screen=screen if tree["screened"] else None, **rest)
+    novelty = Novelty(
+        _points_from(tree["points"]), screen=screen if tree["screened"] else None, **rest
+    )
+    known = _maybe(
+        lambda c: Calibration(_screen_from(c["screen"]), c["ordinary"]), tree.get("calibration")
+    )
+    return screen, novelty.knowing(known)
 
 
 def _stream(stream: Stream) -> Tree:

@@ -14,6 +14,9 @@ from lsde.data.imputation import fill_from, fill_gaps
 from lsde.io import schema
 from lsde.io.row_table import Tree
 from lsde.io.state import SCHEDULE, state_of
+from lsde.io.version_4 import todays_limits
+from lsde.neighbors.lists import NEIGHBORS
+from lsde.outliers.residuals import nearest_others
 from lsde.outliers.screen import NO_LIMITS
 from lsde.place.fitted_map import Mixture
 from lsde.runtime.arrays import Array, Rows
@@ -130,7 +133,7 @@ def _solve(old: Tree) -> Tree:
 def _outliers(screen: Tree | None, novelty: Tree) -> Tree:
     if screen is not None:
         # Before 0.3 a score had only its terms for a surface.
-        limits = NO_LIMITS if screen["limits"] is None else screen["limits"]
+        limits = NO_LIMITS if screen["limits"] is None else todays_limits(screen["limits"])
         screen = _fields(screen) | {"points": _points(screen["points"]), "limits": limits}
     screened, points = novelty["screen"] is not None, _points(novelty["points"])
     return _fields(novelty) | {
@@ -213,8 +216,12 @@ def _as_reported(stream: Any, old: Tree) -> Tree:
         layers = method["coordinates"] if method["layered"] else method["coordinates"][:, :0]
         extension = replace(fitted.extension, coordinates=layers, neighbors=method["neighbors"])
         found["embedding"] = per_row(lambda rows: extension.weights(rows) @ fitted.shown)
-    if fitted.screen is not None and old["map"]["screen"]["limits"] is None:
-        scores = found["scores"] = per_row(fitted.screen.figures)[:, 0] / fitted.screen.unit
+    if (screen := fitted.screen) is not None and old["map"]["screen"]["limits"] is None:
+
+        def off_the_plane(rows: Rows) -> Array:
+            return screen.off_the_plane(rows, nearest_others(screen.points, rows, NEIGHBORS)[0])
+
+        scores = found["scores"] = per_row(off_the_plane) / screen.unit
         if old["overruled"] is not None:  # the verdicts of a screening among themselves
             rejected, clearances = old["overruled"]
             admitted = np.isin(kept, stream.cover.rows)

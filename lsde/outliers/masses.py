@@ -1,11 +1,11 @@
-"""Outliers that are so many, or so close together, that they would vouch for each other."""
+"""Outliers that are so many, or so close together, that they would set the limits themselves."""
 
 import numpy as np
 
 from lsde.data.points import Points
 from lsde.graph.spreading import nearest_of
 from lsde.neighbors.lists import Neighbors
-from lsde.outliers.screen import log_distance
+from lsde.outliers.figures import log_sparseness
 from lsde.runtime.arrays import Array, Rows
 
 _BULK, _FAR_OFF = 0.9, 50  # the share of the points that give the data's radius, and so many radii
@@ -21,7 +21,7 @@ def are_far_off(points: Points, queries: Rows) -> Array:
     some = np.linspace(0, len(points) - 1, _CANDIDATES).astype(np.intp)
     apart = points.between(*np.meshgrid(some, some))
     centre = some[[np.median(apart, axis=1).argmin()]]
-    radius = np.quantile(nearest_of(points, centre)[1], _BULK)
+    radius = np.quantile(nearest_of(points, centre)[1], _BULK, method="lower")
     return points.take(centre).nearest(queries, 1)[1][:, 0] > _FAR_OFF * radius
 
 
@@ -33,7 +33,7 @@ def are_clutter(points: Points, near: Neighbors) -> Array:
     """
     logarithms = np.log(near.distances.clip(1e-150))
     dimension = 1 / (logarithms[:, -1:] - logarithms).mean(axis=1).clip(1e-3)  # Levina and Bickel
-    diffuse = np.log(dimension) + log_distance(near) / 2
+    diffuse = np.log(dimension) + log_sparseness(near) / 2
     limit = np.quantile(diffuse, 1 - _MOST)
     for _ in range(_RISES):  # from below, so as to stop in the gap
         middle, high = np.quantile(diffuse[diffuse <= limit], [0.5, 0.75])

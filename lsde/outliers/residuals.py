@@ -8,7 +8,7 @@ from lsde.data.points import Points
 from lsde.graph.tangents import fit_planes
 from lsde.neighbors.duplicates import COINCIDENT
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
-from lsde.runtime.arrays import Array, Rows, slices, squared_norms
+from lsde.runtime.arrays import Array, Rows, slices
 from lsde.runtime.workers import Workers
 
 THIN = 0.15  # a height that does no harm, relative to the neighbourhood's radius
@@ -20,9 +20,8 @@ class Residuals(NamedTuple):
     indices: Array
     distances: Array
     weights: Array  # each neighbour's say in the plane
-    height: Array  # these three are as in tangents.Plane
-    heights: Array
-    slopes: Array
+    height: Array  # of the row over that plane
+    heights: Array  # of each neighbour
 
     @property
     def neighbors(self) -> Neighbors:
@@ -35,11 +34,6 @@ class Residuals(NamedTuple):
         """How far the few nearest neighbours stand off the plane, relative to their distance."""
         few = dimension + 2
         return self.heights[:, :few].max(axis=1) / self.neighbors.first(few).reach().clip(1e-150)
-
-    def thickness(self) -> Array:
-        """Of each neighbourhood, over its width. One too thin to do harm counts as that thin."""
-        off_plane = squared_norms(self.heights) + self.height**2
-        return np.sqrt(off_plane / squared_norms(self.distances).clip(1e-300)).clip(THIN / 2)
 
     def typical(self, values: Array) -> Array:
         """The median, over each row's neighbours, of a figure that the trusted points have."""
@@ -59,20 +53,25 @@ def measure_rows(trusted: Points, queries: Rows, dimension: int, workers: Worker
     return Residuals(*map(np.concatenate, zip(*parts)))
 
 
-def nearest_others(trusted: Points, queries: Rows, k: int) -> Neighbors:
-    """A query that is one of the trusted points must not vouch for itself."""
+def nearest_others(trusted: Points, queries: Rows, k: int) -> tuple[Neighbors, Array]:
+    """Find each query's k nearest, and the point that it is itself, or -1.
+
+    That point is not among the k, as a row must not vouch for itself.
+    """
     found = Neighbors(*trusted.nearest(queries, min(k + 1, len(trusted))))
-    usual = np.median(found.first(NEIGHBORS + 1).distances, axis=1, keepdims=True)
-    itself = found.distances[:, :1] <= COINCIDENT * np.where(np.isfinite(usual), usual, 0)
+    usual = np.median(found.first(NEIGHBORS + 1).distances, axis=1)
+    is_trusted = found.distances[:, 0] <= COINCIDENT * np.where(np.isfinite(usual), usual, 0)
+    own = np.where(is_trusted, found.indices[:, 0], -1)
     shifted = (np.roll(a, -1, axis=1) for a in found)
-    found = Neighbors(*(np.where(itself, later, a) for later, a in zip(shifted, found)))
-    found.distances[itself[:, 0], -1] = np.inf
-    return found.first(k)
+    found = Neighbors(*(np.where(is_trusted[:, None], b, a) for a, b in zip(found, shifted)))
+    found.distances[is_trusted, -1] = np.inf
+    return found.first(k), own
 
 
 def measure_block(task: tuple[Points, int], queries: Rows) -> Residuals:
     trusted, dimension = task
-    return measure_against(trusted, queries, nearest_others(trusted, queries, NEIGHBORS), dimension)
+    found = nearest_others(trusted, queries, NEIGHBORS)[0]
+    return measure_against(trusted, queries, found, dimension)
 
 
 def measure_against(trusted: Points, queries: Rows, found: Neighbors, dimension: int) -> Residuals:

@@ -6,7 +6,8 @@ from lsde.embed.isometric.carry import carried_by_cells
 from lsde.embed.isometric.refinement import Restored, refine_surface
 from lsde.embed.misfit import misfit
 from lsde.embed.unfolding import Unfolding
-from lsde.embed.verdict import Unfold
+from lsde.embed.verdict.bridges import without_bridges
+from lsde.embed.verdict.trial import Unfold
 from lsde.graph.peaks import density_peaks
 from lsde.recipes.recipe import Linking
 from lsde.runtime.arrays import Array
@@ -55,7 +56,7 @@ class Cloud:
         return landmark_skeleton(graph, order, rods_among, count, solving)
 
     def overrule(self, graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
-        return None  # only a sheet shows what lies off it
+        return without_bridges(graph, unfold)
 
     def polished(self, unfolding: Unfolding) -> Restored:
         shown = unfolding.solve.ratios[: unfolding.restoring.shown].sum()

@@ -7,7 +7,8 @@ from lsde.embed.isometric.carry import carried_along_paths
 from lsde.embed.isometric.refinement import Restored, refine_ranges
 from lsde.embed.misfit import misfit_of_paths
 from lsde.embed.unfolding import Unfolding
-from lsde.embed.verdict import Unfold, without_wrong_rods
+from lsde.embed.verdict.trial import Unfold
+from lsde.embed.verdict.wrong_rods import without_wrong_rods
 from lsde.graph.farthest import farthest_points
 from lsde.graph.peaks import density_peaks
 from lsde.graph.support import is_a_small_sheet, looks_like_a_sheet

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from lsde.embed.unfolding import Polish, Unfolding
-from lsde.embed.verdict import Unfold
+from lsde.embed.verdict.trial import Unfold
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sample.neighborhoods import Neighborhoods

@@ -6,8 +6,11 @@ from lsde.embed.isometric.carry import carried_by_cells
 from lsde.embed.isometric.refinement import Restored, refine_surface
 from lsde.embed.misfit import misfit
 from lsde.embed.unfolding import Unfolding
-from lsde.embed.verdict import Unfold, without_stray_rows
+from lsde.embed.verdict.bridges import without_bridges
+from lsde.embed.verdict.strays import without_rows_off_the_curve, without_stray_rows
+from lsde.embed.verdict.trial import Unfold
 from lsde.graph.farthest import farthest_points
+from lsde.graph.tangents import typical_dimension
 from lsde.recipes.recipe import Linking
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
@@ -50,7 +53,9 @@ class Surface:
         return landmark_skeleton(graph, self.spread(graph), rods_among, n_landmarks, solving)
 
     def overrule(self, graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
-        return without_stray_rows(graph, unfold)
+        if typical_dimension(graph.sample.points, graph.sample.near) == 1:
+            return without_rows_off_the_curve(graph, unfold)
+        return without_stray_rows(graph, unfold) or without_bridges(graph, unfold)
 
     def polished(self, unfolding: Unfolding) -> Restored:
         if not unfolding.is_worth_polishing:

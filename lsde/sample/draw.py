@@ -15,7 +15,7 @@ from lsde.neighbors.duplicates import Distinct, merge_duplicates
 from lsde.neighbors.impossible import impossible_pairs
 from lsde.neighbors.lists import ATTRACTED, NEIGHBORS
 from lsde.neighbors.search import Search, refuse_long_lists
-from lsde.outliers.screen import WIDE
+from lsde.outliers.figures import WIDE
 from lsde.runtime.arrays import Array, Rows
 from lsde.sample import layout_limit
 from lsde.sample.layout_limit import LayoutLimit

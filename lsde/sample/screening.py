@@ -7,6 +7,8 @@ from lsde.data.points import Points
 from lsde.neighbors.duplicates import Distinct, merge_duplicates
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.neighbors.search import Search
+from lsde.outliers.figures import WIDE
+from lsde.outliers.masses import are_far_off
 from lsde.outliers.reference import (
     Screening,
     screen_points,
@@ -14,7 +16,7 @@ from lsde.outliers.reference import (
     warn_if_many,
     with_small_groups,
 )
-from lsde.outliers.screen import FEW, WIDE, Screen
+from lsde.outliers.screen import FEW, Screen
 from lsde.runtime.arrays import Array, Rows
 from lsde.runtime.workers import Workers
 
@@ -29,10 +31,11 @@ def screen_among_themselves(
 
 def screen_distinct(distinct: Distinct, contamination: float | None, search: Search) -> Screening:
     """With a score for each row given, as ``contamination`` is a share of the rows."""
-    screen, scores = screen_points(distinct.points, distinct.neighbors.first(WIDE), search)
+    points, counts = distinct.points, np.bincount(distinct.groups)
+    screen, scores = screen_points(points, distinct.neighbors.first(WIDE), search, counts)
     limit = 1.0
-    if len(distinct.groups) <= FEW:  # too few to tell
-        limit = max(limit, scores.max())
+    if len(distinct.groups) <= FEW:  # too few to tell any but the grossest
+        limit = max(limit, scores[~are_far_off(points, points.rows)].max())
     elif contamination is not None:
         limit = threshold(scores[distinct.groups], contamination)
         limit = max(limit, np.sort(scores)[min(NEIGHBORS, len(scores) // 2)])

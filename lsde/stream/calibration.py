@@ -10,6 +10,21 @@ from lsde.sample.screening import screen_among_themselves
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
+_GROWTH = 1.25  # of the rows seen, after which a stream of the same kind is calibrated again
+_NEW_GROUND = 0.01  # the share of its rows that a batch may bring on new ground, by chance
+
+
+def keeps_its_novelty(stream: Stream, before: Stream) -> bool:
+    """Whether a calibration still holds after a batch, so that asking before each costs little.
+
+    It does if the new rows brought no solve and hardly any new ground. Only a stream with history
+    keeps one, as it knows the key of every row that the calibration holds.
+    """
+    if not stream.history or stream.map.screen is not None or stream.solves != before.solves:
+        return False
+    is_alike = stream.added - before.added <= _NEW_GROUND * stream.seen
+    return is_alike and stream.seen < _GROWTH * stream.novelty_from
+
 
 def recalibrated(stream: Stream, settings: Settings) -> Stream:
     """The anchors, strays apart, are the reference, and the latest rows say what is ordinary."""
@@ -42,4 +57,4 @@ def with_novelty(stream: Stream, settings: Settings) -> Stream:
     else:
         points = stream.points.take(stream.linked) if len(stream.strays) else stream.points
     novelty = Novelty(points, rows=rows, screen=screen, exact=settings.search.exact)
-    return replace(stream, novelty=novelty)
+    return replace(stream, novelty=novelty, novelty_from=stream.seen)

@@ -66,6 +66,7 @@ class Stream:
     # With a window and no history: the last row in each cell, and the numbers of those rows.
     visitors: tuple[Rows, Array] | None = None
     screened_from: int = 0  # no row that the map's screen holds is older than this one
+    novelty_from: int = 0  # rows seen when ``novelty`` was taken
     # Of the kept rows, if they are stored rather than worked out when read. A change drops them.
     embedding: Array | None = None
     scores: Array | None = None

@@ -16,7 +16,7 @@ from lsde.sample.source import gather
 from lsde.solve.solve import single_point
 from lsde.stream import forgetting, history, mapping, schedule
 from lsde.stream.admission import admit, opened
-from lsde.stream.calibration import recalibrated, with_novelty
+from lsde.stream.calibration import keeps_its_novelty, recalibrated, with_novelty
 from lsde.stream.gaps import noting_gaps, refilled
 from lsde.stream.keys import Ledger
 from lsde.stream.layout_rows import caught_up, lays_out_as_a_batch
@@ -59,6 +59,7 @@ def begin(batch: Rows, arrived: Array, before: Empty, settings: Settings) -> Str
 
 def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
     """The ledger has the batch already."""
+    before = stream
     numbers = (first := stream.seen) + np.arange(batch.shape[0])
     oldest = stream.ledger.oldest(settings.window)
     stream, kept = noting_gaps(stream, batch, numbers), _as_kept(batch, stream.points)
@@ -99,6 +100,8 @@ def absorb(stream: Stream, batch: Rows, settings: Settings) -> Stream:
         stream = mapping.solve(stream, settings) if solving else mapping.update(stream, settings)
     if oldest:
         stream = without_traces(forgetting.from_fit(with_frame_blurred(stream), expired), settings)
+    if not oldest and keeps_its_novelty(stream, before):
+        return stream
     if changing or stream.screened_from < oldest:
         return recalibrated(stream, settings)
     return with_novelty(stream, settings) if oldest else stream

@@ -1,0 +1,1 @@
+"""Overrule the rows and distances that tie a map together."""
