@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from lsde.data.points import Points
-from lsde.graph.connect import connect, spanned
-from lsde.graph.edges import Graph
+from lsde.graph.connect import spanned, with_joins
+from lsde.graph.edges import Graph, unique_edges
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array, squared_norms
 
@@ -46,12 +46,13 @@ def bridging(near: Neighbors) -> Array:
 def cut_loose(graph: Graph, points: Points, near: Neighbors, loose: Array) -> Graph:
     """Return the graph with each point in the mask ``loose`` hanging by one edge, to its nearest.
 
-    Parts that this leaves are joined by the shortest of the other neighbours' pairs.
+    Pieces that this leaves are joined by the shortest of the other neighbours' pairs, or failing
+    those, by the shortest of the edges that were cut.
     """
     firm = near.first(_LINKED).without(loose[near.first(_LINKED).indices])
-    hanging = firm.first(1).pairs()[0]
-    kept = np.vstack([graph.edges[~loose[graph.edges].any(axis=1)], hanging[loose[hanging[:, 0]]]])
-    kept = kept[graph.parts[kept[:, 0]] == graph.parts[kept[:, 1]]]
-    pairs = firm.pairs()[0]
-    kept = spanned(points, kept, pairs[~loose[pairs[:, 0]]])
-    return connect(points, kept)._replace(parts=graph.parts)
+    hanging, pairs = firm.first(1).pairs()[0], firm.pairs()[0]
+    is_kept = ~loose[graph.edges].any(axis=1)
+    joined = np.vstack([graph.edges[is_kept], hanging[loose[hanging[:, 0]]]])
+    joined = spanned(points, spanned(points, joined, pairs[~loose[pairs[:, 0]]]), graph.edges)
+    kept = graph._replace(edges=graph.edges[is_kept], distances=graph.distances[is_kept])
+    return with_joins(kept, points, unique_edges(graph.n, joined[is_kept.sum() :]))

@@ -77,6 +77,12 @@ def _with_spokes(graph: Graph, firsts: Array) -> Graph:
     return graph._replace(edges=edges[order], distances=distances[order], hinged=True)
 
 
+def with_joins(graph: Graph, points: Points, joins: Array) -> Graph:
+    """Add edges that the graph lacks, measuring only those."""
+    edges, distances = _with_joins(points, graph.edges, graph.distances, joins)
+    return graph._replace(edges=edges, distances=distances)
+
+
 def _with_joins(
     points: Points, edges: Array, distances: Array, joins: Array
 ) -> tuple[Array, Array]:

@@ -19,7 +19,9 @@ _HEAVIEST = 8  # rows; a voter that stands for more counts no more
 _ROUNDS, _REFITS = 4, 3
 _BLOCK_ROWS = 256
 _BOND = 0.25  # agreement that holds two points in one piece
-_MOST = 0.45  # share of the rows; if more are off it, they are the data's own shape
+# Shares of the rows. Any few may be off a sheet. More are its own shape unless they are clutter,
+# which is this many times as sparse.
+FEW_STRAYS, _MOST, _SPARSER = 0.1, 0.45, 1.2
 _OFF_THE_CURVE = 0.5  # of the reach of twelve neighbours: three spacings along the curve
 _SCRAP = 0.01  # share of the rows, under which a piece is clutter that happens to lie flat
 
@@ -27,6 +29,7 @@ _SCRAP = 0.01  # share of the rows, under which a piece is clutter that happens 
 def are_strays(points: Points, near: Neighbors, rows: Array) -> Array | None:
     """The mask of the points off the sheet, or None if there is none. Each has so many ``rows``."""
     n, near = len(points), near.first(NEIGHBORS)
+    spacing = near.reach() / np.sqrt(rows)  # of the rows, were they a sheet
     trusted, standing = np.ones(n, bool), np.ones(n)
     for _ in range(_ROUNDS):
         support, bonds = _vote(points, near, rows.clip(max=_HEAVIEST), standing, trusted)
@@ -34,7 +37,7 @@ def are_strays(points: Points, near: Neighbors, rows: Array) -> Array | None:
         pairs = near.pairs()[0][bonds.ravel()]
         pieces = label_components(n, pairs[trusted[pairs].all(axis=1)])
         trusted &= np.bincount(pieces, rows)[pieces] > _SCRAP * rows.sum()
-        if rows[~trusted].sum() > _MOST * rows.sum() or trusted.sum() <= NEIGHBORS:
+        if trusted.sum() <= NEIGHBORS or not _may_be_clutter(~trusted, rows, spacing):
             return None
         if np.array_equal(trusted, before):
             break
@@ -51,6 +54,13 @@ def are_off_the_curve(points: Points, near: Neighbors) -> Array:
     gram = points.gram(points.rows, *near)
     heights = fit_planes(gram, np.isfinite(near.distances) + 1e-9, 1).height
     return heights > _OFF_THE_CURVE * np.median(near.reach()[near.indices], axis=1)
+
+
+def _may_be_clutter(off: Array, rows: Array, spacing: Array) -> bool:
+    share = rows[off].sum() / rows.sum()
+    if share <= FEW_STRAYS or share > _MOST:
+        return bool(share <= FEW_STRAYS)
+    return bool(np.median(spacing[off]) > _SPARSER * np.median(spacing[~off]))
 
 
 def _standing(support: Array) -> Array:

@@ -31,10 +31,11 @@ _OF_A_SURFACE = 0.125  # the most tangle that real surfaces have; images and cel
 def without_bridges(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
     """Unfold the graph without the rods of its bridges, or return None if they do it no harm.
 
-    An integer ``n_neighbors`` is obeyed.
+    An integer ``n_neighbors`` is obeyed. Where neighbourhoods grow fast, few neighbours are alike,
+    and a bridge does not stand out.
     """
     anchors, links = graph.anchors, graph.links
-    if not can_be_judged(graph) or graph.k:
+    if not can_be_judged(graph) or graph.k or graph.grows_fast:
         return None
     figures = bridging(anchors.near)
     if not (is_bridge := figures > 1).any() or _are_necks(is_bridge, anchors.near):

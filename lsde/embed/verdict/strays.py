@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from lsde.embed.isometric.slack import length_errors
+from lsde.embed.misfit import FITS
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.trial import Unfold, can_be_judged, worst_first
-from lsde.graph.votes import are_off_the_curve, are_strays
+from lsde.graph.votes import FEW_STRAYS, are_off_the_curve, are_strays
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import SMALL, AnchorGraph
 from lsde.sample.links import clique_graph, witnessed_links
@@ -34,6 +35,9 @@ def without_stray_rows(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
         return None
     trial = unfold(remaining)
     if not (trial.is_a_sheet or (trial.fits and not first.fits)):
+        return None
+    # Without many of its rows, a heavy-tailed solid is roughly a sheet too.
+    if rows[stray].sum() > FEW_STRAYS * rows.sum() and trial.misfit_in(2) > FITS / 4:
         return None
     return _rejecting_rods_of(stray, graph, trial)
 
