@@ -32,6 +32,7 @@ from lsde.embed.layout.maps import Shaping, around_kernel, around_outline, from_
 from lsde.embed.layout.starting_map import at_unit_size, checked_start, turned_to
 from lsde.embed.map import Map
 from lsde.embed.unfolding import Unfolding
+from lsde.embed.verdict.trial import can_be_judged
 from lsde.parameters import SEPARATION, Parameters, checked, may_lay_out, search_of, solving_of
 from lsde.place.fitted_map import FittedMap
 from lsde.recipes.kind import decide, recipe_for
@@ -160,7 +161,7 @@ def unfold(
 ) -> Unfolding:
     """Choose the rows that go into the solve, and find their certified kernel.
 
-    Unless ``robust`` is False, the rows and distances that tie a sheet together are left out of it.
+    Unless ``robust`` is False, the rows and distances that would fold the map are left out of it.
     A graph that you have edited is solved as it is.
     """
     p = checked(locals())
@@ -190,7 +191,8 @@ def unfold(
         unfolding = Unfolding(graph, skeleton, solved, solving.rods, width, recipe)
         return unfolding.rejecting(sample.source.overruled) if sample.source else unfolding
 
-    overruled = None if p["robust"] is False else recipe.overrule(graph, trusting)
+    is_judged = p["robust"] is not False and can_be_judged(graph)
+    overruled = recipe.overrule(graph, trusting) if is_judged else None
     unfolding = overruled or trusting(graph)
     screened = p["robust"] or (sample.source is not None and sample.source.screen is not None)
     given = not sample.points.complete

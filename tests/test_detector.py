@@ -235,3 +235,10 @@ def test_uniform_noise_among_images_of_high_contrast_is_flagged(real):
     noise = np.random.default_rng(0).uniform(images.min(), images.max(), (500, 256))
     kept = OutlierDetector().fit(np.vstack([images, noise])).inlier_mask_
     assert kept[1600:].mean() < 0.1 < 0.97 < kept[:1600].mean()
+
+
+@pytest.mark.parametrize("share", [0.08, 0.15])
+def test_a_separate_cluster_that_is_a_little_looser_is_data(share):
+    count = int(1000 * share)
+    X = np.vstack([cloud(1000 - count, 12), cloud(count, 12, seed=1) + 30])
+    assert OutlierDetector().fit(X).inlier_mask_[-count:].mean() > 0.9

@@ -146,8 +146,11 @@ def test_one_row_fewer_is_a_small_change_of_map(digits):
 
 @pytest.mark.parametrize("estimator", [LandmarkSDE, IncrementalSDE])
 def test_one_more_row(estimator):
-    fewer, more = (estimator().fit_transform(DIGITS[:n])[:700] for n in (700, 701))
-    assert procrustes_error(fewer, more) < 0.1
+    errors = [
+        procrustes_error(*(estimator().fit_transform(DIGITS[:m])[:n] for m in (n, n + 1)))
+        for n in (600, 700, 800)
+    ]
+    assert np.mean(errors) < 0.1 and max(errors) < 0.15
 
 
 def test_separation_trades_lengths_for_gaps(digits):

@@ -42,7 +42,7 @@ class SDE(LazyOutput, Embedder):
     layout : "auto" or bool, default="auto"
         "auto" lays the rows out if ``misfit_`` is over 0.13. True always does, and False never.
     robust : "auto" or bool, default="auto"
-        Rows and distances that would tie a sheet together do not shape it. True also keeps out the
+        Rows and distances that would fold the map do not shape it. True also keeps out the
         outliers that ``OutlierDetector`` finds. False trusts every rod.
     contamination : "auto" or float, default="auto"
         With ``robust=True``, the share of rows to flag, up to 0.5.

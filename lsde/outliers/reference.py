@@ -25,6 +25,7 @@ from lsde.runtime.workers import Workers
 _DOUBTED = 0.004, 0.016, 0.036, 0.2, 0.2, 0.2
 _TAIL = 0.98  # the quantile at which the tail of ordinary scores is taken to end
 _REMOTE = np.log(1.2)  # a point that is less sparse than this over the median is trusted anyway
+_A_CLUSTER = 0.05  # the share of the points from which a remote group is data
 _CROWDED = 0.5  # the share of the points, the densest for their surroundings, that show its shape
 _VOTERS = 100  # points; among fewer, neighbourhoods span the bends of a sheet
 _PROBES = 300  # of those, whose planes are fitted
@@ -62,6 +63,9 @@ def screen_points(
     usual, most = np.quantile(log_sparseness(near)[ordinary], [0.5, 1 - _DOUBTED[dimension - 1]])
     among_rows = near if counts is None else with_copies(near, counts, np.arange(len(points)))
     is_remote = log_sparseness(among_rows) > max(most, usual + _REMOTE)
+    is_apart = is_remote & is_remote[near.indices[:, :NEIGHBORS]].all(axis=1)
+    if (is_apart & ordinary).mean() >= _A_CLUSTER:  # a loose one, which must not be left out whole
+        is_remote &= ~is_apart
     screen, scores = _of_a_cloud(points, ordinary & ~is_remote, ordinary, search, counts)
     if not is_clutter.any():
         return Screening(screen, scores)

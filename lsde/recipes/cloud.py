@@ -8,7 +8,6 @@ from lsde.embed.misfit import misfit
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.bridges import without_bridges
 from lsde.embed.verdict.trial import Unfold
-from lsde.graph.peaks import density_peaks
 from lsde.recipes.recipe import Linking
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph, anchor_cap
@@ -44,7 +43,7 @@ class Cloud:
         return AnchorGraph(sample, anchors, nearest_links(anchors, k), k, every_row=False)
 
     def spread(self, graph: AnchorGraph) -> Array:
-        return density_peaks(graph.links, graph.anchors.near)
+        return graph.peaks
 
     def skeleton(self, graph: AnchorGraph, n_landmarks: int | None, solving: Solving) -> Skeleton:
         if graph.every_row:

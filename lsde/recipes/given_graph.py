@@ -10,7 +10,6 @@ from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.trial import Unfold
 from lsde.embed.verdict.wrong_rods import without_wrong_rods
 from lsde.graph.farthest import farthest_points
-from lsde.graph.peaks import density_peaks
 from lsde.graph.support import is_a_small_sheet, looks_like_a_sheet
 from lsde.recipes.recipe import Linking
 from lsde.runtime.arrays import Array
@@ -41,9 +40,7 @@ class GivenGraph:
         return AnchorGraph(sample, Anchors.of(sample), links, asked.n_neighbors, every_row)
 
     def spread(self, graph: AnchorGraph) -> Array:
-        if graph.grows_fast:
-            return density_peaks(graph.links, graph.anchors.near)
-        return farthest_points(graph.links, graph.links.n)
+        return graph.peaks if graph.grows_fast else farthest_points(graph.links, graph.links.n)
 
     def skeleton(self, graph: AnchorGraph, n_landmarks: int | None, solving: Solving) -> Skeleton:
         if graph.every_row:

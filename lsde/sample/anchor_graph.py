@@ -10,6 +10,7 @@ from lsde import limits
 from lsde.data.averaged import AveragedPoints
 from lsde.graph.connect import connect
 from lsde.graph.edges import Graph, unique_edges
+from lsde.graph.peaks import density_peaks
 from lsde.graph.support import growth
 from lsde.graph.tangents import typical_dimension
 from lsde.neighbors.lists import NEIGHBORS
@@ -86,6 +87,11 @@ class AnchorGraph:
     def grows_fast(self) -> bool:
         """Whether its neighbourhoods grow faster than a solid's, as those of a cloud do."""
         return growth(self.links) > _SOLID_GROWTH
+
+    @cached_property
+    def peaks(self) -> Array:
+        """The anchors' places, ordered by how much they stand out as peaks of density."""
+        return density_peaks(self.links, self.anchors.near)
 
     @property
     def scope(self) -> str:

@@ -61,15 +61,14 @@ def refine_surface(lattice: Lattice, how: Restoring, is_a_sheet: bool = False) -
         frame.flattened(points, rods, dimension), graph.parts, coordinates[:, :dimension]
     )
     flattened = _relaxed(lattice._replace(coordinates=flat), dimension, how)
-    when_flat = misfit(points, graph, flattened.coordinates[:, : how.shown])
-    has_spare_columns = min(how.moving, how.shown) > dimension
-    if when_flat <= FITS and not has_spare_columns:
-        return flattened
-    # Tangent planes miss a sphere's curvature, and a sample in lines leaves them free to tilt.
+    # The kernel may have creases. But tangent planes miss a sphere's curvature, and a sample that
+    # lies in lines leaves them free to tilt.
     bent = _relaxed(lattice, how.moving, how)
+    when_flat = misfit(points, graph, flattened.coordinates[:, : how.shown])
     when_bent = misfit(points, graph, bent.coordinates[:, : how.shown])
-    is_curved = when_bent < np.clip(when_flat / FITS, _CURVED, _CLEARLY) * when_flat
-    return bent if is_curved else flattened
+    has_spare_columns = min(how.moving, how.shown) > dimension
+    share = np.clip(when_flat / FITS, _CURVED, _CLEARLY) if has_spare_columns else _CLEARLY
+    return bent if when_bent < share * when_flat else flattened
 
 
 def _relaxed(lattice: Lattice, columns: int, how: Restoring, noisy: bool = True) -> Restored:

@@ -10,12 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from lsde.embed.unfolding import Unfolding
-from lsde.embed.verdict.trial import Unfold, can_be_judged, worst_first
+from lsde.embed.verdict.trial import Unfold, worst_first
 from lsde.graph.bridges import bridging, cut_loose
 from lsde.graph.cells import cell_graph
 from lsde.graph.edges import are_linked, within_hops
 from lsde.graph.geometry import LINKED
-from lsde.graph.peaks import density_peaks
 from lsde.graph.tangents import SOLID
 from lsde.graph.tangle import tangle
 from lsde.neighbors.lists import Neighbors
@@ -35,13 +34,13 @@ def without_bridges(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
     and a bridge does not stand out.
     """
     anchors, links = graph.anchors, graph.links
-    if not can_be_judged(graph) or graph.k or graph.grows_fast:
+    if graph.k or graph.grows_fast:
         return None
     figures = bridging(anchors.near)
     if not (is_bridge := figures > 1).any() or _are_necks(is_bridge, anchors.near):
         return None
     cut = cut_loose(links, anchors.points, anchors.near, is_bridge)
-    landmarks = density_peaks(cut, anchors.near)[:CLOUD_LANDMARKS]
+    landmarks = graph.peaks[:CLOUD_LANDMARKS]
     after = tangle(cell_graph(anchors.points, cut, landmarks), SOLID)
     if after > _OF_A_SURFACE:  # there is nothing to unfold
         return None

@@ -7,7 +7,7 @@ import numpy as np
 from lsde.embed.isometric.slack import length_errors
 from lsde.embed.misfit import FITS
 from lsde.embed.unfolding import Unfolding
-from lsde.embed.verdict.trial import Unfold, can_be_judged, worst_first
+from lsde.embed.verdict.trial import Unfold, worst_first
 from lsde.graph.votes import FEW_STRAYS, are_off_the_curve, are_strays
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import SMALL, AnchorGraph
@@ -19,8 +19,6 @@ def without_stray_rows(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
 
     Rows have true distances, so a wrong rod is one that runs through a stray row.
     """
-    if not can_be_judged(graph):
-        return None
     first, anchors = unfold(graph), graph.anchors
     if first.skeleton.flat is not None and first.fits:
         return None
@@ -44,8 +42,6 @@ def without_stray_rows(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
 
 def without_rows_off_the_curve(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
     """Unfold a curve without the rows that lie off it, or return None if it stands as it is."""
-    if not can_be_judged(graph):
-        return None
     stray = are_off_the_curve(graph.anchors.points, graph.anchors.near)
     if not stray.any():
         return None

@@ -12,7 +12,7 @@ from lsde.data.precomputed import DistanceGraph
 from lsde.embed.isometric.slack import length_errors
 from lsde.embed.misfit import FITS, misfit_of_paths
 from lsde.embed.unfolding import Unfolding
-from lsde.embed.verdict.trial import Unfold, can_be_judged, worst_first
+from lsde.embed.verdict.trial import Unfold, worst_first
 from lsde.graph.edges import is_realisable
 from lsde.graph.support import holding_together, looks_like_a_sheet, widening_suspicion
 from lsde.runtime.arrays import Array
@@ -30,7 +30,7 @@ def without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
 
     Landmarks stand in while the graph may be tangled, as a solve on every row is then slow.
     """
-    if not can_be_judged(graph) or not looks_like_a_sheet(links := graph.links):
+    if not looks_like_a_sheet(links := graph.links):
         return None
     coarse = replace(graph, every_row=False) if graph.every_row else graph
     for suspect in widening_suspicion(links):
