@@ -37,7 +37,7 @@ _GROWTH = 1.5  # of the rows in a neighbourhood, from one scale to the next
 # A radius grows no faster than its rows, as on a curve, unless it leaps to another cluster. The
 # few rows taken from there would make the neighbourhood look like a line.
 _LEAP = 2.0
-_WIDEST = 0.2  # share of the rows in a neighbourhood; a wider one shows only the data's outline
+_WIDEST = 0.15  # share of the rows in a neighbourhood; a wider one shows only the data's outline
 _MOST_AXES = 16  # that a surface may span, under the noise in further columns
 _SPECTRUM_ROWS, _AXES_ROWS = 400, 2000  # that show the noise's spectrum, and that give the axes
 _WHITE = 1.3  # times the greatest variance that a sample of white noise has along any axis

@@ -46,14 +46,16 @@ def are_strays(points: Points, near: Neighbors, rows: Array) -> Array | None:
 
 
 def are_off_the_curve(points: Points, near: Neighbors) -> Array:
-    """The mask of the points that stand farther off their neighbours' line than those reach.
+    """The mask of the points that lie far both from their neighbours and from the line of those.
 
-    Votes would go against a sharp turn, whose rows are off every line but close to each other.
+    Votes would go against a sharp turn, whose rows are off every line but close to each other. A
+    row in a gap of the sample is far from the others, but in their line.
     """
     near = near.first(NEIGHBORS)
     gram = points.gram(points.rows, *near)
     heights = fit_planes(gram, np.isfinite(near.distances) + 1e-9, 1).height
-    return heights > _OFF_THE_CURVE * np.median(near.reach()[near.indices], axis=1)
+    nearest, usual_reach = near.distances[:, 0], np.median(near.reach()[near.indices], axis=1)
+    return np.minimum(heights, nearest) > _OFF_THE_CURVE * usual_reach
 
 
 def _may_be_clutter(off: Array, rows: Array, spacing: Array) -> bool:
