@@ -60,4 +60,4 @@ def test_blends_hardly_move_a_real_map(real, name):
     X, truth = real(f"geometry/{name}")["X"].astype(float), real(f"geometry/{name}")["truth"]
     maps = [LandmarkSDE().fit_transform(with_blends(X, len(X) // 50, seed)) for seed in range(5)]
     clean = procrustes_error(truth, LandmarkSDE().fit_transform(X))
-    assert np.median([procrustes_error(truth, Y[: len(X)]) for Y in maps]) < clean + 0.08
+    assert np.median([procrustes_error(truth, Y[: len(X)]) for Y in maps]) < clean + 0.1

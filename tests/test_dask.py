@@ -74,6 +74,7 @@ def lsde_tasks(stream):
     return {(str(task["key"][0]).split("-")[0], task["worker"]) for task in stream.data}
 
 
+@pytest.mark.slow
 def test_a_cluster_does_the_work_and_survives_a_killed_worker(expected, monkeypatch):
     monkeypatch.setattr(schedulers, "_PIECE_BYTES", 20_000)  # so that the anchors go in pieces
     with cluster() as client:

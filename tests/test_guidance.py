@@ -74,6 +74,7 @@ def test_labels_part_the_classes_for_new_rows_too_and_keep_their_insides(share):
 
 @batch_modes
 @pytest.mark.parametrize("kind", ["cloud", "sheet", "graph"])
+@pytest.mark.slow
 def test_even_random_labels_come_apart_more_as_their_weight_rises(make, kind):
     rows = shapes.roll(400, 30)[0] if kind == "sheet" else cloud(400)
     options = {"metric": "precomputed"} if kind == "graph" else {}

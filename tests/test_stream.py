@@ -407,6 +407,7 @@ def clusters(n, seed=1):
     ("options", "most"),
     [({}, 0.05), ({"window": 3000, "keep_history": False, "max_anchors": 1500}, 0.08)],
 )
+@pytest.mark.slow
 def test_an_unchanging_distribution_gives_a_map_that_settles(options, most):
     """Unseen rows move more under a window, which replaces the anchors around them."""
     movements = []

@@ -188,6 +188,7 @@ def test_distant_rows_that_the_sample_misses_are_drawn_apart(model, count, seed,
     assert np.ptp(fitted.embedding_, axis=0).max() < 3 * np.ptp(others, axis=0).max()
 
 
+@pytest.mark.slow
 def test_progress_is_shown_for_each_stage(client, capsys):
     fit(lazy(X), verbose=True)
     shown = capsys.readouterr().err
@@ -241,6 +242,7 @@ def test_a_killed_worker_costs_only_time(model, client, stage, tmp_path, monkeyp
 
 @pytest.mark.parametrize("scheduler", ["cluster", "threads"])
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
+@pytest.mark.slow
 def test_a_failure_leaves_nothing_behind(client, scheduler, error, tmp_path, monkeypatch):
     def fail(parent=os.getpid()):  # noqa: B008
         if error is ZeroDivisionError or os.getpid() == parent:

@@ -147,6 +147,7 @@ def test_a_layout_that_is_searched_by_cells_forgets(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("batches", [4, 16])
 @pytest.mark.parametrize("keep_history", [True, False])
+@pytest.mark.slow
 def test_the_map_holds_still_while_all_its_rows_are_replaced(keep_history, batches):
     X, flat = shapes.roll(4000, 30)
     model = IncrementalSDE(window=800, max_anchors=200, keep_history=keep_history).fit(X[:800])
