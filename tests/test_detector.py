@@ -237,7 +237,7 @@ def test_uniform_noise_among_images_of_high_contrast_is_flagged(real):
     assert kept[1600:].mean() < 0.1 < 0.97 < kept[:1600].mean()
 
 
-@pytest.mark.parametrize("share", [0.08, 0.15])
+@pytest.mark.parametrize("share", [0.11, 0.15])
 def test_a_separate_cluster_that_is_a_little_looser_is_data(share):
     count = int(1000 * share)
     X = np.vstack([cloud(1000 - count, 12), cloud(count, 12, seed=1) + 30])

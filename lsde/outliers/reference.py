@@ -25,10 +25,10 @@ from lsde.runtime.workers import Workers
 _DOUBTED = 0.004, 0.016, 0.036, 0.2, 0.2, 0.2
 _TAIL = 0.98  # the quantile at which the tail of ordinary scores is taken to end
 _REMOTE = np.log(1.2)  # a point that is less sparse than this over the median is trusted anyway
-_A_CLUSTER = 0.05  # the share of the points from which a remote group is data
+_A_CLUSTER = 0.05  # the share of the points from which a separate group is data
 _CROWDED = 0.5  # the share of the points, the densest for their surroundings, that show its shape
-_VOTERS = 100  # points; among fewer, neighbourhoods span the bends of a sheet
 _PROBES = 300  # of those, whose planes are fitted
+_VOTERS = 100  # points; among fewer, neighbourhoods span the bends of a sheet
 _EXACT = 1e-6  # a height, over the neighbourhood's radius, that is only rounding
 _AS_DENSE = 0.7  # the spacing of a patch that is data, over the gap that the sheet allows
 _UNUSUAL = 0.15  # share of outliers
@@ -63,9 +63,7 @@ def screen_points(
     usual, most = np.quantile(log_sparseness(near)[ordinary], [0.5, 1 - _DOUBTED[dimension - 1]])
     among_rows = near if counts is None else with_copies(near, counts, np.arange(len(points)))
     is_remote = log_sparseness(among_rows) > max(most, usual + _REMOTE)
-    is_apart = is_remote & is_remote[near.indices[:, :NEIGHBORS]].all(axis=1)
-    if (is_apart & ordinary).mean() >= _A_CLUSTER:  # a loose one, which must not be left out whole
-        is_remote &= ~is_apart
+    is_remote &= ~_are_in_another_cluster(near)
     screen, scores = _of_a_cloud(points, ordinary & ~is_remote, ordinary, search, counts)
     if not is_clutter.any():
         return Screening(screen, scores)
@@ -73,6 +71,13 @@ def screen_points(
     between = np.sqrt(np.median(scores[is_clutter]) * np.quantile(scores[ordinary], _TAIL))
     unit = min(1.0, float(between))
     return Screening(screen.scaled(unit), scores / unit)
+
+
+def _are_in_another_cluster(near: Neighbors) -> Array:
+    """The mask of the large clusters apart from the largest, which may be sparser and yet data."""
+    parts = near.first(NEIGHBORS).parts()
+    sizes = np.bincount(parts)
+    return (sizes[parts] >= _A_CLUSTER * len(parts)) & (parts != sizes.argmax())
 
 
 def _of_a_cloud(
