@@ -28,13 +28,13 @@ def fit(
     ``given`` is the user's graph of neighbours. ``to_lay_out`` finds the rows of a layout, if
     those are not the ``neighbors``, as a stream's history is not its anchors.
     """
+    p = checked(parameters)
     if neighbors is None:
         if given is None:
-            _refuse_too_much(X, checked(parameters))
+            _refuse_too_much(X, p)
         neighbors = run(stages.neighbors, parameters, CheckedRows(X), neighbors=given)
     graph = graph or run(stages.graph, parameters, neighbors)
     unfolding = run(stages.unfold, parameters, graph)  # the skeleton, and its solve
-    p = checked(parameters)
     must_restore = not may_lay_out(p) or len(neighbors.rows) < 2
     must_lay_out = p["layout"] or p.get("label_weight")
     if must_restore or (unfolding.fits and not must_lay_out):

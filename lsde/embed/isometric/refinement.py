@@ -8,7 +8,7 @@ from lsde.data.points import EuclideanPoints, Points
 from lsde.embed.alignment import lay_parts_on
 from lsde.embed.isometric.flattening import flatten
 from lsde.embed.isometric.loops import as_a_circle
-from lsde.embed.isometric.regions import SWEEPS, Restoring, partitions_of, solve_regions
+from lsde.embed.isometric.regions import Restoring, partitions_of, solve_regions
 from lsde.embed.misfit import FITS, misfit
 from lsde.graph.edges import Graph
 from lsde.graph.tangents import SOLID, typical_dimension
@@ -76,7 +76,7 @@ def _relaxed(lattice: Lattice, columns: int, how: Restoring, noisy: bool = True)
     _, graph, rods, coordinates = lattice
     edges, squared = rods.edges, rods.distances**2
     moving = coordinates[:, :columns].copy()
-    for regions in partitions_of(graph, edges, columns, SWEEPS):
+    for regions in partitions_of(graph, edges, columns):
         if noisy:
             squared = without_noise(rods.distances**2, squared_edge_lengths(moving, edges))
         weights = 1 / local_scale(edges, squared)

@@ -14,7 +14,7 @@ from lsde.sdp.problem import Rods
 from lsde.solve.solve import Solve
 from lsde.solve.spectrum import SPECTRUM_SIZE, intrinsic_dimension
 
-SWEEPS = 3  # over all the regions
+_SWEEPS = 3  # over all the regions
 _REGION_POINTS = 500
 _WHOLE = 3000  # points that are one region, which also mends errors as wide as the map
 
@@ -43,19 +43,19 @@ class Restoring(NamedTuple):
         return moving_dimensions(self.solve.ratios, self.width)
 
 
-def partitions_of(graph: Graph, edges: Array, dimension: int, sweeps: int) -> list[list[Array]]:
+def partitions_of(graph: Graph, edges: Array, dimension: int) -> list[list[Array]]:
     """Cut the graph into other regions for each sweep, so that no rim stays pinned throughout.
 
     A region is an array of the points that move in it. None of these ``edges`` joins two regions.
     """
     count = 1 if graph.n <= _WHOLE else graph.n // _REGION_POINTS
-    centres = farthest_points(graph, sweeps * count)
+    centres = farthest_points(graph, _SWEEPS * count)
     # Each piece needs a pin, or the variance would pull it away for ever.
     spread = np.append(centres, np.arange(graph.n))
     held = spread[np.unique(label_components(graph.n, edges)[spread], return_index=True)[1]]
     is_loose = np.bincount(edges.ravel(), minlength=graph.n) <= dimension
     partitions = []
-    for sweep in range(sweeps):
+    for sweep in range(_SWEEPS):
         cells = cells_of(graph, np.roll(centres, -sweep * count)[:count])[0]
         ends = cells[edges]
         crossing = ends[:, 0] != ends[:, 1]

@@ -4,7 +4,7 @@ from itertools import cycle
 
 import numpy as np
 
-from lsde.embed.isometric.regions import SWEEPS, Restoring, partitions_of, solve_regions
+from lsde.embed.isometric.regions import Restoring, partitions_of, solve_regions
 from lsde.graph.edges import Graph
 from lsde.runtime.arrays import Array, squared_edge_lengths
 from lsde.sdp.problem import Rods, local_scale
@@ -34,7 +34,7 @@ def _swept(
 ) -> Array:
     """Least squares, reweighted for Cauchy's loss. The regions are cut along ``graph``."""
     moving, usual, how = start.copy(), _usual(rods), how._replace(rods=Rods())
-    partitions = partitions_of(graph, rods.edges, moving.shape[1], SWEEPS)
+    partitions = partitions_of(graph, rods.edges, moving.shape[1])
     for tolerance, regions in zip(tolerances, cycle(partitions)):
         errors = length_errors(rods, moving)
         softness = 1 + (errors / max(tolerance, _NOISY * np.median(errors))) ** 2
