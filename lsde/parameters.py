@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,6 +20,7 @@ from lsde.solve.plan import Solving
 Parameters = Mapping[str, Any]
 SEPARATION = 0.5
 _MOST_COMPONENTS = 1000
+_VAGUE = "Y", "M", "generic"  # numpy's units of time that have no fixed length
 
 _CHECKS: dict[str, Callable[[Parameters], Any]] = {
     "metric": lambda p: _metric(p["metric"]),
@@ -45,7 +47,7 @@ _CHECKS: dict[str, Callable[[Parameters], Any]] = {
     "max_anchors": lambda p: count(p, "max_anchors", 50, "auto"),
     "method": lambda p: choice(p, "method", "skeleton", "factorized"),
     "exact": lambda p: choice(p, "exact", False, True),
-    "window": lambda p: count(p, "window", 2, None),
+    "window": lambda p: window_of(p["window"]),
     "keep_history": lambda p: choice(p, "keep_history", False, True),
 }
 
@@ -118,6 +120,22 @@ def _refuse_contradictions(p: Parameters) -> None:
             f"method='factorized' takes at most {limits.FACTORIZED_LANDMARKS} landmarks. Lower "
             "n_landmarks or use method='skeleton'."
         )
+
+
+def window_of(value: Any) -> int | np.timedelta64 | None:
+    """Check a stream's window: a number of rows, or a span of time."""
+    if isinstance(value, timedelta | np.timedelta64):
+        is_fixed = isinstance(value, timedelta) or np.datetime_data(value.dtype)[0] not in _VAGUE
+        if is_fixed and (span := np.timedelta64(value, "us")) > np.timedelta64(0, "us"):
+            return span
+    elif value is None:
+        return None
+    elif isinstance(value, Integral) and int(value) >= 2:
+        return int(value)
+    raise ValueError(
+        "window must be a whole number of at least 2, a positive timedelta such as "
+        f"timedelta(days=7), or None, not {value!r}."
+    )
 
 
 def _n_jobs(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The one fit. ``SDE`` passes ``exact=True``, and a stream the stages that it keeps up to date."""
+"""The one fit: the stages in order, and the choice between true scale and a layout."""
 
 import inspect
 from collections.abc import Callable
@@ -8,41 +8,39 @@ from lsde import stages
 from lsde.data.validation import CheckedRows
 from lsde.embed.layout.starting_map import is_near
 from lsde.parameters import Parameters, checked, may_lay_out, search_of, solving_of
-from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Rows
 from lsde.skeleton.forecast import refuse_too_many_landmarks, refuse_too_many_rows
 
 
-def fit(
-    X: Rows | None,
-    parameters: Parameters,
-    neighbors: stages.Neighborhoods | None = None,
-    graph: stages.AnchorGraph | None = None,
-    previous: FittedMap | None = None,
-    y: Any = None,
-    given: Any = None,
-    to_lay_out: Callable[[], stages.Neighborhoods] | None = None,
-) -> stages.Map:
-    """From checked rows to their map. A stage whose result is passed is skipped.
+def fit(X: Rows, parameters: Parameters, y: Any = None, given: Any = None) -> stages.Map:
+    """Map checked rows. ``SDE`` passes ``exact=True``, and ``given`` is the user's own graph."""
+    if given is None:
+        _refuse_too_much(X, checked(parameters))
+    neighbors = run(stages.neighbors, parameters, CheckedRows(X), neighbors=given)
+    unfolding = run(stages.unfold, parameters, run(stages.graph, parameters, neighbors))
+    return mapped(neighbors, unfolding, parameters, y)
 
-    ``given`` is the user's graph of neighbours. ``to_lay_out`` finds the rows of a layout, if
-    those are not the ``neighbors``, as a stream's history is not its anchors.
-    """
+
+def mapped(
+    neighbors: stages.Neighborhoods,
+    unfolding: stages.Unfolding,
+    parameters: Parameters,
+    y: Any = None,
+) -> stages.Map:
+    """Turn a solve into a map: at true scale if that will do, and otherwise as a layout."""
+    restored = at_true_scale(unfolding, parameters)
+    return restored or run(stages.layout, parameters, neighbors, unfolding, y=y)
+
+
+def at_true_scale(unfolding: stages.Unfolding, parameters: Parameters) -> stages.Map | None:
+    """Restore the lengths, or return None if the data or the parameters call for a layout."""
     p = checked(parameters)
-    if neighbors is None:
-        if given is None:
-            _refuse_too_much(X, p)
-        neighbors = run(stages.neighbors, parameters, CheckedRows(X), neighbors=given)
-    graph = graph or run(stages.graph, parameters, neighbors)
-    unfolding = run(stages.unfold, parameters, graph)  # the skeleton, and its solve
-    must_restore = not may_lay_out(p) or len(neighbors.rows) < 2
-    must_lay_out = p["layout"] or p.get("label_weight")
-    if must_restore or (unfolding.fits and not must_lay_out):
-        restored = run(stages.restore, parameters, unfolding)
-        if must_restore or is_near(p.get("init"), restored.fitted):
-            return restored
-    rows = neighbors if to_lay_out is None else to_lay_out()
-    return run(stages.layout, parameters, rows, unfolding, y=y, _previous=previous)
+    if not may_lay_out(p) or len(unfolding.graph.sample.rows) < 2:
+        return run(stages.restore, parameters, unfolding)
+    if p["layout"] or p.get("label_weight") or not unfolding.fits:
+        return None
+    restored = run(stages.restore, parameters, unfolding)
+    return restored if is_near(p.get("init"), restored.fitted) else None
 
 
 def run(stage: Callable[..., Any], parameters: Parameters, *values: Any, **more: Any) -> Any:

@@ -34,7 +34,6 @@ from lsde.embed.map import Map
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.trial import can_be_judged
 from lsde.parameters import SEPARATION, Parameters, checked, may_lay_out, search_of, solving_of
-from lsde.place.fitted_map import FittedMap
 from lsde.recipes.kind import decide, recipe_for
 from lsde.recipes.recipe import Linking
 from lsde.runtime.arrays import Array
@@ -136,9 +135,8 @@ def graph(
     _expect(neighbors, Neighborhoods, "neighbors")
     if exact and neighbors.sampled:
         raise ValueError("These neighbours are of a sample. Pass exact=True to neighbors too.")
-    has_all = not neighbors.streamed and not neighbors.sampled
     most = p["n_landmarks"] or min(SMALL, p["max_anchors"] or SMALL)
-    every_row = exact or (has_all and len(neighbors.rows) <= most)
+    every_row = exact or (not neighbors.sampled and len(neighbors.rows) <= most)
     asked = Linking(every_row, p["n_neighbors"], p["n_landmarks"], p["max_anchors"])
     sample = decide(neighbors, asked, p["n_components"], _erasable)
     found = recipe_for(sample).link(sample, asked)
@@ -229,7 +227,6 @@ def layout(
     y: Any = None,
     label_weight: float = 0.0,
     init: Any = None,
-    _previous: FittedMap | None = None,  # a stream's layout, to go on from
 ) -> Map:
     """Lay all rows out, so that neighbours stay close, around an overall shape.
 
@@ -253,7 +250,7 @@ def layout(
     if (start := _checked_start(init, neighbors, width)) is not None:
         fitted = from_a_start(rows, solved, at_unit_size(start), how)
     elif isinstance(outline, Unfolding):
-        fitted = around_kernel(rows, outline, how, _previous)
+        fitted = around_kernel(rows, outline, how)
     else:
         fitted = around_outline(rows, solved, own[rows.rows], how)
     if isinstance(outline, Unfolding):

@@ -155,7 +155,7 @@ def test_a_sheet_under_much_noise_keeps_few_anchors_and_its_true_scale(
 
 @pytest.mark.slow
 def test_a_stream_that_is_refined_by_cells_goes_on(monkeypatch):
-    monkeypatch.setattr("lsde.stream.kept_rows.SAMPLE_ROWS", 0)
+    monkeypatch.setattr("lsde.stream.refit.SAMPLE_ROWS", 0)
     model = feed(IncrementalSDE(n_landmarks=60), X[:3000], 2).refine().partial_fit(X[3000:3500])
     assert model.quality_.recall > 2 * model.quality_.pca_recall
 

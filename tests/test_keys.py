@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -33,6 +34,29 @@ def movement(before, after):
     return np.linalg.norm(after - before) / np.linalg.norm(before - before.mean(axis=0))
 
 
+START = np.datetime64("2030-01-01T00:00:00")
+# Each window, and whether its rows come with times.
+WINDOWS = [(None, False), (120, False), (120, True), (timedelta(seconds=100), True)]
+
+
+def in_window(live, window, timed):
+    """Of a dictionary from keys to a row and its time, in order of arrival."""
+    if window is None or not live:
+        return live
+    if isinstance(window, timedelta):
+        latest = max(time for _, time in live.values())
+        return {key: (row, time) for key, (row, time) in live.items() if time >= latest - window}
+    staying = sorted(live, key=lambda key: live[key][1] if timed else 0)[-window:]
+    return {key: entry for key, entry in live.items() if key in staying}
+
+
+def is_too_old(time, live, batch, window):
+    times = [time for _, time in live.values()]
+    if isinstance(window, timedelta):
+        return time < max(times + [time for _, time in batch.values()]) - window
+    return len(times) >= window and time < min(times)
+
+
 @pytest.mark.parametrize(
     ("seed", "name"),
     [
@@ -43,7 +67,7 @@ def movement(before, after):
 @with_and_without_history
 def test_any_changes_agree_with_a_dictionary(seed, name, keep_history, tmp_path):
     rng, (X, options) = np.random.default_rng([seed, keep_history]), STREAMS[name]
-    window = [None, 120][rng.integers(2)]
+    window, timed = WINDOWS[(seed + keep_history) % len(WINDOWS)]
     model, live = stream(keep_history=keep_history, window=window, **options), {}
     unused = iter(range(len(X)))
 
@@ -51,7 +75,12 @@ def test_any_changes_agree_with_a_dictionary(seed, name, keep_history, tmp_path)
         share = rng.choice([0.02, 0.3, 0.95, 1], p=[0.4, 0.4, 0.1, 0.1])
         return [key for key in live if rng.random() < share]
 
-    for action in ["add", *rng.choice(["add", "add", "correct", "replay", "erase", "save"], 11)]:
+    def send(batch):
+        rows, times = [row for row, _ in batch.values()], [time for _, time in batch.values()]
+        model.partial_fit(X[rows], ids=list(batch), times=times if timed else None)
+
+    actions = rng.choice(["add", "add", "correct", "replay", "erase", "save"], 11)
+    for step, action in enumerate(["add", *actions]):
         if action == "add":
             keys = [
                 n if n % 2 else str(n)
@@ -61,28 +90,33 @@ def test_any_changes_agree_with_a_dictionary(seed, name, keep_history, tmp_path)
             keys = some_keys()[:60] if action != "erase" else some_keys()
         if action == "erase":
             model.forget([*keys, "unknown", -1])
-            live = {key: row for key, row in live.items() if key not in keys}
+            live = {key: entry for key, entry in live.items() if key not in keys}
         elif action == "save":
             model.save(tmp_path / "stream")
             model = pickle.loads(pickle.dumps(lsde.load(tmp_path / "stream")))
         elif action == "replay":
             before = model.embedding_, model.n_samples_seen_
-            model.partial_fit(X[[live[key] for key in keys]], ids=keys)
+            send({key: live[key] for key in keys})
             np.testing.assert_equal((model.embedding_, model.n_samples_seen_), before)
         else:
-            batch = {key: next(unused) for key in keys}
-            model.partial_fit(X[list(batch.values())], ids=list(batch))
-            live = {key: row for key, row in live.items() if key not in batch} | batch
-            live = dict(list(live.items())[-(window or len(live)) :])
+            # Times mostly rise, but some rows come late, and a few too late.
+            seconds = 30 * step - rng.exponential(40, len(keys)).astype(int)
+            send(batch := {key: (next(unused), START + s) for key, s in zip(keys, seconds)})
+            if timed:
+                batch = {
+                    k: e for k, e in batch.items() if not is_too_old(e[1], live, batch, window)
+                }
+            live = {key: entry for key, entry in live.items() if key not in batch} | batch
+            live = in_window(live, window, timed)
         kept = model.ids_.tolist()
         assert kept == [key for key in live if keep_history or key in kept]
         assert model.embedding_.shape == (len(kept), 2)
         if kept:
-            placed = model.transform(rows := X[[live[key] for key in kept]])
+            placed = model.transform(rows := X[[live[key][0] for key in kept]])
             whole = ~np.isnan(rows).any(axis=1)  # gaps are filled again, from today's anchors
             np.testing.assert_allclose(placed[whole], model.embedding_[whole], atol=1e-6)
             assert np.isfinite([model.novelty_pvalue(rows), model.score_samples(rows)]).all()
-        assert set(rows_held(model, X, tmp_path)) <= set(live.values())
+        assert set(rows_held(model, X, tmp_path)) <= {row for row, _ in live.values()}
 
 
 @with_and_without_history
@@ -234,16 +268,19 @@ def test_the_feed_in_the_manual_survives_odd_times_and_keeps_an_erasure(tmp_path
     page = (Path(__file__).parents[1] / "docs" / "streams.md").read_text()
     (code,) = (b for b in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "def follow" in b)
     monkeypatch.chdir(tmp_path)
-    exec(code[: code.index("\nfollow(")], feed := {"lsde": lsde, "X": cloud(1500, 3) * [1, 1, 0]})
+    exec(
+        code[: code.index("\nfollow(")],
+        feed := {"lsde": lsde, "np": np, "X": cloud(1500, 3) * [1, 1, 0]},
+    )
     seconds = 5.0 * np.arange(1500)
     seconds[700] += 0.5
     seconds[801] = seconds[800]
+    seconds[[600, 950]] = -1e6  # too late for the window
     feed["log"].index = pd.Timestamp("2030") + pd.to_timedelta(seconds, "s")
     erased = feed["follow"](0, 1000).ids_[[-100, -1]]
     feed["erase"](erased)
     model = feed["follow"](650, 1500)
-    assert model.n_samples_seen_ == 1500
-    assert model.ids_.tolist() == [key for key in range(780, 1500) if key not in erased]
+    assert model.ids_.tolist() == [key for key in range(779, 1500) if key not in [*erased, 950]]
 
 
 def test_the_last_of_a_repeated_key_counts_and_an_index_only_if_passed():
@@ -312,11 +349,11 @@ def test_the_keys_of_a_saved_stream_are_its_arrival_numbers(path, tmp_path):
 
 
 def test_without_history_only_so_many_keys_are_kept(monkeypatch):
-    monkeypatch.setattr("lsde.stream.forgetting._REMEMBERED", 3000)
+    monkeypatch.setattr("lsde.stream.reservoir._KEYS", 3000)
     model, X = stream(keep_history=False, max_anchors=100), cloud(12_000, 2)
     for numbers in np.split(np.arange(12_000), 6):
         model.partial_fit(X[numbers], ids=names(numbers))
-    assert len(model._state.ledger.entries) < 5500
+    assert len(model._state.store.column("keys")) < 7500
     assert model.ids_.tolist() == names(model.kept_indices_)
     assert model.partial_fit(X[-3000:], ids=names(range(9000, 12_000))).n_samples_seen_ == 12_000
 

@@ -8,6 +8,7 @@ from support import cloud, every_mode
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, load
 from lsde.outliers import novelty
+from lsde.sample import screening
 
 
 @pytest.mark.parametrize(
@@ -63,8 +64,8 @@ def test_a_calibration_is_saved_with_the_model(tmp_path, monkeypatch):
 
 
 def test_a_stream_is_not_calibrated_anew_for_each_batch_but_is_after_an_erasure(monkeypatch):
-    made, screen_points, X = [], novelty.screen_points, cloud(1500, 10)
-    monkeypatch.setattr(novelty, "screen_points", lambda *a: made.append(a[0]) or screen_points(*a))
+    made, original, X = [], screening.screen_points, cloud(1500, 10)
+    monkeypatch.setattr(screening, "screen_points", lambda *a: made.append(a[0]) or original(*a))
     model, values = IncrementalSDE(n_landmarks=30).fit(X[:1000]), []
     for batch in np.split(X[1000:], 10):
         values.append(model.novelty_pvalue(batch))

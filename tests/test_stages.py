@@ -60,8 +60,7 @@ def test_every_mode_calls_the_public_functions(estimator, X, last, monkeypatch):
     for name in STAGES:
         monkeypatch.setattr(stages, name, spying(getattr(stages, name)))
     estimator().fit(X)
-    assert called[-3:] == ["graph", "unfold", last]
-    assert ("neighbors" in called) == (estimator is not IncrementalSDE)  # a stream keeps its own
+    assert called == ["neighbors", "graph", "unfold", last]
 
 
 @pytest.mark.parametrize("name", STAGES)

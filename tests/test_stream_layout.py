@@ -16,7 +16,8 @@ DIGITS = load_digits().data
 
 
 def movement(before, after):
-    return np.linalg.norm(after - before) / np.linalg.norm(before - before.mean(axis=0))
+    """The mean distance that the rows move, over the map's RMS radius."""
+    return np.linalg.norm(after - before, axis=1).mean() / np.linalg.norm(before.std(axis=0))
 
 
 @pytest.mark.parametrize("width", [2, 5])
@@ -35,7 +36,7 @@ def test_new_ground_is_drawn_apart_within_200_rows(old, batches):
     model = IncrementalSDE(n_landmarks=40).fit(X[:old])
     before, Y = model.embedding_, feed(model, X[old:], batches).embedding_
     assert np.mean(cKDTree(Y).query(Y[old:], 11)[1][:, 1:] >= old) > 0.85
-    assert movement(before, Y[:old]) < 0.1
+    assert movement(before, Y[:old]) < 0.05
 
 
 @pytest.mark.parametrize("seed", [0, 2, 3])
@@ -116,9 +117,56 @@ def test_lists_of_neighbours_stay_true_through_a_window_and_erasures():
     model = IncrementalSDE(window=1500, n_landmarks=30).fit(X[:1500])
     for batch in np.split(X[1500:2700], 12):
         model.forget(model.ids_[::150]).partial_fit(batch)
-    rows, near = X[model._state.map.rows], model._state.near
+    rows, near = X[model._state.map.rows], model._state.neighbors()
     listed = np.isfinite(near.distances)
     lengths = np.linalg.norm(rows[near.indices] - rows[:, None], axis=2)
     np.testing.assert_allclose(near.distances[listed], lengths[listed], rtol=1e-5)
     true = cKDTree(rows).query(rows, 6)[1][:, 1:]
     assert (true[:, :, None] == near.indices[:, None]).any(axis=2).mean() > 0.95
+
+
+def drifting_clusters(n, seed):
+    """Clusters whose centres wander, so that each stretch of time lies on new ground."""
+    rng = np.random.default_rng(seed)
+    wandering = rng.normal(size=(n // 150 + 1, 8)).cumsum(axis=0).repeat(150, axis=0)[:n]
+    return (
+        4 * rng.normal(size=(4, 8))[rng.integers(4, size=n)] + wandering + rng.normal(size=(n, 8))
+    )
+
+
+@pytest.mark.parametrize(
+    ("seed", "options"), list(enumerate([{}, {"window": 800}, {"keep_history": False}]))
+)
+def test_a_drifting_stream_holds_still_and_reports_its_drift(seed, options):
+    X = drifting_clusters(1800, seed)
+    model = IncrementalSDE(n_landmarks=30, **options).fit(X[:300])
+    for batch in np.split(X[300:], 10):
+        keys, before = model.ids_, model.embedding_
+        _, old, new = np.intersect1d(keys, model.partial_fit(batch).ids_, return_indices=True)
+        before, after = before[old], model.embedding_[new]
+        assert movement(before, after) < 0.06
+        moved = np.linalg.norm(after - before) / np.sqrt(len(after))
+        assert model.drift_ == pytest.approx(moved, rel=0.01)
+    assert model.n_solves_ > 1
+
+
+@pytest.mark.parametrize("corrected", [599, 600])
+@pytest.mark.parametrize("X", [DIGITS[:600], shapes.roll(600, 30)[0]], ids=["cloud", "sheet"])
+def test_a_map_whose_rows_are_all_corrected_lies_on_the_last(X, corrected):
+    model = IncrementalSDE(n_landmarks=40).fit(X)
+    before = model.embedding_
+    noise = np.random.default_rng(0).normal(0, 0.01, X.shape)
+    model.partial_fit((X + noise)[:corrected], ids=range(corrected))
+    after = model.embedding_[np.argsort(model.ids_)]
+    assert movement(before, after) < 0.05
+    moved = np.linalg.norm(after - before) / np.sqrt(len(X))
+    assert model.drift_ == pytest.approx(moved, rel=0.3, abs=0.02)
+
+
+@pytest.mark.slow
+def test_columns_that_the_first_rows_lack_do_not_keep_them_apart():
+    X = np.random.default_rng(0).permutation(DIGITS)
+    is_early = np.arange(len(X)) < len(X) // 2
+    X[is_early, 24:40] = np.nan
+    Y = feed(IncrementalSDE(metric="nan_euclidean"), X, 18).embedding_
+    assert np.mean(is_early[cKDTree(Y).query(Y, 11)[1][:, 1:]] == is_early[:, None]) < 0.65

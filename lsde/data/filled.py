@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from lsde.data.imputation import fill_from, fill_gaps
+from lsde.data.imputation import fill_from
 from lsde.data.points import EuclideanPoints
 from lsde.exceptions import warn
 from lsde.runtime.arrays import Array, Rows
@@ -22,9 +22,6 @@ class FilledPoints(EuclideanPoints):
     def are_vague(self, rows: Rows) -> Array:
         """Which input rows have measured too little to be placed among these points."""
         return fill_from(self.rows, super().adapt(rows))[1]
-
-    def adapt_together(self, rows: Rows) -> tuple[Rows, Array]:
-        return fill_gaps(super().adapt(rows), self.rows)
 
 
 def warn_of_vague_rows(count: int) -> None:

@@ -26,6 +26,7 @@ from lsde.runtime.arrays import (
 Metric: TypeAlias = str | Callable[..., float]
 _BLOCK_ROWS, _BLOCK_ENTRIES = 2048, 4_000_000
 _TELLING = 24  # columns
+_COMPILED_COLUMNS = 8  # from which measuring distances repays the loading of compiled code
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,6 @@ class Points(ABC):
         """Bring input rows into the form of ``self.rows``."""
         rows = sparse.csr_array(rows) if sparse.issparse(self.rows) else dense(rows)
         return rows.astype(np.float64, copy=False)
-
-    def adapt_together(self, rows: Rows) -> tuple[Rows, Array]:
-        """The same for rows that may fill each other's gaps, with the mask of the vague ones."""
-        return self.adapt(rows), np.zeros(rows.shape[0], bool)
 
     def in_blocks(self, function: Callable[[Rows], Array], rows: Rows) -> Array:
         """Apply a function to input rows, adapted a few at a time."""
@@ -122,6 +119,10 @@ class Points(ABC):
     @abstractmethod
     def between(self, i: Array, j: Array) -> Array:
         """Distances between points i and j, which have one shape."""
+
+    def to_listed(self, indices: Array) -> Array:
+        """Measure from each of the first points to those in its row of ``indices``."""
+        return self.between(*np.broadcast_arrays(np.arange(len(indices))[:, None], indices))
 
     def distances_to(self, queries: Rows, indices: Array) -> Array:
         """From each query to the points in its row of ``indices``."""
@@ -225,11 +226,20 @@ class EuclideanPoints(Points):
 
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
         indices = self._index.candidates(queries, k)
-        each = np.arange(len(indices))[:, None]
-        return in_order(indices, _lengths(queries, each, self.rows, indices))
+        return in_order(indices, self._lengths_to(queries, indices))
+
+    def _lengths_to(self, queries: Rows, indices: Array) -> Array:
+        if sparse.issparse(self.rows) or self.rows.shape[1] < _COMPILED_COLUMNS:
+            return _lengths(queries, np.arange(len(indices))[:, None], self.rows, indices)
+        from lsde.data.distances import measure
+
+        return measure(queries, self.rows, indices.astype(np.int32))
 
     def between(self, i: Array, j: Array) -> Array:
         return _lengths(self.rows, i, self.rows, j)
+
+    def to_listed(self, indices: Array) -> Array:
+        return self._lengths_to(self.rows[: len(indices)], indices)
 
     def table(self) -> Array:
         """By products, which are far quicker and keep only about half the digits."""

@@ -185,14 +185,14 @@ class Unfolding:
         ``parts_apart`` lays parts that swing freely in the kernel side by side.
         """
         skeleton = self.skeleton
-        coordinates, strain = self._restored if restored else self._carried(self.unpolished)
+        coordinates = (self._restored if restored else self._carried(self.unpolished)).coordinates
         kept, coordinates = np.sort(skeleton.order), coordinates[np.argsort(skeleton.order)]
         if parts_apart and (links := self.graph.links).hinged:
             spacing = float(np.median(links.distances))
             coordinates = side_by_side(coordinates, links.parts[kept], self.width, spacing, False)
         points = skeleton.points if len(kept) == len(skeleton.rows) else skeleton.points.take(kept)
         extension = Extension(points, coordinates, Extension.neighbors_for(self.width))
-        fitted = FittedMap(self.solve, extension, skeleton.rows[kept], None, self.width, strain)
+        fitted = FittedMap(self.solve, extension, skeleton.rows[kept], self.width)
         strays = self.graph.anchors.strays
         if strays is not None and not np.isin(strays[1], fitted.rows).all():
             fitted = with_strays(fitted, *strays)

@@ -41,6 +41,7 @@ from lsde.runtime.arrays import Array, Rows, dense
 from lsde.runtime.workers import Workers
 from lsde.sdp.certificate import Certificate
 from lsde.skeleton.forecast import refuse_past_exact_rows
+from lsde.solve.solve import Solve
 from lsde.solve.spectrum import intrinsic_dimension
 
 
@@ -163,6 +164,15 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         return self._fitted.map
 
     @property
+    def _solve(self) -> Solve:
+        return self._map.solve
+
+    @property
+    def _screen(self) -> Screen | None:
+        """The screen of a robust fit."""
+        return self._map.screen
+
+    @property
     def _n_features_out(self) -> int:
         return self._map.width
 
@@ -187,15 +197,15 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     @property
     def n_neighbors_(self) -> int | None:
-        return self._map.solve.n_neighbors
+        return self._solve.n_neighbors
 
     @property
     def eigenvalues_(self) -> Array:
-        return self._map.solve.eigenvalues.copy()
+        return self._solve.eigenvalues.copy()
 
     @property
     def explained_variance_ratio_(self) -> Array:
-        return self._map.solve.ratios
+        return self._solve.ratios
 
     @property
     def intrinsic_dimension_(self) -> int:
@@ -203,41 +213,39 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     @property
     def edges_(self) -> Array:
-        return self._map.solve.rows[self._map.solve.edges]
+        return self._solve.rows[self._solve.edges]
 
     @property
     def rejected_edges_(self) -> Array:
-        return self._map.solve.rejected.copy()
+        return self._solve.rejected.copy()
 
     @property
     def edge_weights_(self) -> Array:
-        return self._map.solve.solution.weights.copy()
+        return self._solve.solution.weights.copy()
 
     @property
     def edge_strain_(self) -> Array:
-        return self._map.solve.solution.strain.copy()
+        return self._solve.solution.strain.copy()
 
     @property
     def certificate_(self) -> Certificate:
-        return self._map.solve.solution.certificate
+        return self._solve.solution.certificate
 
     @property
     def n_iter_(self) -> int:
-        return self._map.solve.solution.n_iter
+        return self._solve.solution.n_iter
 
     @property
     def solver_(self) -> str:
-        return self._map.solve.solution.solver
+        return self._solve.solution.solver
 
     @property
     def convergence_(self) -> dict[str, Array]:
-        return dict(
-            zip(("trace", "gap", "infeasibility"), self._map.solve.solution.history.T.copy())
-        )
+        return dict(zip(("trace", "gap", "infeasibility"), self._solve.solution.history.T.copy()))
 
     @property
     def outlier_scores_(self) -> Array:
-        if self._map.screen is None:
+        if self._screen is None:
             raise AttributeError("Rows are only scored in the fit with robust=True.")
         return self._outlier_scores()
 
@@ -250,7 +258,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     def _kernel_rows(self) -> sparse.csr_array:
         """The rows of ``kernel()`` in terms of the points of the solve."""
-        solve = self._map.solve
+        solve = self._solve
         return sparse.eye_array(len(solve.landmark_rows), len(solve.rows), format="csr")
 
     def kernel(self) -> Array:
@@ -259,7 +267,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         ``SDE`` gives one row for each input row. The other modes give one for each landmark, in the
         order of ``landmark_indices_``.
         """
-        rows, solution = self._kernel_rows(), self._map.solve.solution
+        rows, solution = self._kernel_rows(), self._solve.solution
         check_kernel_size(rows.shape[0], rows.shape[0], copies=5)
         root = solution.kernel.root()
         kernel = rows @ (root @ (root.T @ rows.T.toarray()))
@@ -311,7 +319,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     def score_samples(self, X: ArrayLike) -> Array:
         """The opposite of each row's outlier score: lower is more abnormal, below -1 an outlier."""
-        return -self._per_row(Screen.score, X, (), self._map.screen or self._calibration.screen)
+        return -self._per_row(Screen.score, X, (), self._screen or self._calibration.screen)
 
 
 class LazyOutput:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -12,28 +13,30 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from lsde.data.blocks import map_rows
 from lsde.data.containers import computed, has_no_rows
 from lsde.data.filled import FilledPoints
 from lsde.data.points import Metric, Points
 from lsde.data.together import computed_with
 from lsde.data.validation import NoRowsError, check_rows
-from lsde.embed.alignment import principal_axes
 from lsde.estimators.base import Embedder, LazyOutput
 from lsde.estimators.turns import draft_of, reads_snapshots, snapshot, turn
 from lsde.exceptions import held_back, warn
 from lsde.neighbors.search import refuse_long_lists
+from lsde.outliers.novelty import Calibration
+from lsde.outliers.screen import Screen
+from lsde.parameters import window_of
 from lsde.place.fitted_map import FittedMap
 from lsde.place.quality import Quality
 from lsde.place.survey import survey
-from lsde.runtime.arrays import Array, Rows, stack
+from lsde.runtime.arrays import Array
 from lsde.runtime.workers import Workers
 from lsde.sample.layout_limit import SAMPLE_ROWS
-from lsde.stream import changes, history
-from lsde.stream.kept_rows import solve_kept_rows
+from lsde.solve.solve import Solve
+from lsde.stream import changes
 from lsde.stream.keys import checked_keys, is_indexed_otherwise
 from lsde.stream.settings import Settings
-from lsde.stream.state import Empty
+from lsde.stream.state import Stream
+from lsde.stream.window import checked_times, lacks_times
 
 _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
 
@@ -43,27 +46,27 @@ _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
     *("distance_to_data", "novelty_pvalue", "score_samples"),
 )
 class IncrementalSDE(LazyOutput, Embedder):
-    """Semidefinite embedding of a stream, on a map that grows and corrects itself.
+    """Semidefinite embedding of a stream, on a map that grows and holds still.
 
-    It is the fit of ``LandmarkSDE`` on a schedule. Each row is placed on the present map. New rows
-    are settled in once they are a twentieth of a layout, or at once if they lie on new ground, and
-    as the rows multiply the landmarks are solved again. Each map is aligned with the last, so its
-    columns need not be principal axes. On average, time per row does not grow with the stream.
-    Rows have keys, by which they can be replayed, corrected and erased.
+    It stores the rows, places each on the present map, and refits that with the stages of
+    ``LandmarkSDE``, starting from where it was. A refit comes when a share of the rows are new, or
+    early if they lie on new ground, so on average the time for a row does not grow with the stream.
+    Each map lies on the last, so its columns need not be principal axes. Rows have keys, by which
+    they can be replayed, corrected and erased.
 
     Parameters
     ----------
     keep_history : bool, default=True
-        Keep every row, so that ``embedding_`` and ``refine`` cover them all. With False only the
-        anchors are kept, and memory is bounded.
-    window : int or None, default=None
-        Forget the ground that none of this many latest rows has visited, and keep no older rows.
-        Narrowing it forgets those at once.
+        Keep every row, so that ``embedding_`` and ``refine`` cover them all. With False only a
+        sample is kept, and memory is bounded.
+    window : int, timedelta or None, default=None
+        Keep only this many latest rows, or the rows whose ``times`` are within this span of the
+        latest. Narrowing it forgets the others at once.
     n_landmarks : int or "auto", default="auto"
         Landmarks in a whole solve, as in ``LandmarkSDE``.
     max_anchors : int of at least 50 or "auto", default="auto"
         About the most rows that a sheet's map rests on, or any map without history. "auto" is
-        2,000, or with history as many as the folds of a sheet need.
+        2,000 without history, and otherwise as many as the folds of a sheet need.
 
     The other parameters are those of ``SDE``, without ``label_weight``, and ``metric`` cannot be
     "precomputed".
@@ -77,15 +80,15 @@ class IncrementalSDE(LazyOutput, Embedder):
     kept_indices_, anchor_indices_, landmark_indices_ : ndarray
         Arrival numbers of the kept rows, the anchors and the last whole solve's landmarks.
     drift_ : float
-        The RMS distance that the map's points moved in the last update.
+        The RMS distance that the kept rows moved in the last change.
     cover_radius_ : float
-        On a sheet, a row whose ``distance_to_data`` is within this adds no anchor. To tell whether
-        a row is unusual, use ``novelty_pvalue``.
+        On a sheet, a row whose ``distance_to_data`` is within this lies on known ground. To tell
+        whether a row is unusual, use ``novelty_pvalue``.
     n_samples_seen_, n_solves_ : int
         Rows and whole solves so far.
 
-    The other attributes are those of ``SDE``. The spectrum is that of the current anchors. The
-    certificate and the edges describe the last whole solve.
+    The other attributes are those of ``SDE``. The spectrum, the certificate and the edges describe
+    the last solve.
 
     Examples
     --------
@@ -101,7 +104,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         n_components: int | str = 2,
         *,
         keep_history: bool = True,
-        window: int | None = None,
+        window: int | timedelta | None = None,
         n_landmarks: int | str = "auto",
         max_anchors: int | str = "auto",
         n_neighbors: int | str = "auto",
@@ -134,23 +137,28 @@ class IncrementalSDE(LazyOutput, Embedder):
                 object.__setattr__(draft, name, value)
                 draft._purge()
 
-    def fit(self, X: ArrayLike, y: Any = None, *, ids: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: Any = None, *, ids: Any = None, times: Any = None) -> Self:
         """Forget all earlier rows and start a new stream with X."""
         with draft_of(self) as draft:
-            draft._take_in(X, ids, afresh=True)
+            draft._take_in(X, ids, times, afresh=True)
         return self
 
-    def partial_fit(self, X: ArrayLike, y: Any = None, *, ids: Any = None) -> Self:
+    def partial_fit(
+        self, X: ArrayLike, y: Any = None, *, ids: Any = None, times: Any = None
+    ) -> Self:
         """Take in a batch of any size. A call that fails leaves the model as it was.
 
         ``ids`` gives each row a key, an integer or a string; by default its arrival number. A key
-        that comes again replaces its row, or with the same values changes nothing.
+        that comes again replaces its row, or with the same values and time changes nothing.
+
+        ``times`` gives each row a date and time, or one to the whole batch, by which it leaves the
+        ``window``. A row that is too old for the window already is passed over.
         """
         if not has_no_rows(X):
             with suppress(NoRowsError):  # Dask input may turn out to be empty as it is read
                 with draft_of(self) as draft:
                     draft._purge()
-                    draft._take_in(X, ids, afresh=not hasattr(draft, "_state"))
+                    draft._take_in(X, ids, times, afresh=not hasattr(draft, "_state"))
                 return self
         checked_keys([] if ids is None else computed(ids), 0)
         return self
@@ -181,7 +189,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         with draft_of(self) as draft:
             draft._check_unchanged()
             draft._purge()
-            draft._advance(lambda _, settings: solve_kept_rows(draft._fitted, settings))
+            draft._advance(lambda _, settings: changes.refine(draft._fitted, settings))
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -205,21 +213,26 @@ class IncrementalSDE(LazyOutput, Embedder):
         """A window that is not valid has no effect here. The next batch reports it."""
         if "_state" not in vars(self):
             return False
-        is_valid = isinstance(self.window, int | np.integer) and self.window > 1
-        return changes.is_overdue(self._state, self.window if is_valid else None)
+        try:
+            window = window_of(self.window)
+        except ValueError:
+            return False
+        return not lacks_times(self._state.store, window) and changes.is_overdue(
+            self._state, window
+        )
 
     def _purge(self) -> None:
         """Drop the rows from before the window, and traces that an earlier release left."""
         if self._is_overdue():
-            self._advance(changes.purged)
+            self._advance(changes.purge)
 
-    def _advance(self, step: Callable[[Any, Settings], Any]) -> None:
+    def _advance(self, step: Callable[[Stream, Settings], Stream]) -> None:
         """Replace the state of a stream that has begun by ``step(state, settings)``."""
-        settings = Settings.of(self.get_params() | self._begun_with).as_wide_as(self._state.width)
+        settings = Settings.of(self.get_params() | self._begun_with)
         with self._all_or_nothing(), self._warning_once():
             self._state = step(self._state, settings)
 
-    def _take_in(self, X: ArrayLike, ids: Any, afresh: bool) -> None:
+    def _take_in(self, X: ArrayLike, ids: Any, times: Any, afresh: bool) -> None:
         settings = Settings.of(self.get_params())
         if self.metric == "precomputed":
             raise ValueError(
@@ -228,16 +241,22 @@ class IncrementalSDE(LazyOutput, Embedder):
             )
         if not afresh:
             self._check_unchanged()
+        stream = Stream(settings.measuring) if afresh else self._state
+        if lacks_times(stream.store, settings.window):
+            raise ValueError(
+                "The window is a span of time, but the stream has rows that came without times. "
+                "Set the window back, or call fit with times= to start afresh."
+            )
         with self._all_or_nothing(), self._warning_once():
-            ids, state = computed_with(X, ids, "ids"), Empty() if afresh else self._state
+            ids, times = computed_with(X, ids, "ids"), computed_with(X, times, "times")
             rows = check_rows(self, X, reset=afresh)
-            keys = None if ids is None else checked_keys(ids, rows.shape[0])
-            refuse_long_lists(min(state.seen + rows.shape[0], SAMPLE_ROWS), settings.n_neighbors)
-            if keys is None and is_indexed_otherwise(X, state.seen):
-                ledger = replace(state.ledger, indexed_until=state.seen + rows.shape[0])
-                state = replace(state, ledger=ledger)
-            settings = settings if afresh else settings.as_wide_as(state.width)
-            self._state = changes.take_in(state, rows, keys, settings)
+            count, seen = rows.shape[0], stream.counters.seen
+            keys = None if ids is None else checked_keys(ids, count)
+            times = checked_times(times, count, settings.window)
+            refuse_long_lists(min(seen + count, SAMPLE_ROWS), settings.n_neighbors)
+            if keys is None and is_indexed_otherwise(X, seen):
+                stream = replace(stream, store=replace(stream.store, indexed_until=seen + count))
+            self._state = changes.take_in(stream, rows, keys, times, settings)
             self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
 
     @contextmanager
@@ -255,10 +274,10 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def _is_empty(self) -> bool:
-        return isinstance(super()._fitted, Empty)
+        return super()._fitted.last_chart is None
 
     @property
-    def _fitted(self) -> Any:
+    def _fitted(self) -> Stream:
         if self._is_empty:
             raise NotFittedError("Every row has been forgotten. Pass some to partial_fit first.")
         return self._state
@@ -276,99 +295,86 @@ class IncrementalSDE(LazyOutput, Embedder):
                     "or call fit to start afresh."
                 )
 
-    def _per_kept_row(self, function: Callable[[FittedMap, Rows], Array]) -> Array:
-        blocks, workers = self._fitted.kept_blocks, Workers(self.n_jobs)
-        return np.concatenate([map_rows(function, self._map, rows, workers, "") for rows in blocks])
-
     def distance_to_data(self, X: ArrayLike) -> Array:
-        """How far each row lies from the nearest anchor, or from the nearest row laid out."""
+        """How far each row lies from the nearest anchor. In a layout, each of its rows is one."""
         stream = self._fitted
-        points = stream.map.extension.points if stream.lays_out_history else stream.points
-        return self._per_row(Points.distance_from, X, (), points)
+        return self._per_row(Points.distance_from, X, (), stream.points())
+
+    @property
+    def _solve(self) -> Solve:
+        return self._fitted.chart.solve
+
+    @property
+    def _screen(self) -> Screen | None:
+        return self._calibration.screen if self._fitted.measuring.robust else None
+
+    @property
+    def _calibration(self) -> Calibration:
+        return self._fitted.calibration()
 
     def _quality(self) -> Quality:
-        """Among the kept rows that belong on the map, or if there are none, among the anchors."""
-        fitted, points = self._map, self._fitted.points
-        if not self._fitted.history:
+        """Judge the kept rows that belong on the map, or if there are none, the anchors."""
+        stream, fitted = self._fitted, self._map
+        if not stream.measuring.keep_history:
             return fitted.quality
-        rows = stack(list(self._fitted.history))
-        counted = np.ones(rows.shape[0], bool) if fitted.screen is None else self.inlier_mask_
-        if isinstance(points, FilledPoints):
+        rows = stream.store.rows_of(stream.kept)
+        counted = self.inlier_mask_ if stream.measuring.robust else np.ones(rows.shape[0], bool)
+        if isinstance(points := stream.points(), FilledPoints):
             counted &= ~points.are_vague(rows)
-        return (
-            survey(fitted, rows, counted, Workers(self.n_jobs))[1]
-            if counted.any()
-            else fitted.quality
-        )
+        if not counted.any():
+            return fitted.quality
+        return survey(fitted, rows, counted, Workers(self.n_jobs))[1]
 
     def _outlier_scores(self) -> Array:
-        stored = self._fitted.scores
-        return self._per_kept_row(FittedMap.score) if stored is None else stored.copy()
+        stream = self._fitted
+        saved = stream.as_saved.get("scores")
+        return stream.scores(stream.kept) if saved is None else saved.copy()
 
     @property
     def embedding_(self) -> Array:
         if self._is_empty:
             return np.zeros((0, self._state.width))
-        stream, fitted, kept = self._fitted, self._map, self.kept_indices_
-        if stream.embedding is not None:
-            return stream.embedding.copy()
-        if not stream.lays_out_history:
-            return self._per_kept_row(FittedMap.place)
-        embedding, current = np.empty((len(kept), fitted.width)), fitted.rows >= kept[0]
-        embedding[np.searchsorted(kept, fitted.rows[current])] = fitted.shown[current]
-        if len(others := np.flatnonzero(~np.isin(kept, fitted.rows))):
-            rows = history.latest(stream.history, len(kept) - others[0])[others - others[0]]
-            embedding[others] = map_rows(FittedMap.place, fitted, rows, Workers(self.n_jobs), "")
-        return embedding
-
-    def _spectrum(self) -> tuple[Array, Array]:
-        """Of the anchors' coordinates, and past those, of the last solve in proportion."""
-        stream, fitted = self._fitted, self._map
-        extension = fitted.extension
-        if fitted.kernel is not None:
-            extension = replace(extension, coordinates=fitted.kernel)
-        values = principal_axes(extension.place(stream.points.rows[stream.linked]))[0]
-        held, rest = np.split(fitted.solve.ratios, [len(values)])
-        trace = values.sum() / (held.sum() or 1)
-        values = -np.sort(-np.append(values, rest * trace))
-        return values, values / (trace or 1)
+        stream = self._fitted
+        saved = stream.as_saved.get("embedding")
+        return stream.places(stream.kept) if saved is None else saved.copy()
 
     @property
     def eigenvalues_(self) -> Array:
-        return self._spectrum()[0]
+        return self._fitted.as_saved.get("eigenvalues", self._solve.eigenvalues).copy()
 
     @property
     def explained_variance_ratio_(self) -> Array:
-        return self._spectrum()[1]
+        return self._fitted.as_saved.get("ratios", self._solve.ratios).copy()
 
     @property
     def kept_indices_(self) -> Array:
-        return np.zeros(0, int) if self._is_empty else self._state.kept_numbers
+        return super()._fitted.kept.copy()
 
     @property
     def ids_(self) -> Array:
-        return super()._fitted.ledger.keys_of(self.kept_indices_)
+        return super()._fitted.store.keys_of(self.kept_indices_)
 
     @property
     def anchor_indices_(self) -> Array:
-        return np.sort(self._fitted.cover.rows)
+        stream = self._fitted
+        return np.sort(stream.as_saved.get("anchors", stream.chart.numbers))
 
     @property
     def landmark_indices_(self) -> Array:
-        return self._map.solve.landmark_rows.copy()
+        return self._solve.landmark_rows.copy()
 
     @property
     def drift_(self) -> float:
-        return 0.0 if self._is_empty else self._state.drift
+        return super()._fitted.drift
 
     @property
     def cover_radius_(self) -> float:
-        return self._fitted.cover.radius
+        return self._fitted.cover_radius()
 
     @property
     def n_samples_seen_(self) -> int:
-        return super()._fitted.seen
+        return super()._fitted.counters.seen
 
     @property
     def n_solves_(self) -> int:
-        return super()._fitted.solves
+        return super()._fitted.counters.solves

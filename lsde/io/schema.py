@@ -5,6 +5,7 @@ sparse matrix or a random generator. ``state`` says what an estimator's fitted s
 """
 
 from collections.abc import Mapping
+from datetime import timedelta
 from pkgutil import resolve_name
 from typing import Any
 
@@ -68,6 +69,8 @@ def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
     if sparse.issparse(value):
         parts = value.data, value.indices, value.indptr
         return value.format, {"parts": parts, "shape": value.shape}
+    if isinstance(value, timedelta | np.timedelta64):
+        return "timedelta", {"microseconds": int(np.timedelta64(value, "us").astype(np.int64))}
     if isinstance(value, np.random.RandomState):
         return "RandomState", {"state": value.get_state(legacy=False)}
     if isinstance(value, np.random.Generator):
@@ -109,6 +112,8 @@ def decode(node: Any) -> Any:
         return fields
     if kind == "strings":
         return np.array(fields["values"], object)
+    if kind == "timedelta":
+        return timedelta(**fields)
     if kind in _SPARSE:
         matrix = _SPARSE[kind](fields["parts"], shape=fields["shape"])
         matrix.check_format()

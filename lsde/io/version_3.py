@@ -11,18 +11,16 @@ from typing import Any
 import numpy as np
 
 from lsde.data.imputation import fill_from, fill_gaps
-from lsde.io import schema
+from lsde.io import schema, version_4
 from lsde.io.row_table import Tree
-from lsde.io.state import SCHEDULE, state_of
-from lsde.io.version_4 import todays_limits
+from lsde.io.version_4_streams import fitted_map, kept_rows
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.outliers.residuals import nearest_others
 from lsde.outliers.screen import NO_LIMITS
 from lsde.place.fitted_map import Mixture
-from lsde.runtime.arrays import Array, Rows
-from lsde.stream import history
+from lsde.runtime.arrays import Array, Rows, stack
 from lsde.stream.keys import checksums
-from lsde.stream.state import LATEST
+from lsde.stream.sampling import LATEST
 
 _FORMS = {
     "filled_points": "filled",
@@ -35,6 +33,7 @@ _ADDED: dict[str, Tree] = {
     "SDE": {"label_weight": 0.0},
     "LandmarkSDE": {"label_weight": 0.0, "init": None},
 }
+_COUNTERS = "seen", "mapped", "solved", "solves", "drift", "strays", "gaps", "warned"
 _VALUES = "csr", "csc", "dict", "strings"  # the records that are no class of 0.3
 
 
@@ -53,7 +52,7 @@ def _model(record: Tree) -> Tree:
     if record["type"] == "mixture":
         embedder, rows = record["fields"]["embedder"], schema.decode(record["fields"]["rows"])
         if isinstance(embedder, dict):  # in a pickle of 0.1 it has upgraded itself
-            embedder = schema.decode(upgrade(embedder))
+            embedder = schema.decode(version_4.upgrade(upgrade(embedder)))
         return schema.plain(Mixture(embedder, rows))
     old = _opened(record)
     if old["type"] == "detection":
@@ -68,7 +67,7 @@ def _model(record: Tree) -> Tree:
     }
     if old["type"] == "stream":
         tree["stream"] = (stream := _stream(old)) | {"keys": _arrival_keys(stream, tree["map"])}
-        return tree | {"stream": tree["stream"] | _as_reported(state_of(tree), old)}
+        return tree | {"stream": tree["stream"] | _as_reported(tree, old)}
     quality = old["quality"] and _fields(old["quality"])
     return (
         tree
@@ -133,7 +132,9 @@ def _solve(old: Tree) -> Tree:
 def _outliers(screen: Tree | None, novelty: Tree) -> Tree:
     if screen is not None:
         # Before 0.3 a score had only its terms for a surface.
-        limits = NO_LIMITS if screen["limits"] is None else todays_limits(screen["limits"])
+        limits = (
+            NO_LIMITS if screen["limits"] is None else version_4.todays_limits(screen["limits"])
+        )
         screen = _fields(screen) | {"points": _points(screen["points"]), "limits": limits}
     screened, points = novelty["screen"] is not None, _points(novelty["points"])
     return _fields(novelty) | {
@@ -145,7 +146,7 @@ def _outliers(screen: Tree | None, novelty: Tree) -> Tree:
 
 
 def _stream(old: Tree) -> Tree:
-    cover, admission, near = old["cover"], old["admission"], old["near"]
+    cover, admission = old["cover"], old["admission"]
     count = sum(block.shape[0] for block in old["latest"])
     numbers = admission["numbers"] if admission else np.arange(old["seen"] - count, old["seen"])
     stream: Tree = {
@@ -156,16 +157,9 @@ def _stream(old: Tree) -> Tree:
             "points": _points(cover["points"]),
             "numbers": cover["rows"],
             "radius": cover["radius"],
-            **_fields(cover["memory"], "census"),
-            **_fields(cover["memory"]["census"]),
         },
-        "admission": admission and _fields(admission, "numbers"),
-        "neighbors": near if near and len(near[0]) == len(old["map"]["rows"]) else None,
         "geometry": "cloud" if old["many_dimensions"] else "surface",
-        **{
-            name: (old | dict.fromkeys(["screened_from", "room", "streak"], 0))[name]
-            for name in SCHEDULE
-        },
+        **{name: old[name] for name in _COUNTERS},
     }
     form = stream["anchors"]["points"]["form"]
     if form == "filled" and not admission and count < old["seen"]:
@@ -182,7 +176,7 @@ def _latest_with_gaps(stream: Tree) -> Tree:
     anchors, kept = stream["anchors"], stream["history"]["rows"]
     (references,) = anchors["points"]["rows"]
     if kept:
-        rows, vague = fill_from(references, history.latest(kept, LATEST))
+        rows, vague = fill_from(references, stack(list(kept))[-LATEST:])
         numbers = np.arange(stream["seen"] - len(rows), stream["seen"])
         if not vague.all():
             return {"rows": (rows[~vague],), "numbers": numbers[~vague]}
@@ -195,7 +189,7 @@ def _arrival_keys(stream: Tree, fitted: Tree) -> Tree:
     kept, anchors, latest = stream["history"]["rows"], stream["anchors"], stream["latest"]
     recent = latest["numbers"][::-1]
     unbroken = int((recent == stream["seen"] - 1 - np.arange(len(recent))).sum())
-    first = stream["seen"] - (history.length(kept) if kept else unbroken)
+    first = stream["seen"] - (sum(block.shape[0] for block in kept) if kept else unbroken)
     numbers = [np.arange(first, stream["seen"])] * bool(kept)
     numbers += [latest["numbers"], anchors["numbers"], fitted["numbers"]]
     blocks = *kept, *latest["rows"], *anchors["points"]["rows"], *fitted["points"]["rows"]
@@ -204,15 +198,15 @@ def _arrival_keys(stream: Tree, fitted: Tree) -> Tree:
     return {"numbers": keys, "keys": keys, "sums": sums, "complete_from": first, "given": False}
 
 
-def _as_reported(stream: Any, old: Tree) -> Tree:
+def _as_reported(tree: Tree, old: Tree) -> Tree:
     """Streams worked out the places and scores of their rows when read. These do it as 0.2 did."""
-    fitted, method, found = stream.map, old["map"]["extension"], dict[str, Array]()
-    points, blocks, kept = fitted.extension.points, stream.kept_blocks, stream.kept_numbers
+    fitted, method, found = fitted_map(tree), old["map"]["extension"], dict[str, Array]()
+    points, (blocks, kept) = fitted.extension.points, kept_rows(tree["stream"])
 
     def per_row(function: Callable[[Rows], Array]) -> Array:
         return np.concatenate([points.in_blocks(function, rows) for rows in blocks])
 
-    if stream.history and not method["extrapolates"]:
+    if old["history"] and not method["extrapolates"]:
         layers = method["coordinates"] if method["layered"] else method["coordinates"][:, :0]
         extension = replace(fitted.extension, coordinates=layers, neighbors=method["neighbors"])
         found["embedding"] = per_row(lambda rows: extension.weights(rows) @ fitted.shown)
@@ -224,7 +218,7 @@ def _as_reported(stream: Any, old: Tree) -> Tree:
         scores = found["scores"] = per_row(off_the_plane) / screen.unit
         if old["overruled"] is not None:  # the verdicts of a screening among themselves
             rejected, clearances = old["overruled"]
-            admitted = np.isin(kept, stream.cover.rows)
+            admitted = np.isin(kept, old["cover"]["rows"])
             scores[admitted] = scores[admitted].clip(max=1)
             _, here, there = np.intersect1d(kept, rejected, return_indices=True)
             distances = np.concatenate([fitted.distance(rows) for rows in blocks])

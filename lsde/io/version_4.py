@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lsde.io import schema
-from lsde.io.row_table import Tree
+from lsde.io import schema, version_4_streams
+from lsde.io.row_table import Tree, unpacked
 from lsde.runtime.arrays import Array
 
 _EMBEDDERS = "SDE", "LandmarkSDE", "IncrementalSDE"
@@ -14,7 +14,23 @@ _EMBEDDERS = "SDE", "LandmarkSDE", "IncrementalSDE"
 def upgrade(estimator: Tree) -> Tree:
     """Turn an estimator's record of version 4 into one of version 5."""
     added = {"layout": "auto"} if estimator["type"] in _EMBEDDERS else {}
-    return schema.record(estimator["type"], added | _with_todays_limits(estimator)["fields"])
+    fields = added | _with_todays_limits(estimator)["fields"]
+    if "_state" in fields:
+        fields["_state"] = schema.record("model", _model(fields["_state"]["fields"]))
+    return schema.record(estimator["type"], fields)
+
+
+def _model(fields: Tree) -> Tree:
+    if "stream" in fields or "empty" in fields:
+        plain = unpacked({name: schema.decode(member) for name, member in fields.items()})
+        return {"stream": schema.encode(version_4_streams.upgraded(plain))}
+    # A detector has no map, and the embedder within an older kernel has been upgraded already.
+    if "map" not in fields or "outline" not in fields["map"]["fields"]:
+        return fields
+    old = fields["map"]["fields"]
+    kept = {name: old[name] for name in old if name not in ("outline", "kernel", "strain")}
+    added = {"laid_out": old["outline"] is not None, "misfit": np.nan}
+    return fields | {"map": schema.record("dict", kept | added)}
 
 
 def todays_limits(limits: Array) -> Array:

@@ -110,8 +110,8 @@ class IndexedPoints(EuclideanPoints):
         return self._nearest(self.rows[which], self.index().reduced[which], k)
 
     def _nearest(self, queries: Array, reduced: Array, k: int) -> tuple[Array, Array]:
+        from lsde.data.distances import measure
         from lsde.data.selection import least_excess
-        from lsde.neighbors.scan import measure
 
         cells, panels = self.cells, self.index().panels
         probes = min(cells.probes, len(cells.means))
@@ -189,8 +189,8 @@ def _exact_distances(rows: Array, some: Array, workers: Workers) -> Array:
 
 def _nearest_in_block(task: tuple[Array, Array], rows: Array) -> Array:
     """The products of bytes keep enough digits in single precision."""
+    from lsde.data.distances import measure
     from lsde.data.selection import least_excess
-    from lsde.neighbors.scan import measure
 
     (queries, centre), kind = task, np.float32 if rows.dtype == np.uint8 else np.float64
     centred, offsets = (

@@ -82,6 +82,9 @@ class Neighbors(NamedTuple):
 
     def without(self, dropped: Array) -> "Neighbors":
         """Close the gaps that dropping these entries leaves."""
-        distances = np.where(dropped, np.inf, self.distances)
-        order = np.argsort(distances, axis=1, kind="stable")
-        return Neighbors(*(np.take_along_axis(a, order, 1) for a in (self.indices, distances)))
+        return Neighbors(self.indices, np.where(dropped, np.inf, self.distances)).in_order()
+
+    def in_order(self) -> "Neighbors":
+        """Sort each list by distance."""
+        order = np.argsort(self.distances, axis=1, kind="stable")
+        return Neighbors(*(np.take_along_axis(a, order, 1) for a in self))

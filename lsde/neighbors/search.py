@@ -91,28 +91,18 @@ class Search:
             return self._by_descent(points, k)
         if isinstance(points, MetricPoints) and not self.exact and n > _PROXY_ABOVE:
             return self._by_proxy(points, k)
-        return self._of(points, np.arange(n), k)
+        return self.neighbors_of(points, np.arange(n), k)
 
-    def extended(self, points: Points, before: Neighbors) -> Neighbors:
-        """The same when the first points' are known. Those take in the new ones that list them."""
-        known, k = before.indices.shape
-        found = self._of(points, np.arange(known, len(points)), k)
-        pairs, distances = found.pairs()
-        offered = np.flatnonzero(
-            distances < np.pad(before.distances[:, -1], (0, len(points) - known))[pairs[:, 1]]
-        )
-        offered = offered[np.lexsort((distances[offered], pairs[offered, 1]))]
-        takers, first, taker = np.unique(pairs[offered, 1], return_index=True, return_inverse=True)
-        both = Neighbors(*(np.pad(a[takers], ((0, 0), (0, k)), "edge") for a in before))
-        both.distances[:, k:] = np.inf
-        slots = taker, k + (np.arange(len(offered)) - first[taker])
-        slots, offered = tuple(s[slots[1] < 2 * k] for s in slots), offered[slots[1] < 2 * k]
-        both.indices[slots], both.distances[slots] = known + pairs[offered, 0], distances[offered]
-        near = Neighbors(*map(np.vstack, zip(before, found)))
-        near.indices[takers], near.distances[takers] = both.without(np.isinf(both.distances)).first(
-            k
-        )
-        return near
+    def remeasured(self, points: Points, listed: Array, least: int) -> Neighbors:
+        """Measure and sort the lists of the first points, in which -1 marks a gap.
+
+        A list that is left with fewer than ``least`` entries is searched for again.
+        """
+        listed = listed[:, : len(points) - 1]
+        near = Neighbors(listed.clip(0, len(points) - 1).astype(np.intp), np.zeros(listed.shape))
+        near.distances[:] = points.to_listed(near.indices)
+        near.distances[listed != near.indices] = np.inf
+        return self.refilled(points, near.in_order(), least)
 
     def among(self, points: Points, near: Neighbors, kept: Array) -> Neighbors:
         """The lists of those ``kept``, ascending, once the others have gone and left ``points``."""
@@ -122,11 +112,12 @@ class Search:
     def refilled(self, points: Points, near: Neighbors, least: int) -> Neighbors:
         """Lists with fewer than so many entries are searched again, in place."""
         if len(short := np.flatnonzero(np.isinf(near.distances[:, :least]).any(axis=1))):
-            found = self._of(points, short, near.indices.shape[1])
+            found = self.neighbors_of(points, short, near.indices.shape[1])
             near.indices[short], near.distances[short] = found
         return near
 
-    def _of(self, points: Points, which: Array, k: int) -> Neighbors:
+    def neighbors_of(self, points: Points, which: Array, k: int) -> Neighbors:
+        """Find the k nearest of only some of the points."""
         blocks = [(which[block], k) for block in slices(len(which), _BLOCK_ROWS)]
         # A callable metric may not be safe in threads, so it gets them only if asked.
         workers = self.workers if isinstance(points, MetricPoints) else self.workers.on_all_cores()
@@ -152,10 +143,10 @@ class Search:
         cost = points.search_cost()
         for wanted in (k, 3 * max(k, 10)) if cost > APPROXIMATE_ABOVE else (k,):
             found = _repair(points, *propose_neighbors(points.rows, wanted, self.seed), k)
-            if (recall := self._recall(points, found)) >= RECALL:
+            if (recall := self.recall(points, found)) >= RECALL:
                 return found
         if cost <= _MOST_EXACT:
-            return self._of(points, np.arange(len(points)), k)
+            return self.neighbors_of(points, np.arange(len(points)), k)
         warn_of_recall(recall)
         return found
 
@@ -168,18 +159,19 @@ class Search:
         offered = self.neighbors(self.indexed(EuclideanPoints(rows)), 3 * k).indices
         for _ in range(_PROXY_ROUNDS):
             found = _repair(points, offered, np.zeros(offered.shape), k)
-            if (recall := self._recall(points, found)) >= RECALL:
+            if (recall := self.recall(points, found)) >= RECALL:
                 return found
             closest = found.first(k // 2 + 1).indices
             offered = np.hstack([found.indices, found.indices[closest].reshape(len(points), -1)])
         if len(points) ** 2 * (row_width(rows) + 50) <= APPROXIMATE_ABOVE / 10:
-            return self._of(points, np.arange(len(points)), k)
+            return self.neighbors_of(points, np.arange(len(points)), k)
         warn_of_recall(recall)
         return found
 
-    def _recall(self, points: Points, found: Neighbors) -> float:
+    def recall(self, points: Points, found: Neighbors) -> float:
+        """Estimate the share of all points' true neighbours that are among those ``found``."""
         some = found.spread_sample(CHECKED)
-        reach = self._of(points, some, found.indices.shape[1]).distances[:, -1:]
+        reach = self.neighbors_of(points, some, found.indices.shape[1]).distances[:, -1:]
         return float(np.mean(found.distances[some] <= reach * (1 + TIE)))
 
     def _approximates(self, points: EuclideanPoints, k: int) -> bool:

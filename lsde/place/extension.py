@@ -45,11 +45,6 @@ class Extension:
         """A row can only be placed within the span of its neighbours."""
         return int(np.clip(2 * width, NEIGHBORS, _MOST_NEIGHBORS))
 
-    def take(self, kept: Array) -> "Extension":
-        spacing = None if self.spacing is None else self.spacing[kept]
-        points, coordinates = self.points.narrowed(kept), self.coordinates[kept]
-        return replace(self, points=points, coordinates=coordinates, spacing=spacing)
-
     def show(self, queries: Rows, width: int) -> Array:
         """In the first columns. A row that is farther off than the data is wide lands outside.
 

@@ -22,9 +22,9 @@ def decide(
 
     The search has measured the geometry of the rows as they are. Noise can make a surface pass for
     a cloud, so rows that are a surface once they are averaged are averaged. An integer
-    ``n_neighbors`` asks for the rows' own distances, and a stream has averaged its anchors already.
+    ``n_neighbors`` asks for the rows' own distances.
     """
-    if asked.n_neighbors or neighbors.streamed:
+    if asked.n_neighbors:
         return neighbors
     return averaged(neighbors, n_components, asked.every_row, erasable) or neighbors
 

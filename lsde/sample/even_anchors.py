@@ -25,8 +25,6 @@ def anchors_for_landmarks(
     sample: Neighborhoods, n_landmarks: int | None, max_anchors: int | None
 ) -> Anchors:
     """Choose anchors for half the rows, within bounds, and at least four for each landmark."""
-    if isinstance(sample, Anchors):  # a stream keeps its own
-        return sample
     cap = anchor_cap(max_anchors, n_landmarks)
     usual = np.clip(sample.n_samples // 2, OVERVIEW, _FIRST_ANCHORS)
     count = int(min(cap, max(usual, 4 * (n_landmarks or 0))))
@@ -36,8 +34,6 @@ def anchors_for_landmarks(
 
 def anchors_for_every_row(sample: Neighborhoods) -> Anchors:
     """Choose all rows but the denser half of a large sample, which witness the others' edges."""
-    if isinstance(sample, Anchors):  # a stream keeps its own
-        return sample
     n = len(sample.rows)
     return choose_anchors(
         sample, max(OVERVIEW, n // 2), n, "Give more rows, or embed the data in pieces"

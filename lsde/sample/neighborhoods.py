@@ -56,11 +56,6 @@ class Neighborhoods:
         return read_only(self.near.distances)
 
     @property
-    def streamed(self) -> bool:
-        """Whether these are what a stream keeps, so that there are no other rows to read."""
-        return self.source is None
-
-    @property
     def n_samples(self) -> int:
         """Of the input."""
         assert self.source is not None

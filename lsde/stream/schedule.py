@@ -1,74 +1,87 @@
-"""When a stream's map catches up with its rows, and when it is solved for afresh.
+"""When a stream's map is refitted, and when its landmarks are solved again.
 
-Each step waits for the rows or the anchors to grow by a share, so its cost a row is constant.
+Each step waits for a share of the rows to be new, so its cost for a row is constant.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from lsde.stream import history
-from lsde.stream.layout_rows import lays_out_as_a_batch, meet_new_ground
+from lsde.neighbors.search import exact_neighbors
+from lsde.runtime.arrays import Array
+from lsde.stream.sampling import fair_sample
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
-_WAITING = 0.1  # share of the rows or the anchors that may be only placed
-# The same in a layout, where a row that is only placed loses neighbours. A large one has been
-# settled more often than a batch fit, and has some to spare: its share is its rows over _PATIENT.
-_UNSETTLED, _PATIENT = (0.06, 0.15), 100_000
-_REPLACED = 0.03  # the same of a cloud's anchors, as a row may jump when its nearest is another
-_CLOUD_GROWTH = 2  # times the rows at its last solve, which gives a cloud only its outline
-_PROMPT = 100  # rows, after which a layout looks for new ground
-_MOVED_ON = 0.2  # share of a layout that may be ground which its outline does not know
-_STALE = 0.3  # share of new points that calls for a solve
-_AROUND = 7  # a new anchor with no older one among so many nearest leads away from the map
-_THIN = 2  # times the usual spacing, from a new anchor to the next
+# The share of a layout's rows that may wait. They are only placed, and so keep fewer neighbours.
+_WAITING = 0.08
+# The share of the stored rows that are new at the next solve. A cloud's only checks its outline.
+_NEW_ON_A_SURFACE, _NEW_IN_A_CLOUD = 0.4, 0.75
+_WORK = 18  # rows that refits may lay out for each row seen, if they are to show new ground early
+_RECENT = 200  # waiting rows that are searched for new ground, or the whole batch if it is larger
+_PACE = 50  # rows between such searches in a layout
+_DISTANCES = 300_000  # that a search may compute to the anchors
+_FEWEST_ASKED = 32
+_GROUP = 3  # a row on new ground has so many waiting rows nearer than any anchor
+_NOVEL = 0.05  # the share of the recent rows that must lie there, in a layout
 
 
-def is_due_a_solve(stream: Stream, settings: Settings) -> bool:
-    """When the rows have doubled or trebled, or filled the window again; or on much new ground."""
-    since, growth = stream.seen - stream.solved, _CLOUD_GROWTH if stream.is_a_cloud else 1
-    if since >= _as_many_as(growth * stream.solved, stream, settings):
-        return True
-    if settings.window and (
-        stream.map.rows.max() < stream.ledger.oldest(settings.window) or not len(stream.linked)
-    ):
-        return True  # nothing of the map is left
-    if stream.lays_out_history and stream.seen - stream.mapped > _STALE * len(stream.map.rows):
-        return True  # too many to settle in
-    if lays_out_as_a_batch(stream, settings):
-        return stream.added > _MOVED_ON * len(stream.map.rows)
-    added = 0 if stream.is_a_cloud else stream.added  # a sample changes on known ground too
-    return added + len(stream.waiting) > _STALE * len(stream.points)
+class Due(NamedTuple):
+    """What is due after a batch. A solve implies a refit."""
+
+    refit: bool
+    solve: bool
+    novel: Array  # the numbers of some waiting rows on new ground, if a group of them lies there
 
 
-def is_due_an_update(stream: Stream, first: int, settings: Settings) -> bool:
-    """``first`` is the number of the batch's first row."""
-    if stream.lays_out_history:
-        share = np.clip((n := len(stream.map.rows)) / _PATIENT, *_UNSETTLED)
-        return stream.seen - stream.mapped > share * n or _has_met_new_ground(stream, first)
-    waiting, points = stream.waiting, stream.points
-    if len(waiting) > (_REPLACED if stream.is_a_cloud else _WAITING) * len(points):
-        return True
-    # Thin ground gains few anchors, however wide it is, so there the rows set the pace.
-    due_at = stream.mapped + _WAITING * _as_many_as(stream.mapped, stream, settings)
-    asked = (
-        waiting if first <= due_at < stream.seen else waiting[stream.cover.rows[waiting] >= first]
-    )
-    if not len(asked):
-        return False
-    near, distances = points.nearest(points.rows[asked], min(_AROUND, len(points)))
-    on_thin_ground = (distances[:, 1:2] > _THIN * stream.spacing).any()
-    return bool(
-        np.isin(near, waiting).all(axis=1).any() or (on_thin_ground and stream.seen > due_at)
-    )
+def due_after(stream: Stream, arrived: int, settings: Settings) -> Due:
+    """Decide what to do, once the store has taken in so many rows."""
+    chart, counters = stream.chart, stream.counters
+    population = _population(stream, settings)
+    share = _NEW_IN_A_CLOUD if chart.is_a_cloud else _NEW_ON_A_SURFACE
+    solve = counters.seen - counters.solved >= share * population
+    if not chart.laid_out:
+        # New ground cannot wait, as its rows may be placed on another layer.
+        novel = _on_new_ground(stream, arrived)
+        solve = solve or len(novel) > 0
+        return Due(solve, solve, novel)
+    waiting = counters.seen - counters.mapped
+    refit = waiting > _WAITING * population
+    is_time_to_look = waiting // _PACE > (waiting - arrived) // _PACE
+    can_afford = counters.work + len(chart.numbers) <= _WORK * counters.seen
+    if not (solve or refit or (is_time_to_look and can_afford)):
+        return Due(False, False, chart.numbers[:0])
+    novel = _on_new_ground(stream, arrived)
+    return Due(solve or refit or len(novel) > 0, solve, novel)
 
 
-def _has_met_new_ground(stream: Stream, first: int) -> bool:
-    """New ground is drawn at once. A path is always on some, so each find doubles the wait."""
-    pace = _PROMPT * 2 ** min(stream.streak, 30)
-    looks = (stream.seen - stream.mapped) // pace > (first - stream.mapped) // pace
-    return looks and meet_new_ground(stream)
+def _population(stream: Stream, settings: Settings) -> int:
+    """Count the rows that the map stands for, whether or not their values are held."""
+    if settings.keep_history or settings.window is not None:
+        return sum(map(len, stream.store.blocks))
+    return stream.counters.seen
 
 
-def _as_many_as(seen: int, stream: Stream, settings: Settings) -> int:
-    """So many rows, or fewer if the stream has since let some of them go."""
-    return min(seen, settings.window or seen, history.length(stream.history) or seen)
+def _on_new_ground(stream: Stream, arrived: int) -> Array:
+    """Return the numbers of recent rows that lie nearer to each other than to the map, if many do.
+
+    Under an unchanging distribution that is rare, since the anchors are the more numerous.
+    """
+    counters = stream.counters
+    first = max(counters.mapped, counters.seen - max(arrived, _RECENT))
+    recent = stream.store.numbers_from(first)
+    if len(recent) <= _GROUP:
+        return recent[:0]
+    anchors = stream.points()
+    asked = fair_sample(recent, max(_FEWEST_ASKED, _DISTANCES // len(anchors)))
+    recent = np.union1d(asked, fair_sample(recent, _RECENT))
+    points = anchors.of_rows(anchors.adapt(stream.store.rows_of(recent)), recent)
+    places = np.searchsorted(recent, asked)
+    off_the_map = anchors.nearest(points.rows[places], 1)[1][:, 0]
+    apart = exact_neighbors(points, places, _GROUP).reach()
+    is_novel = (apart > 0) & (apart < off_the_map)
+    fewest = max(_GROUP, _NOVEL * len(asked))
+    if not stream.chart.laid_out:  # rows that come in order are near each other on any ground
+        is_novel &= off_the_map > stream.cover_radius()
+        fewest = _GROUP
+    return asked[is_novel] if is_novel.sum() >= fewest else asked[:0]

@@ -1,74 +1,63 @@
 """What a user asked of a stream: the parameters for its fits, and those that it uses itself."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from lsde.data.points import Metric
 from lsde.neighbors.search import Search
-from lsde.parameters import Parameters, checked, may_lay_out, search_of, solving_of
-from lsde.runtime.workers import Workers
+from lsde.parameters import Parameters, checked, may_lay_out, search_of
 from lsde.sample.anchor_graph import anchor_cap
-from lsde.sample.layout_limit import LayoutLimit
-from lsde.solve.plan import Solving
-from lsde.solve.solve import rank_for
+from lsde.stream.window import Window
 
-_ANCHORS = 2000
+_ANCHORS = 2000  # for max_anchors="auto", without history
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """The parameters that a stream keeps, to work out again what it does not store."""
+
+    metric: Metric
+    search: Search
+    robust: bool
+    contamination: float | None
+    keep_history: bool
 
 
 @dataclass(frozen=True)
 class Settings:
-    """``None`` stands for "auto"."""
+    """Checked parameters, in which ``None`` stands for "auto"."""
 
-    parameters: Parameters  # as given
-    search: Search
-    solving: Solving
-    n_components: int | None
+    parameters: Parameters  # as given, for the stages
+    measuring: Measuring
     n_neighbors: int | None
     n_landmarks: int | None
-    anchor_cap: int
-    adds_anchors: bool  # whether that rises for a sheet whose folds need more
-    layout_limit: LayoutLimit  # ``max_anchors`` bounds the cover, and not the history
-    screening: bool  # whether robust=True
-    contamination: float | None
+    anchors: int  # the most that a map without history rests on
+    caps_anchors: bool  # whether that also bounds a map at true scale
     may_lay_out: bool
     separation: float
-    keep_history: bool
-    window: int | None
+    window: Window
 
     @classmethod
     def of(cls, parameters: Parameters) -> "Settings":
         p = checked(parameters)
-        plain = "n_neighbors n_landmarks contamination separation keep_history window"
+        measuring = Measuring(
+            p["metric"], search_of(p), bool(p["robust"]), p["contamination"], p["keep_history"]
+        )
         return cls(
             parameters=parameters,
-            search=search_of(p),
-            solving=solving_of(p, p["verbose"]),
-            anchor_cap=anchor_cap(p["max_anchors"] or _ANCHORS, p["n_landmarks"]),
-            adds_anchors=p["max_anchors"] is None,
-            layout_limit=LayoutLimit(rank_for(p["n_components"])),
-            n_components=p["n_components"],
+            measuring=measuring,
+            n_neighbors=p["n_neighbors"],
+            n_landmarks=p["n_landmarks"],
+            anchors=anchor_cap(p["max_anchors"] or _ANCHORS, p["n_landmarks"]),
+            caps_anchors=p["max_anchors"] is not None or not p["keep_history"],
             may_lay_out=may_lay_out(p),
-            screening=bool(p["robust"]),
-            **{name: p[name] for name in plain.split()},
+            separation=p["separation"],
+            window=p["window"],
         )
 
     @property
-    def workers(self) -> Workers:
-        return self.search.workers
+    def search(self) -> Search:
+        return self.measuring.search
 
-    def for_a_fit(self, exact: bool, n_landmarks: int | str = "auto") -> Parameters:
-        """``max_anchors`` has done its work on the cover, and must not cap the fit again."""
-        return {
-            **self.parameters,
-            "exact": exact,
-            "n_landmarks": n_landmarks,
-            "max_anchors": "auto",
-            "_erasable": True,
-        }
-
-    def with_room_for(self, anchors: int) -> "Settings":
-        more = self.adds_anchors and anchors > self.anchor_cap
-        return replace(self, anchor_cap=anchors) if more else self
-
-    def as_wide_as(self, width: int) -> "Settings":
-        """With n_components="auto", the first batch settles the width."""
-        same = self.parameters["n_components"] == width
-        return self if same else Settings.of({**self.parameters, "n_components": width})
+    @property
+    def keep_history(self) -> bool:
+        return self.measuring.keep_history

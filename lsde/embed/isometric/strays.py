@@ -17,6 +17,9 @@ def with_strays(fitted: FittedMap, points: Points, rows: Array) -> FittedMap:
     outward /= np.linalg.norm(outward, axis=1, keepdims=True)
     rim = extension.coordinates[(fitted.shown @ outward.T).argmax(axis=0)]
     rim[:, : fitted.width] += outward * extension.points.nearest(points.rows, 1)[1]
-    coordinates, rows = np.vstack([extension.coordinates, rim]), np.append(fitted.rows, rows)
-    extension = replace(extension, points=extension.points.join(points), coordinates=coordinates)
-    return replace(fitted, extension=extension, rows=rows).take(np.argsort(rows))
+    rows = np.append(fitted.rows, rows)
+    order = np.argsort(rows)
+    points = extension.points.join(points).take(order)
+    coordinates = np.vstack([extension.coordinates, rim])[order]
+    extension = replace(extension, points=points, coordinates=coordinates)
+    return replace(fitted, extension=extension, rows=rows[order])

@@ -12,7 +12,7 @@ from scipy.spatial import cKDTree
 from lsde.embed.layout.gaps import Gaps
 from lsde.embed.layout.objective import Objective
 from lsde.embed.layout.scale import Ruler
-from lsde.embed.layout.tether import Tether
+from lsde.embed.layout.tether import Leeway, Tether
 from lsde.embed.layout.weights import Weights
 from lsde.graph.tangents import SOLID
 from lsde.neighbors.lists import Neighbors
@@ -48,14 +48,13 @@ def descend(
     near: Neighbors,
     weights: Weights,
     stretch: Stretch,
-    leeway: Array | None = None,
+    leeway: Leeway | None = None,
     verbose: bool = False,
 ) -> Array:
     """Lay out rows that have these neighbours.
 
-    ``leeway`` is the farthest that each row may move, over the start's RMS radius, and the map is
-    then in the frame of its start. Without one, the map has a size of its own, and separate parts
-    keep their distances in the outline, which must be in the data's units.
+    With a ``leeway``, the map is in the frame of its start. Without one, it has a size of its own,
+    and separate parts keep their distances in the outline, which must be in the data's units.
     """
     # Rows that are near on the map are put near in memory.
     order = cKDTree(start[:, :SOLID], 64, False, balanced_tree=False).indices
@@ -73,7 +72,7 @@ def descend(
         if leeway is None:
             _run_schedule(objective, Y, schedule, Gaps(outline[order], near, parts), verbose)
             return Y[place].astype(float)
-        tether = Tether(Y, leeway[order])
+        tether = Tether(Y, Leeway(leeway.each[order], leeway.mean))
         _run_schedule(objective, Y, schedule, tether, verbose)
     return centre + unit * tether.in_first_frame(Y)[place]
 

@@ -5,6 +5,7 @@ from scipy.spatial import cKDTree
 
 from lsde.embed.layout.coarsening import between_cells, drawn, parents_among
 from lsde.embed.layout.descent import Stretch, descend
+from lsde.embed.layout.tether import Leeway
 from lsde.embed.layout.weights import Weights
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array
@@ -16,7 +17,8 @@ _WORK = 6e5  # rows times steps, between those bounds
 # A coarse level stops early, as the level below would lose the fine texture that the end gives.
 _COARSE_END = 0.6
 # A warm start enters late, where the map is loose enough to settle but no longer rearranges.
-_WARM = Stretch(first=0.4, last=1, steps=50)
+_WARM_START = 0.5
+_WARM_STEPS, _WARM_WORK = (40, 100), 2.5e5
 
 
 def lay_out(outline: Array, near: Neighbors, weights: Weights, verbose: bool = False) -> Array:
@@ -25,10 +27,12 @@ def lay_out(outline: Array, near: Neighbors, weights: Weights, verbose: bool = F
 
 
 def lay_out_from(
-    start: Array, near: Neighbors, weights: Weights, leeway: Array, verbose: bool = False
+    start: Array, near: Neighbors, weights: Weights, leeway: Leeway, verbose: bool = False
 ) -> Array:
-    """Improve a map of these rows. Each moves at most its ``leeway`` times the map's radius."""
-    return descend(start, start, near, weights, _WARM, leeway, verbose)
+    """Improve a map of these rows, in its own frame and within a ``leeway`` of where they are."""
+    steps = int(np.clip(_WARM_WORK / len(start), *_WARM_STEPS))
+    stretch = Stretch(_WARM_START, 1, steps)
+    return descend(start, start, near, weights, stretch, leeway, verbose)
 
 
 def _level(outline: Array, near: Neighbors, weights: Weights, end: float, verbose: bool) -> Array:

@@ -1,16 +1,14 @@
 """Make a map by laying rows out: around a kernel or a given outline, or from an earlier map."""
 
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple
 
 import numpy as np
 
 from lsde.data.blocks import map_rows
 from lsde.data.labels import Labels
-from lsde.embed.alignment import align
+from lsde.data.points import Points
 from lsde.embed.layout.classes import Membership
-from lsde.embed.layout.new_rows import extend_to_all, new_ground
+from lsde.embed.layout.new_rows import among_known_rows, onto_new_ground
 from lsde.embed.layout.outline import linear_axes, outline_of
 from lsde.embed.layout.starting_map import placed_in
 from lsde.embed.layout.weights import Weights
@@ -28,12 +26,9 @@ from lsde.runtime.arrays import Array, adjacency
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.solve.solve import Solve
 
-_KNOWN = 0.75  # share of the rows below which a layout starts afresh
-_OTHER_GROUND = 0.1  # share on new ground above which it does
 _SMOOTHINGS = 3
 _LABELLED_TIE = 4  # times the usual tie to the outline, which a label weight of 1 adds
-# How far a row may move, over the map's radius: from the user's start, and in a stream's update.
-_FROM_A_START, _IN_A_STREAM = 0.2, 0.045
+_FROM_A_START = 0.2  # how far a row may move from the user's start, over the map's radius
 
 
 class Shaping(NamedTuple):
@@ -42,49 +37,47 @@ class Shaping(NamedTuple):
     labels: Labels | None = None  # of all the input's rows
 
 
-def around_kernel(
-    sample: Neighborhoods, unfolding: Unfolding, how: Shaping, previous: FittedMap | None
-) -> FittedMap:
-    """It goes on from the ``previous`` layout, if little has changed."""
+def around_kernel(sample: Neighborhoods, unfolding: Unfolding, how: Shaping) -> FittedMap:
+    """Lay the rows out around the outline that the solve gives them."""
     kernel, width = _kernel_of(sample, unfolding), unfolding.width
-    points, near = sample.points.in_brief(), _attracted(sample, how.k)
-    outlined = partial(outline_of, points, kernel, near, width, unfolding.excess_misfit)
-    if _goes_on(previous, sample):
-        start, earlier, _ = _continued(previous, sample, near)
-        new, held = ~np.isin(sample.rows, previous.rows), earlier.copy()
-        if (separate := ~np.isin(parts := near.parts(), parts[~new])).any():  # it has only guesses
-            fresh, known = outlined(), np.flatnonzero(~new)
-            held[separate] = align(fresh, width, known, earlier[known])[0][separate]
-        outline = outlined(held)
-        outline = align(outline, width, np.arange(len(outline)), held)[0]
-        # The solve may have found new rows another place, as for a separate class.
-        start[new] += start.std() / (earlier.std() or 1) * (outline - earlier)[new]
-        Y = _settled(previous, start, sample, near, how.separation)
+    points, near = sample.points.in_brief(), attracted(sample, how.k)
+    if not points.complete and (parts := near.parts()).any():
+        outline = _outline_of_parts(kernel, parts, near, width)
     else:
-        outline = outlined()
-        if not points.complete and (parts := near.parts()).any():
-            outline = _outline_of_parts(kernel, parts, near, width)
-        Y = _afresh(outline, sample, near, how)
-    return _as_map(unfolding.solve, sample, Y, outline, kernel)
+        outline = outline_of(points, kernel, near, width, unfolding.excess_misfit)
+    return _as_map(unfolding.solve, sample, _afresh(outline, sample, near, how))
 
 
 def around_outline(sample: Neighborhoods, solve: Solve, outline: Array, how: Shaping) -> FittedMap:
-    near = _attracted(sample, how.k)
+    """Lay the rows out around an outline of the user's, in any units."""
+    near = attracted(sample, how.k)
     outline = _at_data_size(outline, sample, near)
-    return _as_map(solve, sample, _afresh(outline, sample, near, how), outline, outline)
+    return _as_map(solve, sample, _afresh(outline, sample, near, how))
 
 
 def from_a_start(sample: Neighborhoods, solve: Solve, start: Array, how: Shaping) -> FittedMap:
-    """The rows that it has no place for go where their neighbours are."""
-    near, known = _attracted(sample, how.k), placed_in(start, sample.rows)
-    start = _at_data_size(start[sample.rows[known]], sample, near)
-    if len(known) < len(sample.rows):
-        (start,) = extend_to_all(sample.points.in_brief(), near, known, [start])
-    guided = _guided(start, sample, near, how.labels)[1]
-    leeway = np.full(len(start), np.inf)
-    leeway[known] = _FROM_A_START
-    Y = _warm(start, sample, guided, how.separation, leeway)
-    return _as_map(solve, sample, Y, start, start)
+    """Improve the user's map, in any units. Rows that are NaN go where their neighbours are."""
+    from lsde.embed.layout.levels import lay_out_from
+    from lsde.embed.layout.scale import in_data_units
+    from lsde.embed.layout.tether import Leeway
+
+    near, known = attracted(sample, how.k), placed_in(start, sample.rows)
+    start = start[sample.rows]
+    leeway = Leeway(np.where(np.isnan(start[:, 0]), np.inf, _FROM_A_START))
+    start[known] = _at_data_size(start[known], sample, near)
+    start = onto_new_ground(sample.points, near, among_known_rows(near, start))
+    near = _guided(start, sample, near, how.labels)[1]
+    weights = Weights.at(how.separation, start.shape[1])
+    Y = lay_out_from(start, near, weights, leeway, sample.search.workers.verbose)
+    return _as_map(solve, sample, in_data_units(Y, near))
+
+
+def extension_of(points: Points, Y: Array, near: Neighbors, scale: float = 1.0) -> Extension:
+    """Return the extension of a layout, which keeps new rows out of the gaps between clusters."""
+    width = Y.shape[1]
+    near = near.first(neighbors_among(len(points), ATTRACTED)).none_empty()
+    spacing = near.spacing(NEAREST) if width <= SOLID else None
+    return Extension(points, Y, Extension.neighbors_for(width), spacing, scale)
 
 
 def _at_data_size(outline: Array, sample: Neighborhoods, near: Neighbors) -> Array:
@@ -114,21 +107,8 @@ def _guided(
     return membership.outline(outline), membership.neighbors(sample.points, near, sample.search)
 
 
-def with_new_rows(
-    previous: FittedMap, sample: Neighborhoods, k: int | None, separation: float
-) -> FittedMap:
-    """A layout that has taken in new rows, without a new solve."""
-    start, outline, kernel = _continued(previous, sample, near := _attracted(sample, k))
-    Y = _settled(previous, start, sample, near, separation)
-    return replace(_as_map(previous.solve, sample, Y, outline, kernel), misfit=previous.misfit)
-
-
-def has_moved_on(sample: Neighborhoods) -> bool:
-    """Whether the later half of the rows come from another distribution than the first."""
-    return new_ground(sample.nearest(NEAREST), sample.rows > np.median(sample.rows)) > _OTHER_GROUND
-
-
-def _attracted(sample: Neighborhoods, k: int | None) -> Neighbors:
+def attracted(sample: Neighborhoods, k: int | None) -> Neighbors:
+    """Return the neighbours that a layout draws together: k, or a number to suit the rows."""
     return sample.nearest(k or neighbors_among(len(sample.rows), ATTRACTED)).none_empty()
 
 
@@ -164,25 +144,6 @@ def _spread_over_anchors(unfolding: Unfolding) -> Array:
     return coordinates * before / np.maximum(after, before / 10).clip(1e-150)
 
 
-def _goes_on(previous: FittedMap | None, sample: Neighborhoods) -> TypeGuard[FittedMap]:
-    """Whether it is a layout of most of these rows, on the same ground."""
-    return (
-        previous is not None
-        and previous.laid_out
-        and np.isin(sample.rows, previous.rows).mean() >= _KNOWN
-        and not has_moved_on(sample)
-    )
-
-
-def _continued(previous: FittedMap, sample: Neighborhoods, near: Neighbors) -> list[Array]:
-    """The rows' places on the previous map, in its outline and in its kernel."""
-    assert previous.outline is not None
-    assert previous.kernel is not None
-    maps = previous.shown / previous.extension.scale, previous.outline, previous.kernel
-    _, here, there = np.intersect1d(sample.rows, previous.rows, True, return_indices=True)
-    return extend_to_all(sample.points.in_brief(), near, here, [Y[there] for Y in maps])
-
-
 def _afresh(outline: Array, sample: Neighborhoods, near: Neighbors, how: Shaping) -> Array:
     from lsde.embed.layout.levels import lay_out
     from lsde.embed.layout.scale import in_data_units
@@ -194,29 +155,6 @@ def _afresh(outline: Array, sample: Neighborhoods, near: Neighbors, how: Shaping
     return in_data_units(lay_out(outline, near, weights, sample.search.workers.verbose), near)
 
 
-def _warm(
-    start: Array, sample: Neighborhoods, near: Neighbors, separation: float, leeway: Array
-) -> Array:
-    from lsde.embed.layout.levels import lay_out_from
-    from lsde.embed.layout.scale import in_data_units
-
-    weights, verbose = Weights.at(separation, start.shape[1]), sample.search.workers.verbose
-    return in_data_units(lay_out_from(start, near, weights, leeway, verbose), near)
-
-
-def _settled(
-    previous: FittedMap, start: Array, sample: Neighborhoods, near: Neighbors, separation: float
-) -> Array:
-    """Lay out a stream's rows. The old ones move little, but make room for a novel region."""
-    new = ~np.isin(sample.rows, previous.rows)
-    leeway = np.where(new, np.inf, _IN_A_STREAM + new_ground(near.first(NEAREST), new))
-    return _warm(start, sample, near, separation, leeway)
-
-
-def _as_map(
-    solve: Solve, sample: Neighborhoods, Y: Array, outline: Array, kernel: Array
-) -> FittedMap:
-    width = Y.shape[1]
-    spacing = _attracted(sample, None).spacing(NEAREST) if width <= SOLID else None
-    extension = Extension(sample.points, Y, Extension.neighbors_for(width), spacing)
-    return FittedMap(solve, extension, sample.rows, None, width, None, kernel, outline)
+def _as_map(solve: Solve, sample: Neighborhoods, Y: Array) -> FittedMap:
+    extension = extension_of(sample.points, Y, sample.near)
+    return FittedMap(solve, extension, sample.rows, Y.shape[1], laid_out=True)

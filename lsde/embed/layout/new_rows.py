@@ -1,4 +1,4 @@
-"""Where the new rows of a layout start, and how much ground they add to it."""
+"""Where the rows start that a starting map has no place for."""
 
 import numpy as np
 from scipy import sparse
@@ -13,65 +13,56 @@ from lsde.runtime.arrays import Array
 from lsde.runtime.threads import serial_blas
 from lsde.sdp.laplacian import laplacian
 
-_MOSTLY, _GROUP = 0.45, 10
+_KNOWN = 0.4  # the share of its neighbours that must have places, for a row to start among them
 _FAINT = 0.05  # of the widest axis; the map says nothing of one along which its rows spread less
 
 
-def new_ground(near: Neighbors, new: Array) -> float:
-    """The share of the rows that are ``new`` and lie apart from the others.
-
-    Under an unchanging distribution, new rows list each other no more often than chance has it.
-    """
-    if new.all() or not new.any():
-        return float(new.mean())
-    share, listed = new.mean(), new[near.indices[new]].mean()
-    return float(max(0, share * (listed - share) / (1 - share)))
-
-
-def lie_apart(near: Neighbors, new: Array) -> bool:
-    """Whether a group of the new rows have mostly each other for neighbours."""
-    indices, distances = near.first(NEAREST).take(new)
-    shares = (new[indices] | np.isinf(distances)).mean(axis=1)
-    return bool((shares > _MOSTLY).sum() >= _GROUP or (shares == 1).any())
-
-
-def extend_to_all(points: Points, near: Neighbors, known: Array, maps: list[Array]) -> list[Array]:
-    """Each of these maps of the rows ``known``, with places for the others.
-
-    On known ground, a row starts where ``transform`` would put it on the first map.
-    """
-    if lie_apart(near, new := ~np.isin(np.arange(len(points)), known)):
-        return _onto_new_ground(points, near, known, maps)
-    extended, lists = np.zeros((len(points), sum(Y.shape[1] for Y in maps))), near.take(new)
-    extended[known] = np.hstack(maps)
-    found, horizon = lists.without(new[lists.indices]).first(NEIGHBORS), lists.reach() * 1.001
-    placed, width = extended[found.indices], maps[0].shape[1]
-    weights = in_one_cluster(found, horizon, placed[:, :, :width], near.spacing(NEAREST))
-    extended[new] = np.einsum("nk,nkc->nc", weights, placed)
-    return np.hsplit(extended, np.cumsum([Y.shape[1] for Y in maps[:-1]]))
+def among_known_rows(near: Neighbors, start: Array) -> Array:
+    """Fill in the NaN rows of a map that lie on known ground, much as ``transform`` places them."""
+    is_known = ~np.isnan(start[:, 0])
+    new = np.flatnonzero(~is_known)
+    usable = is_known[near.indices[new]] & np.isfinite(near.distances[new])
+    is_near = usable.mean(axis=1) >= _KNOWN
+    new, lists = new[is_near], near.take(new[is_near])
+    found = lists.without(~usable[is_near]).first(NEIGHBORS)
+    placed = np.nan_to_num(start[found.indices])
+    weights = in_one_cluster(found, lists.reach() * 1.001, placed, near.spacing(NEAREST))
+    start = start.copy()
+    start[new] = np.einsum("nk,nkc->nc", weights, placed)
+    return start
 
 
 @serial_blas()  # so that threads cannot change a digit
-def _onto_new_ground(
-    points: Points, near: Neighbors, known: Array, maps: list[Array]
-) -> list[Array]:
-    """The data's principal axes, turned to match the map, give the new rows their shape.
+def onto_new_ground(points: Points, near: Neighbors, start: Array) -> Array:
+    """Fill in all the NaN rows of a map that is in the data's units.
 
-    What the map adds to that is harmonic, so a path starts in one piece. A part that touches no
-    known row lies where a regression puts it.
+    The data's principal axes, turned to match the map, give the new rows their shape. What the map
+    adds to that is harmonic, so a path starts in one piece. A part that touches no known row lies
+    at its distance from them, in the direction in which a regression puts it.
     """
-    linear = linear_axes(points, near, maps[0].shape[1])
-    linear -= linear[known].mean(axis=0)
-    shapes, guesses = [], []
-    for Y in maps:
-        left, _, right = np.linalg.svd(linear[known].T @ Y, full_matrices=False)
-        shapes.append(linear @ left @ right)
-        guesses.append(Y.mean(axis=0) + linear @ np.linalg.lstsq(linear[known], Y, _FAINT)[0])
-    shape, extended = np.hstack(shapes), np.hstack(guesses)
-    extended[known] = np.hstack(maps)
-    new = np.delete(np.arange(len(points)), known)
+    is_new = np.isnan(start[:, 0])
+    if not is_new.any():
+        return start
+    Y = start[~is_new]
+    linear = linear_axes(points.in_brief(), near, Y.shape[1])
+    linear -= linear[~is_new].mean(axis=0)
+    left, _, right = np.linalg.svd(linear[~is_new].T @ Y, full_matrices=False)
+    shape = linear @ left @ right
+    guess = linear @ np.linalg.lstsq(linear[~is_new], Y, _FAINT)[0]
+    # A layout of many rows is wider than the data, and the part must still lie outside it.
+    radii = [np.linalg.norm(known.std(axis=0)) for known in (Y, linear[~is_new])]
+    stretch = max(1.0, float(radii[0] / (radii[1] or 1)))
+    parts = near.parts()
+    for part in np.setdiff1d(parts, parts[~is_new]):
+        rows = parts == part
+        direction = guess[rows].mean(axis=0) + 1e-100
+        distance = stretch * np.linalg.norm(linear[rows].mean(axis=0))
+        guess[rows] = distance * direction / np.linalg.norm(direction)
+    extended = Y.mean(axis=0) + guess
+    extended[~is_new] = Y
+    new = np.flatnonzero(is_new)
     extended[new] += _relaxed(_energy(near, new), new, extended - shape)
-    return np.hsplit(extended, np.cumsum([Y.shape[1] for Y in maps[:-1]]))
+    return extended
 
 
 def _energy(near: Neighbors, new: Array) -> sparse.csr_array:

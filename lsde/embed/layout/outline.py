@@ -21,24 +21,17 @@ _USUAL, _FARTHEST = 0.99, 1.4  # the share of rows that count, and how far past 
 
 @serial_blas()  # so that threads cannot change a digit
 def outline_of(
-    points: Points,
-    kernel: Array,
-    near: Neighbors,
-    width: int,
-    excess_misfit: float,
-    earlier: Array | None = None,
+    points: Points, kernel: Array, near: Neighbors, width: int, excess_misfit: float
 ) -> Array:
     """Kernel PCA of the learned kernel with a lesser share of the linear one, over all the points.
 
     Maximum variance lays the branches of a tree on each other, and only the data can part them
     again. So the share grows with the ``excess_misfit``, from a trace that gives any empty columns
-    a start. An ``earlier`` outline counts for as much as both, so that a stream's holds still.
+    a start.
     """
     share = _LEAST_LINEAR + (_MOST_LINEAR - _LEAST_LINEAR) * excess_misfit
     kernel, linear = _drawn_in(kernel, _usual(near)), linear_axes(points, near, width)
     parts, shares = ([kernel, linear], [1 - share, share]) if linear.any() else ([kernel], [1.0])
-    if earlier is not None:
-        parts, shares = [*parts, earlier.copy()], [*np.divide(shares, 2), 0.5]
     # In place and part by part, as a copy of many rows takes longer than the arithmetic.
     for part, share in zip(parts, shares):
         part -= part.mean(axis=0)

@@ -21,6 +21,7 @@ from lsde.embed.layout.classes import Membership
 from lsde.embed.layout.levels import lay_out_from
 from lsde.embed.layout.maps import Shaping
 from lsde.embed.layout.scale import in_data_units
+from lsde.embed.layout.tether import Leeway
 from lsde.embed.layout.weights import Weights
 from lsde.graph.geometry import Geometry
 from lsde.neighbors.duplicates import COINCIDENT
@@ -198,7 +199,7 @@ def _lay_out_tile(settings: _Settings, pieces: list[_Piece]) -> tuple[Array, Arr
             membership = Membership.of(Labels(classes[tile.rows], weight), near)
             near = membership.neighbors(tile.points, near, search)
         weights = Weights.at(separation, placed.shape[1])
-        placed = lay_out_from(placed, near, weights, leeway=_LEEWAY * kept)
+        placed = lay_out_from(placed, near, weights, Leeway(_LEEWAY * kept))
     own &= groups >= 0  # the others are hubs
     return numbers[own].astype(np.min_scalar_type(numbers[-1])), placed[groups[own]].astype(
         np.float32
