@@ -3,12 +3,17 @@
 import numpy as np
 
 from lsde.runtime.arrays import Array
-from lsde.runtime.compiler import compiled
+from lsde.runtime.compiler import compiled, inlined
+from lsde.runtime.simd import prefetch
+
+_AHEAD = 2  # listed rows that are fetched while one is measured
+_LINE = 64  # bytes
 
 
 def measure(queries: Array, rows: Array, found: Array) -> Array:
-    """The distances to the rows found, in all columns and in double precision."""
+    """Return the distances to the rows ``found``, in double precision, or infinity for a -1."""
     distances = np.empty(found.shape)
+    found = np.require(found, np.int32, ["C", "W"])
     if queries.dtype == rows.dtype == np.uint8 and rows.shape[1] * 255**2 < 2**31:
         _measure_bytes(np.require(queries, requirements=["C", "W"]), rows, found, distances)
     else:
@@ -16,11 +21,21 @@ def measure(queries: Array, rows: Array, found: Array) -> Array:
     return distances
 
 
+@inlined
+def _fetch_ahead(rows: Array, listed: Array, rank: int) -> None:
+    """The rows lie all over memory, so waiting for each would take longer than measuring it."""
+    if rank + _AHEAD < len(listed):
+        first = listed[rank + _AHEAD] * rows.shape[1]
+        for at in range(first, first + rows.shape[1], _LINE // rows.itemsize):
+            prefetch(rows, at)
+
+
 @compiled
 def _measure_bytes(queries: Array, rows: Array, found: Array, distances: Array) -> None:
-    """The same sums, exactly, in integers of which a vector holds more."""
+    """Bytes are summed exactly in integers, of which a vector holds more."""
     for q in range(len(found)):
         for rank in range(found.shape[1]):
+            _fetch_ahead(rows, found[q], rank)
             row, total = found[q, rank], np.int32(0)
             for column in range(rows.shape[1]):
                 offset = np.int32(np.int32(queries[q, column]) - np.int32(rows[row, column]))
@@ -32,6 +47,7 @@ def _measure_bytes(queries: Array, rows: Array, found: Array, distances: Array) 
 def _measure(queries: Array, rows: Array, found: Array, distances: Array) -> None:
     for q in range(len(found)):
         for rank in range(found.shape[1]):
+            _fetch_ahead(rows, found[q], rank)
             row, total = found[q, rank], 0.0
             for column in range(rows.shape[1]):
                 total += (queries[q, column] - rows[row, column]) ** 2

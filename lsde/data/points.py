@@ -233,7 +233,7 @@ class EuclideanPoints(Points):
             return _lengths(queries, np.arange(len(indices))[:, None], self.rows, indices)
         from lsde.data.distances import measure
 
-        return measure(queries, self.rows, indices.astype(np.int32))
+        return measure(queries, self.rows, indices)
 
     def between(self, i: Array, j: Array) -> Array:
         return _lengths(self.rows, i, self.rows, j)

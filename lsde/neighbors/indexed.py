@@ -9,14 +9,15 @@ from scipy import sparse
 from lsde.data.points import EuclideanPoints
 from lsde.exceptions import warn
 from lsde.neighbors.cell_index import PRODUCT_ROWS, Cells
-from lsde.runtime.arrays import Array, Rows, narrowest, slices, squared_norms
+from lsde.runtime.arrays import Array, Rows, narrowest, slices
 from lsde.runtime.workers import Workers
 
 _WORTH_INDEXING = 3e9  # rows^2 x (columns + 50)
 _FEW_COLUMNS = 4  # in which a k-d tree is quicker
 _AXES = 96
-_PROBES, _FREE = 6, 6e9  # cells to start with, or as many as take this many multiply-adds in all
+_PROBES, _FREE = 4, 1e9  # the fewest cells to probe, or as many as take this many multiply-adds in all
 CHECKED, _NEAREST, RECALL = 128, 15, 0.965  # rows, their neighbours, and the share to be found
+_MOST_SURPLUS, _CHECKED_SURPLUS = 8, 24  # candidates for each neighbour: in a search, and in its check
 _MOST_WORK = 1e13  # multiply-adds, past which the search is widened no further
 _BLOCK_ROWS = 21 * PRODUCT_ROWS
 _SINGLE_DIGITS = 3  # units within so many powers of ten leave single precision room for squares
@@ -138,33 +139,46 @@ def indexed(
 ) -> IndexedPoints:
     """Copy rows into a point set whose search finds nearly all of their neighbours."""
     rows, width = narrowest(rows, workers.threads), _AXES
-    (n, columns), some = rows.shape, np.random.default_rng(seed).permutation(len(rows))[:CHECKED]
-    true = _exact_distances(rows, some, workers)
-
-    def recall(points: IndexedPoints) -> float:
-        found = points.nearest_to_own(some, _NEAREST + 1)[1]
-        return float(np.mean(found[:, 1:] <= true[:, -1:] * (1 + 1e-9)))
-
+    some = np.random.default_rng(seed).permutation(len(rows))[:CHECKED]
     while True:
         points = IndexedPoints(rows, spherical, centred, Cells.of(rows, width, seed))
-        count, work = len(points.cells.means), n * points.index(workers).reduced.size
-        probes, surplus = min(count, max(_PROBES, int(_FREE / work * count))), 1 + (columns > width)
-        # Scanning every cell shows what the axes lose. More candidates mend that, up to a point.
-        while (
-            surplus > 1
-            and surplus <= 8
-            and recall(points.probing(count, surplus)) < (1 + RECALL) / 2
-        ):
-            surplus += 1 + surplus // 4
-        if surplus <= 8:
+        work = len(rows) * points.index(workers).reduced.size  # of a search in every cell
+        by_axes, by_cells = _ranks_of_neighbors(points, some)
+        # More candidates mend what the axes lose, up to a point.
+        surplus = 1 + int(np.quantile(by_axes, (1 + RECALL) / 2)) // (_NEAREST + 1)
+        if surplus <= _MOST_SURPLUS or width >= rows.shape[1]:
             break
         width *= 3
-    while (found := recall(points := points.probing(probes, surplus))) < RECALL:
-        if probes == count or work * probes / count > _MOST_WORK:
-            warn_of_recall(found)
-            break
-        probes = min(count, probes + probes // 3 + 1)
-    return points
+    count = len(points.cells.means)
+    is_candidate = by_axes < surplus * (_NEAREST + 1)
+    recalls = np.bincount(by_cells[is_candidate], minlength=count).cumsum() / by_cells.size
+    needed = 1 + np.count_nonzero(recalls < RECALL)
+    affordable = max(_PROBES, int(_MOST_WORK / work * count))
+    probes = min(count, affordable, max(needed, _PROBES, int(_FREE / work * count)))
+    if recalls[probes - 1] < RECALL:
+        warn_of_recall(recalls[probes - 1])
+    return points.probing(int(probes), surplus)
+
+
+def _ranks_of_neighbors(points: IndexedPoints, some: Array) -> tuple[Array, Array]:
+    """For the true neighbours of some points: their ranks on the axes, and those of their cells.
+
+    They are taken to be the nearest of many candidates from every cell. If the axes hid any
+    others, the ranks of these would be spread over all the candidates, and would show it.
+    """
+    from lsde.data.distances import measure
+
+    (reduced, own, _, panels), means = points.index(), points.cells.means
+    every_cell = np.tile(np.arange(len(means)), (len(some), 1))
+    to_cells = measure(reduced[some], means.astype(np.float32, order="C"), every_cell)
+    surplus = 2 if points.cells.axes is None else _CHECKED_SURPLUS
+    found = panels.nearest(reduced[some], to_cells.argsort(axis=1), surplus * (_NEAREST + 1))
+    on_the_axes = measure(reduced[some], reduced, found).argsort(axis=1, kind="stable")
+    found = np.take_along_axis(found, on_the_axes, 1)
+    in_all_columns = measure(points.rows[some], points.rows, found)
+    by_axes = in_all_columns.argsort(axis=1, kind="stable")[:, 1 : _NEAREST + 1]
+    cells = own[np.take_along_axis(found, by_axes, 1)]
+    return by_axes, np.take_along_axis(to_cells.argsort(axis=1).argsort(axis=1), cells, 1)
 
 
 def warn_of_recall(found: float) -> None:
@@ -172,35 +186,3 @@ def warn_of_recall(found: float) -> None:
         f"The neighbour search finds only about {found:.0%} of the true neighbours, so the "
         "map may misplace some rows. Pass neighbor_search='exact' to find them all, slowly."
     )
-
-
-def _exact_distances(rows: Array, some: Array, workers: Workers) -> Array:
-    """From these rows to themselves and their nearest."""
-    blocks = [
-        rows[block]
-        for block in slices(
-            len(rows), min(8 * _BLOCK_ROWS, 2_000_000 // rows.shape[1], len(rows) // 2)
-        )
-    ]
-    centre = np.median(rows[some], axis=0).astype(np.float64)
-    task = rows[some], centre
-    return workers.reduce(_nearest_in_block, _least_of_both, task, blocks, "Checking")
-
-
-def _nearest_in_block(task: tuple[Array, Array], rows: Array) -> Array:
-    """The products of bytes keep enough digits in single precision."""
-    from lsde.data.distances import measure
-    from lsde.data.selection import least_excess
-
-    (queries, centre), kind = task, np.float32 if rows.dtype == np.uint8 else np.float64
-    centred, offsets = (
-        np.subtract(some, centre.astype(kind), dtype=kind) for some in (queries, rows)
-    )
-    found = least_excess(
-        squared_norms(offsets) / 2, centred @ offsets.T, min(_NEAREST + 1, len(rows))
-    )[0]
-    return measure(queries, rows, found.astype(np.int32))
-
-
-def _least_of_both(a: Array, b: Array) -> Array:
-    return np.sort(np.hstack([a, b]), axis=1)[:, : _NEAREST + 1]

@@ -28,6 +28,14 @@ def slices(n: int, size: int) -> list[slice]:
     return [slice(start, min(n, start + size)) for start in range(0, n, size)]
 
 
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Allocate an array whose vectors do not straddle cache lines."""
+    count = int(np.prod(shape))
+    buffer = np.empty(count + 64, dtype)
+    start = -buffer.ctypes.data % 64 // buffer.itemsize
+    return buffer[start : start + count].reshape(shape)
+
+
 def dense(rows: Rows) -> Array:
     return rows.toarray() if sparse.issparse(rows) else rows
 

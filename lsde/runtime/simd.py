@@ -6,11 +6,13 @@ A vector holds 64 bytes of its array's type, on any processor, and has +, -, * a
 import operator
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
 _FLAGS = ("contract",)
+# The sums that ``panel_products`` holds in registers. Without AVX-512 each takes two or four.
+TOGETHER = 12 if binding.get_host_cpu_features().get("avx512f") else 6
 
 
 class Vector(types.Type):
@@ -144,6 +146,60 @@ def lanes_below(_: Any, vector: Any, limits: Any) -> Any:
         return builder.zext(mask, ir.IntType(64))
 
     return types.int64(vector, limits), generate
+
+
+@intrinsic
+def panel_products(_: Any, panel: Any, weights: Any, limits: Any, sums: Any) -> Any:
+    """Multiply a few rows of ``weights`` into a ``panel``, whose rows are vectors.
+
+    ``weights`` has a column for each of ``TOGETHER`` sums, which are written to ``sums``. Returns a
+    bit for each sum that has a lane below its entry of ``limits``.
+    """
+    kind = Vector(panel.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        arrays = [context.make_array(t)(context, builder, a) for t, a in zip(signature.args, arguments)]
+        vector, index = context.get_value_type(kind), context.get_value_type(types.intp)
+        vectors, results = (builder.bitcast(arrays[i].data, vector.as_pointer()) for i in (0, 3))
+
+        def repeated(array: Any, at: Any) -> Any:
+            return _repeat(context, builder, kind(), builder.load(builder.gep(array.data, [at])))
+
+        totals = [cgutils.alloca_once(builder, vector) for _ in range(TOGETHER)]
+        for total in totals:
+            builder.store(ir.Constant(vector, None), total)
+        with cgutils.for_range(builder, builder.extract_value(arrays[0].shape, 0)) as loop:
+            values = builder.load(builder.gep(vectors, [loop.index]), align=4)
+            first = builder.mul(loop.index, index(TOGETHER))
+            for slot, total in enumerate(totals):
+                weight = repeated(arrays[1], builder.add(first, index(slot)))
+                product = builder.fmul(values, weight, flags=_FLAGS)
+                builder.store(builder.fadd(builder.load(total), product, flags=_FLAGS), total)
+        bits = ir.IntType(64)(0)
+        for slot, total in enumerate(map(builder.load, totals)):
+            builder.store(total, builder.gep(results, [index(slot)]), align=4)
+            below = builder.fcmp_ordered("<", total, repeated(arrays[2], index(slot)))
+            mask = builder.bitcast(below, ir.IntType(kind.lanes))
+            bit = builder.zext(builder.icmp_unsigned("!=", mask, mask.type(0)), bits.type)
+            bits = builder.or_(bits, builder.shl(bit, bits.type(slot)))
+        return bits
+
+    return types.int64(panel, weights, limits, sums), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Ask for the cache line of this flat position, which need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, into_all_levels, as_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(function, [address, for_reading, into_all_levels, as_data])
+
+    return types.void(array, types.intp), generate
 
 
 @intrinsic

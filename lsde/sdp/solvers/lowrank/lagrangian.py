@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from lsde.runtime.arrays import Array, adjacency, offsets
+from lsde.runtime.arrays import Array, adjacency, aligned, offsets
 from lsde.runtime.lockstep import Lockstep
 from lsde.sdp.problem import Problem
 from lsde.sdp.solvers.lowrank import descent
@@ -128,7 +128,6 @@ class Lagrangian:
             self._Y = self._Y @ axes[:, _BLOCK:]
 
     def _aligned(self, shape: tuple[int, ...]) -> Array:
-        """Zeros whose vectors do not straddle cache lines."""
-        buffer = np.zeros(shape[0] * shape[1] + 64, self._precision)
-        start = -buffer.ctypes.data % 64 // buffer.itemsize
-        return buffer[start : start + shape[0] * shape[1]].reshape(shape)
+        zeros = aligned(shape, self._precision)
+        zeros.fill(0)
+        return zeros
