@@ -12,7 +12,7 @@ from lsde.data.points import Points
 from lsde.graph.connect import spanned, with_joins
 from lsde.graph.edges import Graph, unique_edges
 from lsde.neighbors.lists import Neighbors
-from lsde.runtime.arrays import Array, squared_norms
+from lsde.runtime.arrays import Array, row_medians, squared_norms
 
 _LINKED, _STEPS = 10, 8  # the neighbours along which values diffuse, and for how long
 _WORK, _FEWEST_WALKS, _MOST_WALKS = 1e6, 24, 128  # rows times random values, between those bounds
@@ -38,7 +38,7 @@ def bridging(near: Neighbors) -> Array:
     values -= values.mean(axis=0)
     values /= np.sqrt(squared_norms(values)).clip(1e-30)[:, None]
     variance = 1 - squared_norms(walk @ values)
-    isolation = spacing / np.median(spacing[near.indices], axis=1).clip(1e-150)
+    isolation = spacing / row_medians(spacing[near.indices]).clip(1e-150)
     variance /= max(np.median(variance), 1e-6)
     return (variance > _UNLIKE) * variance * isolation**2 / _BRIDGING
 

@@ -40,6 +40,7 @@ _LEAP = 2.0
 _WIDEST = 0.15  # share of the rows in a neighbourhood; a wider one shows only the data's outline
 _MOST_AXES = 16  # that a surface may span, under the noise in further columns
 _SPECTRUM_ROWS, _AXES_ROWS = 400, 2000  # that show the noise's spectrum, and that give the axes
+_FEW_COLUMNS = 200  # whose covariance is quicker to decompose than to sketch
 _WHITE = 1.3  # times the greatest variance that a sample of white noise has along any axis
 _WITHIN_REACH = 1 / 8  # of a neighbourhood's squared radius: half its variance along a sheet
 
@@ -151,15 +152,19 @@ def _squared_reach(rows: Array) -> float:
 
 
 def _principal_axes(centred: Array, count: int) -> Array:
+    if centred.shape[1] <= _FEW_COLUMNS:
+        return np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :count]
     return randomized_svd(centred, count, random_state=0)[2].T
 
 
 def _scales(rows: Array) -> list[_Scale]:
     """The neighbourhoods of some rows, from their nearest to the widest that can be flat."""
-    squared = _squared_distances(rows, _PROBES)
     widest = max(NEIGHBORS, int(_WIDEST * len(rows)))
-    order = np.argpartition(squared, widest, axis=1)[:, : widest + 1]
-    order = np.take_along_axis(order, np.take_along_axis(squared, order, 1).argsort(axis=1), 1)
+    # Positive floats sort as their bits do, and keys sort several times quicker than indices.
+    squared = _squared_distances(rows / (np.abs(rows).max() or 1), _PROBES).astype(np.float32)
+    keys = squared.view(np.int32).astype(np.int64) << 32 | np.arange(len(rows))
+    keys.partition(widest, axis=1)
+    order = np.sort(keys[:, : widest + 1], axis=1).astype(np.int32)
     steps = 1 + int(np.ceil(np.log(widest / NEIGHBORS) / np.log(_GROWTH)))
     scales = list[_Scale]()
     for k in np.geomspace(NEIGHBORS, widest, steps).round().astype(int):

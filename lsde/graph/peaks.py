@@ -7,10 +7,10 @@ many dimensions the farthest are the oddest.
 
 import numpy as np
 
-from lsde.graph.cells import cell_graph
+from lsde.graph.cells import path_graph
 from lsde.graph.edges import Graph
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
-from lsde.runtime.arrays import Array
+from lsde.runtime.arrays import Array, row_medians
 
 _ISOLATED = 3  # times the spacing of a point's neighbours
 
@@ -20,17 +20,20 @@ def density_peaks(graph: Graph, near: Neighbors) -> Array:
     near = near.first(NEIGHBORS)
     spacing = near.spacing(NEIGHBORS)
     spacing[spacing == 0] = spacing.max()
-    clearance = _to_denser(graph, np.argsort(np.argsort(spacing, kind="stable")))
+    clearance = _to_denser(graph, spacing)
     # A far row is as far from a denser point as from any, but it is no peak.
-    isolation = spacing / (_ISOLATED * np.median(spacing[near.indices], axis=1))
+    isolation = spacing / (_ISOLATED * row_medians(spacing[near.indices]))
     return np.argsort(-clearance / spacing / isolation.clip(1), kind="stable")
 
 
-def _to_denser(graph: Graph, rank: Array) -> Array:
-    """The path from each point to one of a lower rank. Local peaks look among the other peaks."""
+def _to_denser(graph: Graph, spacing: Array) -> Array:
+    """The path from each point to one of a lesser spacing, or of two equal ones to the earlier.
+
+    Local peaks look among the other peaks.
+    """
     one, other = graph.edges.T
     clearance = np.full(graph.n, np.inf)
-    np.minimum.at(clearance, np.where(rank[one] > rank[other], one, other), graph.distances)
+    np.minimum.at(clearance, np.where(spacing[one] > spacing[other], one, other), graph.distances)
     if len(peaks := np.flatnonzero(np.isinf(clearance))) > 1:
-        clearance[peaks] = _to_denser(cell_graph(graph.as_points(), graph, peaks), rank[peaks])
+        clearance[peaks] = _to_denser(path_graph(graph, peaks), spacing[peaks])
     return clearance

@@ -22,9 +22,13 @@ _MANY, _GAIN = 10, 0.065
 
 def tangle(graph: Graph, dimension: int) -> float:
     """The relative error of classical scaling, for a small graph."""
+    return _tangles(graph, dimension)[0]
+
+
+def _tangles(graph: Graph, *dimensions: int) -> list[float]:
     paths, everyone = csgraph.dijkstra(adjacency(*graph[:3])), np.arange(graph.n)
-    scaled = project(DistanceTable(paths, everyone), everyone, dimension, 0.0)
-    return length_error(paths, cdist(scaled, scaled))
+    scaled = project(DistanceTable(paths, everyone), everyone, max(dimensions), 0.0)
+    return [length_error(paths, cdist(scaled[:, :d], scaled[:, :d])) for d in dimensions]
 
 
 def has_many_dimensions(graph: Graph) -> bool:
@@ -32,7 +36,8 @@ def has_many_dimensions(graph: Graph) -> bool:
 
     Noise and curvature leave an error too, but more dimensions do not remove it.
     """
-    return tangle(graph, SOLID) - tangle(graph, _MANY) > _GAIN
+    in_a_solid, in_many = _tangles(graph, SOLID, _MANY)
+    return in_a_solid - in_many > _GAIN
 
 
 def is_a_noisy_sheet(points: Points, graph: Graph) -> bool:

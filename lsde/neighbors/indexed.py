@@ -15,9 +15,15 @@ from lsde.runtime.workers import Workers
 _WORTH_INDEXING = 3e9  # rows^2 x (columns + 50)
 _FEW_COLUMNS = 4  # in which a k-d tree is quicker
 _AXES = 96
-_PROBES, _FREE = 4, 1e9  # the fewest cells to probe, or as many as take this many multiply-adds in all
+_PROBES, _FREE = (
+    4,
+    1e9,
+)  # the fewest cells to probe, or as many as take this many multiply-adds in all
 CHECKED, _NEAREST, RECALL = 128, 15, 0.965  # rows, their neighbours, and the share to be found
-_MOST_SURPLUS, _CHECKED_SURPLUS = 8, 24  # candidates for each neighbour: in a search, and in its check
+_MOST_SURPLUS, _CHECKED_SURPLUS = (
+    8,
+    24,
+)  # candidates for each neighbour: in a search, and in its check
 _MOST_WORK = 1e13  # multiply-adds, past which the search is widened no further
 _BLOCK_ROWS = 21 * PRODUCT_ROWS
 _SINGLE_DIGITS = 3  # units within so many powers of ten leave single precision room for squares

@@ -55,7 +55,10 @@ class Neighbors(NamedTuple):
 
     def spacing(self, k: int) -> Array:
         """Each point's mean distance to its k nearest, or 0 if it has none."""
-        known = np.isfinite(distances := self.distances[:, :k])
+        distances = self.distances[:, :k]
+        if distances.size and np.isfinite(sums := np.einsum("ij->i", distances)).all():
+            return sums / distances.shape[1]
+        known = np.isfinite(distances)
         return distances.sum(axis=1, where=known) / known.sum(axis=1).clip(1)
 
     def spread_sample(self, count: int) -> Array:

@@ -107,7 +107,12 @@ def _least_first(keys: Array, count: int, k: int) -> None:
 
 @compiled
 def _scan(
-    queries: Array, panels: Panels, askers: Array, bounds: Array, shortlist: _Shortlist, group: _Group
+    queries: Array,
+    panels: Panels,
+    askers: Array,
+    bounds: Array,
+    shortlist: _Shortlist,
+    group: _Group,
 ) -> None:
     """``askers`` lists the queries of each visit to a cell, between the ``bounds``."""
     values, members, starts, means = panels

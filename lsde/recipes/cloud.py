@@ -19,7 +19,7 @@ from lsde.skeleton.bracing import braced_cells, touching_cells
 from lsde.skeleton.exact import exact_skeleton
 from lsde.skeleton.joints import rods_through_anchors
 from lsde.skeleton.landmarks import CLOUD_LANDMARKS, landmark_skeleton
-from lsde.skeleton.skeleton import Skeleton
+from lsde.skeleton.skeleton import FEWEST_LANDMARKS, Skeleton
 from lsde.solve.plan import Solving
 
 _ANCHORS = 5000  # that carry the kernel to the other rows, if the cloud is not laid out after all
@@ -49,7 +49,8 @@ class Cloud:
         if graph.every_row:
             rods = rods_through_anchors(graph) if graph.k is None else graph.links
             return exact_skeleton(graph, rods, solving)
-        count = n_landmarks or CLOUD_LANDMARKS
+        # A noisy sheet needs landmarks for its shape, and other data only for an outline.
+        count = n_landmarks or (CLOUD_LANDMARKS if graph.grows_like_a_sheet else FEWEST_LANDMARKS)
         order = self.spread(graph)[: max(_ANCHORS, 4 * count)]
         rods_among = partial(touching_cells if graph.k or graph.edited else braced_cells, graph)
         return landmark_skeleton(graph, order, rods_among, count, solving)

@@ -50,6 +50,12 @@ def squared_norms(vectors: Array) -> Array:
     return np.einsum("...i,...i->...", vectors, vectors)
 
 
+def row_medians(values: Array) -> Array:
+    """Return the median of each short row. Sorting those is several times quicker than numpy's."""
+    ordered, width = np.sort(values, axis=1), values.shape[1]
+    return (ordered[:, (width - 1) // 2] + ordered[:, width // 2]) / 2
+
+
 def squared_edge_lengths(coordinates: Array, edges: Array) -> Array:
     return squared_norms(
         coordinates.take(edges[:, 0], axis=0) - coordinates.take(edges[:, 1], axis=0)

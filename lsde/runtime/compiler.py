@@ -16,6 +16,8 @@ from lsde.runtime.compile_cache import keep_on_disk
 # The passes never allocate, and leaving out reference counts shortens compilation.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}, "_nrt": False}
 
+_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
 LOWER, PLAIN, TRANSPOSED = map(ord, "LNT")
 
 
@@ -46,13 +48,13 @@ def compiled(function: Callable[..., Any]) -> Any:
 @_jit_enabled()
 def step(function: Callable[..., Any]) -> Any:
     """Compile a step that only passes call."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_INNER, **_OPTIONS)(function)
 
 
 @_jit_enabled()
 def inlined(function: Callable[..., Any]) -> Any:
     """A step that is copied into each caller, so that constant arguments shape its loops."""
-    return numba.njit(inline="always", **_OPTIONS)(function)
+    return numba.njit(forceinline=True, **_INNER, **_OPTIONS)(function)
 
 
 def _routine(name: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _FLAGS = ("contract",)
 # The sums that ``panel_products`` holds in registers. Without AVX-512 each takes two or four.
@@ -158,7 +158,9 @@ def panel_products(_: Any, panel: Any, weights: Any, limits: Any, sums: Any) -> 
     kind = Vector(panel.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        arrays = [context.make_array(t)(context, builder, a) for t, a in zip(signature.args, arguments)]
+        arrays = [
+            context.make_array(t)(context, builder, a) for t, a in zip(signature.args, arguments)
+        ]
         vector, index = context.get_value_type(kind), context.get_value_type(types.intp)
         vectors, results = (builder.bitcast(arrays[i].data, vector.as_pointer()) for i in (0, 3))
 
@@ -221,16 +223,15 @@ def root(_: Any, vector: Any) -> Any:
 
 
 def _define(symbol: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments, flags=_FLAGS)
+    """Give vectors an operator. An ``overload`` would compile a function for each use."""
 
-        return left(left, right), generate
+    @type_callable(symbol)
+    def result_type(_: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Vector) and left == right else None
 
-    @overload(symbol, inline="always")
-    def for_vectors(left, right):  # type: ignore[no-untyped-def]  # numba compares signatures
-        return (lambda left, right: apply(left, right)) if isinstance(left, Vector) else None
+    @lower_builtin(symbol, Vector, Vector)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments, flags=_FLAGS)
 
 
 for _name, _instruction in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):

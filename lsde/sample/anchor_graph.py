@@ -20,7 +20,8 @@ from lsde.sample.neighborhoods import Neighborhoods
 from lsde.sample.source import Status
 
 SMALL = 500  # rows; with no more, landmarks save nothing
-_SOLID_GROWTH = 5  # the most points within two steps on a solid, over those within one
+# The most points within two steps, over those within one.
+_SHEET_GROWTH, _SOLID_GROWTH = 4, 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,9 +85,18 @@ class AnchorGraph:
         return typical_dimension(points, self.links.two_steps(points).nearest(NEIGHBORS)) == 2
 
     @cached_property
+    def _growth(self) -> float:
+        return growth(self.links)
+
+    @property
+    def grows_like_a_sheet(self) -> bool:
+        """Whether its neighbourhoods grow no faster than areas do."""
+        return self._growth <= _SHEET_GROWTH
+
+    @property
     def grows_fast(self) -> bool:
         """Whether its neighbourhoods grow faster than a solid's, as those of a cloud do."""
-        return growth(self.links) > _SOLID_GROWTH
+        return self._growth > _SOLID_GROWTH
 
     @cached_property
     def peaks(self) -> Array:

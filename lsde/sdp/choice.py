@@ -14,7 +14,7 @@ from lsde.sdp.solvers.base import Solver, Stopping, too_large
 from lsde.sdp.solvers.dense import DenseSolver
 from lsde.sdp.solvers.lowrank.solver import LowRankSolver
 
-_COMPILE_ABOVE = 7e9  # below this effort the dense solver is done before compiled code would load
+_COMPILE_ABOVE = 1.2e10  # the effort below which the dense solver beats loading compiled code
 _OVERDUE = 3
 _NEAR = 0.01  # a gap that is worth going on from
 

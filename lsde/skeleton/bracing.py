@@ -13,6 +13,8 @@ from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.skeleton.parts import with_parts_tied
 
+_OUTLINING = 6  # rods for each landmark, if they only give an outline; more would slow the solve
+
 
 def touching_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
     """Join the landmarks whose cells touch. An integer k leaves separate parts as they are."""
@@ -28,9 +30,11 @@ def braced_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
     rods to the nearest landmarks, which on a noisy sheet would tie its layers.
     """
     cells = cell_graph(graph.anchors.points, graph.links, landmarks)
-    points, pairs = graph.anchors.points.take(landmarks), cells.nearest(NEIGHBORS).pairs()[0]
-    if has_many_dimensions(cells):
-        near = exact_neighbors(points, np.arange(cells.n), min(NEIGHBORS, cells.n - 1))
+    points, has_many = graph.anchors.points.take(landmarks), has_many_dimensions(cells)
+    count = _OUTLINING if has_many or not graph.grows_like_a_sheet else NEIGHBORS
+    pairs = cells.nearest(count).pairs()[0]
+    if has_many:
+        near = exact_neighbors(points, np.arange(cells.n), min(count, cells.n - 1))
         pairs = np.vstack([pairs, near.pairs()[0]])
     return with_parts_tied(connect(points, pairs)._replace(parts=cells.parts), points)
 

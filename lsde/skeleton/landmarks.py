@@ -13,6 +13,7 @@ from lsde.solve.plan import Plan, Solving
 
 MOST_LANDMARKS = 1000  # that n_landmarks="auto" takes
 CLOUD_LANDMARKS = 200  # more give a cloud no better outline
+_SMALL_FIT = 2000  # anchors; a first fit of fewer would be mostly the compiling of its solver
 _EFFORT = 6e10  # the operations that n_landmarks="auto" will spend
 
 RodsAmong = Callable[[Array], Graph]  # from some anchors to the rods among them
@@ -30,7 +31,7 @@ def landmark_skeleton(
     anchors = graph.anchors
     if count:
         rods = rods_among(order[:count])
-        solver = solving.solver_for(rods, compiling=True)
+        solver = solving.solver_for(rods, compiling=len(anchors.rows) > _SMALL_FIT)
     else:
         count = int(np.clip(len(order) // 4, FEWEST_LANDMARKS, most))
         rods, solver = _affordable(order[:count], rods_among, solving)

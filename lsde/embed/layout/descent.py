@@ -29,7 +29,8 @@ _LAST_STEP = 1.0  # that at the end, over the rows' spacing on the map, 1 / sqrt
 _MOMENTUM = 0.85
 _ZOOM = 0.4  # the power of the excess pressure by which a step scales the map
 _SIZINGS = 3  # such scalings before the first step
-_REGROUP = 6  # steps between sortings of the repulsion's tree
+_REGROUP = 12  # steps between sortings of the repulsion's tree
+_SMOOTH = 3  # times the final crowding, above which the repulsion serves for two steps
 _MEASURED = 2000  # rows that give the size to start from
 _SHARED_ABOVE = 6000  # coordinates; for fewer, waking a thread costs more than it saves
 
@@ -109,16 +110,20 @@ def _run_schedule(
     objective.repulsion.regroup(Y)
     rod_scale = 1.0
     for _ in range(_SIZINGS):
-        slope = objective.slope(Y, schedule[0][0], rod_scale, constraint.held)
+        slope = objective.slope(
+            Y, objective.repulsion(Y), schedule[0][0], rod_scale, constraint.held
+        )
         zoom = _zoom(slope.pressure, most=8)
         constraint.enforce(Y, zoom)
         rod_scale = zoom * slope.rod_scale
     velocity = np.zeros_like(Y)
     with progress("Laying out", len(schedule), verbose) as advance:
-        for step, (crowding, longest) in enumerate(schedule, 1):
-            if step % _REGROUP == 0:
+        for step, (crowding, longest) in enumerate(schedule):
+            if step % _REGROUP == _REGROUP // 2:
                 objective.repulsion.regroup(Y)
-            slope = objective.slope(Y, crowding, rod_scale, constraint.held)
+            if step % 2 == 0 or crowding < _SMOOTH * objective.weights.crowding:
+                pushes = objective.repulsion(Y)
+            slope = objective.slope(Y, pushes, crowding, rod_scale, constraint.held)
             _step(Y, velocity, slope.gradient, slope.curvature, objective.springs.units, longest)
             zoom = _zoom(slope.pressure, most=1.25)
             constraint.enforce(Y, zoom)

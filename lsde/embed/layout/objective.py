@@ -42,7 +42,7 @@ class Objective:
         n, width = outline.shape
         self.springs = Springs.between(near, weights)
         self.repulsion = Repulsion(self.springs.units, width, threads)
-        self._threads, self._weights = threads, weights
+        self._threads, self.weights = threads, weights
         self._tie = weights.tie * min(1, _TIED_ROWS / n)
         outline = outline - outline.mean(axis=0)
         radius = np.linalg.norm(outline) / np.sqrt(n) or 1
@@ -54,17 +54,16 @@ class Objective:
         self._curvature = np.empty(n, np.float32)
 
     def slope(
-        self, Y: Array, crowding: float, rod_scale: float, held: Array | None = None
+        self, Y: Array, pushes: Array, crowding: float, rod_scale: float, held: Array | None
     ) -> Slope:
-        """Evaluate the forces on the map Y. The next call overwrites the arrays.
+        """Evaluate the forces on the map Y, given its ``repulsion``. The next call overwrites the arrays.
 
         ``held`` is any part of Y that a zoom would not scale, which adds nothing to the pressure.
         """
-        weights, bundles = self._weights, len(self._sums)
+        weights, bundles = self.weights, len(self._sums)
         rods = weights.stiffness / rod_scale**2, rod_scale, weights.rod_limit * rod_scale
         constants = np.array([weights.core, *rods], np.float32)
         self._threads.share(pull, bundles, Y, self.springs, constants, self._sums, self._virials)
-        pushes = self.repulsion(Y)
 
         variance, match, pushing = _means(Y.ravel(), self._outline.ravel(), pushes.ravel(), len(Y))
         variance = variance or 1

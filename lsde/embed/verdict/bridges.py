@@ -24,25 +24,25 @@ from lsde.skeleton.landmarks import CLOUD_LANDMARKS
 
 _WHOLE = 0.87  # the share of the largest piece of the graph that must hang together without them
 _UNTANGLED = 0.9  # the most of the paths' tangle that may be left
-_OF_A_SURFACE = 0.125  # the most tangle that real surfaces have; images and cells have more
+_OF_A_SURFACE = 0.125  # the most tangle that real surfaces have; with more, nothing unfolds
 
 
 def without_bridges(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
     """Unfold the graph without the rods of its bridges, or return None if they do it no harm.
 
-    An integer ``n_neighbors`` is obeyed. Where neighbourhoods grow fast, few neighbours are alike,
-    and a bridge does not stand out.
+    An integer ``n_neighbors`` is obeyed. Where neighbourhoods grow faster than a sheet's, few
+    neighbours are alike, and a bridge does not stand out.
     """
     anchors, links = graph.anchors, graph.links
-    if graph.k or graph.grows_fast:
+    if graph.k or not graph.grows_like_a_sheet:
         return None
     figures = bridging(anchors.near)
-    if not (is_bridge := figures > 1).any() or _are_necks(is_bridge, anchors.near):
+    if not (is_bridge := figures > 1).any():
         return None
     cut = cut_loose(links, anchors.points, anchors.near, is_bridge)
     landmarks = graph.peaks[:CLOUD_LANDMARKS]
     after = tangle(cell_graph(anchors.points, cut, landmarks), SOLID)
-    if after > _OF_A_SURFACE:  # there is nothing to unfold
+    if after > _OF_A_SURFACE or _are_necks(is_bridge, anchors.near):
         return None
     before = tangle(cell_graph(anchors.points, links, landmarks), SOLID)
     if after > _UNTANGLED * before or unfold(graph).lies_flat:

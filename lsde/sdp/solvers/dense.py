@@ -15,7 +15,6 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from lsde.runtime.arrays import Array
 from lsde.runtime.threads import available_threads, serial_blas
 from lsde.sdp.kernel import Primal
-from lsde.sdp.laplacian import laplacian
 from lsde.sdp.problem import Problem
 from lsde.sdp.solution import Callback, Solution
 from lsde.sdp.solvers import interior_point
@@ -26,6 +25,7 @@ from lsde.sdp.solvers.schur import SchurComplement
 
 _REFINEMENTS = 3  # solves with one factor before its precision is judged too low
 _DIRECTION = 20.0  # operations, over n^3
+_LARGE = 2000  # edges
 _STEP_BACK = 10
 _LANCZOS_ABOVE = 150
 _THREADS_ABOVE = 2e9  # operations
@@ -40,11 +40,12 @@ class DenseSolver(Solver):
     name = "dense"
     wide = True
     resuming = 0.25
-    speed = 2.5  # one large factorisation runs at a higher rate than many small fronts
 
     def __init__(self, n: int, edges: Array, stop: Stopping) -> None:
         m, self.stop = len(edges), stop
         self.n, self.operations = n, _factor_operations(m) + _DIRECTION * n**3
+        # One large factorisation runs at a higher rate than many small fronts, but a small one not.
+        self.speed = 2.5 * min(1, max(m, n) / _LARGE) ** 0.75
         self.bytes = 8.0 * (m**2 + 4 * m * n + 12 * n**2)
 
     def solve(self, problem: Problem, callback: Callback) -> Solution:
@@ -152,11 +153,17 @@ class DenseCone:
         return Primal.from_coordinates(points, self._edges)
 
     def _laplacian(self, weights: Array) -> Array:
-        return laplacian(self._n, self._edges, weights).toarray("C")[:-1, :-1]
+        (i, j), n = self._edges.T, self._n
+        matrix = np.bincount(np.append(i * n + j, j * n + i), -np.tile(weights, 2), n * n)
+        matrix = matrix.reshape(n, n)
+        np.fill_diagonal(matrix, -matrix.sum(axis=1))
+        return matrix[:-1, :-1]
 
     def _on_edges(self, M: Array) -> Array:
-        (i, j), M = self._edges.T, np.pad(M, (0, 1))
-        return M[i, i] + M[j, j] - 2 * M[i, j]
+        (i, j), padded = self._edges.T, np.zeros((self._n, self._n))
+        padded[:-1, :-1] = M
+        diagonal = padded.diagonal()
+        return diagonal[i] + diagonal[j] - 2 * padded[i, j]
 
 
 def _inner(A: Array, B: Array) -> float:

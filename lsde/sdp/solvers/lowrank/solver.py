@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 STEPS = 300  # in one iteration; with fewer, the multipliers are too rough to prove anything
 _MAX_ITER = 3000
 _FIRST_PENALTY, _PENALTIES = 30.0, (3.0, 1e5)
-_BUSY = 12_000  # rods
+_BUSY = 3000  # rods
 _PATIENCE = 15  # rounds in which the gap must fall by a fifth
 # Sparse factors of real graphs take a hundredth of the operations. But among more points than this,
 # one that does fill in would keep Ctrl-C waiting.
