@@ -157,9 +157,11 @@ def shifted(n):
 
 def kernels(folder):
     """Each main kernel of a fit on one core, beside the machine's limits"""
-    from lsde.embed.layout.objective import Objective
-    from lsde.embed.layout.weights import Weights
-    from lsde.neighbors.scan import Panels, measure
+    from lsde.data.distances import measure
+from lsde.embed.layout.objective import Objective
+    from lsde.embed.layout.springs import Springs
+from lsde.embed.layout.weights import Weights
+    from lsde.neighbors.scan import Panels
     from lsde.runtime.loop_threads import LoopThreads
 
     def best(function, *arguments):
@@ -187,14 +189,14 @@ def kernels(folder):
     near = Neighbors(np.argsort(order)[near.indices[order]], near.distances[order])
     with LoopThreads(1) as threads:
         weights = Weights.at(0.5, 2)
-        objective = Objective(near, Y[order], weights, threads)
+        objective = Objective(Springs.between(near, weights), Y[order], weights, threads)
         Y = (Y[order] * np.sqrt(len(Y) / 2) / Y.std()).astype(
             np.float32
         )  # as the last steps see it
         objective.repulsion.regroup(Y)
         repulsion = best(objective.repulsion, Y)
-        step = best(objective.slope, Y, weights.crowding, 1.0)
-    rate = 20 * len(objective.springs.ends) / (step - repulsion)
+        step = best(objective.slope, Y, objective.repulsion(Y), weights.crowding, 1.0, None)
+    rate = 20 * len(objective.springs.ends) / step
     row("Springs", f"{rate / 1e9:.0f} GB/s", rate / traffic)
     row("Repulsion", f"{1e9 * repulsion / len(Y):.0f} ns a row", "")
 

@@ -27,6 +27,7 @@ from lsde.embed.layout.coarsening import between_cells, drawn, parents_among
 from lsde.embed.layout.levels import lay_out
 from lsde.embed.layout.objective import Objective
 from lsde.embed.layout.repulsion import Repulsion
+from lsde.embed.layout.springs import Springs
 from lsde.embed.layout.weights import Weights
 from lsde.metrics import global_correlation, procrustes_error
 from lsde.neighbors.search import Search
@@ -72,9 +73,11 @@ def test_the_gradient_is_that_of_the_stated_objective(width, separation):
     X = cloud(48, 8) + 6 * (np.arange(48) // 24)[:, None]
     outline, Y = X[:, :width], 2 * cloud(48, width, seed=1)
     Y -= Y.mean(axis=0)
-    objective = Objective(nearest(X), outline, weights, LoopThreads(1))
+    objective = Objective(Springs.between(nearest(X), weights), outline, weights, LoopThreads(1))
     objective.repulsion.regroup(single := Y.astype(np.float32))
-    found = objective.slope(single, weights.crowding, 1.5).gradient
+    found = objective.slope(
+        single, objective.repulsion(single), weights.crowding, 1.5, None
+    ).gradient
 
     def change(step):
         up, down = (stated_objective(Y + s, X, outline, weights, 1.5) for s in (step, -step))

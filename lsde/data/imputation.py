@@ -4,9 +4,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from lsde.data.exact_index import BLOCK_ENTRIES, least
+from lsde.data.exact_index import least
 from lsde.runtime.arrays import Array, slices, squared_norms
+from lsde.runtime.loop_threads import LoopThreads
+from lsde.runtime.threads import available_threads, serial_blas
 
+_BLOCK_ENTRIES = 500_000  # few enough to stay in the cache
 _NEAREST = 24  # rows that a gap is filled from
 _ROUNDS = 4
 _REFERENCES = 4000  # rows that the others are filled from, while the gaps are learned
@@ -22,23 +25,28 @@ def measured_means(rows: Array) -> Array:
 
 
 def fill_gaps(rows: Array, known: Array | None = None) -> tuple[Array, Array]:
-    """The rows filled from each other and from ``known`` ones, and the mask of vague rows."""
+    """Fill rows from each other and from ``known`` ones. Also return the mask of vague rows.
+
+    A sample of them is filled in a few rounds, and all the rows are then filled from that.
+    """
     known = rows[:0] if known is None else known
-    gappy, vague = np.flatnonzero(np.isnan(rows).any(axis=1)), np.zeros(len(rows), bool)
-    if not len(gappy):
+    vague = np.zeros(len(rows), bool)
+    if not np.isnan(rows).any():
         return rows, vague
-    filled = _linear_guess(np.vstack([rows, known[:: len(known) // 200 + 1]]))[: len(rows)]
+    sample = np.arange(0, len(rows), len(rows) // _REFERENCES + 1)
+    filled = rows.copy()
+    guessed = _linear_guess(np.vstack([rows[sample], known[:: len(known) // 200 + 1]]))
+    filled[sample] = guessed[: len(sample)]
     if len(rows) + len(known) == 1:
         return filled, vague
-    for _ in range(_ROUNDS):
-        definite = np.flatnonzero(~vague)
-        definite = definite[:: len(definite) // _REFERENCES + 1]
-        if len(definite) + len(known) < 2:
-            break
+    definite = sample
+    for some in *[sample] * (_ROUNDS - 1), np.arange(len(rows)):
+        if np.count_nonzero(~vague[sample]) + len(known) >= 2:
+            definite = sample[~vague[sample]]
         place = np.full(len(rows), -1)
         place[definite] = np.arange(len(definite))
         references = np.vstack([filled[definite], known])
-        filled[gappy], vague[gappy] = fill_from(references, rows[gappy], place[gappy])
+        filled[some], vague[some] = fill_from(references, rows[some], place[some])
     return filled, vague & (len(known) > 0 or not vague.all())
 
 
@@ -52,18 +60,25 @@ def fill_from(references: Array, rows: Array, own: Array | None = None) -> tuple
     references = references - centre
     terms = np.hstack([references**2, -2 * references]).T
     k = min(_NEAREST + 1, len(references) - (own is not None))
-    for block in slices(len(gappy), BLOCK_ENTRIES // max(len(references), k * rows.shape[1])):
-        some = gappy[block]
-        present, values = ~np.isnan(rows[some]), np.nan_to_num(rows[some] - centre)
-        table = np.hstack([present, values]) @ terms
-        if own is not None:
-            listed = np.flatnonzero(own[some] >= 0)
-            table[listed, own[some][listed]] = np.inf
-        offsets = references[near := least(table, k)] - values[:, None]
-        measured = offsets * present[:, None]
-        guess = (_weights(measured)[:, None] @ references[near])[:, 0] + centre
-        filled[some] = np.where(present, rows[some], guess)
-        vague[some] = _are_vague(measured, offsets - measured)
+    blocks = slices(len(gappy), _BLOCK_ENTRIES // max(len(references), k * rows.shape[1]))
+
+    def fill(first: int, last: int) -> None:
+        for some in (gappy[block] for block in blocks[first:last]):
+            present, values = ~np.isnan(rows[some]), np.nan_to_num(rows[some] - centre)
+            table = np.hstack([present, values]) @ terms
+            if own is not None:
+                listed = np.flatnonzero(own[some] >= 0)
+                table[listed, own[some][listed]] = np.inf
+            nearest = references[least(table, k)]
+            offsets = nearest - values[:, None]
+            measured = offsets * present[:, None]
+            guess = (_weights(measured)[:, None] @ nearest)[:, 0] + centre
+            filled[some] = np.where(present, rows[some], guess)
+            vague[some] = _are_vague(measured, offsets - measured)
+
+    if blocks:
+        with LoopThreads(available_threads()) as threads, serial_blas():
+            threads.share(fill, len(blocks))
     return filled, vague
 
 

@@ -28,9 +28,10 @@ def bridging(near: Neighbors) -> Array:
     as close as any. A row of the fringe is isolated too, but its neighbours are alike.
     """
     near, spacing = near.first(_LINKED), near.spacing(_LINKED)
-    listed = (near.listed() > 0).astype(np.float32)
-    links = listed.maximum(listed.T)
-    walk = sparse.csr_array(sparse.diags_array(1 / links.sum(axis=1).clip(1)) @ links)
+    listed = near.listed().astype(bool)
+    walk = sparse.csr_array(listed + listed.T)
+    degrees = np.diff(walk.indptr)
+    walk.data = np.repeat(1 / degrees.clip(1).astype(np.float32), degrees)
     width = int(np.clip(_WORK / len(spacing), _FEWEST_WALKS, _MOST_WALKS))
     values = np.random.default_rng(0).standard_normal((len(spacing), width), np.float32)
     for _ in range(_STEPS):

@@ -26,6 +26,7 @@ _MOST_SURPLUS, _CHECKED_SURPLUS = (
 )  # candidates for each neighbour: in a search, and in its check
 _MOST_WORK = 1e13  # multiply-adds, past which the search is widened no further
 _BLOCK_ROWS = 21 * PRODUCT_ROWS
+_WIDE_ANGLE = 0.1  # between directions, beside which the rounding of single precision is nothing
 _SINGLE_DIGITS = 3  # units within so many powers of ten leave single precision room for squares
 
 
@@ -38,7 +39,10 @@ class _Index(NamedTuple):
 
 @dataclass(frozen=True)
 class IndexedPoints(EuclideanPoints):
-    """The rows are held in the narrowest type that loses nothing. Any part of them is plain."""
+    """Points that are searched by cells. Any part of them is plain ``EuclideanPoints``.
+
+    The rows are held in the narrowest type that loses nothing, and directions in single precision.
+    """
 
     cells: Cells = None  # type: ignore[assignment]
 
@@ -144,8 +148,12 @@ def indexed(
     rows: Array, spherical: bool, centred: bool, seed: int, workers: Workers
 ) -> IndexedPoints:
     """Copy rows into a point set whose search finds nearly all of their neighbours."""
-    rows, width = narrowest(rows, workers.threads), _AXES
     some = np.random.default_rng(seed).permutation(len(rows))[:CHECKED]
+    if spherical and np.median(np.linalg.norm(np.diff(rows[some], axis=0), axis=1)) > _WIDE_ANGLE:
+        rows = rows.astype(np.float32, order="C")  # which halves the model
+    else:
+        rows = narrowest(rows, workers.threads)
+    width = _AXES
     while True:
         points = IndexedPoints(rows, spherical, centred, Cells.of(rows, width, seed))
         work = len(rows) * points.index(workers).reduced.size  # of a search in every cell

@@ -27,8 +27,9 @@ class Neighbors(NamedTuple):
 
     def pairs(self) -> tuple[Array, Array]:
         """Every (point, neighbour) pair, with its distance."""
-        i, column = np.nonzero(np.isfinite(self.distances))
-        return np.column_stack([i, self.indices[i, column]]), self.distances[i, column]
+        known = np.isfinite(self.distances)
+        own = np.arange(len(known)).repeat(np.count_nonzero(known, axis=1))
+        return np.column_stack([own, self.indices[known]]), self.distances[known]
 
     def mutual_pairs(self) -> Array:
         listed = self.listed()
@@ -86,6 +87,12 @@ class Neighbors(NamedTuple):
     def without(self, dropped: Array) -> "Neighbors":
         """Close the gaps that dropping these entries leaves."""
         return Neighbors(self.indices, np.where(dropped, np.inf, self.distances)).in_order()
+
+    def of_others(self, own: Array) -> "Neighbors":
+        """Shorten each list by the point ``own`` itself, or if that is not listed, by its last."""
+        dropped = self.indices == own[:, None]
+        dropped[:, -1] = ~dropped[:, :-1].any(axis=1)
+        return Neighbors(*(column[~dropped].reshape(len(own), -1) for column in self))
 
     def in_order(self) -> "Neighbors":
         """Sort each list by distance."""

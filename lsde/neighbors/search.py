@@ -128,7 +128,9 @@ class Search:
         """A task takes the rows of a few cells, which mostly probe and measure the same others."""
         workers = self.workers.on_all_cores()
         order = points.index(workers).order
-        blocks = [(order[block], k) for block in slices(len(points), 2 * _BLOCK_ROWS)]
+        # Threads finish together only if each has several tasks.
+        size = min(2 * _BLOCK_ROWS, -(-len(points) // (4 * workers.threads)))
+        blocks = [(order[block], k) for block in slices(len(points), size)]
         found = Neighbors(np.empty((len(points), k), np.intp), np.empty((len(points), k)))
         for (which, _), part in zip(
             blocks, workers.map(_search_cells, points, blocks, "Neighbours")
@@ -197,8 +199,7 @@ def _search_block(points: Points, task: tuple[Array, int]) -> Neighbors:
 
 def _search_cells(points: IndexedPoints, task: tuple[Array, int]) -> Neighbors:
     which, k = task
-    found = Neighbors(*points.nearest_to_own(which, k + 1))
-    return found.without(found.indices == which[:, None]).first(k)
+    return Neighbors(*points.nearest_to_own(which, k + 1)).of_others(which)
 
 
 def exact_neighbors(points: Points, which: Array, k: int, spare: int = 2) -> Neighbors:

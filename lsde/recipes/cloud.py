@@ -15,7 +15,7 @@ from lsde.sample.anchors import Anchors
 from lsde.sample.layout_rows import layout_rows
 from lsde.sample.links import clique_graph, nearest_links, rigid_cloud_graph, takes_cliques
 from lsde.sample.neighborhoods import Neighborhoods
-from lsde.skeleton.bracing import braced_cells, touching_cells
+from lsde.skeleton.bracing import braced_cells, thinned_cells, touching_cells
 from lsde.skeleton.exact import exact_skeleton
 from lsde.skeleton.joints import rods_through_anchors
 from lsde.skeleton.landmarks import CLOUD_LANDMARKS, landmark_skeleton
@@ -52,8 +52,9 @@ class Cloud:
         # A noisy sheet needs landmarks for its shape, and other data only for an outline.
         count = n_landmarks or (CLOUD_LANDMARKS if graph.grows_like_a_sheet else FEWEST_LANDMARKS)
         order = self.spread(graph)[: max(_ANCHORS, 4 * count)]
-        rods_among = partial(touching_cells if graph.k or graph.edited else braced_cells, graph)
-        return landmark_skeleton(graph, order, rods_among, count, solving)
+        # The user's own edges get no rods that do not run along them.
+        rods_among = touching_cells if graph.edited else thinned_cells if graph.k else braced_cells
+        return landmark_skeleton(graph, order, partial(rods_among, graph), count, solving)
 
     def overrule(self, graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
         return without_bridges(graph, unfold)

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 class LoopThreads(ThreadPoolExecutor):
@@ -21,3 +24,10 @@ class LoopThreads(ThreadPoolExecutor):
         kernel(*bounds[:2], *arguments)
         for other in others:
             other.result()
+
+    def both(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
+        """Call two functions, the second in another thread if there is one."""
+        if self._size == 1:
+            return first(), second()
+        other = self.submit(second)
+        return first(), other.result()

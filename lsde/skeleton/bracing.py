@@ -40,7 +40,7 @@ def braced_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
 
 
 def thinned_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
-    """Join the landmarks of a cloud's given graph by each cell's shortest rods, in one piece."""
+    """Join the landmarks of a cloud by each cell's shortest rods alone, in one piece."""
     cells = cell_graph(graph.anchors.points, graph.links, landmarks)
     points, pairs = cells.as_points(), cells.nearest(NEIGHBORS).pairs()[0]
     edges = unique_edges(cells.n, spanned(points, pairs, cells.edges))

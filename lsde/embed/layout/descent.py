@@ -12,6 +12,7 @@ from scipy.spatial import cKDTree
 from lsde.embed.layout.gaps import Gaps
 from lsde.embed.layout.objective import Objective
 from lsde.embed.layout.scale import Ruler
+from lsde.embed.layout.springs import Springs
 from lsde.embed.layout.tether import Leeway, Tether
 from lsde.embed.layout.weights import Weights
 from lsde.graph.tangents import SOLID
@@ -32,7 +33,9 @@ _SIZINGS = 3  # such scalings before the first step
 _REGROUP = 12  # steps between sortings of the repulsion's tree
 _SMOOTH = 3  # times the final crowding, above which the repulsion serves for two steps
 _MEASURED = 2000  # rows that give the size to start from
-_SHARED_ABOVE = 6000  # coordinates; for fewer, waking a thread costs more than it saves
+_SHARED_ABOVE = (
+    30_000  # coordinates; for fewer, passing them between cores costs more than it saves
+)
 
 
 class Stretch(NamedTuple):
@@ -43,39 +46,43 @@ class Stretch(NamedTuple):
     steps: int
 
 
-def descend(
-    start: Array,
-    outline: Array,
-    near: Neighbors,
-    weights: Weights,
-    stretch: Stretch,
-    leeway: Leeway | None = None,
-    verbose: bool = False,
-) -> Array:
-    """Lay out rows that have these neighbours.
+class Descent:
+    """The layout of rows that have these neighbours, made ready to run from any start.
 
-    With a ``leeway``, the map is in the frame of its start. Without one, it has a size of its own,
-    and separate parts keep their distances in the outline, which must be in the data's units.
+    Separate parts keep their distances in the ``outline``, which must be in the data's units.
     """
-    # Rows that are near on the map are put near in memory.
-    order = cKDTree(start[:, :SOLID], 64, False, balanced_tree=False).indices
-    place = np.argsort(order)
-    near = Neighbors(place[near.indices[order]], near.distances[order])
-    parts = near.parts()
-    schedule = _schedule(weights, stretch, part_size=float(np.median(np.bincount(parts)[parts])))
-    centre = start.mean(axis=0)
-    centred = start[order] - centre
-    # Not even a straight line of the rows is as many neighbours long as they are.
-    unit = max(Ruler.of(near, _MEASURED).usual_length(centred), _radius(centred) / len(start))
-    Y = np.ascontiguousarray(centred / unit, np.float32)
-    with LoopThreads(available_threads() if start.size > _SHARED_ABOVE else 1) as threads:
-        objective = Objective(near, outline[order], weights, threads)
-        if leeway is None:
-            _run_schedule(objective, Y, schedule, Gaps(outline[order], near, parts), verbose)
-            return Y[place].astype(float)
-        tether = Tether(Y, Leeway(leeway.each[order], leeway.mean))
-        _run_schedule(objective, Y, schedule, tether, verbose)
-    return centre + unit * tether.in_first_frame(Y)[place]
+
+    def __init__(self, outline: Array, near: Neighbors, weights: Weights) -> None:
+        # Rows that are near on the map are put near in memory.
+        self._order = cKDTree(outline[:, :SOLID], 64, False, balanced_tree=False).indices
+        self._place = np.empty(len(outline), np.int32)
+        self._place[self._order] = np.arange(len(outline))
+        indices, distances = (column.take(self._order, axis=0) for column in near)
+        self._near = Neighbors(self._place.take(indices), distances)
+        self._outline, self._weights = outline[self._order], weights
+        self._parts = self._near.parts()
+        self._springs = Springs.between(self._near, weights)
+
+    def run(
+        self, start: Array, stretch: Stretch, leeway: Leeway | None = None, verbose: bool = False
+    ) -> Array:
+        """Return the map: with a ``leeway`` in the frame of its start, and else at its own size."""
+        order, near, parts = self._order, self._near, self._parts
+        part_size = float(np.median(np.bincount(parts)[parts]))
+        schedule = _schedule(self._weights, stretch, part_size)
+        centre = start.mean(axis=0)
+        centred = start[order] - centre
+        # Not even a straight line of the rows is as many neighbours long as they are.
+        unit = max(Ruler.of(near, _MEASURED).usual_length(centred), _radius(centred) / len(start))
+        Y = np.ascontiguousarray(centred / unit, np.float32)
+        with LoopThreads(available_threads() if start.size > _SHARED_ABOVE else 1) as threads:
+            objective = Objective(self._springs, self._outline, self._weights, threads)
+            if leeway is None:
+                _run_schedule(objective, Y, schedule, Gaps(self._outline, near, parts), verbose)
+                return Y[self._place].astype(float)
+            tether = Tether(Y, Leeway(leeway.each[order], leeway.mean))
+            _run_schedule(objective, Y, schedule, tether, verbose)
+        return centre + unit * tether.in_first_frame(Y)[self._place]
 
 
 def _radius(centred: Array) -> float:

@@ -10,7 +10,6 @@ import numpy as np
 from lsde.embed.layout.repulsion import Repulsion
 from lsde.embed.layout.springs import LANES, Springs, pull
 from lsde.embed.layout.weights import Weights
-from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array
 from lsde.runtime.compiler import compiled
 from lsde.runtime.loop_threads import LoopThreads
@@ -37,10 +36,10 @@ class Objective:
     """The objective for centred maps of these rows, in units of their median spacing."""
 
     def __init__(
-        self, near: Neighbors, outline: Array, weights: Weights, threads: LoopThreads
+        self, springs: Springs, outline: Array, weights: Weights, threads: LoopThreads
     ) -> None:
         n, width = outline.shape
-        self.springs = Springs.between(near, weights)
+        self.springs = springs
         self.repulsion = Repulsion(self.springs.units, width, threads)
         self._threads, self.weights = threads, weights
         self._tie = weights.tie * min(1, _TIED_ROWS / n)

@@ -235,6 +235,6 @@ def pull(
     """
     for bundle in range(first, last):
         if Y.shape[1] == 2:  # loops of a known length are unrolled
-            _pull_on(bundle, 2, Y, springs, constants, sums, virials)
+            _pull_on(bundle, np.intp(2), Y, springs, constants, sums, virials)
         else:
             _pull_on(bundle, Y.shape[1], Y, springs, constants, sums, virials)

@@ -114,7 +114,7 @@ def gather(
     for run in range(first, last):
         for node in range(runs[run, 1] - 1, runs[run, 0] - 1, -1):
             if Y.shape[1] == 2:  # loops of a known length are unrolled
-                _gather(node, 2, Y, halves, ranges, order, sources)
+                _gather(node, np.intp(2), Y, halves, ranges, order, sources)
             else:
                 _gather(node, Y.shape[1], Y, halves, ranges, order, sources)
 
