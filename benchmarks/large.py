@@ -158,9 +158,9 @@ def shifted(n):
 def kernels(folder):
     """Each main kernel of a fit on one core, beside the machine's limits"""
     from lsde.data.distances import measure
-from lsde.embed.layout.objective import Objective
+    from lsde.embed.layout.objective import Objective
     from lsde.embed.layout.springs import Springs
-from lsde.embed.layout.weights import Weights
+    from lsde.embed.layout.weights import Weights
     from lsde.neighbors.scan import Panels
     from lsde.runtime.loop_threads import LoopThreads
 

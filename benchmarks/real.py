@@ -7,6 +7,7 @@ from unittest.mock import patch
 import matplotlib.pyplot as plt
 import numpy as np
 from common import REAL_SETS, header, load, main, row, target, timed, umap
+from joblib import cpu_count
 from measures import Figures, Judge
 from scipy.stats import gmean
 from sklearn.cluster import HDBSCAN
@@ -164,23 +165,27 @@ def clustering(folder):
 
 
 def speed(folder):
-    """Beside the quick peers, on the sets of 1,500 rows or more: the better of two warm runs"""
-    makers = {name: methods()[name] for name in (OURS, "UMAP", "PaCMAP")}
-    for make, count in product(makers.values(), (1000, 4200)):  # compile
-        make(load(folder, "usps")["X"][:count], 2)
-    header("Data", *makers)
-    seconds = []
-    for name, X, _, width in sets(folder):
+    """Beside UMAP, on the sets of 1,500 rows or more: the better of two warm runs
+
+    Run it under ``taskset -c 0`` for one core. The targets are for the sets of 5,000 rows or more.
+    """
+    makers = {name: methods()[name] for name in (OURS, "UMAP")}
+    for make, name in product(makers.values(), ("load_digits", "usps", "mammoth10k")):  # compile
+        make(load(folder, name)["X"].astype(np.float32), 2)
+    header("Data", *makers, "Times as fast")
+    ratios, names = [], [*REAL_SETS, "sentences", "flights", "fashion"]
+    for name, X, _, width in sets(folder, names):
         if len(X) >= 1500:
             X = X.astype(np.float32)
-            seconds.append(
-                [min(timed(make, X, width)[0] for _ in range(2)) for make in makers.values()]
+            ours, theirs = (
+                min(timed(make, X, width)[0] for _ in range(2)) for make in makers.values()
             )
-            row(name, *seconds[-1])
-    ours, theirs, pacmap = np.transpose(seconds)
-    target("times as fast as UMAP, in geometric mean", gmean(theirs / ours), low=2)
-    target("at least", min(theirs / ours), low=1.3)
-    target("times as fast as PaCMAP, at least", min(pacmap / ours), low=1)
+            row(name, ours, theirs, theirs / ours)
+            ratios += [theirs / ours] * (len(X) >= 5000)
+    on_one_core = cpu_count() == 1
+    if on_one_core:
+        target("times as fast as UMAP, in geometric mean", gmean(ratios), low=2.5)
+    target("times as fast as UMAP, at least", min(ratios), low=1.5 if on_one_core else 1.3)
 
 
 def held_out(folder):

@@ -14,10 +14,11 @@ from threadpoolctl import threadpool_limits
 
 import lsde
 from lsde import IncrementalSDE, LandmarkSDE, datasets, limits, stages
+from lsde.data.distances import measure
 from lsde.metrics import neighbor_recall, procrustes_error
 from lsde.neighbors import indexed as indexing
 from lsde.neighbors.indexed import IndexedPoints, indexed
-from lsde.neighbors.scan import Panels, measure
+from lsde.neighbors.scan import Panels
 from lsde.neighbors.search import Search
 from lsde.runtime.workers import Workers
 

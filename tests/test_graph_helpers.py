@@ -20,6 +20,7 @@ from lsde.graph.paths import path_lengths
 from lsde.graph.spreading import thin
 from lsde.graph.surface import surface_graph
 from lsde.graph.tangents import pair_slopes
+from lsde.neighbors.continued import ContinuedSearch
 from lsde.neighbors.search import Search
 from lsde.skeleton.bracing import cells_braced_by_paths
 
@@ -111,9 +112,20 @@ def test_rods_across_cells_are_paths_even_where_a_shorter_distance_is_stored(k):
 def test_neighbours_are_kept_up_as_rows_arrive():
     points, search = EuclideanPoints(cloud(500)), Search()
     before, true = search.neighbors(points.take(np.arange(400)), 8), search.neighbors(points, 8)
-    found = search.extended(points, before)
+    found = ContinuedSearch(known=before).neighbors(points, 8)
     np.testing.assert_array_equal(found.indices[400:], true.indices[400:])
     own = np.arange(500)[:, None]
     np.testing.assert_allclose(found.distances, points.between(own, found.indices))
     mutual = (true.indices[true.indices] == own[:, :, None]).any(axis=2)
     assert (true.indices[:, :, None] == found.indices[:, None]).any(axis=2)[mutual].all()
+
+
+@pytest.mark.parametrize("change", ["other points", "a hub"])
+def test_lists_that_no_longer_hold_are_given_up(change):
+    rows, search = cloud(500, 60), Search()
+    before = search.neighbors(EuclideanPoints(rows[:400]), 8)
+    points = EuclideanPoints(
+        rows[::-1] if change == "other points" else np.vstack([rows, 0 * rows[0]])
+    )
+    found = ContinuedSearch(known=before).neighbors(points, 8)
+    np.testing.assert_array_equal(found.indices, search.neighbors(points, 8).indices)

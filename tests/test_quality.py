@@ -55,7 +55,7 @@ def test_a_window_that_holds_only_outliers_still_has_figures():
 
 
 @pytest.mark.parametrize(
-    "make", [SDE, partial(LandmarkSDE, n_landmarks=120), partial(IncrementalSDE, n_landmarks=400)]
+    "make", [SDE, partial(LandmarkSDE, n_landmarks=160), partial(IncrementalSDE, n_landmarks=400)]
 )
 def test_the_intrinsic_dimension_holds_95_percent_of_the_trace(make):
     model = make(n_neighbors=6).fit(NOISE)

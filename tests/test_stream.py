@@ -325,11 +325,12 @@ def test_strays_do_not_crowd_a_sheet_out_of_its_anchors(seed):
     X = np.pad(rng.uniform(0, 20, (3000, 2)), ((0, 0), (0, 30)))
     strays = rng.choice(np.arange(200, 3000), 30, replace=False)
     X[strays, np.arange(30) + 2] = 15  # each along an axis of its own
-    model = IncrementalSDE(max_anchors=200).fit(X[:200]).partial_fit(X[200:])
+    model = IncrementalSDE(max_anchors=200, keep_history=False, robust=True)
+    model.fit(X[:200]).partial_fit(X[200:])
     assert len(model.anchor_indices_) <= 1.2 * 200
     assert np.isin(model.anchor_indices_, strays).mean() < 0.1
     sheet_rows = np.delete(np.arange(3000), strays)
-    assert procrustes_error(X[sheet_rows, :2], model.embedding_[sheet_rows]) < 0.02
+    assert procrustes_error(X[sheet_rows, :2], model.transform(X[sheet_rows])) < 0.02
 
 
 @several_seeds

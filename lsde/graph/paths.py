@@ -47,7 +47,7 @@ def _list_edges(edges: Array, distances: Array, slots: Array, ends: Array, lengt
 
 @compiled
 def shorten_from(sources: Array, reach: float, distance: Array, walk: Walk) -> int:
-    """Lower ``distance`` to that from the sources, within reach, by Bellman, Ford and Moore's method.
+    """Lower ``distance`` to that from the sources, within reach, by Bellman and Ford's method.
 
     Returns how many points are in ``walk.visited``.
     """

@@ -166,12 +166,12 @@ def indexed(
     count = len(points.cells.means)
     is_candidate = by_axes < surplus * (_NEAREST + 1)
     recalls = np.bincount(by_cells[is_candidate], minlength=count).cumsum() / by_cells.size
-    needed = 1 + np.count_nonzero(recalls < RECALL)
+    needed = 1 + int((recalls < RECALL).sum())
     affordable = max(_PROBES, int(_MOST_WORK / work * count))
     probes = min(count, affordable, max(needed, _PROBES, int(_FREE / work * count)))
     if recalls[probes - 1] < RECALL:
         warn_of_recall(recalls[probes - 1])
-    return points.probing(int(probes), surplus)
+    return points.probing(probes, surplus)
 
 
 def _ranks_of_neighbors(points: IndexedPoints, some: Array) -> tuple[Array, Array]:

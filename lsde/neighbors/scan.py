@@ -50,7 +50,8 @@ class Panels(NamedTuple):
         shortlist = _Shortlist(keys, counts, np.full(n, np.inf, np.float32), k)
         weights = np.ones((queries.shape[1] + 1, TOGETHER), np.float32)
         sums = aligned((TOGETHER, _LANES), np.float32)
-        group = _Group(weights, *np.empty((2, TOGETHER), np.float32), sums)
+        half_norms, limits = np.empty((2, TOGETHER), np.float32)
+        group = _Group(weights, half_norms, limits, sums)
         _scan(np.require(queries, requirements=["C", "W"]), self, askers, bounds, shortlist, group)
         return keys[:, :k].astype(np.int32)
 
@@ -101,7 +102,7 @@ def _least_first(keys: Array, count: int, k: int) -> None:
             at += np.uint64(key < pivot)
         keys[high] = keys[at]
         keys[at] = pivot
-        place = np.int64(at)
+        place = int(np.int64(at))
         low, high = (place + 1 if place < k else low), (place - 1 if place >= k - 1 else high)
 
 

@@ -58,10 +58,14 @@ class Extension:
             return placed
         centre, rim, radius = self._extent(width)
         off = (placement.remoteness * placement.distance)[far]
-        least = rim * (off / radius - 1).clip(0, 1) + self.scale * (off - 2 * radius).clip(0)
+        farness = (off / radius - 1).clip(0, 1)
+        least = rim * farness + self.scale * (off - 2 * radius).clip(0)
+        # From afar, which points are nearest is chance, and would scatter a group around the rim.
+        projection, slope = self._linear_map
         outward = placed[far] - centre
+        outward += farness[:, None] * (projection(queries[far]) @ slope[:, :width] - outward)
         outward[~outward.any(axis=1), 0] = 1e-100
-        placed[far] += outward * (least / np.linalg.norm(outward, axis=1) - 1).clip(0)[:, None]
+        placed[far] = centre + outward * (least / np.linalg.norm(outward, axis=1)).clip(1)[:, None]
         return placed
 
     def _extent(self, width: int) -> tuple[Array, float, float]:
@@ -119,7 +123,7 @@ class Extension:
     def _linear_map(self) -> tuple[Projection, Array]:
         """The points' principal axes, and the regression of the map on those."""
         some = self._spanning
-        projection = principal_projection(spanning := self.points.take(some), _AXES, 1e-4)
+        projection = principal_projection(spanning := self.points.take(some), _AXES, 1e-2)
         X, Y = (a - a.mean(axis=0) for a in (projection(spanning.rows), self.coordinates[some]))
         # A ridge of the unexplained variance keeps an axis of faint noise from being magnified.
         ridge = np.sqrt(squared_norms(Y - X @ np.linalg.lstsq(X, Y)[0]).mean()) * np.eye(X.shape[1])

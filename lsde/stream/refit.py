@@ -23,6 +23,7 @@ from lsde.stream.settings import Settings
 from lsde.stream.state import Chart, Stream, with_search_of
 
 _SURFACE_LANDMARKS, _ANCHORS_EACH = 250, 12  # and the most anchors that each can stand for
+_YOUNG_CLOUD_LANDMARKS = 50
 _CLEAR_SHEET = FITS / 2  # a misfit so low that the map at true scale is right, wherever it lies
 _EXACT_EFFORT = 2.5e12  # operations that ``refine`` will spend on an exact solve
 
@@ -121,8 +122,10 @@ class Refit:
             return self.settings.n_landmarks
         if not last.is_a_cloud and len(last.numbers) > _ANCHORS_EACH * _SURFACE_LANDMARKS:
             return "auto"
-        most = FEWEST_LANDMARKS if last.is_a_cloud else _SURFACE_LANDMARKS
-        usual = min(most, max(FEWEST_LANDMARKS, len(last.numbers) // 4))
+        if last.is_a_cloud:
+            usual = int(np.clip(len(last.numbers) // 8, _YOUNG_CLOUD_LANDMARKS, FEWEST_LANDMARKS))
+        else:
+            usual = int(np.clip(len(last.numbers) // 4, FEWEST_LANDMARKS, _SURFACE_LANDMARKS))
         return min(usual, self.settings.anchors // 4)  # more would raise the cap on the anchors
 
     def _parameters(self, n_landmarks: int | str) -> Parameters:

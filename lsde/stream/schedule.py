@@ -24,6 +24,7 @@ _DISTANCES = 300_000  # that a search may compute to the anchors
 _FEWEST_ASKED = 32
 _GROUP = 3  # a row on new ground has so many waiting rows nearer than any anchor
 _NOVEL = 0.05  # the share of the recent rows that must lie there, in a layout
+_MISPLACED = 0.02  # the RMS error, over the radius, that lone rows may leave in a map at true scale
 
 
 class Due(NamedTuple):
@@ -42,17 +43,21 @@ def due_after(stream: Stream, arrived: int, settings: Settings) -> Due:
     solve = counters.seen - counters.solved >= share * population
     if not chart.laid_out:
         # New ground cannot wait, as its rows may be placed on another layer.
-        novel = _on_new_ground(stream, arrived)
+        novel = _on_new_ground(stream, arrived, population)
         solve = solve or len(novel) > 0
         return Due(solve, solve, novel)
     waiting = counters.seen - counters.mapped
     refit = waiting > _WAITING * population
     is_time_to_look = waiting // _PACE > (waiting - arrived) // _PACE
-    can_afford = counters.work + len(chart.numbers) <= _WORK * counters.seen
-    if not (solve or refit or (is_time_to_look and can_afford)):
+    if not (solve or refit or (is_time_to_look and _can_afford(stream))):
         return Due(False, False, chart.numbers[:0])
-    novel = _on_new_ground(stream, arrived)
+    novel = _on_new_ground(stream, arrived, population)
     return Due(solve or refit or len(novel) > 0, solve, novel)
+
+
+def _can_afford(stream: Stream) -> bool:
+    """Whether there is work to spare for a refit that could also wait."""
+    return stream.counters.work + len(stream.chart.numbers) <= _WORK * stream.counters.seen
 
 
 def _population(stream: Stream, settings: Settings) -> int:
@@ -62,7 +67,7 @@ def _population(stream: Stream, settings: Settings) -> int:
     return stream.counters.seen
 
 
-def _on_new_ground(stream: Stream, arrived: int) -> Array:
+def _on_new_ground(stream: Stream, arrived: int, population: int) -> Array:
     """Return the numbers of recent rows that lie nearer to each other than to the map, if many do.
 
     Under an unchanging distribution that is rare, since the anchors are the more numerous.
@@ -80,8 +85,14 @@ def _on_new_ground(stream: Stream, arrived: int) -> Array:
     off_the_map = anchors.nearest(points.rows[places], 1)[1][:, 0]
     apart = exact_neighbors(points, places, _GROUP).reach()
     is_novel = (apart > 0) & (apart < off_the_map)
-    fewest = max(_GROUP, _NOVEL * len(asked))
-    if not stream.chart.laid_out:  # rows that come in order are near each other on any ground
-        is_novel &= off_the_map > stream.cover_radius()
-        fewest = _GROUP
-    return asked[is_novel] if is_novel.sum() >= fewest else asked[:0]
+    if stream.chart.laid_out:
+        is_a_group = is_novel.sum() >= max(_GROUP, _NOVEL * len(asked))
+        return asked[is_novel] if is_a_group else asked[:0]
+    # Rows that come in order are near each other on any ground.
+    is_off = off_the_map > stream.cover_radius()
+    if (is_novel & is_off).sum() >= _GROUP:
+        return asked[is_novel & is_off]
+    # A lone row may be misplaced by about its distance from the map.
+    error = np.linalg.norm(off_the_map[is_off]) / np.sqrt(population)
+    matters = error > _MISPLACED * np.linalg.norm(stream.chart.coordinates.std(axis=0))
+    return asked[is_off] if matters and _can_afford(stream) else asked[:0]

@@ -7,7 +7,9 @@ import numpy as np
 from lsde.embed.alignment import align
 from lsde.embed.layout.maps import attracted
 from lsde.embed.layout.new_rows import among_known_rows, onto_new_ground
+from lsde.embed.layout.outline import linear_axes
 from lsde.embed.layout.weights import Weights
+from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array
 from lsde.stream.erasure import to_three_digits
 from lsde.stream.layout_rows import LayoutRows
@@ -20,6 +22,7 @@ YOUNG, _KNOWN = 50, 0.2
 # How far the rows may move in one refit, over the map's radius. Those on new ground are free.
 _EACH_MOVE, _MEAN_MOVE = 0.5, 0.028
 _MAKING_ROOM = 0.045  # the mean move for new ground; not without history, as placed rows move more
+_TIE = 4  # times the usual tie to an outline, as a refit may move the rows only a little
 _PROBES = 300  # rows that tell how far a map has moved
 
 
@@ -53,10 +56,27 @@ def settled(
     mean = min(mean, 1 - len(here) / max(len(anchors), len(last.numbers)))  # the share that changed
     leeway = Leeway(np.where(is_held, _EACH_MOVE, np.inf), mean)
     weights = Weights.at(settings.separation, before.width)
-    Y = lay_out_from(start, near, weights, leeway, settings.search.workers.verbose)
+    outline = start
+    if has_new_ground:
+        outline, weights = (
+            _principal_outline(rows, near, start),
+            weights._replace(tie=_TIE * weights.tie),
+        )
+    Y = lay_out_from(start, outline, near, weights, leeway, settings.search.workers.verbose)
     scale = to_three_digits(1 / Ruler.of(near).data_scale(Y))
     chart = replace(last, numbers=anchors, coordinates=Y, laid_out=True, scale=scale)
     return with_search_of(rows.sample, chart)
+
+
+def _principal_outline(rows: LayoutRows, near: Neighbors, start: Array) -> Array:
+    """Return the rows on their principal axes, turned to lie on the start.
+
+    Neighbours alone do not say where new ground lies, relative to ground that it does not touch.
+    """
+    width = start.shape[1]
+    axes = linear_axes(rows.sample.points.in_brief(), near, width)[:, :width]
+    axes = np.pad(axes, ((0, 0), (0, width - axes.shape[1])))
+    return align(axes, width, np.arange(len(start)), start)[0]
 
 
 def turned(Y: Array, anchors: Array, stream: Stream, before: Stream) -> tuple[Array, int]:

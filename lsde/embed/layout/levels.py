@@ -22,7 +22,7 @@ _WORK = 6e5  # rows times steps, between those bounds
 _COARSE_END = 0.6
 # A warm start enters late, where the map is loose enough to settle but no longer rearranges.
 _WARM_START = 0.5
-_WARM_STEPS, _WARM_WORK = (40, 100), 2.5e5
+_WARM_STEPS, _WARM_WORK = (40, 70), 2.5e5
 
 
 def lay_out(outline: Array, near: Neighbors, weights: Weights, verbose: bool = False) -> Array:
@@ -31,12 +31,17 @@ def lay_out(outline: Array, near: Neighbors, weights: Weights, verbose: bool = F
 
 
 def lay_out_from(
-    start: Array, near: Neighbors, weights: Weights, leeway: Leeway, verbose: bool = False
+    start: Array,
+    outline: Array,
+    near: Neighbors,
+    weights: Weights,
+    leeway: Leeway,
+    verbose: bool = False,
 ) -> Array:
     """Improve a map of these rows, in its own frame and within a ``leeway`` of where they are."""
     steps = int(np.clip(_WARM_WORK / len(start), *_WARM_STEPS))
     stretch = Stretch(_WARM_START, 1, steps)
-    return Descent(start, near, weights).run(start, stretch, leeway, verbose)
+    return Descent(outline, near, weights).run(start, stretch, leeway, verbose)
 
 
 def _level(outline: Array, near: Neighbors, weights: Weights, end: float, verbose: bool) -> Array:

@@ -68,7 +68,7 @@ def from_a_start(sample: Neighborhoods, solve: Solve, start: Array, how: Shaping
     start = onto_new_ground(sample.points, near, among_known_rows(near, start))
     near = _guided(start, sample, near, how.labels)[1]
     weights = Weights.at(how.separation, start.shape[1])
-    Y = lay_out_from(start, near, weights, leeway, sample.search.workers.verbose)
+    Y = lay_out_from(start, start, near, weights, leeway, sample.search.workers.verbose)
     return _as_map(solve, sample, in_data_units(Y, near))
 
 

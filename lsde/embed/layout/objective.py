@@ -55,9 +55,10 @@ class Objective:
     def slope(
         self, Y: Array, pushes: Array, crowding: float, rod_scale: float, held: Array | None
     ) -> Slope:
-        """Evaluate the forces on the map Y, given its ``repulsion``. The next call overwrites the arrays.
+        """Evaluate the forces on the map Y, given the ``pushes`` of its repulsion.
 
-        ``held`` is any part of Y that a zoom would not scale, which adds nothing to the pressure.
+        The next call overwrites the arrays. ``held`` is any part of Y that a zoom would not
+        scale, which adds nothing to the pressure.
         """
         weights, bundles = self.weights, len(self._sums)
         rods = weights.stiffness / rod_scale**2, rod_scale, weights.rod_limit * rod_scale

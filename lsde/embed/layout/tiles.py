@@ -199,7 +199,7 @@ def _lay_out_tile(settings: _Settings, pieces: list[_Piece]) -> tuple[Array, Arr
             membership = Membership.of(Labels(classes[tile.rows], weight), near)
             near = membership.neighbors(tile.points, near, search)
         weights = Weights.at(separation, placed.shape[1])
-        placed = lay_out_from(placed, near, weights, Leeway(_LEEWAY * kept))
+        placed = lay_out_from(placed, placed, near, weights, Leeway(_LEEWAY * kept))
     own &= groups >= 0  # the others are hubs
     return numbers[own].astype(np.min_scalar_type(numbers[-1])), placed[groups[own]].astype(
         np.float32
