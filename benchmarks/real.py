@@ -165,15 +165,12 @@ def clustering(folder):
 
 
 def speed(folder):
-    """Beside UMAP, on the sets of 1,500 rows or more: the better of two warm runs
-
-    Run it under ``taskset -c 0`` for one core. The targets are for the sets of 5,000 rows or more.
-    """
+    """Beside UMAP: the better of two warm runs. For one core, run it under taskset -c 0"""
     makers = {name: methods()[name] for name in (OURS, "UMAP")}
     for make, name in product(makers.values(), ("load_digits", "usps", "mammoth10k")):  # compile
         make(load(folder, name)["X"].astype(np.float32), 2)
     header("Data", *makers, "Times as fast")
-    ratios, names = [], [*REAL_SETS, "sentences", "flights", "fashion"]
+    ratios, names = [], [*SETS, "sentences", "flights", "fashion"]
     for name, X, _, width in sets(folder, names):
         if len(X) >= 1500:
             X = X.astype(np.float32)

@@ -58,14 +58,10 @@ class Extension:
             return placed
         centre, rim, radius = self._extent(width)
         off = (placement.remoteness * placement.distance)[far]
-        farness = (off / radius - 1).clip(0, 1)
-        least = rim * farness + self.scale * (off - 2 * radius).clip(0)
-        # From afar, which points are nearest is chance, and would scatter a group around the rim.
-        projection, slope = self._linear_map
+        least = rim * (off / radius - 1).clip(0, 1) + self.scale * (off - 2 * radius).clip(0)
         outward = placed[far] - centre
-        outward += farness[:, None] * (projection(queries[far]) @ slope[:, :width] - outward)
         outward[~outward.any(axis=1), 0] = 1e-100
-        placed[far] = centre + outward * (least / np.linalg.norm(outward, axis=1)).clip(1)[:, None]
+        placed[far] += outward * (least / np.linalg.norm(outward, axis=1) - 1).clip(0)[:, None]
         return placed
 
     def _extent(self, width: int) -> tuple[Array, float, float]:

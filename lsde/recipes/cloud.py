@@ -49,8 +49,7 @@ class Cloud:
         if graph.every_row:
             rods = rods_through_anchors(graph) if graph.k is None else graph.links
             return exact_skeleton(graph, rods, solving)
-        # A noisy sheet needs landmarks for its shape, and other data only for an outline.
-        count = n_landmarks or (CLOUD_LANDMARKS if graph.grows_like_a_sheet else FEWEST_LANDMARKS)
+        count = n_landmarks or (CLOUD_LANDMARKS if graph.may_be_a_sheet else FEWEST_LANDMARKS)
         order = self.spread(graph)[: max(_ANCHORS, 4 * count)]
         # The user's own edges get no rods that do not run along them.
         rods_among = touching_cells if graph.edited else thinned_cells if graph.k else braced_cells

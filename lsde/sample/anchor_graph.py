@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from lsde import limits
 from lsde.data.averaged import AveragedPoints
+from lsde.graph import tangle
+from lsde.graph.cells import cell_graph
 from lsde.graph.connect import connect
 from lsde.graph.edges import Graph, unique_edges
 from lsde.graph.peaks import density_peaks
@@ -19,6 +21,7 @@ from lsde.sample.anchors import Anchors
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.sample.source import Status
 
+OVERVIEW_CELLS = 200
 SMALL = 500  # rows; with no more, landmarks save nothing
 # The most points within two steps, over those within one.
 _SHEET_GROWTH, _SOLID_GROWTH = 4, 5
@@ -102,6 +105,21 @@ class AnchorGraph:
     def peaks(self) -> Array:
         """The anchors' places, ordered by how much they stand out as peaks of density."""
         return density_peaks(self.links, self.anchors.near)
+
+    @cached_property
+    def overview(self) -> Graph:
+        """The cells around the first ``peaks``, which show a cloud from afar."""
+        return cell_graph(self.anchors.points, self.links, self.peaks[:OVERVIEW_CELLS])
+
+    @cached_property
+    def has_many_dimensions(self) -> bool:
+        """Whether the paths across a cloud need more dimensions than a solid has."""
+        return tangle.has_many_dimensions(self.overview)
+
+    @property
+    def may_be_a_sheet(self) -> bool:
+        """Whether a cloud may be a noisy sheet, whose solve gives more than an outline."""
+        return self.grows_like_a_sheet and not self.has_many_dimensions
 
     @property
     def scope(self) -> str:

@@ -6,7 +6,6 @@ from scipy import sparse
 from lsde.graph.cells import cell_graph
 from lsde.graph.connect import connect, spanned
 from lsde.graph.edges import Graph, unique_edges, within_hops
-from lsde.graph.tangle import has_many_dimensions
 from lsde.neighbors.lists import NEIGHBORS, TIE
 from lsde.neighbors.search import exact_neighbors
 from lsde.runtime.arrays import Array
@@ -30,10 +29,10 @@ def braced_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
     rods to the nearest landmarks, which on a noisy sheet would tie its layers.
     """
     cells = cell_graph(graph.anchors.points, graph.links, landmarks)
-    points, has_many = graph.anchors.points.take(landmarks), has_many_dimensions(cells)
-    count = _OUTLINING if has_many or not graph.grows_like_a_sheet else NEIGHBORS
+    points = graph.anchors.points.take(landmarks)
+    count = NEIGHBORS if graph.may_be_a_sheet else _OUTLINING
     pairs = cells.nearest(count).pairs()[0]
-    if has_many:
+    if graph.has_many_dimensions:
         near = exact_neighbors(points, np.arange(cells.n), min(count, cells.n - 1))
         pairs = np.vstack([pairs, near.pairs()[0]])
     return with_parts_tied(connect(points, pairs)._replace(parts=cells.parts), points)

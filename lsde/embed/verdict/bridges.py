@@ -19,8 +19,7 @@ from lsde.graph.tangents import SOLID
 from lsde.graph.tangle import tangle
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array, label_components
-from lsde.sample.anchor_graph import AnchorGraph
-from lsde.skeleton.landmarks import CLOUD_LANDMARKS
+from lsde.sample.anchor_graph import OVERVIEW_CELLS, AnchorGraph
 
 _WHOLE = 0.87  # the share of the largest piece of the graph that must hang together without them
 _UNTANGLED = 0.9  # the most of the paths' tangle that may be left
@@ -40,11 +39,11 @@ def without_bridges(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
     if not (is_bridge := figures > 1).any():
         return None
     cut = cut_loose(links, anchors.points, anchors.near, is_bridge)
-    landmarks = graph.peaks[:CLOUD_LANDMARKS]
+    landmarks = graph.peaks[:OVERVIEW_CELLS]
     after = tangle(cell_graph(anchors.points, cut, landmarks), SOLID)
     if after > _OF_A_SURFACE or _are_necks(is_bridge, anchors.near):
         return None
-    before = tangle(cell_graph(anchors.points, links, landmarks), SOLID)
+    before = tangle(graph.overview, SOLID)
     if after > _UNTANGLED * before or unfold(graph).lies_flat:
         return None
     worst = figures[links.edges].max(axis=1)
