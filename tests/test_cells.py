@@ -180,3 +180,20 @@ def test_every_row_is_laid_out_under_any_metric(metric, monkeypatch):
     assert len(found.rows) == len(rows)
     reach = np.sort(cdist(rows[:200], rows, metric.replace("manhattan", "cityblock")))[:, 15:16]
     assert np.mean(found.distances[:200] <= reach * 1.000001) > 0.93
+
+
+def test_a_cosine_model_of_single_precision_rows_is_about_their_size(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(2500, 10)) @ np.random.default_rng(1).normal(
+        size=(10, 500)
+    )
+    model = LandmarkSDE(metric="cosine", n_landmarks=20).fit(rows := rows.astype(np.float32))
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 1.15 * rows.nbytes
+    np.testing.assert_allclose(model.transform(rows[:50]), model.embedding_[:50], atol=1e-6)
+
+
+@pytest.mark.parametrize("k", [5, 30])
+def test_more_neighbours_give_a_cloud_no_more_rods(k):
+    rows = np.random.default_rng(k).normal(size=(1200, 12))
+    model = LandmarkSDE(n_neighbors=k, n_landmarks=60).fit(rows)
+    assert len(model.edges_) <= 12 * 60

@@ -24,7 +24,7 @@ class LandmarkSDE(LazyOutput, Embedder):
     ----------
     n_landmarks : int or "auto", default="auto"
         "auto" takes a quarter of the anchors, from 125 to 1,000, or fewer if a budget of operations
-        demands it; for data of many dimensions, 200; for the factorised method, 30.
+        demands it; for data of many dimensions, 125 or 200; for the factorised method, 30.
     method : {"skeleton", "factorized"}, default="skeleton"
         "skeleton" joins the landmarks whose cells touch. "factorized" is the classic K = Q L Q'
         (Weinberger, Packer and Saul, 2005), always solved by SCS. Its rods resist shrinking

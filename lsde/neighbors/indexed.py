@@ -15,15 +15,11 @@ from lsde.runtime.workers import Workers
 _WORTH_INDEXING = 3e9  # rows^2 x (columns + 50)
 _FEW_COLUMNS = 4  # in which a k-d tree is quicker
 _AXES = 96
-_PROBES, _FREE = (
-    4,
-    1e9,
-)  # the fewest cells to probe, or as many as take this many multiply-adds in all
+_PROBES = 6  # the fewest cells that a query scans
+_FREE = 1e9  # multiply-adds in all, up to which it scans more
 CHECKED, _NEAREST, RECALL = 128, 15, 0.965  # rows, their neighbours, and the share to be found
-_MOST_SURPLUS, _CHECKED_SURPLUS = (
-    8,
-    24,
-)  # candidates for each neighbour: in a search, and in its check
+# Candidates for each neighbour: the most in a search, and those in its check.
+_MOST_SURPLUS, _CHECKED_SURPLUS = 8, 24
 _MOST_WORK = 1e13  # multiply-adds, past which the search is widened no further
 _BLOCK_ROWS = 21 * PRODUCT_ROWS
 _WIDE_ANGLE = 0.1  # between directions, beside which the rounding of single precision is nothing
