@@ -92,7 +92,8 @@ def judge_and_draw(folder, names, chosen, picture):
             results[method].append(figures := judge(Y))
             row(name, method, *figures)
             color = np.arange(len(X)) if y is None else judge.labels
-            plot.embedding(Y, color, ax=ax, cmap="turbo", s=min(8, max(0.3, 12_000 / len(X))))
+            size = min(8, max(0.3, 12_000 / len(X)))
+            plot.embedding(Y, color, ax=ax, colorbar=False, cmap="turbo", s=size)
             ax.set_title(f"{name}, {method}")
     figure.savefig(picture, dpi=80)
     print()
@@ -245,7 +246,7 @@ def picture(folder):
             found = judge(Y := makers[method](X, 2))
             if y is None:  # by how crowded each row is in the data
                 reach = NearestNeighbors(n_neighbors=10).fit(X).kneighbors()[0].mean(axis=1)
-                plot.embedding(Y, -np.log(reach), ax=ax, s=1.5)
+                plot.embedding(Y, -np.log(reach), ax=ax, colorbar=False, s=1.5)
             else:
                 plot.embedding(Y, y, ax=ax, s=1.5).get_legend().remove()
             figures = f"neighbours kept {found.recall:.0%}, density kept {found.density:.2f}"

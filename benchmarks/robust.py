@@ -58,6 +58,31 @@ def labelled(folder):
     target("time over LOF's", means[6] / means[7], high=4)
 
 
+def spoiled_cells(folder):
+    """The share of 200 rows in which OutlierDetector.explain ranks just the spoiled cells first"""
+    tables = {}
+    for path in sorted((folder / "outliers").glob("*.npz")):
+        tables[path.stem] = (data := np.load(path))["X"][data["y"] == 0].astype(float)
+    tables["flights"] = load(folder, "flights")["X"]
+    header("Data", "Moved by 3 to 6 deviations", "By 2 to 3")
+    found, rng = [], np.random.default_rng(0)
+    for name, X in tables.items():
+        X = rng.permutation(X[:, X.std(axis=0) > 0])
+        new, known = np.split(X, [min(200, len(X) // 3)])
+        detector = OutlierDetector(standardize=True).fit(known)
+        counts = rng.integers(1, 4, (len(new), 1))
+        is_spoiled = rng.random(new.shape).argsort(axis=1) < counts
+        steps = is_spoiled * rng.choice([-1, 1], new.shape) * known.std(axis=0)
+        found.append([])
+        for low, high in (3, 6), (2, 3):
+            shares = detector.explain(new + steps * rng.uniform(low, high, new.shape))
+            is_blamed = (-shares).argsort(axis=1).argsort(axis=1) < counts
+            found[-1].append((is_blamed == is_spoiled).all(axis=1).mean())
+        row(name, *found[-1])
+    row("Mean", *(means := np.mean(found, axis=0)))
+    target("mean share, at 3 to 6 deviations", means[0], low=0.9)
+
+
 def monitoring(folder):
     """skab: fit the first 400 rows of each run, and score the others. Mean AUC"""
     data, areas = dict(load(folder, "skab")), []
@@ -275,6 +300,7 @@ if __name__ == "__main__":
     main(
         __doc__,
         labelled,
+        spoiled_cells,
         monitoring,
         many_rows,
         strays,

@@ -24,7 +24,7 @@ for ax, stage in zip(axes.flat, np.array_split(X, axes.size)):
     for batch in np.array_split(stage, 5):
         model.partial_fit(batch)
     seen = model.n_samples_seen_
-    plot.embedding(model, np.arange(seen), ax=ax, vmin=0, vmax=len(X), cmap="turbo")
+    plot.embedding(model, np.arange(seen), ax=ax, colorbar=False, vmin=0, vmax=len(X), cmap="turbo")
     ax.set_title(f"{seen} rows, {model.n_solves_} whole solves")
     print(f"{seen:6d} rows, {len(model.anchor_indices_):5d} anchors, drift {model.drift_:.3f}")
 figure.savefig(arguments.output, dpi=80)

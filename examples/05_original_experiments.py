@@ -82,7 +82,7 @@ for (left, right), (name, X, color, images, width, labels) in zip(axes, experime
     plot.spectra(shares, ax=left).set_title(name)
     if images is not None:
         plot.thumbnails(mixer.embedder_, images, count=8 if len(X) < 100 else 18, size=22, ax=right)
-    plot.embedding(mixer.embedder_, color, ax=right, s=8)
+    plot.embedding(mixer.embedder_, color, ax=right, colorbar=False, s=8)
 
     print(f"\n{name}: shares of the trace in the first eigenvalue, and the first two")
     for kernel, values in shares.items():

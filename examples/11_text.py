@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import KNeighborsClassifier
 
-from lsde import LandmarkSDE, plot
+from lsde import LandmarkSDE, explain, plot
 
 # WordNet's own classes, by their numbers in its files.
 CLASSES = {
@@ -49,12 +49,12 @@ print(f"{len(Y):,} definitions: recall {model.quality_.recall:.2f}")
 figure, (left, right) = plt.subplots(1, 2, figsize=(15, 7), layout="constrained")
 box = {"boxstyle": "round", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
 
-# A topic is a patch of the map, named by the words that are commoner there than elsewhere.
+# A topic is a patch of the map, named by the words that set it apart.
 topics = KMeans(16, random_state=0).fit(Y)
 plot.embedding(Y, topics.labels_, ax=left, cmap="tab20", s=2).get_legend().remove()
+telling = explain(X, topics.labels_, names=words.get_feature_names_out(), top=2)
 for topic, centre in enumerate(topics.cluster_centers_):
-    excess = np.ravel(X[topics.labels_ == topic].mean(axis=0) - X.mean(axis=0))
-    name = "\n".join(words.get_feature_names_out()[excess.argsort()[:-3:-1]])
+    name = "\n".join(telling.loc[topic].index)
     left.text(*centre, name, ha="center", va="center", bbox=box)
 
 plot.embedding(Y, y, ax=right, s=2)

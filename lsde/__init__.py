@@ -11,6 +11,7 @@ from lsde.estimators.kernel import SDEKernel
 from lsde.estimators.landmark import LandmarkSDE
 from lsde.estimators.precompile import precompile
 from lsde.exceptions import DisconnectedGraphWarning, NonEuclideanWarning, ProblemTooLargeError
+from lsde.groups import explain
 from lsde.io import old_addresses
 from lsde.io.models import load
 from lsde.sdp.certificate import Certificate, Status
@@ -28,6 +29,7 @@ __all__ = [
     "SDEKernel",
     "Status",
     "datasets",
+    "explain",
     "limits",
     "load",
     "metrics",
@@ -41,7 +43,7 @@ old_addresses.restore()
 
 
 def __getattr__(name: str) -> ModuleType:
-    """``lsde.plot`` needs matplotlib, so it is imported on first use."""
+    """``lsde.plot`` needs an extra, so it is imported on first use."""
     if name == "plot":
         return import_module("lsde.plot")
     raise AttributeError(f"module 'lsde' has no attribute {name!r}")

@@ -47,6 +47,7 @@ _CHECKS: dict[str, Callable[[Parameters], Any]] = {
     "max_anchors": lambda p: count(p, "max_anchors", 50, "auto"),
     "method": lambda p: choice(p, "method", "skeleton", "factorized"),
     "exact": lambda p: choice(p, "exact", False, True),
+    "standardize": lambda p: choice(p, "standardize", False, True),
     "window": lambda p: window_of(p["window"]),
     "keep_history": lambda p: choice(p, "keep_history", False, True),
 }
@@ -77,6 +78,11 @@ def may_lay_out(p: Parameters) -> bool:
 
 def _refuse_contradictions(p: Parameters) -> None:
     """A parameter that another turns off would be ignored in silence."""
+    if p.get("standardize") and p["metric"] == "precomputed":
+        raise ValueError(
+            "standardize=True scales columns, but with metric='precomputed' X holds distances. "
+            "Scale the rows before you measure them."
+        )
     if p.get("contamination") is not None and not p.get("robust", True):
         raise ValueError(
             f"contamination={p['contamination']:g} is a share of outliers to flag, but the "

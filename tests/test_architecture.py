@@ -14,14 +14,15 @@ LAYERS = [
     {"graph"},
     {"outliers", "solve"},
     {"sample", "place", "datasets"},
-    {"skeleton", "metrics"},
+    {"skeleton", "metrics", "groups"},
     {"embed", "parameters"},
     {"recipes"},
     {"stages"},
     {"pipeline"},
     {"stream"},
     {"io"},
-    {"estimators", "study", "plot"},
+    {"estimators", "study"},
+    {"plot"},
     {"__init__"},
 ]
 LEVEL = {name: level for level, layer in enumerate(LAYERS) for name in layer}
@@ -43,5 +44,5 @@ def test_each_layer_imports_only_from_those_below():
 
 
 def test_the_modules_at_the_top_are_the_public_ones_and_the_fit():
-    public = {"__init__", "datasets", "exceptions", "limits", "metrics", "plot", "stages"}
+    public = {"__init__", "datasets", "exceptions", "limits", "groups", "metrics", "stages"}
     assert {path.stem for path in PACKAGE.glob("*.py")} == public | {"parameters", "pipeline"}

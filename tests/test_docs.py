@@ -27,7 +27,8 @@ EXAMPLES = {
     "07_free_energy.py": (["--frames", "4000"], r"lsde: free energy off by 0\.[0-4]"),
     "08_separation.py": ([], r"=0: .*distortion 0\.[3-5][\s\S]*=1: .*distortion 0\.[89]"),
     "09_monitoring.py": ([], r"detector: flags 100%.*\nStream: flags \d%"),
-    "10_stages.py": ([], r"cloud.* 200 landmarks[\s\S]*discriminants: recall 0\.[5-9]"),
+    "10_stages.py": ([], r"cloud.* 125 landmarks[\s\S]*discriminants: recall 0\.[5-9]"),
+    "12_table.py": ([], r"flight_id +x +y +cluster[\s\S]*score[\s\S]*share of its oddness"),
     "11_text.py": ([], r"among: animal\nstew .*: food\nLyon .*: place\naorta .*\noak .*: plant"),
 }
 SLOW = {*list(EXAMPLES)[1:], "kernels.md", "large-data.md", "outliers.md", "streams.md"}
@@ -38,12 +39,14 @@ def cases(paths):
 
 
 @pytest.mark.parametrize("script", cases(sorted((ROOT / "examples").glob("*.py"))))
-def test_examples(script, tmp_path):
+def test_examples(script, tmp_path, request):
     if "cells" in script.name:
         pytest.importorskip("scanpy")
     if "text" in script.name and not Path("/usr/share/wordnet").is_dir():
         pytest.skip("no WordNet")
     arguments, expected = EXAMPLES[script.name]
+    if "table" in script.name:
+        arguments = [request.getfixturevalue("data_folder") / "flights.parquet"]
     output = run_python(script, *arguments, cwd=tmp_path)
     assert re.search(expected, output), output
     assert all((tmp_path / name).stat().st_size for name in re.findall(r"Saved (\S+)", output))

@@ -317,7 +317,7 @@ def test_lazy_results_line_up_with_their_table(columns, tmp_path, on_threads):
 
 @pytest.mark.parametrize("most", [100, 20_000])
 def test_measures_and_plots_take_a_sample_of_dask_input(most, monkeypatch, on_threads):
-    for name in "metrics._SAMPLE", "plot._DRAWN", "plot._MEASURED":
+    for name in "metrics._SAMPLE", "plot.scatter.DRAWN", "plot.maps._MEASURED":
         monkeypatch.setattr(f"lsde.{name}", most)
     rows, n = cloud(300, 2), min(most, 300)
     table = dd.from_pandas(pd.DataFrame(rows).assign(kind=["a", "b", "c"] * 100), 4)

@@ -74,10 +74,16 @@ def numbers_of(frame: Any) -> Rows:
         return frame.to_numpy(np.float64, na_value=np.nan)
     if others := [frame.columns[place] for place in types if not _are_numbers(types[place])]:
         raise ValueError(
-            f"X's columns {others} are not all numbers. Drop or encode them, or convert text that "
-            "spells a quantity with pandas.to_numeric."
+            f"X's columns {others} are not all numbers. Drop or encode them, pass "
+            "standardize=True to take them as categories, or convert text that spells a quantity "
+            "with pandas.to_numeric."
         )
     return np.column_stack([_floats(column) for _, column in frame.items()])
+
+
+def holds_text(column: Any) -> bool:
+    """Whether a pandas column has any text."""
+    return column.dtype.kind not in "biuf" and any(issubclass(t, _TEXT) for t in _types_in(column))
 
 
 def refuse_text_and_times(values: Array) -> None:

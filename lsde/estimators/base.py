@@ -1,7 +1,7 @@
 """What the estimators share: input checks, all-or-nothing fits, results and new rows."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, Self
@@ -16,15 +16,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from lsde import limits, pipeline
 from lsde.data.blocks import (
+    BlockFunction,
     frame_like,
     map_frame_lazily,
     map_rows,
     map_rows_lazily,
     skipping_blanks,
 )
+from lsde.data.categories import coded, kinds_of
 from lsde.data.containers import is_dask_array, is_dask_table
 from lsde.data.conversion import check_block
 from lsde.data.labels import class_numbers, refuse_another_index
+from lsde.data.passes import SizeCheck
+from lsde.data.scaling import Scaling, learn_scaling, of_scaled_rows
 from lsde.data.together import computed_with
 from lsde.data.validation import check_frame_columns, check_rows
 from lsde.embed.layout.starting_map import checked_start
@@ -32,10 +36,12 @@ from lsde.estimators.batch_state import batch_state
 from lsde.estimators.turns import turn
 from lsde.exceptions import FarGroupsError, ProblemTooLargeError, warn
 from lsde.io import models
+from lsde.io.parts import maybe, scaling_from, scaling_tree
 from lsde.outliers.novelty import Calibration
 from lsde.outliers.screen import Screen
-from lsde.parameters import checked
+from lsde.parameters import checked, count
 from lsde.place.fitted_map import FittedMap
+from lsde.place.nearest import HeldRows, nearest_held
 from lsde.place.quality import Quality
 from lsde.runtime.arrays import Array, Rows, dense
 from lsde.runtime.workers import Workers
@@ -98,15 +104,50 @@ class Model(BaseEstimator):
                 yield
             except BaseException as error:
                 if isinstance(error, FarGroupsError) and isinstance(error.column, int):
-                    names = getattr(self, "feature_names_in_", None)
-                    error.column = error.column if names is None else names[error.column]
+                    self._put_in_the_users_terms(error, error.column)
                 self.__dict__ = before
                 raise
 
-    def _per_row(
-        self, function: Callable[[Any, Rows], Array], X: Any, shape: tuple[int, ...], state: Any
-    ) -> Array:
+    def _put_in_the_users_terms(self, error: FarGroupsError, column: int) -> None:
+        scaling = maybe(scaling_from, getattr(self, "_scales", None))
+        if scaling is not None:
+            column = int(scaling.origins[column])
+            error.usual *= scaling.deviations[column]
+            error.far *= scaling.deviations[column]
+        error.column = column if self._columns is None else self._columns[column]
+
+    @property
+    def _scaling(self) -> Scaling | None:
+        """What ``standardize=True`` learned. It is kept as a tree, as a pickle names no class."""
+        return maybe(scaling_from, getattr(self, "_scales", None))
+
+    @property
+    def _columns(self) -> Any:
+        return getattr(self, "feature_names_in_", None)
+
+    def _training_rows(self, X: Any, check_size: SizeCheck | None = None) -> Rows:
+        """Check the input of a fit, note its columns, and learn any scaling and apply it."""
+        self.__dict__.pop("_scales", None)
+        if not self.standardize:
+            return check_rows(self, X, reset=True, check_size=check_size)
+        rows = check_rows(self, coded(X, kinds_of(X)), reset=True, check_size=check_size)
+        scaling = learn_scaling(X, self._columns)
+        self._scales = scaling_tree(scaling)
+        return scaling(rows)
+
+    def _for_new_rows(
+        self, function: BlockFunction, X: Any, shape: tuple[int, ...]
+    ) -> tuple[BlockFunction, Any]:
+        """Return a function that takes blocks of X as they are checked, and X with its codes."""
         function = skipping_blanks(function, self.metric, shape)
+        if (scaling := self._scaling) is None:
+            return function, X
+        return of_scaled_rows(function, scaling), coded(X, scaling.kinds)
+
+    def _per_row(
+        self, function: BlockFunction, X: Any, shape: tuple[int, ...], state: Any
+    ) -> Array:
+        function, X = self._for_new_rows(function, X, shape)
         if is_dask_table(X) and not shape:  # an array's partitions would not line up with it
             check_frame_columns(self, X, reset=False)
             return map_frame_lazily(function, state, X, self.metric, None)
@@ -143,8 +184,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
                 parameters["init"] = computed_with(X, parameters["init"], "init")
             refuse_another_index(X, y, "y")
             refuse_another_index(X, parameters.get("init"), "init")
-            check_size = refuse_past_exact_rows if exact else None
-            rows = check_rows(self, X, reset=True, check_size=check_size)
+            rows = self._training_rows(X, refuse_past_exact_rows if exact else None)
             if (width or 1) >= (n := rows.shape[0]):
                 warn(
                     f"n_samples={n} spans at most {n - 1} dimensions, so the other columns of the "
@@ -288,15 +328,42 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     def transform(self, X: ArrayLike) -> Array:
         return self._per_row(FittedMap.place, X, (self._map.width,), self._map)
 
-    def inverse_transform(self, X: ArrayLike) -> Array:
-        """Turn coordinates back into rows, by interpolating between training rows."""
+    def inverse_transform(self, X: ArrayLike) -> Any:
+        """Turn coordinates back into rows, by interpolating between training rows.
+
+        With ``standardize=True`` they are in the table's own units, and are a data frame if it had
+        boolean or categorical columns.
+        """
         fitted, coordinates = self._map, dense(check_block(X)).astype(np.float64)
         if coordinates.shape[1] != fitted.width:
             raise ValueError(
                 f"X has {coordinates.shape[1]} columns, but the embedding has {fitted.width}. Pass "
                 "coordinates such as transform returns."
             )
-        return fitted.invert(coordinates)
+        rows, scaling = fitted.invert(coordinates), self._scaling
+        return rows if scaling is None else scaling.undone(rows, self._columns)
+
+    def kneighbors(
+        self, X: ArrayLike, n_neighbors: int = 10, return_distance: bool = True
+    ) -> tuple[Array, Array] | Array:
+        """Find the rows nearest to each row of X, among those that the map is built on.
+
+        Returns their distances and their input row numbers, nearest first. A row that the metric
+        cannot measure gets NaN and -1.
+        """
+        k = count({"n_neighbors": n_neighbors}, "n_neighbors", 1) or 0
+        held = self._held_rows()
+        if k > (n := sum(len(numbers) for _, numbers in held)):
+            raise ValueError(f"n_neighbors={k}, but the model holds only {n:,} rows. Lower it.")
+        found = self._per_row(nearest_held, X, (2 * k,), (held, k))
+        distances, numbers = found[:, :k], found[:, k:]
+        numbers = np.where(np.isnan(numbers), -1, numbers).astype(np.intp)
+        if self.metric in ("cosine", "correlation", "sqeuclidean"):  # the model takes their roots
+            distances = distances**2 / (1 if self.metric == "sqeuclidean" else 2)
+        return (distances, numbers) if return_distance else numbers
+
+    def _held_rows(self) -> HeldRows:
+        return [(self._map.extension.points, self._map.rows)]
 
     def distance_to_data(self, X: ArrayLike) -> Array:
         """How far each row lies from the nearest point that the map is built on.
@@ -346,8 +413,8 @@ class LazyOutput:
         if is_dask_array(X):
             lazy = self._per_row(FittedMap.place, X, (self._map.width,), self._map)
             return lazy.to_dask_dataframe(columns=list(names))
+        place, X = self._for_new_rows(FittedMap.place, X, (self._map.width,))
         check_frame_columns(self, X, reset=False)
-        place = skipping_blanks(FittedMap.place, self.metric, (self._map.width,))
         return map_frame_lazily(place, self._map, X, self.metric, names)
 
     def fit_transform(self: Any, X: ArrayLike, y: Any = None, **fit_params: Any) -> Any:

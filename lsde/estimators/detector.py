@@ -7,9 +7,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from lsde.data.blocks import map_frame_lazily
+from lsde.data.containers import is_dask_array, is_dask_table
+from lsde.data.frames import as_table
 from lsde.data.points import Metric
-from lsde.data.validation import check_rows
+from lsde.data.validation import check_frame_columns
 from lsde.estimators.base import Model
+from lsde.outliers.blame import shares_by_column
 from lsde.outliers.novelty import Calibration, Detection, Novelty
 from lsde.outliers.screen import Screen
 from lsde.parameters import checked, search_of
@@ -38,6 +42,10 @@ class OutlierDetector(OutlierMixin, Model):
     random_state : int, RandomState, Generator or None, default=None
         Seeds the sample of a large input. None is a fixed seed.
     verbose : bool, default=False
+    standardize : bool, default=False
+        Scale each column to unit variance, and take text and categorical columns, each of which
+        then weighs as much as a numeric one. The model keeps the scales, so new rows come in their
+        own units.
 
     Attributes
     ----------
@@ -61,6 +69,7 @@ class OutlierDetector(OutlierMixin, Model):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
+        standardize: bool = False,
     ) -> None:
         self._remember(locals())
 
@@ -69,7 +78,7 @@ class OutlierDetector(OutlierMixin, Model):
         p = checked(self.get_params())
         search, share = search_of(p).on_all_cores(), p["contamination"]
         with self._all_or_nothing():
-            rows = check_rows(self, X, reset=True)
+            rows = self._training_rows(X)
             drawn = search.sample(rows.shape[0], sample_size(robust=True))
             points = gather(rows, drawn, self.metric, search, robust=True)[0]
             own = screen_among_themselves(points, share, search)
@@ -111,3 +120,26 @@ class OutlierDetector(OutlierMixin, Model):
     def novelty_pvalue(self, X: ArrayLike) -> Array:
         """For each row, the share of ordinary rows that would score at least as high."""
         return self._per_row(Calibration.pvalue, X, (), self._fitted.novelty.calibration)
+
+    def explain(self, X: ArrayLike) -> Any:
+        """For each row, the share of its oddness that lies in each column. The shares add up to 1.
+
+        They are those of its squared offset from what its 100 nearest reference rows predict, so
+        they mean most for a row that scores high. A data frame gives one like it, and Dask input a
+        lazy result.
+        """
+        points, width = self._fitted.novelty.screen.points, self.n_features_in_
+        if not points.has_coordinates:
+            raise ValueError(
+                "explain needs columns, and metric='precomputed' has none. Fit on the rows."
+            )
+        scaling = self._scaling
+        task = points, np.arange(width) if scaling is None else scaling.origins
+        if is_dask_table(X):
+            function, X = self._for_new_rows(shares_by_column, X, (width,))
+            check_frame_columns(self, X, reset=False)
+            names = np.arange(width) if self._columns is None else self._columns
+            return map_frame_lazily(function, task, X, self.metric, names)
+        shares = self._per_row(shares_by_column, X, (width,), task)
+        table: Any = X if is_dask_array(X) else as_table(X)
+        return type(table)(shares, table.index, table.columns) if hasattr(table, "iloc") else shares

@@ -72,6 +72,10 @@ class SDE(LazyOutput, Embedder):
     label_weight : float from 0 to 1, default=0.0
         How far the classes in ``y`` are drawn apart, in a layout. At 0, ``y`` is ignored. Rows
         whose label is missing or -1 follow their neighbours. Even random labels come apart.
+    standardize : bool, default=False
+        Scale each column to unit variance, and take text and categorical columns, each of which
+        then weighs as much as a numeric one. The model keeps the scales, so new rows come in their
+        own units.
 
     Attributes
     ----------
@@ -140,6 +144,7 @@ class SDE(LazyOutput, Embedder):
         verbose: bool = False,
         separation: float = 0.5,
         label_weight: float = 0.0,
+        standardize: bool = False,
     ) -> None:
         self._remember(locals())
 

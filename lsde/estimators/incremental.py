@@ -13,9 +13,19 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from lsde.data.categories import (
+    CATEGORY,
+    MOST_CATEGORIES,
+    Kinds,
+    Names,
+    coded,
+    kinds_of,
+    refuse_too_many,
+)
 from lsde.data.containers import computed, has_no_rows
 from lsde.data.filled import FilledPoints
 from lsde.data.points import Metric, Points
+from lsde.data.scaling import Scaling, summarise
 from lsde.data.together import computed_with
 from lsde.data.validation import NoRowsError, check_rows
 from lsde.estimators.base import Embedder, LazyOutput
@@ -26,6 +36,7 @@ from lsde.outliers.novelty import Calibration
 from lsde.outliers.screen import Screen
 from lsde.parameters import window_of
 from lsde.place.fitted_map import FittedMap
+from lsde.place.nearest import HeldRows
 from lsde.place.quality import Quality
 from lsde.place.survey import survey
 from lsde.runtime.arrays import Array
@@ -38,11 +49,11 @@ from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 from lsde.stream.window import checked_times, lacks_times
 
-_FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history"
+_FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history", "standardize"
 
 
 @reads_snapshots(
-    *("transform", "inverse_transform", "kernel"),
+    *("transform", "inverse_transform", "kernel", "kneighbors"),
     *("distance_to_data", "novelty_pvalue", "score_samples"),
 )
 class IncrementalSDE(LazyOutput, Embedder):
@@ -124,6 +135,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         random_state: Any = None,
         verbose: bool = False,
         separation: float = 0.5,
+        standardize: bool = False,
     ) -> None:
         self._remember(locals())
 
@@ -249,15 +261,33 @@ class IncrementalSDE(LazyOutput, Embedder):
             )
         with self._all_or_nothing(), self._warning_once():
             ids, times = computed_with(X, ids, "ids"), computed_with(X, times, "times")
-            rows = check_rows(self, X, reset=afresh)
+            if afresh and self.standardize:
+                stream = replace(stream, scaling=Scaling.before_any_rows(kinds_of(X)))
+            kinds = stream.scaling.kinds if stream.scaling else ()
+            rows = check_rows(self, coded(X, kinds), reset=afresh)
+            names = self._names_of_categories(X, stream, kinds)
             count, seen = rows.shape[0], stream.counters.seen
             keys = None if ids is None else checked_keys(ids, count)
             times = checked_times(times, count, settings.window)
             refuse_long_lists(min(seen + count, SAMPLE_ROWS), settings.n_neighbors)
             if keys is None and is_indexed_otherwise(X, seen):
                 stream = replace(stream, store=replace(stream.store, indexed_until=seen + count))
-            self._state = changes.take_in(stream, rows, keys, times, settings)
+            self._state = changes.take_in(stream, rows, keys, times, names, settings)
             self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
+
+    def _names_of_categories(self, X: ArrayLike, stream: Stream, kinds: Kinds) -> Names:
+        """Read them from a batch, and refuse it if the stream would then have too many."""
+        summary = summarise(X, kinds, self._columns) if CATEGORY in kinds else None
+        if summary is None:
+            return {}
+        blocks = [block.rows for block in stream.store.blocks]
+        if stream.scaling and len(stream.scaling.names | summary.names) > MOST_CATEGORIES:
+            codes = {
+                place: np.unique(np.concatenate([list(new), *(rows[:, place] for rows in blocks)]))
+                for place, new in summary.levels.items()
+            }
+            refuse_too_many(codes, self._columns)
+        return summary.names
 
     @contextmanager
     def _warning_once(self) -> Iterator[None]:
@@ -288,7 +318,7 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     def _check_unchanged(self) -> None:
         check_is_fitted(self, "_state")
-        for name, value in self._begun_with.items():
+        for name, value in ({"standardize": False} | self._begun_with).items():
             if getattr(self, name) != value:
                 raise ValueError(
                     f"{name} was {value!r} when this stream began and cannot change. Set it back, "
@@ -299,6 +329,19 @@ class IncrementalSDE(LazyOutput, Embedder):
         """How far each row lies from the nearest anchor. In a layout, each of its rows is one."""
         stream = self._fitted
         return self._per_row(Points.distance_from, X, (), stream.points())
+
+    def _held_rows(self) -> HeldRows:
+        """The anchors, and the rows that have come since the map was last fitted."""
+        stream, held = self._fitted, super()._held_rows()
+        waiting = np.setdiff1d(stream.store.numbers_from(stream.counters.mapped), held[0][1])
+        if not len(waiting):
+            return held
+        anchors = held[0][0]
+        return [*held, (anchors.of_rows(anchors.adapt(stream.rows_of(waiting)), waiting), waiting)]
+
+    @property
+    def _scaling(self) -> Scaling | None:
+        return self._fitted.scaling
 
     @property
     def _solve(self) -> Solve:
@@ -317,7 +360,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         stream, fitted = self._fitted, self._map
         if not stream.measuring.keep_history:
             return fitted.quality
-        rows = stream.store.rows_of(stream.kept)
+        rows = stream.rows_of(stream.kept)
         counted = self.inlier_mask_ if stream.measuring.robust else np.ones(rows.shape[0], bool)
         if isinstance(points := stream.points(), FilledPoints):
             counted &= ~points.are_vague(rows)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from lsde.data.blocks import map_rows, skipping_blanks, take_rows
+from lsde.data.categories import coded, kinds_of
 from lsde.data.containers import computed, is_lazy
 from lsde.data.points import Metric
 from lsde.data.sources import own_copy
@@ -16,7 +17,7 @@ from lsde.estimators.base import Embedder, Model, check_kernel_size
 from lsde.estimators.base_kernels import base_kernel
 from lsde.estimators.exact import SDE
 from lsde.estimators.landmark import LandmarkSDE
-from lsde.parameters import choice, count, positive, share
+from lsde.parameters import checked, choice, count, positive, share
 from lsde.place.fitted_map import FittedMap, Mixture
 from lsde.runtime.arrays import Array, Rows, squared_norms
 from lsde.runtime.workers import Workers
@@ -89,6 +90,7 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
+        standardize: bool = False,
     ) -> None:
         self._remember(locals())
 
@@ -97,9 +99,11 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         self._check_mixing()
         embedder = (SDE if self.n_landmarks is None else LandmarkSDE)(polish=False)
         embedder.set_params(**{k: v for k, v in self.get_params().items() if k in vars(embedder)})
+        checked(embedder.get_params())
+        embedder.set_params(standardize=False)  # the base kernel needs the scaled rows too
         with self._all_or_nothing():
             check_size = refuse_past_exact_rows if self.n_landmarks is None else None
-            rows = self._in_memory(check_rows(self, X, reset=True, check_size=check_size))
+            rows = self._in_memory(self._training_rows(X, check_size))
             rank = count(vars(self), "n_components", 1, "auto")
             embedder.set_params(
                 n_components=max(1, min(rank, rows.shape[0] - 1)) if rank else "auto"
@@ -110,7 +114,8 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     def fit_transform(self, X: ArrayLike, y: Any = None) -> Array:
         """Learn K, and return the mixed kernel among all rows of X."""
         with self._all_or_nothing():
-            check_rows(self, X, reset=True, check_size=lambda n: check_kernel_size(n, n, copies=3))
+            table = coded(X, kinds_of(X)) if self.standardize else X
+            check_rows(self, table, True, check_size=lambda n: check_kernel_size(n, n, copies=3))
             self.fit(X)
             return self._mix(self._fitted.rows, self.embedder_.embedding_)
 
@@ -118,10 +123,13 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         """The mixed kernel between the rows of X and the training rows."""
         fitted, columns = self.embedder_._map, self._n_features_out
         self._check_mixing()
+        scaling = self._scaling
+        X = X if scaling is None else coded(X, scaling.kinds)
         if is_lazy(X):  # it is refused before it is brought into memory
             check_kernel_size(with_lengths(X)[0].shape[0], columns, copies=3)
         rows = check_rows(self, computed(X), reset=False, alone=True)
         check_kernel_size(rows.shape[0], columns, copies=3)
+        rows = rows if scaling is None else scaling(rows)
         place = skipping_blanks(FittedMap.place, self.metric, (fitted.width,))
         coordinates = map_rows(place, fitted, rows, Workers(self.n_jobs), "")
         if (placed := ~np.isnan(coordinates[:, 0])).all():

@@ -82,6 +82,7 @@ class LandmarkSDE(LazyOutput, Embedder):
         separation: float = 0.5,
         label_weight: float = 0.0,
         init: Any = None,
+        standardize: bool = False,
     ) -> None:
         self._remember(locals())
 

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, TypeVar
 
+from lsde.data.categories import categorical, code_of
 from lsde.data.filled import FilledPoints
 from lsde.data.incomplete import IncompletePoints
 from lsde.data.metric import MetricPoints
 from lsde.data.points import EuclideanPoints, Points
 from lsde.data.precomputed import DistanceGraph, DistanceTable
+from lsde.data.scaling import Scaling
 from lsde.io.row_table import Tree
 from lsde.neighbors.cell_index import Cells
 from lsde.neighbors.indexed import IndexedPoints
@@ -124,3 +126,16 @@ def extension_tree(extension: Extension) -> Tree:
 def extension_from(tree: Tree, width: int) -> Extension:
     points, k = points_from(tree["points"]), Extension.neighbors_for(width)
     return Extension(points, tree["coordinates"], k, tree["spacing"], tree["scale"])
+
+
+def scaling_tree(scaling: Scaling) -> Tree:
+    """The codes of the names are not kept, as they are their hashes."""
+    codes = tuple(scaling.codes.values())
+    names = tuple(scaling.names[code] for code in sorted(scaling.names))
+    return named(scaling, "kinds", "deviations") | {"codes": codes, "names": names}
+
+
+def scaling_from(tree: Tree) -> Scaling:
+    codes = dict(zip(categorical(tree["kinds"]), tree["codes"]))
+    names = {code_of(name): name for name in tree["names"]}
+    return Scaling(tree["kinds"], tree["deviations"], codes, names)

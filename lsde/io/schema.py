@@ -22,7 +22,14 @@ VERSION = 5
 
 # An estimator is stored under its public name, with its parameters and these attributes.
 ESTIMATORS = "SDE", "LandmarkSDE", "IncrementalSDE", "SDEKernel", "OutlierDetector"
-FITTED = "_state", "_begun_with", "n_features_in_", "feature_names_in_", "_sklearn_output_config"
+FITTED = (
+    "_state",
+    "_scales",
+    "_begun_with",
+    "n_features_in_",
+    "feature_names_in_",
+    "_sklearn_output_config",
+)
 
 _SPARSE = {"csr": sparse.csr_array, "csc": sparse.csc_array}
 _GENERATORS = {

@@ -13,7 +13,7 @@ _EMBEDDERS = "SDE", "LandmarkSDE", "IncrementalSDE"
 
 def upgrade(estimator: Tree) -> Tree:
     """Turn an estimator's record of version 4 into one of version 5."""
-    added = {"layout": "auto"} if estimator["type"] in _EMBEDDERS else {}
+    added = {"standardize": False} | ({"layout": "auto"} if estimator["type"] in _EMBEDDERS else {})
     fields = added | _with_todays_limits(estimator)["fields"]
     if "_state" in fields:
         fields["_state"] = schema.record("model", _model(fields["_state"]["fields"]))

@@ -25,7 +25,7 @@ def upgraded(model: Tree) -> Tree:
     """Turn the plain tree of a stream of version 4 into the "stream" of version 5."""
     if "empty" in model:
         old = model["empty"]
-        nothing = dict.fromkeys(["store", "chart", "calibration"])
+        nothing = dict.fromkeys(["store", "chart", "calibration", "scaling"])
         return (
             nothing
             | parts.only(old, "width", "warned")
@@ -51,6 +51,7 @@ def upgraded(model: Tree) -> Tree:
         "chart": _chart(model),
         "counters": counters | {"calibrated": old["seen"]},
         "calibration": None,
+        "scaling": None,
         "as_saved": _as_saved(model),
         "width": model["map"]["width"],
         **parts.only(old, "drift", "warned"),

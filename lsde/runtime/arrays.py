@@ -146,3 +146,9 @@ def read_only(values: Array) -> Array:
     view = values.view()
     view.flags.writeable = False
     return view
+
+
+def rounded(values: Array, steps: int) -> Array:
+    """Round to the nearest of so many steps to each doubling. Signs, zeros and infinities stay."""
+    with np.errstate(divide="ignore"):
+        return np.sign(values) * np.exp2(np.round(steps * np.log2(np.abs(values))) / steps)

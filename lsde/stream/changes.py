@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from lsde.data.blocks import take_rows
+from lsde.data.categories import Names
 from lsde.data.far_groups import refuse_far_groups
 from lsde.data.filled import FilledPoints, warn_of_vague_rows
 from lsde.data.points import directions
@@ -17,6 +18,7 @@ from lsde.stream import erasure, reservoir, schedule, window
 from lsde.stream.keys import checksums
 from lsde.stream.refit import Refit
 from lsde.stream.sampling import fair_sample
+from lsde.stream.scales import rescaled, with_names
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 from lsde.stream.store import Block, Store
@@ -27,9 +29,12 @@ _NO_NUMBERS = np.zeros(0, int)
 
 
 def take_in(
-    stream: Stream, X: Rows, keys: Array | None, times: Array, settings: Settings
+    stream: Stream, X: Rows, keys: Array | None, times: Array, names: Names, settings: Settings
 ) -> Stream:
-    """Add rows. A known key replaces its row, unless its values and time are the same."""
+    """Add rows. A known key replaces its row, unless its values and time are the same.
+
+    ``names`` has what the codes in any categorical columns stand for.
+    """
     places = np.arange(X.shape[0])
     if keys is not None:
         last_of_each_key = dict(zip(keys.tolist(), places.tolist()))
@@ -44,7 +49,7 @@ def take_in(
         some = places[part]
         rows = take_rows(X, some, settings.search.workers)
         stream = _with_batch(
-            stream, rows, None if keys is None else keys[some], times[some], settings
+            stream, rows, None if keys is None else keys[some], times[some], names, settings
         )
     return _with_drift(stream, before)
 
@@ -79,7 +84,7 @@ def purge(stream: Stream, settings: Settings) -> Stream:
 
 
 def _with_batch(
-    stream: Stream, rows: Rows, keys: Array | None, times: Array, settings: Settings
+    stream: Stream, rows: Rows, keys: Array | None, times: Array, names: Names, settings: Settings
 ) -> Stream:
     """Store a batch of distinct keys, drop the rows that it displaces, and refit if that is due."""
     store, counters, replaced = stream.store, stream.counters, _NO_NUMBERS
@@ -101,6 +106,7 @@ def _with_batch(
     store = store.without(expired) if len(expired) else store
     stream = _current(stream, settings)
     stream = replace(stream, store=store, counters=replace(counters, seen=int(numbers[-1]) + 1))
+    stream = with_names(stream, rows, names)
     if len(replaced) or len(expired):
         stream = _after_a_loss(stream)
     stream = _caught_up(stream, before, rows, settings)
@@ -131,13 +137,14 @@ def _caught_up(stream: Stream, before: Stream | None, batch: Rows, settings: Set
 def _check_beside_the_others(stream: Stream, batch: Rows) -> None:
     """Refuse a batch that no later fit could take, and warn of rows that none can place."""
     anchors = stream.points()
-    if not stream.measuring.robust:  # which may yet find a far group to be outliers
+    # A screen may yet find a far group to be outliers, and new scales may bring it near.
+    if not stream.measuring.robust and stream.scaling is None:
         earlier = stream.store.without(
             stream.store.numbers_from(stream.counters.seen - batch.shape[0])
         )
         refuse_far_groups(anchors, batch, [block.rows for block in earlier.blocks])
     if isinstance(anchors, FilledPoints):
-        warn_of_vague_rows(int(anchors.are_vague(batch).sum()))
+        warn_of_vague_rows(int(anchors.are_vague(stream.scaled(batch)).sum()))
 
 
 def _erased(before: Stream, numbers: Array, settings: Settings) -> Stream:
@@ -163,10 +170,10 @@ def _after_a_loss(stream: Stream) -> Stream:
 
 
 def _recalibrated(stream: Stream) -> Stream:
-    """Let outlier scores be measured from the rows that the stream has now."""
+    """Let outlier scores and any scales be measured from the rows that the stream has now."""
     counters = replace(stream.counters, calibrated=stream.counters.seen)
     cache = {name: value for name, value in stream.cache.items() if name != "calibration"}
-    return replace(stream, counters=counters, cache=cache)
+    return rescaled(replace(stream, counters=counters, cache=cache))
 
 
 def _current(stream: Stream, settings: Settings) -> Stream:
@@ -199,7 +206,7 @@ def _with_drift(stream: Stream, before: Stream) -> Stream:
             total += np.square(moves).sum() * len(numbers) / len(some)
     if len(common) < len(before.kept) / 2 and len(new := fair_sample(stream.kept, _PROBES)):
         common = new
-        moves = stream.places(new) - before.map.place(stream.store.rows_of(new))
+        moves = stream.places(new) - before.map.place(before.scaled(stream.store.rows_of(new)))
         total = np.square(moves).sum()
     return replace(stream, drift=erasure.to_three_digits(np.sqrt(total / len(common))))
 

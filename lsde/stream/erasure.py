@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import expm
 
 from lsde.embed.alignment import principal_axes
-from lsde.runtime.arrays import Array, Rows
+from lsde.runtime.arrays import Array, Rows, rounded
 from lsde.sdp.kernel import FactoredKernel
 from lsde.solve.solve import Solve
 from lsde.stream.keys import checksums
@@ -94,7 +94,7 @@ def _rounded_solve(solve: Solve) -> Solve:
     if np.isclose(remaining, certificate.trace, rtol=1e-9, atol=0):
         return solve
     coordinates = principal_axes(solve.coordinates)[1] if len(solve.rows) else solve.coordinates
-    eigenvalues = _rounded(solve.eigenvalues, _STEPS_OF_A_SUM)
+    eigenvalues = rounded(solve.eigenvalues, _STEPS_OF_A_SUM)
     trace = eigenvalues.sum() + _rounded_sum(max(0.0, certificate.trace - solve.eigenvalues.sum()))
     certificate = replace(
         certificate,
@@ -109,10 +109,10 @@ def _rounded_solve(solve: Solve) -> Solve:
         solution,
         kernel=FactoredKernel(coordinates / np.sqrt(unit)),
         unit=unit,
-        weights=_rounded(solution.weights, _STEPS_OF_ONE_ROW),
-        strain=_rounded(solution.strain, _STEPS_OF_ONE_ROW),
+        weights=rounded(solution.weights, _STEPS_OF_ONE_ROW),
+        strain=rounded(solution.strain, _STEPS_OF_ONE_ROW),
         certificate=certificate,
-        history=_rounded(solution.history, _STEPS_OF_A_SUM),
+        history=rounded(solution.history, _STEPS_OF_A_SUM),
     )
     return replace(
         solve,
@@ -123,12 +123,6 @@ def _rounded_solve(solve: Solve) -> Solve:
     )
 
 
-def _rounded(values: Array, steps: int) -> Array:
-    """Round to the nearest of so many steps to each doubling. Signs, zeros and infinities stay."""
-    with np.errstate(divide="ignore"):
-        return np.sign(values) * np.exp2(np.round(steps * np.log2(np.abs(values))) / steps)
-
-
 def _rounded_sum(value: float) -> float:
     """Round one figure that many rows went into."""
-    return float(_rounded(np.array(value), _STEPS_OF_A_SUM))
+    return float(rounded(np.array(value), _STEPS_OF_A_SUM))

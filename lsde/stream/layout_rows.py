@@ -38,7 +38,7 @@ class LayoutRows(NamedTuple):
         sample = self.sample
         status = np.full(len(self.numbers), Status.HUB, np.int8)
         status[sample.rows] = Status.INLIER
-        source = Source(stream.store.rows_of(self.numbers), stream.measuring.metric, status)
+        source = Source(stream.rows_of(self.numbers), stream.measuring.metric, status)
         return replace(sample, source=source, geometry=Geometry.of(sample.points, sample.near))
 
 
@@ -66,13 +66,13 @@ def with_neighbors(stream: Stream, numbers: Array, settings: Settings, anew: boo
     search, k = settings.search, list_length(settings.n_neighbors)
     chart = stream.last_chart
     if chart is None:
-        points, is_vague = searchable(stream.store.rows_of(numbers), stream.measuring)
+        points, is_vague = searchable(stream.rows_of(numbers), stream.measuring)
     else:
         is_staying = np.isin(chart.numbers, numbers)
         new = np.setdiff1d(numbers, chart.numbers)
         numbers = np.append(chart.numbers[is_staying], new)
         if anew or not is_staying.all():
-            points, is_vague = searchable(stream.store.rows_of(numbers), stream.measuring)
+            points, is_vague = searchable(stream.rows_of(numbers), stream.measuring)
         else:
             points, is_vague = _extended(stream, new)
         if chart.listed is not None and not is_vague[: is_staying.sum()].any():
@@ -89,7 +89,7 @@ def with_neighbors(stream: Stream, numbers: Array, settings: Settings, anew: boo
 
 def _extended(stream: Stream, new: Array) -> tuple[Points, Array]:
     """Return the anchors followed by these rows, and the mask of the vague ones among them all."""
-    anchors, rows = stream.points(), stream.store.rows_of(new)
+    anchors, rows = stream.points(), stream.rows_of(new)
     is_vague = np.zeros(len(anchors) + len(new), bool)
     if not len(new):
         return anchors, is_vague

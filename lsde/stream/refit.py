@@ -143,7 +143,7 @@ class Refit:
 
     def _neighbors(self, numbers: Array, parameters: Parameters) -> stages.Neighborhoods:
         """Run the first stage, in which ``max_anchors`` would cap a layout of the history too."""
-        rows = CheckedRows(self.stream.store.rows_of(numbers))
+        rows = CheckedRows(self.stream.rows_of(numbers))
         return pipeline.run(stages.neighbors, {**parameters, "max_anchors": "auto"}, rows)
 
     def _afresh(self, numbers: Array, n_landmarks: str | None = None) -> Stream:

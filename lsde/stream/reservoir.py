@@ -43,7 +43,7 @@ def _evenly_spread(stream: Stream, count: int) -> Array:
     numbers = stream.store.numbers
     if stream.measuring.robust:  # clutter lies far apart, and would take most of the cells
         numbers = numbers[stream.scores(numbers) <= 1]
-    points = measurable(stream.store.rows_of(numbers), stream.measuring)[0]
+    points = measurable(stream.rows_of(numbers), stream.measuring)[0]
     centres = thin(points, count)
     latest = np.zeros(len(centres), int)
     np.maximum.at(latest, nearest_of(points, centres)[0], numbers)

@@ -80,7 +80,7 @@ def _on_new_ground(stream: Stream, arrived: int, population: int) -> Array:
     anchors = stream.points()
     asked = fair_sample(recent, max(_FEWEST_ASKED, _DISTANCES // len(anchors)))
     recent = np.union1d(asked, fair_sample(recent, _RECENT))
-    points = anchors.of_rows(anchors.adapt(stream.store.rows_of(recent)), recent)
+    points = anchors.of_rows(anchors.adapt(stream.rows_of(recent)), recent)
     places = np.searchsorted(recent, asked)
     off_the_map = anchors.nearest(points.rows[places], 1)[1][:, 0]
     apart = exact_neighbors(points, places, _GROUP).reach()

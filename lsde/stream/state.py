@@ -17,6 +17,7 @@ from lsde.data.blocks import map_rows
 from lsde.data.filled import FilledPoints
 from lsde.data.imputation import fill_gaps
 from lsde.data.points import Points
+from lsde.data.scaling import Scaling
 from lsde.data.sources import points_from_rows
 from lsde.embed.layout.maps import extension_of
 from lsde.neighbors.lists import ATTRACTED, Neighbors
@@ -99,6 +100,7 @@ class Stream:
     width: int = 0  # of the map, once the first batch has settled it
     store: Store = field(default_factory=Store)
     last_chart: Chart | None = None
+    scaling: Scaling | None = None  # with standardize=True; the store has the rows as they came
     counters: Counters = field(default_factory=Counters)
     drift: float = 0.0
     warned: tuple[str, ...] = ()
@@ -127,12 +129,20 @@ class Stream:
             return self.store.numbers
         return np.sort(self.chart.numbers)
 
+    def scaled(self, rows: Rows) -> Rows:
+        """Bring rows from a store into the columns that this stream measures."""
+        return rows if self.scaling is None else self.scaling(rows)
+
+    def rows_of(self, numbers: Array) -> Rows:
+        """Return the stored rows with these arrival numbers, ``scaled``."""
+        return self.scaled(self.store.rows_of(numbers))
+
     @derived
     def points(self) -> Points:
         """The anchors, ready to be searched."""
         if self.chart.points is not None:
             return self.chart.points
-        return searchable(self.store.rows_of(self.chart.numbers), self.measuring)[0]
+        return searchable(self.rows_of(self.chart.numbers), self.measuring)[0]
 
     @derived
     def neighbors(self) -> Neighbors:
@@ -163,7 +173,7 @@ class Stream:
         numbers, how = self.store.numbers, self.measuring
         numbers = numbers[numbers < self.counters.calibrated]
         numbers = np.union1d(fair_sample(numbers, _REFERENCE_ROWS), numbers[-LATEST:])
-        points, is_vague = measurable(self.store.rows_of(numbers), how)
+        points, is_vague = measurable(self.rows_of(numbers), how)
         points = points.take(np.flatnonzero(~is_vague))
         screen, scores = screen_among_themselves(points, how.contamination, how.search)
         latest = scores[-LATEST:]
@@ -178,7 +188,7 @@ class Stream:
             places[here] = chart.coordinates[there]
             is_placed[here] = False
         if is_placed.any():
-            rows, workers = self.store.rows_of(numbers[is_placed]), self.measuring.search.workers
+            rows, workers = self.rows_of(numbers[is_placed]), self.measuring.search.workers
             places[is_placed] = map_rows(FittedMap.place, self.map, rows, workers, "Placing")
         return places
 
@@ -187,7 +197,7 @@ class Stream:
         if not len(numbers):
             return np.zeros(0)
         screen, workers = self.calibration().screen, self.measuring.search.workers.on_all_cores()
-        return map_rows(type(screen).score, screen, self.store.rows_of(numbers), workers, "Scoring")
+        return map_rows(type(screen).score, screen, self.rows_of(numbers), workers, "Scoring")
 
 
 def measurable(rows: Rows, how: Measuring) -> tuple[Points, Array]:

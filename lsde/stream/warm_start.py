@@ -103,7 +103,7 @@ def _places_before(numbers: Array, reach: Array | float, stream: Stream, before:
     is_new = numbers >= before.counters.mapped
     places[~is_new] = before.places(numbers[~is_new])
     if is_new.any():
-        rows = stream.store.rows_of(numbers[is_new])
+        rows = before.scaled(stream.store.rows_of(numbers[is_new]))
         is_far = before.map.distance(rows) > np.broadcast_to(reach, len(numbers))[is_new]
         places[is_new] = np.where(is_far[:, None], np.nan, before.map.place(rows))
     return places

@@ -1,0 +1,28 @@
+"""Pictures of maps, their faults, solves and studies.
+
+``interactive`` needs the extra of that name, and returns a plotly figure. The others need the
+``plot`` extra. Each draws on ``ax``, or on a new figure if that is None, and returns the Axes.
+Labels and names are drawn as they are written. Of a Dask input, a sample is drawn.
+"""
+
+from importlib import import_module
+from typing import Any
+
+# Each module is imported on first use, so that neither extra needs the other.
+_MODULES = {
+    "embedding": "scatter",
+    "interactive": "page",
+    **dict.fromkeys(["distances", "distortion", "graph", "thumbnails"], "maps"),
+    **dict.fromkeys(["breakdown", "convergence", "detectors", "spectra"], "charts"),
+}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'lsde.plot' has no attribute {name!r}")
+    return getattr(import_module(f"lsde.plot.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
