@@ -16,7 +16,7 @@ from lsde.io import old_addresses
 from lsde.io.models import load
 from lsde.sdp.certificate import Certificate, Status
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "SDE",
     "Certificate",

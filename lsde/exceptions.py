@@ -5,9 +5,20 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
 _INSIDE = "lsde.", "sklearn.utils", "contextlib"
-Held = list[tuple[str, type[Warning]]]
+
+
+class Notice(NamedTuple):
+    """A warning. Its ``topic`` names its cause, and is what a stream's file remembers of it."""
+
+    topic: str
+    message: str
+    category: type[Warning]
+
+
+Held = list[Notice]
 _held = ContextVar[Held | None]("held", default=None)
 
 
@@ -55,10 +66,10 @@ def held_back() -> Iterator[Held]:
         _held.reset(token)
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+def warn(topic: str, message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the first caller outside lsde, however deep the stage that noticed."""
     if (held := _held.get()) is not None:
-        return held.append((message, category))
+        return held.append(Notice(topic, message, category))
     depth, frame = 2, sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_INSIDE):
         depth, frame = depth + 1, frame.f_back

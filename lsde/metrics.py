@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial import procrustes
 from sklearn.utils import check_array, check_consistent_length, check_scalar
 
 from lsde.data.containers import is_lazy, opened
@@ -19,18 +18,9 @@ from lsde.data.points import Metric, Points
 from lsde.data.sources import points_from_input
 from lsde.data.together import drawn, length, rows_at, sampled, with_lengths
 from lsde.graph.edges import unique_edges
-from lsde.neighbors.lists import Neighbors
 from lsde.neighbors.search import Search
-from lsde.place.quality import (
-    NEAREST,
-    density,
-    global_correlations,
-    judged,
-    on_the_map,
-    recall,
-    row_distortion,
-    scaled_lengths,
-)
+from lsde.place.procrustes import relative_error
+from lsde.place.quality import NEAREST, Comparison, compare, global_correlations, judged
 from lsde.runtime.arrays import Array, dense, length_error, squared_edge_lengths
 
 __all__ = [
@@ -55,7 +45,11 @@ def procrustes_error(truth: ArrayLike, embedding: ArrayLike) -> float:
     arrays = [_columns(truth), _columns(embedding)]
     width = max(array.shape[1] for array in arrays)
     target, found = (np.pad(array, ((0, 0), (0, width - array.shape[1]))) for array in arrays)
-    return float(np.sqrt(procrustes(target, found)[2])) if np.ptp(found, axis=0).any() else 1.0
+    if not np.ptp(found, axis=0).any():
+        return 1.0
+    if not np.ptp(target, axis=0).any():
+        raise ValueError("All the rows of truth are alike. Pass coordinates that differ.")
+    return relative_error(found, target)
 
 
 def edge_distortion(
@@ -99,9 +93,8 @@ def neighbor_recall(
 
     1 is perfect. Where distances in X tie, any row that is just as near counts.
     """
-    points, near, coordinates = _neighborhoods(X, Y, n_neighbors, metric)
-    everyone = np.arange(len(points))
-    return recall(points, near, on_the_map(near, coordinates, everyone), everyone)
+    points, coordinates, _ = _paired(X, Y, metric)
+    return _compare_all(points, coordinates, n_neighbors).recall()
 
 
 def density_correlation(
@@ -111,8 +104,8 @@ def density_correlation(
 
     1 means that the map is crowded where the data is, and 0 that it says nothing of density.
     """
-    points, near, coordinates = _neighborhoods(X, Y, n_neighbors, metric)
-    return density(near, on_the_map(near, coordinates, np.arange(len(points))))
+    points, coordinates, _ = _paired(X, Y, metric)
+    return _compare_all(points, coordinates, n_neighbors).density()
 
 
 def global_correlation(X: ArrayLike, Y: ArrayLike, *, metric: Metric | None = None) -> float:
@@ -136,21 +129,15 @@ def local_distortion(
     the rows outside the sample get NaN.
     """
     points, coordinates, measured = _paired(X, Y, metric)
-    near, errors = _nearest(points, n_neighbors), np.full(len(measured), np.nan)
-    errors[measured] = row_distortion(*scaled_lengths(near, coordinates, np.arange(len(points))))
+    errors = np.full(len(measured), np.nan)
+    errors[measured] = _compare_all(points, coordinates, n_neighbors).row_distortions()
     return errors
 
 
-def _neighborhoods(
-    X: ArrayLike, Y: ArrayLike, n_neighbors: int, metric: Metric | None
-) -> tuple[Points, Neighbors, Array]:
-    points, coordinates, _ = _paired(X, Y, metric)
-    return points, _nearest(points, n_neighbors), coordinates
-
-
-def _nearest(points: Points, n_neighbors: int) -> Neighbors:
+def _compare_all(points: Points, coordinates: Array, n_neighbors: int) -> Comparison:
     check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
-    return Search("exact").neighbors(points, n_neighbors)
+    near = Search("exact").neighbors(points, n_neighbors)
+    return compare(points, coordinates, np.arange(len(points)), near)
 
 
 def _paired(X: Any, Y: Any, metric: Metric | None) -> tuple[Points, Array, Array]:

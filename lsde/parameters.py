@@ -20,6 +20,8 @@ from lsde.solve.plan import Solving
 Parameters = Mapping[str, Any]
 SEPARATION = 0.5
 _MOST_COMPONENTS = 1000
+# Absolute loss is an exact penalty: above a C of about 100, no rod would give way at all.
+_DEFAULT_C = {"squared": 1e6, "absolute": 10.0}
 _VAGUE = "Y", "M", "generic"  # numpy's units of time that have no fixed length
 
 _CHECKS: dict[str, Callable[[Parameters], Any]] = {
@@ -27,7 +29,7 @@ _CHECKS: dict[str, Callable[[Parameters], Any]] = {
     "n_jobs": lambda p: _n_jobs(p["n_jobs"]),
     "n_components": lambda p: count(p, "n_components", 1, "auto", most=_MOST_COMPONENTS),
     "n_neighbors": lambda p: count(p, "n_neighbors", 1, "auto"),
-    "C": lambda p: positive(p, "C"),
+    "C": lambda p: _stiffness(p),
     "loss": lambda p: choice(p, "loss", "squared", "absolute"),
     "constraints": lambda p: choice(p, "constraints", "equality", "inequality"),
     "robust": lambda p: _switch(p, "robust"),
@@ -144,6 +146,15 @@ def window_of(value: Any) -> int | np.timedelta64 | None:
     )
 
 
+def _stiffness(parameters: Parameters) -> float:
+    value = parameters["C"]
+    if isinstance(value, str) and value == "auto":
+        return _DEFAULT_C[choice(parameters, "loss", *_DEFAULT_C)]
+    if isinstance(value, Real) and float(value) > 0:
+        return float(value)
+    raise ValueError(f"C must be 'auto' or a number above 0, not {value!r}.")
+
+
 def _n_jobs(value: Any) -> Any:
     if not isinstance(value, Integral | None) or value == 0:
         raise ValueError(f"n_jobs must be None, -1 or a number of threads, not {value!r}.")
@@ -214,7 +225,7 @@ def _metric(metric: Any) -> Any:
         )
     if metric in ("seuclidean", "mahalanobis"):
         raise ValueError(
-            f"metric={metric!r} would change with every batch of rows. Put StandardScaler or "
-            "PCA(whiten=True) before the estimator and keep metric='euclidean'."
+            f"metric={metric!r} would change with every batch of rows. Keep metric='euclidean', "
+            "and set standardize=True or put PCA(whiten=True) before the estimator."
         )
     return metric

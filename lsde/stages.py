@@ -149,7 +149,7 @@ def unfold(
     n_components: int | str = 2,
     n_landmarks: int | str = "auto",
     method: str = "skeleton",
-    C: float = 1e6,
+    C: float | str = "auto",
     loss: str = "squared",
     constraints: str = "equality",
     solver: str = "auto",

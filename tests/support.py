@@ -77,13 +77,14 @@ def assert_certificate_is_true(model, X):
     h = np.array([d[(edges == v).any(axis=1)].mean() for v in range(n)])[edges].mean(axis=1)
     last_digits = 2e-14 * K.diagonal().max()
     assert np.abs(model.edge_strain_ * h - excess).max() < 20 * last_digits
-    s = model.C / (second_eigenvalue(n, edges, d / h**2) * h**2)
+    C = {"squared": 1e6, "absolute": 10}[model.loss] if model.C == "auto" else model.C
+    s = C / (second_eigenvalue(n, edges, d / h**2) * h**2)
     if model.constraints == "inequality":
         assert w.min() >= 0
         excess = excess.clip(0)
     # Where the penalty is made of rounding, two ways to round agree only on its size.
     doubt = 1e-6 * trace
-    if np.isinf(model.C):
+    if np.isinf(C):
         penalty, bound = 0, d @ w
     elif model.loss == "absolute":
         assert (np.abs(w) <= s * h * (1 + 1e-7)).all()
@@ -101,7 +102,7 @@ def assert_certificate_is_true(model, X):
         assert claim.upper_bound == pytest.approx(bound, rel=1e-7)
         assert claim.gap == pytest.approx(gap, rel=1e-5, abs=2 * doubt / trace)
     if claim.status == "optimal":
-        assert max(abs(gap), violation * np.isinf(model.C)) <= model.tol * 1.01
+        assert max(abs(gap), violation * np.isinf(C)) <= model.tol * 1.01
 
 
 def assert_optimal(model, X):

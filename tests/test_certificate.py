@@ -64,7 +64,11 @@ def test_deep_trees(noise_columns, seed, n, **rods):
 
 @pytest.mark.parametrize(
     ("n", "options"),
-    [(500, {"loss": "absolute"}), (500, {"C": 1e12}), (300, {"C": 1e4, "loss": "absolute"})],
+    [
+        (500, {"C": 1e6, "loss": "absolute"}),
+        (500, {"C": 1e12}),
+        (300, {"C": 1e4, "loss": "absolute"}),
+    ],
     ids=str,
 )
 def test_the_completion_is_accurate_enough_for_very_stiff_rods(n, options):

@@ -15,9 +15,8 @@ from lsde import stages
 from lsde.data.points import EuclideanPoints
 from lsde.data.sources import points_from_rows
 from lsde.graph.edges import Graph, close_cracks, unique_edges, within_hops
-from lsde.graph.farthest import farthest_points
+from lsde.graph.farthest import farthest_points, thin
 from lsde.graph.paths import path_lengths
-from lsde.graph.spreading import thin
 from lsde.graph.surface import surface_graph
 from lsde.graph.tangents import pair_slopes
 from lsde.neighbors.continued import ContinuedSearch

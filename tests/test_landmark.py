@@ -13,8 +13,8 @@ from support import MODES, assert_certificate_is_true, cloud, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, datasets
 from lsde.data.points import EuclideanPoints
+from lsde.graph.farthest import thin
 from lsde.graph.geometry import Geometry
-from lsde.graph.spreading import thin
 from lsde.graph.witness import Witnesses
 from lsde.metrics import edge_distortion, procrustes_error
 from lsde.neighbors.search import Search
@@ -129,7 +129,7 @@ def test_stiffness_loss_and_constraints_act(make):
 def test_rigid_rods_of_the_factorised_method_still_resist_shrinking(loss):
     stiff, rigid, loose = (
         LandmarkSDE(method="factorized", n_landmarks=8, loss=loss, **options).fit(roll(120))
-        for options in ({}, {"C": np.inf}, {"C": np.inf, "constraints": "inequality"})
+        for options in ({"C": 1e6}, {"C": np.inf}, {"C": np.inf, "constraints": "inequality"})
     )
     assert rigid.certificate_.objective == pytest.approx(stiff.certificate_.objective, rel=1e-2)
     assert rigid.certificate_.objective < 0.9 * loose.certificate_.objective

@@ -22,7 +22,8 @@ from support import (
 )
 from threadpoolctl import threadpool_limits
 
-from lsde import datasets
+from lsde import SDE, datasets
+from lsde.metrics import procrustes_error
 from lsde.sdp import cholesky
 from lsde.sdp.laplacian import connectivity, proven_connectivity
 from lsde.sdp.solvers import interior_point, schur
@@ -234,10 +235,18 @@ def test_weights_that_differ_by_many_orders_are_still_proven(seed):
         assert_optimal(model, X)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_absolute_loss_lets_a_few_rods_give_way_by_default(seed):
+    X, truth = datasets.make_swiss_roll(400, n_noise_features=5, random_state=seed)
+    model = SDE(loss="absolute").fit(X)
+    assert 0 < np.mean(np.abs(model.edge_strain_) > 1e-3) < 0.05
+    assert procrustes_error(truth, model.embedding_) < 0.05
+
+
 @pytest.mark.parametrize("seed", range(2, 5))
-def test_absolute_loss_converges_at_the_default_stiffness(seed):
+def test_absolute_loss_converges_with_stiff_rods(seed):
     X = shapes.roll(600, seed=seed)[0]
-    assert_optimal(Unpolished(loss="absolute").fit(X), X)
+    assert_optimal(Unpolished(C=1e6, loss="absolute").fit(X), X)
 
 
 @pytest.mark.parametrize("seed", range(5))

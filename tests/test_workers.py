@@ -97,7 +97,7 @@ def test_rows_that_are_lost_between_workers_raise(client, monkeypatch):
 def test_the_warnings_of_tasks_reach_the_caller_once_each(anywhere):
     def warning(function):
         def run(shared, item):
-            warn(f"from {function.__name__}", NonEuclideanWarning)
+            warn("test", f"from {function.__name__}", NonEuclideanWarning)
             return function(shared, item)
 
         return run
@@ -114,7 +114,7 @@ def test_the_warnings_of_tasks_reach_the_caller_once_each(anywhere):
     assert {entry.filename for entry in caught} == {__file__}
     with held_back() as held:  # as a stream does, so as to give each only once
         Workers().map(warning(total), None, BLOCKS, "")
-    assert held == [("from total", NonEuclideanWarning)]
+    assert held == [("test", "from total", NonEuclideanWarning)]
 
 
 def test_a_blank_row_on_a_worker_is_reported_to_the_client(client):

@@ -120,7 +120,7 @@ def _report_non_finite(
     if not spared:
         raise ValueError(f"{found} {remedy}")
     more = f", and {faulty.sum() - 1} more like it" if faulty.sum() > 1 else ""
-    warn(f"{found} The result is NaN for that row{more}. {remedy}")
+    warn("non_finite_rows", f"{found} The result is NaN for that row{more}. {remedy}")
 
 
 def _report_blank(first: str, count: int, metric: Any, alone: bool) -> None:
@@ -128,7 +128,7 @@ def _report_blank(first: str, count: int, metric: Any, alone: bool) -> None:
     more = f", and {count - 1} more like it" * (count > 1)
     if not alone:
         raise ValueError(f"X's row {first} {fault}. Remove that row{more}.")
-    warn(f"X's row {first} {fault}. The result is NaN for that row{more}.")
+    warn("blank_rows", f"X's row {first} {fault}. The result is NaN for that row{more}.")
 
 
 def as_floats(X: Any) -> Rows:

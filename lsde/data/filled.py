@@ -27,7 +27,8 @@ class FilledPoints(EuclideanPoints):
 def warn_of_vague_rows(count: int) -> None:
     if count:
         warn(
+            "vague_rows",
             f"Too few values were measured in {count:,} of the rows to tell where they belong. "
             "They do not shape the map, and their own places on it are guesses. Drop those "
-            "rows, or supply more of their values."
+            "rows, or supply more of their values.",
         )

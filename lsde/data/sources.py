@@ -44,7 +44,8 @@ def points_from_rows(rows: Rows, metric: Metric) -> Points:
         return IncompletePoints(rows)
     if metric in PAIRWISE_BOOLEAN_FUNCTIONS and not np.isin(rows, (0, 1)).all():
         warn(
-            f"metric={metric!r} reads every value but 0 as true. Pass booleans to choose yourself."
+            "boolean_metric",
+            f"metric={metric!r} reads every value but 0 as true. Pass booleans to choose yourself.",
         )
     return MetricPoints(rows, metric)
 

@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from lsde.place.procrustes import Similarity
 from lsde.runtime.arrays import Array
 from lsde.runtime.eigen import NEGLIGIBLE
+
+_TIE_BREAK = 1e-9  # so that a map does not turn in a direction that the common points leave open
 
 
 def principal_axes(coordinates: Array) -> tuple[Array, Array]:
@@ -17,22 +20,14 @@ def principal_axes(coordinates: Array) -> tuple[Array, Array]:
     return values[::-1] * real, centred @ axes[:, ::-1] * real
 
 
-def align(coordinates: Array, width: int, common: Array, before: Array) -> tuple[Array, float]:
-    """Turn and shift the shown columns so that the points ``common`` stay closest to ``before``.
-
-    Also returns the RMS distance by which those points still moved.
-    """
+def align(coordinates: Array, width: int, common: Array, before: Array) -> Array:
+    """Turn and shift the shown columns so that the points ``common`` stay closest to ``before``."""
     shown = coordinates[:, :width]
     if not len(common):
-        return coordinates, 0.0
+        return coordinates
     before = np.pad(before[:, :width], ((0, 0), (0, max(0, width - before.shape[1]))))
-    new_centre, old_centre = shown[common].mean(axis=0), before.mean(axis=0)
-    overlap = (shown[common] - new_centre).T @ (before - old_centre)
-    # The identity settles whatever the common points leave open.
-    left, _, right = np.linalg.svd(overlap + 1e-9 * (np.abs(overlap).max() or 1) * np.eye(width))
-    turned = (shown - new_centre) @ left @ right + old_centre
-    drift = float(np.linalg.norm(turned[common] - before) / np.sqrt(len(common)))
-    return np.hstack([turned, coordinates[:, width:]]), drift
+    turned = Similarity.fit(shown[common], before, _TIE_BREAK).rigid()(shown)
+    return np.hstack([turned, coordinates[:, width:]])
 
 
 def lay_parts_on(coordinates: Array, parts: Array, target: Array) -> Array:
@@ -40,7 +35,5 @@ def lay_parts_on(coordinates: Array, parts: Array, target: Array) -> Array:
     laid = np.empty_like(coordinates)
     for part in np.unique(parts):
         rows = np.flatnonzero(parts == part)
-        laid[rows], _ = align(
-            coordinates[rows], target.shape[1], np.arange(len(rows)), target[rows]
-        )
+        laid[rows] = align(coordinates[rows], target.shape[1], np.arange(len(rows)), target[rows])
     return laid

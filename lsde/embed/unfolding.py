@@ -162,7 +162,7 @@ class Unfolding:
         if flat is None:
             return Restored(kernel, None)
         padded = np.pad(flat, ((0, 0), (0, kernel.shape[1] - flat.shape[1])))
-        return Restored(align(padded, flat.shape[1], np.arange(len(kernel)), kernel)[0], None)
+        return Restored(align(padded, flat.shape[1], np.arange(len(kernel)), kernel), None)
 
     @property
     def excess_misfit(self) -> float:

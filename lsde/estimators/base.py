@@ -187,8 +187,9 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
             rows = self._training_rows(X, refuse_past_exact_rows if exact else None)
             if (width or 1) >= (n := rows.shape[0]):
                 warn(
+                    "zero_columns",
                     f"n_samples={n} spans at most {n - 1} dimensions, so the other columns of the "
-                    "embedding are zero. Lower n_components or give more rows."
+                    "embedding are zero. Lower n_components or give more rows.",
                 )
             # Before the solve, which takes a while.
             y = class_numbers(y, n) if parameters["label_weight"] else None

@@ -30,8 +30,9 @@ class SDE(LazyOutput, Embedder):
         An integer ties each point to that many, and those to each other. "auto" builds a sparser
         graph with no cracks or shortcuts; on a large sheet, most rows are tied only to a few evenly
         spread ones. It also averages out the noise around a curve or a sheet.
-    C : float, default=1e6
-        Stiffness. 1 / C is about the median strain, and ``np.inf`` is rigid.
+    C : float or "auto", default="auto"
+        Stiffness of the rods; ``np.inf`` is rigid. "auto" is 1e6 under squared loss, where 1 / C is
+        about the median strain, and 10 under absolute loss, at which a few rods give way.
     loss : {"squared", "absolute"}, default="squared"
         How a rod's error is punished.
     constraints : {"equality", "inequality"}, default="equality"
@@ -127,7 +128,7 @@ class SDE(LazyOutput, Embedder):
         n_components: int | str = 2,
         *,
         n_neighbors: int | str = "auto",
-        C: float = 1e6,
+        C: float | str = "auto",
         loss: str = "squared",
         constraints: str = "equality",
         polish: bool = True,

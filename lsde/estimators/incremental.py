@@ -1,7 +1,6 @@
 """The estimator for streams."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -119,7 +118,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         n_landmarks: int | str = "auto",
         max_anchors: int | str = "auto",
         n_neighbors: int | str = "auto",
-        C: float = 1e6,
+        C: float | str = "auto",
         loss: str = "squared",
         constraints: str = "equality",
         polish: bool = True,
@@ -292,15 +291,13 @@ class IncrementalSDE(LazyOutput, Embedder):
     @contextmanager
     def _warning_once(self) -> Iterator[None]:
         """What is true of a stream stays true, so only a failed solve is news a second time."""
-        with held_back() as warnings:
+        with held_back() as notices:
             yield
-        for message, category in warnings:
-            gist = re.sub(r"[\d,.%]", "", message)[:30]
-            if category is ConvergenceWarning or gist not in self._state.warned:
-                self._state = replace(
-                    self._state, warned=tuple(sorted({*self._state.warned, gist}))
-                )
-                warn(message, category)
+        for notice in notices:
+            warned = self._state.warned
+            if notice.category is ConvergenceWarning or notice.topic not in warned:
+                self._state = replace(self._state, warned=tuple(sorted({*warned, notice.topic})))
+                warn(*notice)
 
     @property
     def _is_empty(self) -> bool:

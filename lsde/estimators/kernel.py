@@ -77,7 +77,7 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         degree: int = 4,
         n_landmarks: int | str | None = None,
         n_neighbors: int | str = "auto",
-        C: float = 1e6,
+        C: float | str = "auto",
         loss: str = "squared",
         constraints: str = "equality",
         robust: bool | str = "auto",

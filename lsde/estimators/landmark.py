@@ -64,7 +64,7 @@ class LandmarkSDE(LazyOutput, Embedder):
         method: str = "skeleton",
         max_anchors: int | str = "auto",
         n_neighbors: int | str = "auto",
-        C: float = 1e6,
+        C: float | str = "auto",
         loss: str = "squared",
         constraints: str = "equality",
         polish: bool = True,

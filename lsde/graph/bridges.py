@@ -10,6 +10,7 @@ from scipy import sparse
 
 from lsde.data.points import Points
 from lsde.graph.connect import spanned, with_joins
+from lsde.graph.diffusion import diffused_noise
 from lsde.graph.edges import Graph, unique_edges
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array, row_medians, squared_norms
@@ -33,9 +34,7 @@ def bridging(near: Neighbors) -> Array:
     degrees = np.diff(walk.indptr)
     walk.data = np.repeat(1 / degrees.clip(1).astype(np.float32), degrees)
     width = int(np.clip(_WORK / len(spacing), _FEWEST_WALKS, _MOST_WALKS))
-    values = np.random.default_rng(0).standard_normal((len(spacing), width), np.float32)
-    for _ in range(_STEPS):
-        values += 3 * (walk @ values)  # a lazy walk cannot oscillate; its size does not matter
+    values = diffused_noise(walk, width, _STEPS, seed=0)
     values -= values.mean(axis=0)
     values /= np.sqrt(squared_norms(values)).clip(1e-30)[:, None]
     variance = 1 - squared_norms(walk @ values)

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from lsde.data.points import Points
-from lsde.graph.spreading import nearest_of
+from lsde.graph.farthest import nearest_of
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.runtime.arrays import Array
 

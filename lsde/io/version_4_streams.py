@@ -28,8 +28,9 @@ def upgraded(model: Tree) -> Tree:
         nothing = dict.fromkeys(["store", "chart", "calibration", "scaling"])
         return (
             nothing
-            | parts.only(old, "width", "warned")
+            | parts.only(old, "width")
             | {
+                "warned": (),
                 "measuring": _MEASURING,
                 "search": _SEARCH,
                 "counters": parts.only(old, "seen", "solves"),
@@ -54,7 +55,8 @@ def upgraded(model: Tree) -> Tree:
         "scaling": None,
         "as_saved": _as_saved(model),
         "width": model["map"]["width"],
-        **parts.only(old, "drift", "warned"),
+        "drift": old["drift"],
+        "warned": (),  # version 4 kept pieces of the messages, so each may be given once more
     }
 
 

@@ -193,6 +193,7 @@ def _ranks_of_neighbors(points: IndexedPoints, some: Array) -> tuple[Array, Arra
 
 def warn_of_recall(found: float) -> None:
     warn(
+        "search_recall",
         f"The neighbour search finds only about {found:.0%} of the true neighbours, so the "
-        "map may misplace some rows. Pass neighbor_search='exact' to find them all, slowly."
+        "map may misplace some rows. Pass neighbor_search='exact' to find them all, slowly.",
     )

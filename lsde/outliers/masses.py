@@ -3,7 +3,7 @@
 import numpy as np
 
 from lsde.data.points import Points
-from lsde.graph.spreading import nearest_of
+from lsde.graph.farthest import nearest_of
 from lsde.neighbors.lists import Neighbors
 from lsde.outliers.figures import log_sparseness
 from lsde.runtime.arrays import Array, Rows

@@ -176,6 +176,7 @@ def threshold(scores: Array, contamination: float) -> float:
 def warn_if_many(scores: Array) -> None:
     if (share := (scores > 1).mean()) > _UNUSUAL:
         warn(
+            "many_outliers",
             f"{share:.0%} of the rows were flagged as outliers, which is unusually many. Look at "
-            "inlier_mask_; if they are data, set contamination to the share you expect."
+            "inlier_mask_; if they are data, set contamination to the share you expect.",
         )

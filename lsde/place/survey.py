@@ -12,18 +12,10 @@ import numpy as np
 from lsde.data.blocks import blocks_with, take_rows
 from lsde.data.points import EuclideanPoints, Points
 from lsde.data.projection import Projection, principal_projection
-from lsde.neighbors.lists import TIE, Neighbors
+from lsde.neighbors.lists import Neighbors
 from lsde.place.fitted_map import FittedMap
-from lsde.place.quality import (
-    JUDGED,
-    NEAREST,
-    PERFECT,
-    Quality,
-    at_best_scale,
-    density,
-    global_correlations,
-)
-from lsde.runtime.arrays import Array, Rows, length_error, row_keys, row_width, slices
+from lsde.place.quality import JUDGED, NEAREST, Comparison, Quality, global_correlations
+from lsde.runtime.arrays import Array, Rows, row_keys, row_width, slices
 from lsde.runtime.workers import Workers
 
 _BLOCK_ENTRIES = 4_000_000
@@ -55,16 +47,13 @@ class _Nearest(NamedTuple):
         distances[np.isinf(np.take_along_axis(ranked, best, 2))] = np.inf
         return _Nearest(np.take_along_axis(keys, best, 2), distances)
 
-    def figures(self, space: int) -> tuple[float, float, float]:
-        """The recall, distortion and density of one of the maps."""
-        present = np.isfinite(self.distances[0, :, :, 0])
-        if not present.any():
-            return PERFECT[:3]
-        true, mapped = (np.where(present, self.distances[0, :, :, s], 0) for s in (0, space))
-        kept = self.distances[space, :, :, 0] <= true.max(axis=1, keepdims=True) * (1 + TIE)
-        near = (Neighbors(self.keys[s], self.distances[s, :, :, s]) for s in (0, space))
-        distortion = length_error(true, at_best_scale(mapped, true))
-        return float(kept[present].mean()), distortion, density(*near)
+    def comparison(self, space: int) -> Comparison:
+        """Compare the data, which is space 0, with the map in this space."""
+        in_data = Neighbors(self.keys[0], self.distances[0, :, :, 0])
+        on_map = Neighbors(self.keys[space], self.distances[space, :, :, space])
+        map_lengths = self.distances[0, :, :, space]
+        data_lengths = self.distances[space, :, :, 0]
+        return Comparison(in_data, on_map, map_lengths, data_lengths)
 
 
 def survey(
@@ -93,7 +82,7 @@ def survey(
     blocks = blocks_with(X, counted, single)
     placed, nearest = workers.reduce(_place, _merge, probes, blocks, "Placing")
     own, linear = global_correlations(points, *probes.maps)
-    quality = Quality.of((*nearest.figures(1), own), (*nearest.figures(2), linear))
+    quality = Quality.of(nearest.comparison(1).figures(own), nearest.comparison(2).figures(linear))
     if known is None:
         return np.concatenate(placed), quality
     known[np.isnan(known[:, 0])] = np.concatenate(placed)

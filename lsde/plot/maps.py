@@ -15,9 +15,11 @@ from sklearn.utils import check_consistent_length
 from lsde.data.categories import coded
 from lsde.data.containers import opened
 from lsde.data.conversion import check_block
+from lsde.data.points import EuclideanPoints
 from lsde.data.sources import points_from_input
 from lsde.data.together import computed_with, sampled
 from lsde.estimators.base import Model
+from lsde.graph.farthest import thin
 from lsde.metrics import local_distortion
 from lsde.neighbors.search import exact_neighbors
 from lsde.place.quality import NEAREST
@@ -80,10 +82,7 @@ def thumbnails(
         )
     ax = embedding(points, "0.6", ax=ax)
     low, high = float(pictures.min()), float(pictures.max())
-    distance = np.full(len(points), np.inf)
-    for _ in range(min(count, len(points))):
-        row = distance.argmax()
-        distance = np.minimum(distance, np.linalg.norm(points - points[row], axis=1))
+    for row in thin(EuclideanPoints(points), count):
         picture = (pictures[row] - low) / (high - low or 1)
         image = OffsetImage(
             picture, zoom=size / len(picture), cmap="gray", norm=plt.Normalize(0, 1)

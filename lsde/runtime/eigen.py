@@ -33,6 +33,7 @@ def leading_eigenpairs(root: LinearOperator, count: int, accuracy: float) -> tup
                 return values, vectors
         block = basis @ rotation
     warn(
+        "eigenvectors",
         f"The kernel's eigenvectors converged only to {error:.0e}, as many of its eigenvalues are "
         "almost equal. No few coordinates describe it well; see explained_variance_ratio_.",
         ConvergenceWarning,

@@ -47,11 +47,11 @@ def warning_the_client() -> Iterator[None]:
     """Pass on lsde's warnings from a task that the user computes, which may be on a worker."""
     with held_back() as held:
         yield
-    for message, category in held:
+    for topic, message, category in held:
         if _on_a_worker():
             sys.modules["distributed"].warn(message, category)
         else:
-            warn(message, category)
+            warn(topic, message, category)
 
 
 def _on_a_worker() -> bool:

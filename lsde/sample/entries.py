@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from lsde.graph.diffusion import diffused_noise
 from lsde.runtime.arrays import Array
 
 PADDING = float(np.finfo(np.float32).max) / 2  # vector indexes pad with the largest float32
@@ -57,17 +58,11 @@ class Entries(NamedTuple):
         return self._replace(values=np.ones(len(self.values))).matrix()
 
     def diffused(self, width: int, steps: int, seed: int) -> Array:
-        """Random vectors, averaged along the edges. Rows that are closely linked end up alike.
-
-        They are a random projection of the rows' diffusion map (Coifman and Lafon, 2006).
-        """
+        """Return random vectors, averaged along the edges. Closely linked rows end up alike."""
         links = self.pattern()
         links = links + links.T
         walk = sparse.diags_array(1 / links.sum(axis=1).clip(1)) @ links
-        places = np.random.default_rng(seed).normal(size=(self.n, width))
-        for _ in range(steps):
-            places = (places + 3 * (walk @ places)) / 4  # a lazy walk cannot oscillate
-        return places
+        return diffused_noise(walk, width, steps, seed)
 
 
 def _stored(graph: Any) -> tuple[Array, Array, Array]:

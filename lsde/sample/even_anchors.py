@@ -6,8 +6,8 @@ from lsde.data.averaged import AveragedPoints
 from lsde.exceptions import warn
 from lsde.graph.counts import count_rows
 from lsde.graph.edges import within_hops
+from lsde.graph.farthest import nearest_of, spread
 from lsde.graph.geometry import OVERVIEW
-from lsde.graph.spreading import nearest_of, spread
 from lsde.graph.strays import within_reach
 from lsde.graph.witness import Witnesses
 from lsde.sample.anchor_graph import anchor_cap
@@ -89,7 +89,8 @@ def choose_anchors(sample: Neighborhoods, count: int, cap: int, remedy: str) -> 
 def warn_of_folds(witnesses: Witnesses, remedy: str) -> None:
     if witnesses.folded:
         warn(
+            "folds",
             f"{len(witnesses.population):,} anchors do not resolve the folds of the data: "
             f"{witnesses.hollow_share:.0%} of their edges cross empty space, so layers of the map "
-            f"may stay tied together. {remedy}."
+            f"may stay tied together. {remedy}.",
         )

@@ -78,9 +78,10 @@ def check_graph_alone(graph: Rows) -> None:
     _refuse_false_zeros(entries)
     if are_affinities(entries):
         warn(
+            "affinities",
             "The graph's values are greatest between the rows that share most neighbours, so they "
             "look like affinities, where distances are due. Pass the distances: with scanpy, "
-            "obsp['distances'] and not obsp['connectivities']."
+            "obsp['distances'] and not obsp['connectivities'].",
         )
 
 

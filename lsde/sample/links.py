@@ -8,8 +8,8 @@ from lsde import limits
 from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.graph.connect import connect, connect_given, connect_neighbors
 from lsde.graph.edges import Graph, clique_pairs, with_pairs
+from lsde.graph.farthest import spread
 from lsde.graph.geometry import JOINING, LINKED, neighbors_among
-from lsde.graph.spreading import spread
 from lsde.graph.surface import without_shortcuts
 from lsde.graph.tangle import is_a_noisy_sheet
 from lsde.graph.witness import Witnesses
@@ -63,7 +63,9 @@ def clique_graph(sample: Neighborhoods, asked: int | None) -> AnchorGraph:
     """Tie each row to its nearest, and those to each other, as the original method does."""
     refuse_wide_cliques(n := len(sample.rows), asked)
     if asked is not None and 1 < n <= asked:
-        warn(f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}.")
+        warn(
+            "few_rows", f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}."
+        )
     k, near = min(asked or _FEW, n - 1), sample.nearest(max(NEIGHBORS, asked or 0))
     if asked and sample.source and sample.source.screen and sample.source.screen.dimension:
         near = without_shortcuts(sample.points, near)

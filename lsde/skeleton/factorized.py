@@ -7,8 +7,8 @@ from scipy import sparse
 
 from lsde.data.points import Points
 from lsde.graph.cells import cell_graph
+from lsde.graph.diffusion import extend_smoothly
 from lsde.graph.edges import Graph
-from lsde.graph.interpolation import extend_smoothly
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.place.extension import weights_over
 from lsde.runtime.arrays import Array

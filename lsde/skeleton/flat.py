@@ -3,8 +3,8 @@
 import numpy as np
 
 from lsde.data.points import EuclideanPoints
+from lsde.graph.farthest import spread
 from lsde.graph.flat import already_flat
-from lsde.graph.spreading import spread
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.runtime.arrays import places_in
 from lsde.sample.anchor_graph import AnchorGraph

@@ -13,9 +13,8 @@ from lsde.data.points import Points
 from lsde.graph.cells import cell_graph, cells_of
 from lsde.graph.connect import connect
 from lsde.graph.edges import Graph, close_cracks, with_pairs
-from lsde.graph.farthest import farthest_points
+from lsde.graph.farthest import farthest_points, nearest_of
 from lsde.graph.geometry import OVERVIEW
-from lsde.graph.spreading import nearest_of
 from lsde.graph.tangents import SOLID, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.runtime.arrays import Array, adjacency, places_in

@@ -98,6 +98,7 @@ def warn_about(plan: Plan, screenable: bool, given: bool) -> None:
         return
     if (parts := len(np.unique(graph.parts)) - 1) and given:
         warn(
+            "separate_parts",
             "The given graph has separate parts. They are drawn side by side, and the distances "
             "between them mean nothing. Store more neighbours if they belong together.",
             DisconnectedGraphWarning,
@@ -109,19 +110,25 @@ def warn_about(plan: Plan, screenable: bool, given: bool) -> None:
         if len(graph.edges) - len(graph.inner().edges) > parts:
             joined = "tied at their straight-line distances, which limits how far they unfold"
         warn(
+            "separate_parts",
             f"The neighbour graph has {parts + 1} separate parts. They were {joined}. Raise "
             "n_neighbors if they belong together, or embed them separately.",
             DisconnectedGraphWarning,
         )
     if plan.rods.C < plan.asked.C:
         warn(
+            "non_euclidean",
             f"The distances are not Euclidean: no points have them all. The rods were given slack, "
             f"C={plan.rods.C:g}. Set C to {SOFTENED_C:g} or less, or use constraints='inequality', "
             "to choose for yourself.",
             NonEuclideanWarning,
         )
     if plan.solution.certificate.status != Status.OPTIMAL:
-        warn(_shortfall(plan.solution, plan.solver.stop, screenable), ConvergenceWarning)
+        warn(
+            "convergence",
+            _shortfall(plan.solution, plan.solver.stop, screenable),
+            ConvergenceWarning,
+        )
 
 
 def _shortfall(solution: Solution, stop: Stopping, screenable: bool) -> str:

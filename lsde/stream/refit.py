@@ -7,8 +7,8 @@ import numpy as np
 from lsde import pipeline, stages
 from lsde.data.validation import CheckedRows
 from lsde.embed.misfit import FITS
+from lsde.graph.farthest import thin
 from lsde.graph.geometry import Geometry
-from lsde.graph.spreading import thin
 from lsde.parameters import Parameters, checked, solving_of
 from lsde.recipes.kind import recipe_for
 from lsde.runtime.arrays import Array

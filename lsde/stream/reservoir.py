@@ -6,7 +6,7 @@ or a sheet also keeps evenly spread rows, as a fair sample leaves holes where it
 
 import numpy as np
 
-from lsde.graph.spreading import nearest_of, thin
+from lsde.graph.farthest import nearest_of, thin
 from lsde.runtime.arrays import Array
 from lsde.stream.sampling import LATEST, fair_sample
 from lsde.stream.settings import Settings

@@ -76,14 +76,14 @@ def _principal_outline(rows: LayoutRows, near: Neighbors, start: Array) -> Array
     width = start.shape[1]
     axes = linear_axes(rows.sample.points.in_brief(), near, width)[:, :width]
     axes = np.pad(axes, ((0, 0), (0, width - axes.shape[1])))
-    return align(axes, width, np.arange(len(start)), start)[0]
+    return align(axes, width, np.arange(len(start)), start)
 
 
 def turned(Y: Array, anchors: Array, stream: Stream, before: Stream) -> tuple[Array, int]:
     """Move a new map rigidly to lie on the map ``before``. Also count the anchors that led it."""
     start = _places_before(anchors, before.cover_radius(), stream, before)
     known = np.flatnonzero(~np.isnan(start[:, 0]))
-    return align(Y, Y.shape[1], known, start[known])[0], len(known)
+    return align(Y, Y.shape[1], known, start[known]), len(known)
 
 
 def holds_still(stream: Stream, before: Stream) -> bool:

@@ -4,13 +4,13 @@ import time
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import orthogonal_procrustes
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 from lsde.exceptions import held_back, warn
 from lsde.metrics import neighbor_recall, procrustes_error
+from lsde.place.procrustes import Similarity
 from lsde.runtime.arrays import Array, Rows
 from lsde.study.samples import Supply
 
@@ -67,10 +67,10 @@ def record_of(study: Study, run: Run) -> dict[str, Any]:
                 placed = np.asarray(model.transform(spoiled.rows[held_out]))
         except (ValueError, RuntimeError) as error:  # breaking down is a result
             return record | {"failure": f"{type(error).__name__}: {error}"}
-    record["warnings"] = tuple(text for text, _ in caught)
-    for text, category in caught:
-        if category is ConvergenceWarning:
-            warn(text, category)
+    record["warnings"] = tuple(notice.message for notice in caught)
+    for notice in caught:
+        if notice.category is ConvergenceWarning:
+            warn(*notice)
     if is_ours := hasattr(model, "certificate_"):
         record["status"] = str(model.certificate_.status)
         record |= {"laid_out": model.laid_out_, "misfit": model.misfit_}
@@ -101,10 +101,7 @@ def _held_out_error(truth: Array, held_truth: Array, shown: Array, placed: Array
     """The error of placed rows, under the similarity transform that suits the fitted ones."""
     spare = (0, 0), (0, truth.shape[1] - shown.shape[1])
     shown, placed = np.pad(shown, spare), np.pad(placed, spare)
-    centre, true_centre = shown.mean(axis=0), truth.mean(axis=0)
-    turn, overlap = orthogonal_procrustes(shown - centre, truth - true_centre)
-    scale = overlap / (np.linalg.norm(shown - centre) ** 2 or 1)
-    misses = scale * (placed - centre) @ turn - (held_truth - true_centre)
+    misses = Similarity.fit(shown, truth)(placed) - held_truth
     return float(np.sqrt((misses**2).mean() / truth.var(axis=0).mean()))
 
 

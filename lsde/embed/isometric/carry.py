@@ -9,8 +9,8 @@ from lsde.embed.isometric.refinement import Lattice, Restored, refine_ranges, re
 from lsde.embed.isometric.regions import Restoring
 from lsde.embed.isometric.slack import opened
 from lsde.graph.cells import cells_of
+from lsde.graph.diffusion import harmonic
 from lsde.graph.edges import Graph
-from lsde.graph.interpolation import harmonic
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.place.extension import interpolate
 from lsde.runtime.arrays import Array, adjacency

@@ -8,6 +8,7 @@ from lsde.data.points import Points
 from lsde.embed.layout.outline import linear_axes
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.place.extension import in_one_cluster
+from lsde.place.procrustes import Rotation
 from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array
 from lsde.runtime.threads import serial_blas
@@ -46,8 +47,7 @@ def onto_new_ground(points: Points, near: Neighbors, start: Array) -> Array:
     Y = start[~is_new]
     linear = linear_axes(points.in_brief(), near, Y.shape[1])
     linear -= linear[~is_new].mean(axis=0)
-    left, _, right = np.linalg.svd(linear[~is_new].T @ Y, full_matrices=False)
-    shape = linear @ left @ right
+    shape = Rotation.fit(linear[~is_new].T @ Y)(linear)
     guess = linear @ np.linalg.lstsq(linear[~is_new], Y, _FAINT)[0]
     # A layout of many rows is wider than the data, and the part must still lie outside it.
     radii = [np.linalg.norm(known.std(axis=0)) for known in (Y, linear[~is_new])]

@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 from lsde.data.conversion import LARGEST, as_floats
 from lsde.embed.alignment import align
 from lsde.place.fitted_map import FittedMap
+from lsde.place.procrustes import relative_error
 from lsde.runtime.arrays import Array
 
 _NEAR = 0.2  # the error from a starting map, within which a map at true scale will do
@@ -43,9 +44,8 @@ def is_near(start: Array | None, fitted: FittedMap) -> bool:
     """Whether the map has the shape of the start, if there is one."""
     if start is None:
         return True
-    target, shown = (Y - Y.mean(axis=0) for Y in _common(at_unit_size(start), fitted)[1:])
-    match = np.linalg.norm(shown.T @ target, "nuc") ** 2
-    return bool(match >= (1 - _NEAR**2) * (shown**2).sum() * (target**2).sum())
+    _, target, shown = _common(at_unit_size(start), fitted)
+    return relative_error(shown, target) <= _NEAR
 
 
 def turned_to(start: Array, fitted: FittedMap) -> FittedMap:
@@ -56,7 +56,7 @@ def turned_to(start: Array, fitted: FittedMap) -> FittedMap:
     scale = 1.0
     if fitted.laid_out and all(sizes):
         scale = float(np.ldexp(sizes[0] / sizes[1], exponent))
-    turned = scale * align(fitted.extension.coordinates, fitted.width, known, target - centre)[0]
+    turned = scale * align(fitted.extension.coordinates, fitted.width, known, target - centre)
     turned[:, : fitted.width] += np.ldexp(centre, exponent)
     return replace(fitted, extension=replace(fitted.extension, coordinates=turned, scale=scale))
 

@@ -44,9 +44,10 @@ class Solver(ABC):
         """Warn of a long wait."""
         if self.effort > 1.5 * _EFFORT_A_MINUTE and self.name != "scs":
             warn(
+                "slow_solve",
                 f"The exact solve on {self.n:,} points may take about "
                 f"{self.effort / _EFFORT_A_MINUTE:.0f} minutes. Raise tol or use LandmarkSDE to "
-                "wait less; verbose=True shows progress."
+                "wait less; verbose=True shows progress.",
             )
 
     @property

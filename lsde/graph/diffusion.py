@@ -1,4 +1,4 @@
-"""Extend values known at some points of a graph to all of them."""
+"""Spread values along the edges of a graph."""
 
 import numpy as np
 from scipy import sparse
@@ -21,3 +21,15 @@ def extend_smoothly(energy: sparse.csc_array, known: Array, values: Array) -> Ar
     if len(free):
         extended[free] = -symmetric_factor(energy[:, free][free]).solve((energy @ extended)[free])
     return extended
+
+
+def diffused_noise(walk: sparse.csr_array, width: int, steps: int, seed: int) -> Array:
+    """Give each point a random vector, and average those along a walk's transition matrix.
+
+    Points that are closely linked end up alike. The result, in the matrix's precision, is a random
+    projection of their diffusion map (Coifman and Lafon, 2006).
+    """
+    values = np.random.default_rng(seed).standard_normal((walk.shape[0], width), walk.dtype)
+    for _ in range(steps):
+        values += 3 * (walk @ values)  # a walk that rests one step in four cannot oscillate
+    return values / 4**steps
