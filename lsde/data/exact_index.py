@@ -1,6 +1,14 @@
-"""Exact Euclidean search: a k-d tree for data near a flat subspace, else matrix products."""
+"""Exact Euclidean nearest-neighbour search, by the method that suits the points.
+
+``build_index`` chooses between a table of distances for a handful of points, a k-d tree for points
+near a flat subspace, an inverted index for sparse points, and matrix products for all others.
+
+The last two rank the points x for a query q by |x|^2 / 2 - q.x. That is half their squared
+distance, less a constant for the query. The terms |x|^2 / 2 are called ``half_norms``.
+"""
 
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -9,118 +17,231 @@ from scipy.spatial.distance import cdist
 
 from lsde.runtime.arrays import Array, Rows, in_columns, slices, squared_norms
 
-BLOCK_ENTRIES = 2_000_000  # of a query-by-point table
-_SELECTION_COST = 50  # picking the least entries costs this many multiply-adds an entry
-_ROUNDING = 8e-6  # of the squared norms, with a wide margin
-_MEETING_COST = 10  # the same for two sparse rows that share a column
-_COMPILED_ABOVE = 250_000  # entries
-_FOLD = 12
-_CACHED = 50_000  # entries
-_FEW_ROWS, _FEW_ENTRIES = 32, 4000  # for which no index repays its making
-_TREE_COLUMNS = 64
-_TREE_DIMENSION = 6  # principal axes that must hold ...
-_TREE_SHARE = 0.9  # ... this share of the variance
+# The entries of a query-by-point table that are held at once, which bounds a search's memory.
+BLOCK_ENTRIES = 2_000_000
+# The fewest queries in a block, however many the points. Each block reads all of the points, so
+# smaller blocks save memory at the cost of time.
+_FEWEST_BLOCK_QUERIES = 64
+
+# The cost of picking a row's least entries, in multiply-adds for each entry of the row.
+_SELECTION_COST = 50
+# The cost, in multiply-adds, of one column that a sparse query and a sparse point share.
+_SHARED_COLUMN_COST = 10
+# The cost, in multiply-adds, of scanning one point's product with a sparse query.
+_SPARSE_SCAN_COST = 2
+
+# Up to this many points ...
+_FEW_ROWS = 32
+# ... with up to this many values in all, no index repays the time that it takes to build.
+_FEW_ENTRIES = 4000
+
+# A k-d tree prunes well only in few dimensions. It is used for rows of at most this many columns,
+_TREE_MOST_COLUMNS = 64
+# ... if this many of their principal axes ...
+_TREE_DIMENSION = 6
+# ... hold at least this share of their variance.
+_TREE_VARIANCE_SHARE = 0.9
+# The principal axes come from at most this many rows. They affect only the speed of the search.
+_AXES_SAMPLE_ROWS = 500
+# The centre and the typical radius come from at most this many of those rows. Rough values will do,
+# as they serve only to keep digits.
+_CENTRE_SAMPLE_ROWS = 30
+
+# A bound, with a wide margin, on the error of a ranking in single precision, relative to the
+# squared norms. Too small a bound gives wrong neighbours, and a larger one repeats more searches.
+_SINGLE_ROUNDING = 8e-6
+# Values in single precision are clipped to this size, so that sums of their squares stay finite.
+_SINGLE_LARGEST = 1e15
+# The entries that are converted to single precision at a time: few enough to stay in the cache.
+_CONVERSION_ENTRIES = 50_000
+# A table of more entries than this repays the loading of compiled code to select from it.
+_COMPILED_ABOVE_ENTRIES = 250_000
+# The columns in each group of ``least_columns``. Larger groups leave fewer minima to select from,
+# and more members to look through afterwards.
+_GROUP_COLUMNS = 12
 
 
-def least(table: Array, k: int) -> Array:
-    """The columns of each row's k least entries, in any order."""
-    n, width = table.shape
-    groups = width // _FOLD
-    if groups < 2 * k:
-        return np.argpartition(table, k - 1, axis=1)[:, :k].copy()
-    # The least entries lie in the k groups with the least minima, and minima are far cheaper.
-    minima = table[:, : _FOLD * groups].reshape(n, _FOLD, groups).min(axis=1)
-    members = least(minima, k)[:, :, None] + groups * np.arange(_FOLD)
-    leftover = np.tile(np.arange(_FOLD * groups, width), (n, 1))
-    columns = np.hstack([members.reshape(n, k * _FOLD), leftover])
-    best = np.argpartition(np.take_along_axis(table, columns, 1), k - 1, axis=1)[:, :k]
-    return np.take_along_axis(columns, best, 1)
+class EuclideanIndex(Protocol):
+    """A structure that tells which points are nearest to a query.
+
+    It gives no distances, as those from inner products keep only about half their digits. Callers
+    measure them by subtraction.
+    """
+
+    query_cost: float  # an estimate of the multiply-adds for one query
+
+    def nearest(self, queries: Rows, k: int) -> Array:
+        """Return the indices of each query's k nearest points, in any order."""
 
 
-def _least_excess(half_norms: Array, products: Array, k: int) -> tuple[Array, Array]:
-    """In ascending order. A small table does not repay the loading of compiled code."""
-    if products.size > _COMPILED_ABOVE:
-        from lsde.data.selection import least_excess
+def build_index(rows: Rows) -> EuclideanIndex:
+    """Return the index that should search these dense or sparse rows most quickly."""
+    if sparse.issparse(rows):
+        return _InvertedIndex(rows)
+    n, columns = rows.shape
+    if n <= _FEW_ROWS and rows.size <= _FEW_ENTRIES:
+        return _TableIndex(rows)
+    sample = rows[:: n // _AXES_SAMPLE_ROWS + 1]
+    few = sample[:: len(sample) // _CENTRE_SAMPLE_ROWS + 1]
+    centre = np.median(few, axis=0)  # unlike the mean, it is not dragged away by one far row
+    if columns <= min(_TREE_MOST_COLUMNS, max(n, _TREE_DIMENSION)):
+        centred = sample - sample.mean(axis=0)
+        variances, axes = np.linalg.eigh(np.einsum("ni,nj", centred, centred))
+        if variances[-_TREE_DIMENSION:].sum() >= _TREE_VARIANCE_SHARE * variances.sum():
+            return _TreeIndex(rows, centre, axes[:, ::-1])
+    radius = np.median(np.linalg.norm(few - centre, axis=1))
+    return _ProductIndex(rows, centre, unit=radius or 1.0)
 
-        return least_excess(half_norms, products, k)
-    values = np.take_along_axis(table := half_norms - products, found := least(table, k), 1)
-    order = np.argsort(values, axis=1)
-    return np.take_along_axis(found, order, 1), np.take_along_axis(values, order, 1)
+
+def _brute_force_cost(rows: Array) -> float:
+    """Return the multiply-adds to compare one query with all these rows and pick the nearest."""
+    return rows.size + _SELECTION_COST * rows.shape[0]
 
 
-class EuclideanIndex:
-    """Finds which points are nearest. Callers measure the distances again, by subtraction."""
+class _TableIndex:
+    """A brute-force search of a handful of points, which needs no preparation."""
 
-    def __init__(self, rows: Rows) -> None:
-        self._centre, self._tree, self._few = None, None, None
-        self.query_cost = rows.size + _SELECTION_COST * rows.shape[0]
-        if sparse.issparse(rows):
-            self._used = np.union1d(0, rows.indices)
-            self._by_column = sparse.csr_array(in_columns(rows, self._used).T)
-            self._half_norms = (rows * rows).sum(axis=1) / 2
-            meetings = np.square(np.diff(self._by_column.indptr), dtype=float).sum()
-            self.query_cost = _MEETING_COST * meetings / rows.shape[0] + 2 * rows.shape[0]
-            return
-        if len(rows) <= _FEW_ROWS and rows.size <= _FEW_ENTRIES:
-            self._few = rows
-            return
-        # Unlike the mean, a median is not dragged away by one far row.
-        sample = rows[:: len(rows) // 500 + 1]
-        self._centre = np.median(few := sample[:: len(sample) // 30 + 1], axis=0)
-        if rows.shape[1] <= min(_TREE_COLUMNS, max(len(rows), _TREE_DIMENSION)):
-            sample = sample - sample.mean(axis=0)
-            variances, self._axes = np.linalg.eigh(np.einsum("ni,nj", sample, sample))
-            if variances[-_TREE_DIMENSION:].sum() >= _TREE_SHARE * variances.sum():
-                self._tree = cKDTree(self._rotate(rows), balanced_tree=False)
-                self.query_cost = 0
-                return
-        self._rows, self._unit = rows, np.median(np.linalg.norm(few - self._centre, axis=1)) or 1.0
-        self._single = self._in_single_precision(rows)
-        self._half_norms = squared_norms(self._single) / 2
+    def __init__(self, rows: Array) -> None:
+        self._rows = rows
+        self.query_cost = _brute_force_cost(rows)
+
+    def nearest(self, queries: Rows, k: int) -> Array:
+        return least_columns(cdist(queries, self._rows, "sqeuclidean"), k)
+
+
+class _TreeIndex:
+    """A k-d tree of the points on their principal ``axes``.
+
+    The widest axis comes first, so that the sum for the distance to a far point is abandoned early.
+    """
+
+    query_cost: float = 0  # negligible beside that of the other indexes
+
+    def __init__(self, rows: Array, centre: Array, axes: Array) -> None:
+        self._centre = centre
+        self._axes = axes
+        self._tree = cKDTree(self._rotate(rows), balanced_tree=False)
+
+    def nearest(self, queries: Rows, k: int) -> Array:
+        _, indices = self._tree.query(self._rotate(queries), k)
+        return indices.reshape(-1, k)
+
+    def _rotate(self, rows: Array) -> Array:
+        return (rows - self._centre) @ self._axes
+
+
+class _InvertedIndex:
+    """Sparse points, listed by column, so that a query meets only those that share a column."""
+
+    def __init__(self, rows: sparse.csr_array) -> None:
+        n = rows.shape[0]
+        self._used_columns = np.union1d(0, rows.indices)  # column 0 keeps it from being empty
+        self._by_column = sparse.csr_array(in_columns(rows, self._used_columns).T)
+        self._half_norms = (rows * rows).sum(axis=1) / 2
+        points_per_column = np.diff(self._by_column.indptr)
+        shared_by_all_pairs = np.square(points_per_column, dtype=float).sum()
+        self.query_cost = _SHARED_COLUMN_COST * shared_by_all_pairs / n + _SPARSE_SCAN_COST * n
+
+    def nearest(self, queries: Rows, k: int) -> Array:
+        from lsde.data.compiled_search import nearest_sparse
+
+        queries = in_columns(queries, self._used_columns)
+        return nearest_sparse(queries, self._by_column, self._half_norms, k)
+
+
+class _ProductIndex:
+    """A brute-force search by matrix products, in single precision wherever that is conclusive.
+
+    The points are measured from ``centre``. In single precision they are also divided by ``unit``,
+    their typical distance from it, which keeps their squares in range.
+    """
+
+    def __init__(self, rows: Array, centre: Array, unit: float) -> None:
+        self._rows = rows
+        self._centre = centre
+        self._unit = unit
+        self._single_rows = self._to_single_precision(rows)
+        self._single_half_norms = squared_norms(self._single_rows) / 2
+        self.query_cost = _brute_force_cost(rows)
+
+    def nearest(self, queries: Rows, k: int) -> Array:
+        n = len(self._rows)
+        # The search in single precision needs a further point to compare the k-th with.
+        search = self._search_in_single if k < n else self._search_in_double
+        found = [search(queries[block], k) for block in query_blocks(queries.shape[0], n)]
+        return np.vstack([np.empty((0, k), np.intp), *found])
+
+    def _search_in_single(self, queries: Array, k: int) -> Array:
+        """Search in single precision, and again in double where the k-th point nearly ties."""
+        single = self._to_single_precision(queries)
+        indices, values = _least_differences(
+            self._single_half_norms, single @ self._single_rows.T, k + 1
+        )
+        indices = indices[:, :k]
+        last_inside = values[:, -2]
+        first_outside = values[:, -1]
+        # For a point at the distance d this is 2 |q|^2 + d^2, the order of both squared norms.
+        magnitude = 3 * squared_norms(single) + 2 * first_outside
+        is_unsure = first_outside - last_inside <= _SINGLE_ROUNDING * magnitude
+        if is_unsure.any():
+            indices[is_unsure] = self._search_in_double(queries[is_unsure], k)
+        return indices
+
+    def _search_in_double(self, queries: Array, k: int) -> Array:
+        rows, half_norms = self._in_double_precision
+        table = (queries - self._centre) @ rows.T
+        np.subtract(half_norms, table, out=table)
+        return least_columns(table, k)
 
     @cached_property
     def _in_double_precision(self) -> tuple[Array, Array]:
-        return (centred := self._rows - self._centre), squared_norms(centred) / 2
+        """The centred points and their half norms, which many searches never need."""
+        centred = self._rows - self._centre
+        return centred, squared_norms(centred) / 2
 
-    def _rotate(self, rows: Array) -> Array:
-        # The widest axes go first, so that a distance to a far point is abandoned early.
-        return (rows - self._centre) @ self._axes[:, ::-1]
-
-    def candidates(self, queries: Rows, k: int) -> Array:
-        if self._few is not None:
-            return least(cdist(queries, self._few, "sqeuclidean"), k)
-        if self._tree is not None:
-            return self._tree.query(self._rotate(queries), k)[1].reshape(-1, k)
-        if self._centre is None:
-            from lsde.data.selection import nearest_sparse
-
-            return nearest_sparse(
-                in_columns(queries, self._used), self._by_column, self._half_norms, k
-            )
-        blocks = slices(queries.shape[0], max(64, BLOCK_ENTRIES // len(self._half_norms)))
-        search = self._quickly if k < len(self._half_norms) else self._surely
-        return np.vstack([np.empty((0, k), np.intp), *(search(queries[b], k) for b in blocks)])
-
-    def _surely(self, queries: Rows, k: int) -> Array:
-        rows, half_norms = self._in_double_precision
-        table = (queries - self._centre) @ rows.T
-        return least(np.subtract(half_norms, table, out=table), k)
-
-    def _in_single_precision(self, rows: Array) -> Array:
-        """Centred too, a few at a time, so that they pass through memory only once."""
+    def _to_single_precision(self, rows: Array) -> Array:
+        """Centre, scale and convert rows, a few at a time so that each passes memory only once."""
         single = np.empty(rows.shape, np.float32)
         with np.errstate(over="ignore"):
-            for block in slices(len(rows), _CACHED // rows.shape[1]):
+            for block in slices(len(rows), _CONVERSION_ENTRIES // rows.shape[1]):
                 np.multiply(rows[block] - self._centre, 1 / self._unit, out=single[block])
-                single[block].clip(-1e15, 1e15, out=single[block])
+                single[block].clip(-_SINGLE_LARGEST, _SINGLE_LARGEST, out=single[block])
         return single
 
-    def _quickly(self, queries: Array, k: int) -> Array:
-        """In single precision, and again in double where the last point is too close to call."""
-        single = self._in_single_precision(queries)
-        found, values = _least_excess(self._half_norms, single @ self._single.T, k + 1)
-        found, (last, beyond) = found[:, :k], values[:, -2:].T
-        unsure = beyond - last <= _ROUNDING * (3 * squared_norms(single) + 2 * beyond)
-        if unsure.any():
-            found[unsure] = self._surely(queries[unsure], k)
-        return found
+
+def query_blocks(n_queries: int, n_points: int) -> list[slice]:
+    """Cut the queries into blocks whose tables of distances to the points are of a bounded size."""
+    return slices(n_queries, max(_FEWEST_BLOCK_QUERIES, BLOCK_ENTRIES // n_points))
+
+
+def least_columns(table: Array, k: int) -> Array:
+    """Return the columns of each row's k least entries, in any order.
+
+    The columns of a wide table are dealt into groups. The k least entries lie in the k groups with
+    the least minima, and minima are far cheaper to find than a partition.
+    """
+    n, width = table.shape
+    n_groups = width // _GROUP_COLUMNS
+    if n_groups < 2 * k:  # the groups would rule out less than half of the columns
+        return np.argpartition(table, k - 1, axis=1)[:, :k].copy()
+    # Group g holds the columns g, g + n_groups, g + 2 n_groups and so on.
+    n_grouped = _GROUP_COLUMNS * n_groups
+    minima = table[:, :n_grouped].reshape(n, _GROUP_COLUMNS, n_groups).min(axis=1)
+    members = least_columns(minima, k)[:, :, None] + n_groups * np.arange(_GROUP_COLUMNS)
+    ungrouped = np.tile(np.arange(n_grouped, width), (n, 1))
+    candidates = np.hstack([members.reshape(n, k * _GROUP_COLUMNS), ungrouped])
+    best = np.argpartition(np.take_along_axis(table, candidates, 1), k - 1, axis=1)[:, :k]
+    return np.take_along_axis(candidates, best, 1)
+
+
+def _least_differences(half_norms: Array, products: Array, k: int) -> tuple[Array, Array]:
+    """Return the columns and values of each row's k least ``half_norms - products``, ascending."""
+    if products.size > _COMPILED_ABOVE_ENTRIES:
+        from lsde.data.compiled_search import least_excess
+
+        return least_excess(half_norms, products, k)
+    differences = half_norms - products
+    columns = least_columns(differences, k)
+    values = np.take_along_axis(differences, columns, 1)
+    order = np.argsort(values, axis=1)
+    return np.take_along_axis(columns, order, 1), np.take_along_axis(values, order, 1)

@@ -1,4 +1,4 @@
-"""Principal components of any points whose distances are all known."""
+"""Principal axes for any ``Points``: by PCA of rows, or by classical MDS of a distance table."""
 
 from typing import NamedTuple
 
@@ -12,55 +12,90 @@ from lsde.data.precomputed import DistanceGraph, DistanceTable
 from lsde.runtime.arrays import Array, Rows, dense, in_columns, slices
 from lsde.runtime.eigen import NEGLIGIBLE, leading_eigenpairs
 
+# The values of dense rows that are centred and projected at a time. This trades the size of the
+# temporary arrays against the number of calls.
+_BLOCK_ENTRIES = 100_000
+
 
 class Projection(NamedTuple):
-    """Takes adapted rows to principal axes. A missing value counts as its column's mean."""
+    """The function (x - mean) @ axes, which takes adapted rows x to their principal coordinates.
 
-    axes: Array
+    A missing value counts as its column's mean.
+    """
+
+    axes: Array  # one column for each principal axis
     mean: Array
-    columns: Array | None = None  # for rows of distances: those whose squares are projected
-    used: Array | None = None  # for sparse rows: the columns that the axes have
+    # For rows of distances: x is the squares of these columns.
+    distance_columns: Array | None = None
+    # For sparse rows: x is these columns, as the others were empty when the axes were found.
+    sparse_columns: Array | None = None
 
     def __call__(self, rows: Rows) -> Array:
-        if self.columns is not None:
-            rows = dense(rows[:, self.columns]) ** 2
+        if self.distance_columns is not None:
+            rows = dense(rows[:, self.distance_columns]) ** 2
         if sparse.issparse(rows):
-            return (
-                rows if self.used is None else in_columns(rows, self.used)
-            ) @ self.axes - self.mean @ self.axes
+            if self.sparse_columns is not None:
+                rows = in_columns(rows, self.sparse_columns)
+            return rows @ self.axes - self.mean @ self.axes
         projected = np.empty((len(rows), self.axes.shape[1]))
-        for block in slices(len(rows), 100_000 // max(1, rows.shape[1])):
-            projected[block] = (offsets := rows[block] - self.mean) @ self.axes
+        for block in slices(len(rows), _BLOCK_ENTRIES // max(1, rows.shape[1])):
+            offsets = rows[block] - self.mean
+            projected[block] = offsets @ self.axes
             if np.isnan(projected[block]).any():
                 projected[block] = np.nan_to_num(offsets) @ self.axes
         return projected
 
 
+def project(points: Points, some: Array, width: int, accuracy: float) -> Array:
+    """Return all the points' coordinates on the principal axes of those at the indices ``some``."""
+    projection = principal_projection(points.take(some), width, accuracy)
+    return projection(points.rows)
+
+
 def principal_projection(points: Points, width: int, accuracy: float) -> Projection:
-    """Distances alone give classical scaling. A graph of them has no axes."""
+    """Return the projection on at most ``width`` principal axes of the points.
+
+    ``accuracy`` is the tolerance of the iterative eigensolver, which a table of distances does not
+    use. A sparse graph has no axes, so its projection gives one column of zeros.
+    """
     if isinstance(points, DistanceGraph):
-        return Projection(np.zeros((0, 1)), np.zeros(0), np.zeros(0, np.intp))
+        return Projection(np.zeros((0, 1)), np.zeros(0), distance_columns=np.zeros(0, np.intp))
     if isinstance(points, DistanceTable):
-        squared = points.rows[:, points.columns] ** 2
-        products = (squared.mean(axis=0) - squared) / 2
-        values, vectors = np.linalg.eigh(products - products.mean(axis=1, keepdims=True))
-        values, vectors = values[::-1][:width], vectors[:, ::-1][:, :width]
-        scale = np.sqrt(np.where(values > NEGLIGIBLE * values[0], values, np.inf))
-        axes = (vectors.mean(axis=0) - vectors) / (2 * scale)
-        return Projection(axes, squared.mean(axis=0), points.columns)
-    rows, used = points.rows, None
+        return _classical_mds(points, width)
+    return _pca(points.rows, width, accuracy)
+
+
+def _classical_mds(points: DistanceTable, width: int) -> Projection:
+    """Return the projection of classical MDS, which is linear in a row's squared distances."""
+    squared = points.rows[:, points.columns] ** 2
+    mean = squared.mean(axis=0)
+    half_centred = (mean - squared) / 2
+    values, vectors = np.linalg.eigh(half_centred - half_centred.mean(axis=1, keepdims=True))
+    values = values[::-1][:width]
+    vectors = vectors[:, ::-1][:, :width]
+    # An infinite scale turns an axis with no real variance into zeros.
+    scale = np.sqrt(np.where(values > NEGLIGIBLE * values[0], values, np.inf))
+    axes = (vectors.mean(axis=0) - vectors) / (2 * scale)
+    return Projection(axes, mean, distance_columns=points.columns)
+
+
+def _pca(rows: Rows, width: int, accuracy: float) -> Projection:
+    """Return the projection of PCA. Sparse rows are centred implicitly, and so stay sparse."""
+    n = rows.shape[0]
+    sparse_columns = None
     centred: LinearOperator
     if sparse.issparse(rows):
-        rows = in_columns(rows, used := np.union1d(0, rows.indices))
-        mean, ones = rows.mean(axis=0), aslinearoperator(np.ones((len(points), 1)))
-        centred = aslinearoperator(rows) - ones @ aslinearoperator(mean[None])
+        sparse_columns = np.union1d(0, rows.indices)  # column 0 keeps it from being empty
+        rows = in_columns(rows, sparse_columns)
+        mean = rows.mean(axis=0)
+        mean_in_every_row = aslinearoperator(np.ones((n, 1))) @ aslinearoperator(mean[None])
+        centred = aslinearoperator(rows) - mean_in_every_row
     else:
-        centred = aslinearoperator(np.nan_to_num(rows - (mean := measured_means(rows))))
-    if not (centred.T @ np.arange(len(points))).any():
-        return Projection(np.zeros((rows.shape[1], 1)), mean, used=used)
-    return Projection(leading_eigenpairs(centred.T, width, accuracy)[1], mean, used=used)
-
-
-def project(points: Points, some: Array, width: int, accuracy: float) -> Array:
-    """All the points on the principal axes of some."""
-    return principal_projection(points.take(some), width, accuracy)(points.rows)
+        mean = measured_means(rows)
+        centred = aslinearoperator(np.nan_to_num(rows - mean))
+    # One product with an uneven vector tests cheaply whether the rows differ at all.
+    if (centred.T @ np.arange(n)).any():
+        _, axes = leading_eigenpairs(centred.T, width, accuracy)
+    else:
+        axes = np.zeros((rows.shape[1], 1))
+    return Projection(axes, mean, sparse_columns=sparse_columns)
