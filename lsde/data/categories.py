@@ -1,4 +1,9 @@
-"""Categorical columns as numbers. Each value is coded by a hash, which needs no first pass."""
+"""Encode the categorical columns of a data frame as numbers, for ``standardize=True``.
+
+A category's *code* is a hash of its value, held in a float. So any partition or batch can be
+encoded by itself, with no first pass to list the categories. A code is no quantity: ``scaling``
+turns the codes into indicator columns before anything is measured.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sized
@@ -9,21 +14,30 @@ import numpy as np
 from lsde.data.containers import computed, is_dask_table
 from lsde.data.frames import as_table, example_of, holds_text
 
-NUMBER, BOOLEAN, CATEGORY = "number", "boolean", "category"
-MOST_CATEGORIES = 1000  # in a column, each of which becomes a column of its own
-Kinds = tuple[str, ...]  # of each column of a frame; none for other input
+# The kinds of column. Saved models hold these strings.
+NUMBER = "number"
+BOOLEAN = "boolean"
+CATEGORY = "category"
+
+# The most categories in one column. Each becomes a dense column of its own, and a column with more
+# probably holds keys or free text.
+MOST_CATEGORIES = 1000
+# The size of a hash. A double holds 53 bits exactly, so six is the most whole bytes that fit.
+_CODE_BYTES = 6
+
+Kinds = tuple[str, ...]  # the kind of each column of a frame; empty for any other input
 Names = dict[float, Any]  # the value that each code stands for
 
 
 def kinds_of(X: Any) -> Kinds:
-    """Tell what each column of a data frame holds. Text and pandas' categoricals are categories."""
+    """Return the kind of each column of a data frame. Text and categoricals are categories."""
     table = example_of(X) if is_dask_table(X) else as_table(X)
     if not hasattr(table, "iloc") or table.ndim != 2:
         return ()
-    return tuple(_kind_of(column) for _, column in table.items())
+    return tuple(_column_kind(column) for _, column in table.items())
 
 
-def _kind_of(column: Any) -> str:
+def _column_kind(column: Any) -> str:
     if column.dtype.name == "category" or holds_text(column):
         return CATEGORY
     return BOOLEAN if column.dtype.kind == "b" else NUMBER
@@ -31,7 +45,7 @@ def _kind_of(column: Any) -> str:
 
 def categorical(kinds: Kinds) -> list[int]:
     """Return the positions of the categorical columns."""
-    return [place for place, kind in enumerate(kinds) if kind == CATEGORY]
+    return [position for position, kind in enumerate(kinds) if kind == CATEGORY]
 
 
 def coded(X: Any, kinds: Kinds) -> Any:
@@ -41,49 +55,60 @@ def coded(X: Any, kinds: Kinds) -> Any:
     if is_dask_table(X):
         meta = coded(example_of(X), kinds).iloc[:0]
         return X.map_partitions(coded, kinds, meta=meta, enforce_metadata=False)
-    return coded_with_names(computed(X), kinds)[0]
+    table, _ = encode_with_names(computed(X), kinds)
+    return table
 
 
-def coded_with_names(X: Any, kinds: Kinds) -> tuple[Any, Names]:
-    """Return rows in memory with codes in their categorical columns, and what those stand for."""
+def encode_with_names(X: Any, kinds: Kinds) -> tuple[Any, Names]:
+    """Return X, which is in memory, with codes in its categorical columns, and their values."""
     if CATEGORY not in kinds:
         return X, {}
     import pandas as pd
 
-    table, names = as_table(X), Names()
+    table = as_table(X)
     if not hasattr(table, "iloc") and np.ndim(table) == 2:
         table = pd.DataFrame(table).infer_objects()
     if np.shape(table)[1:] != (len(kinds),):
-        return table, names  # the check of its columns will say what is wrong
+        return table, {}  # the check of its columns will say what is wrong
     table = table.copy(deep=False)
-    for place in categorical(kinds):
-        levels, values = pd.factorize(table.iloc[:, place])
-        plain = [*map(_plain, values), None]  # a missing value has the level -1
-        codes = np.array([code_of(value) for value in plain])
-        table.isetitem(place, codes[levels])
-        names |= {codes[level]: plain[level] for level in np.unique(levels)}
+    names: Names = {}
+    for position in categorical(kinds):
+        levels, distinct = pd.factorize(table.iloc[:, position])
+        # A missing value has the level -1, and so reads the None at the end.
+        values = [*map(_as_plain_value, distinct), None]
+        codes = np.array([code_of(value) for value in values])
+        table.isetitem(position, codes[levels])
+        names |= {codes[level]: values[level] for level in np.unique(levels)}
     return table, names
 
 
 def code_of(value: Any) -> float:
-    """Hash a category to a whole number that a float holds exactly. None is the missing one."""
-    digest = hashlib.blake2b(ascii(value).encode(), digest_size=6).digest()
+    """Hash a category to a positive whole number that a float holds exactly.
+
+    None stands for the category of missing values.
+    """
+    digest = hashlib.blake2b(ascii(value).encode(), digest_size=_CODE_BYTES).digest()
     return float(1 + int.from_bytes(digest))
 
 
-def _plain(value: Any) -> Any:
-    """Bring a category into a form that a file can hold, and that is the same in any frame."""
-    value = value.item() if isinstance(value, np.number | np.bool_) else value
-    if isinstance(value, float) and value.is_integer():  # as integers beside a NaN are
+def _as_plain_value(value: Any) -> Any:
+    """Return a category as an int, float, bool or str, which is the same from any kind of frame."""
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, float) and value.is_integer():  # integers beside a NaN become floats
         return int(value)
     return value if type(value) in (int, float, bool) else str(value)
 
 
-def refuse_too_many(counts: Mapping[int, Sized], columns: Any) -> None:
-    """Raise if a column, by its position among the ``columns``, has too many distinct codes."""
-    for place, codes in counts.items():
+def refuse_too_many(codes_by_column: Mapping[int, Sized], columns: Any) -> None:
+    """Raise if a column has too many categories.
+
+    ``codes_by_column`` maps a column's position to its distinct codes. ``columns`` holds the names
+    of all the columns, for the message, or is None.
+    """
+    for position, codes in codes_by_column.items():
         if len(codes) > MOST_CATEGORIES:
-            name = place if columns is None else columns[place]
+            name = position if columns is None else columns[position]
             raise ValueError(
                 f"X's column {name!r} has over {MOST_CATEGORIES:,} distinct values, too many for "
                 "categories. Drop it if it holds keys or free text, or group its rare values."

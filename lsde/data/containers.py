@@ -1,4 +1,8 @@
-"""Objects that hold rows but are no arrays. numpy would walk some of them for ever."""
+"""Recognise and unwrap the objects that hold rows without being arrays in memory.
+
+Those are Dask collections, and matrices on disk. The tests for Dask never import it: if the user
+has not done so, no input can be a Dask collection.
+"""
 
 import sys
 from collections.abc import Mapping
@@ -11,7 +15,7 @@ from lsde.runtime.workers import Workers
 
 
 def is_lazy(values: Any) -> bool:
-    """Whether this is a Dask collection of any kind."""
+    """Tell whether this is a Dask collection of any kind."""
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(values)
 
 
@@ -21,7 +25,7 @@ def is_dask_array(X: Any) -> bool:
 
 
 def is_dask_table(X: Any) -> bool:
-    """Whether X is a Dask data frame, or one of its columns."""
+    """Tell whether X is a Dask data frame or series."""
     module = sys.modules.get("dask.dataframe")
     return module is not None and isinstance(X, module.DataFrame | module.Series)
 
@@ -32,11 +36,14 @@ def computed(values: Any) -> Any:
 
 
 def opened(X: Any) -> Any:
-    """Return X, or the matrix that it computes or keeps in a file, safe to hand to numpy."""
+    """Return X, or the matrix that it computes or keeps in a file, in a form that numpy can read.
+
+    Refuse a container whose items are containers again, which numpy would walk for ever.
+    """
     X = computed(X)
     if hasattr(X, "__array__") or sparse.issparse(X) or isinstance(X, Mapping):
         return X
-    if hasattr(X, "obsm") or hasattr(X, "varm"):
+    if hasattr(X, "obsm") or hasattr(X, "varm"):  # an AnnData object, or the like
         raise ValueError(
             f"{type(X).__name__} objects hold several matrices. Pass one of them, such as "
             "adata.obsm['X_pca'] or adata.X."
@@ -44,7 +51,7 @@ def opened(X: Any) -> Any:
     if hasattr(X, "to_memory"):  # anndata's sparse matrices on disk
         return X.to_memory()
     first = None
-    with suppress(Exception):  # it may be empty, or have no items at all
+    with suppress(Exception):  # X may be empty, or not support indexing
         first = X[0]
     if not hasattr(first, "__array__") and len(getattr(first, "shape", ())) > 1:
         raise ValueError(
@@ -55,8 +62,11 @@ def opened(X: Any) -> Any:
 
 
 def has_no_rows(X: Any) -> bool:
-    """Whether a batch is empty, as far as can be told without computing it."""
+    """Tell whether a batch is known to be empty, without computing it."""
     if isinstance(X, list | tuple):
         return not X
-    count = (getattr(X, "shape", None) or (None,))[0]
-    return isinstance(count, int) and count == 0
+    shape = getattr(X, "shape", None)
+    if not shape:
+        return False
+    n = shape[0]  # on Dask, this may be NaN or a lazy value
+    return isinstance(n, int) and n == 0

@@ -1,7 +1,11 @@
-"""Give every column of a table the same variance, whether it holds numbers or categories.
+"""Give every column of a table the same variance, for ``standardize=True``.
 
-Nothing is centred, which changes no distance, and so sparse rows stay sparse. A categorical column
-becomes zero, and an indicator for each of its categories follows the table's own columns.
+A column of numbers is divided by its standard deviation. It is not centred, as that changes no
+distance, and so sparse rows stay sparse.
+
+A categorical column arrives as *codes*, which are the hashes that ``categories`` gives its values.
+It is set to zero, and a one-hot *indicator* for each of its categories is added after the table's
+own columns. Together, its indicators vary as much as one column of numbers.
 """
 
 from collections import Counter
@@ -13,9 +17,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lsde.data import categories
 from lsde.data.blocks import BlockFunction
-from lsde.data.categories import BOOLEAN, Kinds, Names, categorical
+from lsde.data.categories import (
+    BOOLEAN,
+    Kinds,
+    Names,
+    categorical,
+    encode_with_names,
+    kinds_of,
+    refuse_too_many,
+)
 from lsde.data.containers import computed, is_dask_array, is_dask_table
 from lsde.data.conversion import as_floats
 from lsde.data.frames import as_table
@@ -23,116 +34,149 @@ from lsde.data.passes import in_row_blocks
 from lsde.runtime.arrays import Array, Rows, dense, row_width, slices
 from lsde.runtime.workers import Workers
 
-_CONSTANT = 1e-13  # a deviation, relative to the mean, that is only rounding
+# A column is constant if its standard deviation is at most this share of its mean. So little is
+# only rounding, which scaling would magnify into a column of noise.
+_CONSTANT_DEVIATION = 1e-13
+# The stored values whose moments are taken at a time, which bounds the temporary arrays.
 _BLOCK_ENTRIES = 1_000_000
 
 
-class Summary(NamedTuple):
-    """The moments of each column's finite values, and the counts of the categories."""
+class Moments(NamedTuple):
+    """The count, the mean and the scatter of the finite values in each column."""
 
     counts: Array
     means: Array
-    squares: Array  # of the offsets from the mean, summed
-    levels: dict[int, Counter[float]]  # for each categorical column, by its position
+    squares: Array  # the sum of the squared offsets from the mean
+
+
+class Summary(NamedTuple):
+    """What a scaling needs to know about some rows. The summaries of two blocks can be merged."""
+
+    moments: Moments
+    # The number of rows with each code, for each categorical column, by that column's position.
+    levels: dict[int, Counter[float]]
     names: Names
 
     @classmethod
     def of(cls, rows: Rows, kinds: Kinds, names: Names) -> "Summary":
-        """Summarise coded rows in memory."""
+        """Summarise rows in memory whose categories are already codes."""
         parts = slices(rows.shape[0], _BLOCK_ENTRIES // row_width(rows))
-        counts, means, squares = reduce(_pooled, (_moments(rows[part]) for part in parts))
+        moments = reduce(_pool_moments, (_column_moments(rows[part]) for part in parts))
         levels = {}
-        for place in categorical(kinds):
-            codes, frequencies = np.unique(rows[:, place], return_counts=True)
-            levels[place] = Counter(dict(zip(codes.tolist(), frequencies.tolist())))
-        return cls(counts, means, squares, levels, names)
+        for position in categorical(kinds):
+            codes, frequencies = np.unique(rows[:, position], return_counts=True)
+            levels[position] = Counter(dict(zip(codes.tolist(), frequencies.tolist())))
+        return cls(moments, levels, names)
 
 
 def summarise(X: Any, kinds: Kinds, columns: Any) -> Summary | None:
-    """Summarise any input in one pass, or return None if it has no rows."""
-    task = kinds, columns
-    if not (is_dask_table(X) or is_dask_array(X)):
-        return _summary_of_block(task, computed(X))
-    blocks = X.to_delayed() if is_dask_table(X) else in_row_blocks(X).to_delayed().ravel()
-    return Workers(-1).reduce(_summary_of_block, _merged, task, list(blocks), "Scaling")
+    """Summarise any input in one pass, or return None if it has no rows.
+
+    ``columns`` holds the names of its columns, for errors, or is None.
+    """
+    shared = kinds, columns
+    if is_dask_table(X):
+        blocks = X.to_delayed()
+    elif is_dask_array(X):
+        blocks = in_row_blocks(X).to_delayed().ravel()
+    else:
+        return _summary_of_block(shared, computed(X))
+    return Workers(-1).reduce(_summary_of_block, _merge_summaries, shared, list(blocks), "Scaling")
 
 
-def _summary_of_block(task: tuple[Kinds, Any], block: Any) -> Summary | None:
+def _summary_of_block(shared: tuple[Kinds, Any], block: Any) -> Summary | None:
+    """Encode and summarise one block of the input, or return None if it has no rows."""
     if not np.shape(block)[0]:
         return None
-    kinds, columns = task
-    table, names = categories.coded_with_names(block, kinds)
+    kinds, columns = shared
+    table, names = encode_with_names(block, kinds)
     summary = Summary.of(as_floats(as_table(table)), kinds, names)
-    categories.refuse_too_many(summary.levels, columns)  # before they are sent anywhere
+    refuse_too_many(summary.levels, columns)  # before so many are sent to another worker
     return summary
 
 
-def _merged(one: Summary | None, other: Summary | None) -> Summary | None:
-    if one is None or other is None:
-        return one or other
-    levels = {place: counts + other.levels[place] for place, counts in one.levels.items()}
-    return Summary(*_pooled(one[:3], other[:3]), levels, one.names | other.names)
+def _merge_summaries(one: Summary | None, other: Summary | None) -> Summary | None:
+    if one is None:
+        return other
+    if other is None:
+        return one
+    levels = {position: counts + other.levels[position] for position, counts in one.levels.items()}
+    return Summary(_pool_moments(one.moments, other.moments), levels, one.names | other.names)
 
 
-Moments = tuple[Array, Array, Array]
+def _column_moments(rows: Rows) -> Moments:
+    if sparse.issparse(rows):
+        return _sparse_column_moments(rows)
+    is_finite = np.isfinite(rows)
+    counts = is_finite.sum(axis=0)
+    means = rows.sum(axis=0, where=is_finite, dtype=np.float64) / counts.clip(1)
+    squares = np.square(rows - means).sum(axis=0, where=is_finite)
+    return Moments(counts, means, squares)
 
 
-def _moments(rows: Rows) -> Moments:
-    if not sparse.issparse(rows):
-        known = np.isfinite(rows)
-        counts = known.sum(axis=0)
-        means = rows.sum(axis=0, where=known, dtype=np.float64) / counts.clip(1)
-        return counts, means, np.square(rows - means).sum(axis=0, where=known)
-    (n, width), known = rows.shape, np.isfinite(rows.data)
-    columns, values = rows.indices[known], rows.data[known].astype(np.float64)
-    counts = n - np.bincount(rows.indices[~known], minlength=width)
+def _sparse_column_moments(rows: sparse.csr_array) -> Moments:
+    """Return the moments of sparse rows, in which the zeros that are not stored count too."""
+    n, width = rows.shape
+    is_finite = np.isfinite(rows.data)
+    columns = rows.indices[is_finite]
+    values = rows.data[is_finite].astype(np.float64)
+    counts = n - np.bincount(rows.indices[~is_finite], minlength=width)
     means = np.bincount(columns, values, width) / counts.clip(1)
-    zeros = counts - np.bincount(columns, minlength=width)
-    squares = np.bincount(columns, (values - means[columns]) ** 2, width) + zeros * means**2
-    return counts, means, squares
+    n_unstored = counts - np.bincount(columns, minlength=width)
+    stored_squares = np.bincount(columns, (values - means[columns]) ** 2, width)
+    return Moments(counts, means, stored_squares + n_unstored * means**2)
 
 
-def _pooled(one: Moments, other: Moments) -> Moments:
+def _pool_moments(one: Moments, other: Moments) -> Moments:
     """Combine the moments of two sets of rows (Chan, Golub and LeVeque, 1979)."""
-    counts, step = one[0] + other[0], other[1] - one[1]
-    share = other[0] / counts.clip(1)
-    return counts, one[1] + share * step, one[2] + other[2] + one[0] * share * step**2
+    counts = one.counts + other.counts
+    shift = other.means - one.means
+    share_of_other = other.counts / counts.clip(1)
+    means = one.means + share_of_other * shift
+    squares = one.squares + other.squares + one.counts * share_of_other * shift**2
+    return Moments(counts, means, squares)
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """Takes coded rows to the columns that a model measures, and back."""
+    """The function that takes a table's encoded rows to the columns that a model measures."""
 
     kinds: Kinds
-    deviations: Array  # that divide each column, or its indicators
-    codes: dict[int, Array]  # of each categorical column's indicators, ascending
+    # The divisor of each of the table's columns, or of its indicators if it is categorical.
+    deviations: Array
+    # The ascending codes that have an indicator, for each categorical column, by its position.
+    codes: dict[int, Array]
     names: Names
 
     @classmethod
     def of(cls, summary: Summary, kinds: Kinds) -> "Scaling":
-        """A constant column keeps its units."""
-        deviations = np.sqrt(summary.squares / summary.counts.clip(1))
-        deviations[deviations <= _CONSTANT * np.abs(summary.means)] = 1
-        for place, counts in summary.levels.items():
+        """Return the scaling for the summarised rows. A constant column keeps its units."""
+        moments = summary.moments
+        deviations = np.sqrt(moments.squares / moments.counts.clip(1))
+        deviations[deviations <= _CONSTANT_DEVIATION * np.abs(moments.means)] = 1
+        codes = {}
+        for position, counts in summary.levels.items():
+            # Sorting keeps the order of the blocks from changing a digit of the sum.
             shares = np.array(sorted(counts.values())) / counts.total()
-            deviations[place] = np.sqrt(1 - (shares**2).sum()) or 1
-        codes = {place: np.array(sorted(counts)) for place, counts in summary.levels.items()}
-        names = {code: summary.names[code] for some in codes.values() for code in some.tolist()}
+            variance_of_indicators = 1 - (shares**2).sum()
+            deviations[position] = np.sqrt(variance_of_indicators) or 1
+            codes[position] = np.array(sorted(counts))
+        names = {code: summary.names[code] for own in codes.values() for code in own.tolist()}
         return cls(kinds, deviations, codes, names)
 
     @classmethod
     def before_any_rows(cls, kinds: Kinds) -> "Scaling":
-        """Return the scaling of an empty stream, which knows only what its columns hold."""
+        """Return the scaling of an empty stream, which knows only the kinds of its columns."""
         return cls(kinds, np.zeros(0), dict.fromkeys(categorical(kinds), np.zeros(0)), {})
 
     @property
     def origins(self) -> Array:
         """For each scaled column, the position of the table's column that it comes from."""
-        repeated = (np.full(len(codes), place) for place, codes in self.codes.items())
-        return np.concatenate([np.arange(len(self.deviations)), *repeated])
+        of_indicators = (np.full(len(codes), position) for position, codes in self.codes.items())
+        return np.concatenate([np.arange(len(self.deviations)), *of_indicators])
 
     def __call__(self, rows: Rows) -> Rows:
-        """Scale coded rows, in memory or lazily. An unseen category sets no indicator."""
+        """Scale encoded rows, in memory or lazily. An unseen category sets no indicator."""
         if is_dask_array(rows):
             chunks = rows.chunks[0], (len(self.origins),)
             return rows.map_blocks(self.__call__, chunks=chunks, meta=np.empty((0, 0)))
@@ -142,15 +186,17 @@ class Scaling:
             return scaled
         scaled = np.zeros((len(rows), len(self.origins)))
         np.divide(rows, self.deviations, out=scaled[:, : rows.shape[1]])
-        for place, codes, indicators in self._indicators(scaled):
-            scaled[:, place] = 0
-            indicators[:] = (rows[:, place, None] == codes) / self.deviations[place]
+        for position, codes, indicators in self._indicators(scaled):
+            scaled[:, position] = 0
+            one_hot = rows[:, position, None] == codes
+            indicators[:] = one_hot / self.deviations[position]
         return scaled
 
     def undone(self, scaled: Rows, columns: Any) -> Any:
-        """Return scaled rows in the table's units: a frame, if any column is not of numbers.
+        """Return scaled rows in the table's own units.
 
-        A blend of categories or of booleans becomes the one that has most weight.
+        The result is an array, or a frame with these ``columns`` if any column holds categories or
+        booleans. A blend of such values becomes the one that has most weight.
         """
         scaled = dense(scaled)
         rows = scaled[:, : len(self.deviations)] * self.deviations
@@ -159,39 +205,43 @@ class Scaling:
         import pandas as pd
 
         table = pd.DataFrame(rows, columns=columns)
-        for place in np.flatnonzero(np.equal(self.kinds, BOOLEAN)).tolist():
-            table.isetitem(place, rows[:, place] > 0.5)
-        for place, codes, indicators in self._indicators(scaled):
-            values = [self.names[code] for code in codes[indicators.argmax(axis=1)].tolist()]
-            table.isetitem(place, values)
+        for position, kind in enumerate(self.kinds):
+            if kind == BOOLEAN:
+                table.isetitem(position, rows[:, position] > 0.5)
+        for position, codes, indicators in self._indicators(scaled):
+            heaviest = codes[indicators.argmax(axis=1)]
+            table.isetitem(position, [self.names[code] for code in heaviest.tolist()])
         return table
 
     def unweighted(self) -> "Scaling":
-        """Return a copy that only makes the indicators."""
+        """Return a copy that makes the indicators but divides no column."""
         return replace(self, deviations=np.ones_like(self.deviations))
 
     def _indicators(self, scaled: Array) -> Iterator[tuple[int, Array, Array]]:
         """Yield each categorical column's position and codes, and a view of its indicators."""
         first = len(self.deviations)
-        for place, codes in self.codes.items():
-            yield place, codes, scaled[:, first : first + len(codes)]
+        for position, codes in self.codes.items():
+            yield position, codes, scaled[:, first : first + len(codes)]
             first += len(codes)
 
 
 def learn_scaling(X: Any, columns: Any) -> Scaling:
-    """Learn the scaling of input that has rows. Messages name its ``columns``, if it has any."""
-    kinds = categories.kinds_of(X)
+    """Learn the scaling of an input, which must have rows.
+
+    ``columns`` holds the names of its columns, for errors, or is None.
+    """
+    kinds = kinds_of(X)
     summary = summarise(X, kinds, columns)
     assert summary is not None
-    categories.refuse_too_many(summary.levels, columns)
+    refuse_too_many(summary.levels, columns)
     return Scaling.of(summary, kinds)
 
 
 def of_scaled_rows(function: BlockFunction, scaling: Scaling) -> BlockFunction:
-    """Return a function that scales each block before it passes it to this one."""
+    """Wrap a block function so that each block is scaled before the function sees it."""
 
-    def scaled(shared: Any, block: Rows) -> Array:
+    def wrapper(shared: Any, block: Rows) -> Array:
         return function(shared, scaling(block))
 
-    scaled.__name__ = function.__name__  # of its Dask tasks
-    return scaled
+    wrapper.__name__ = function.__name__  # Dask tasks are named after it
+    return wrapper

@@ -7,6 +7,7 @@ merge often repeats its order for one selection of columns, and has another for 
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ from lsde.data.blocks import take_rows
 from lsde.data.containers import computed, is_dask_array, is_dask_table, is_lazy
 from lsde.data.frames import example_of
 from lsde.data.passes import (
-    PERSIST,
+    ADVICE_TO_PERSIST,
     fingerprint,
-    held_to_first_pass,
+    guard_against_change,
     in_row_blocks,
     with_known_length,
 )
@@ -28,15 +29,18 @@ from lsde.runtime.workers import Workers
 
 # Dask has no public way to tell whether a graph reorders rows, but names each task after its work.
 # These are the inner tasks of its shuffles (on disk, peer to peer, by tasks) and of its joins.
-_MOVES_ROWS = re.compile(
+_PENDING_SHUFFLE = re.compile(
     r"shuffle-partition|shuffle-transfer|group-.*shuffle|hash-join-transfer|inter-broadcastjoin"
 )
 # A persisted partition keeps the names of the last operations that made it.
-_MOVED_ROWS = re.compile(r"merge|hashjoin|broadcastjoin|(disk|task|simple|p2p)shuffle")
+_FINISHED_SHUFFLE = re.compile(r"merge|hashjoin|broadcastjoin|(disk|task|simple|p2p)shuffle")
 
 
 def computed_with(X: Any, values: Any, name: str) -> Any:
-    """Return ``values``, one for each row of X, in memory. Refuse them if they may not line up."""
+    """Return ``values``, one for each row of X, in memory. Refuse them if they may not line up.
+
+    Errors call them ``name``. None is returned as it is.
+    """
     if values is None:
         return None
     _refuse_undefined_order([X, values], f"X and {name}")
@@ -44,44 +48,56 @@ def computed_with(X: Any, values: Any, name: str) -> Any:
     if is_lazy(values) and fingerprint(result) != fingerprint(computed(values)):
         raise ValueError(
             f"{name} gives other values, or the same in another order, each time that Dask "
-            f"computes it, so they cannot be paired with the rows of X. {PERSIST}"
+            f"computes it, so they cannot be paired with the rows of X. {ADVICE_TO_PERSIST}"
         )
     return result
 
 
 def sampled(most: int, *inputs: Any) -> tuple[Any, ...]:
-    """The inputs as they are, or if any is on Dask, at most so many of their rows."""
+    """Return the same random rows of every input, in memory, if any input is on Dask.
+
+    At most ``most`` rows are taken. Inputs that are all in memory are returned whole.
+    """
     if not any(map(is_lazy, inputs)):
         return inputs
     arrays = with_lengths(*inputs)
-    return rows_at(drawn(length(arrays[0]), most), *arrays)
+    numbers = drawn(length(arrays[0]), most)
+    return rows_at(numbers, *arrays)
 
 
 def drawn(n: int, most: int) -> Array:
+    """Return up to ``most`` of the row numbers below n, ascending, drawn with a fixed seed."""
     return np.sort(np.random.default_rng(0).choice(n, min(n, most), replace=False))
 
 
 def length(values: Any) -> int:
+    """Return the number of rows in an array, a sparse matrix, a frame or a list."""
     return values.shape[0] if hasattr(values, "shape") else len(values)
 
 
 def with_lengths(*inputs: Any) -> list[Any]:
-    """Turn the inputs that are on Dask into arrays of known length, whose rows line up."""
-    paired = len(inputs) > 1
-    if paired:
+    """Return the inputs with known and equal numbers of rows, or refuse them if they may not pair.
+
+    Dask arrays, frames and series become Dask arrays that know the sizes of their blocks. Any other
+    input is returned in memory.
+    """
+    are_several = len(inputs) > 1
+    if are_several:
         _refuse_undefined_order(inputs, "the inputs")
-    measure = held_to_first_pass if paired else with_known_length
-    arrays = [
-        measure(_as_array(values))
-        if is_dask_array(values) or is_dask_table(values)
-        else computed(values)
-        for values in inputs
-    ]
+    arrays = []
+    for values in inputs:
+        if not (is_dask_array(values) or is_dask_table(values)):
+            arrays.append(computed(values))
+        elif are_several:
+            arrays.append(guard_against_change(_as_dask_array(values)))
+        else:
+            arrays.append(with_known_length(_as_dask_array(values)))
     check_consistent_length(*arrays)
     return arrays
 
 
 def rows_at(numbers: Array, *arrays: Any) -> tuple[Any, ...]:
+    """Return the rows with these ascending numbers from each result of ``with_lengths``."""
     return tuple(
         take_rows(values, numbers, Workers(-1))
         if is_dask_array(values)
@@ -90,37 +106,50 @@ def rows_at(numbers: Array, *arrays: Any) -> tuple[Any, ...]:
     )
 
 
-def _as_array(values: Any) -> Any:
+def _as_dask_array(values: Any) -> Any:
+    """Return a Dask array, frame or series as a Dask array in blocks of whole rows."""
     if not is_dask_table(values):
         return in_row_blocks(values)
     example = example_of(values)
-    if example.ndim == 1:  # it may hold labels of any type
+    if example.ndim == 1:  # a series may hold labels of any type, so it is not made into floats
         return values.map_partitions(np.asarray)
     return frame_as_array(values, example.shape[1])
 
 
-def _refuse_undefined_order(inputs: Any, names: str) -> None:
+def _refuse_undefined_order(inputs: Sequence[Any], names: str) -> None:
+    """Raise if the inputs' task graphs show that their rows may come in different orders.
+
+    ``names`` is what the error calls the inputs.
+    """
     graphs = [dict(values.__dask_graph__()) for values in inputs if is_lazy(values)]
-    if any(_MOVES_ROWS.search(name) for graph in graphs for name in set(map(_task_name, graph))):
+    if any(map(_has_pending_shuffle, graphs)):
         raise ValueError(
             f"The rows of {names} cannot be paired: Dask has yet to merge, sort or shuffle one of "
-            f"them, and may put its rows in another order each time. {PERSIST}"
+            f"them, and may put its rows in another order each time. {ADVICE_TO_PERSIST}"
         )
-    sources = [found for found in map(_persisted_shuffles, graphs) if found]
-    if len(sources) > 1 and not set.intersection(*sources):
+    persisted = [shuffles for shuffles in map(_persisted_shuffles, graphs) if shuffles]
+    if len(persisted) > 1 and not set.intersection(*persisted):
         raise ValueError(
             f"The rows of {names} cannot be paired: they were persisted separately after a merge "
-            f"or a shuffle, so each may have its own order. {PERSIST}"
+            f"or a shuffle, so each may have its own order. {ADVICE_TO_PERSIST}"
         )
+
+
+def _has_pending_shuffle(graph: dict[Any, Any]) -> bool:
+    """Tell whether a task graph has yet to merge, sort or shuffle rows."""
+    names = set(map(_task_name, graph))
+    return any(_PENDING_SHUFFLE.search(name) for name in names)
 
 
 def _persisted_shuffles(graph: dict[Any, Any]) -> set[str]:
-    """The names of the finished merges and shuffles that a graph starts from."""
+    """Return the names of the finished merges and shuffles that a task graph starts from."""
     from dask.core import get_dependencies
 
-    keys = [key for key in graph if _MOVED_ROWS.search(_task_name(key))]
+    keys = [key for key in graph if _FINISHED_SHUFFLE.search(_task_name(key))]
+    # A persisted result depends on no other task.
     return {_task_name(key) for key in keys if get_dependencies(graph, key) <= {key}}
 
 
 def _task_name(key: Any) -> str:
+    """Return the name in a Dask key, without the number of its block."""
     return str(key[0] if isinstance(key, tuple) else key)
