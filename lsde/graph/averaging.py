@@ -1,8 +1,9 @@
 """Average the noise out of rows, by moving them on to the surface that they scatter around.
 
-The surface is made of overlapping patches, each the mean and the principal line or plane of the
+The surface is made of overlapping *patches*, each the mean and the principal line or plane of the
 rows in a ball. A row moves only across its patches. Moving it to a mean would also pull it along
-them, which shortens a surface and breaks a curve into beads.
+them, which shortens a surface and breaks a curve into beads. The balls have the radius that
+``lsde.graph.noise`` measures, which is the unit of the lengths below.
 """
 
 from dataclasses import dataclass
@@ -17,20 +18,48 @@ from lsde.graph.noise import Noise
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.runtime.arrays import Array, offsets, slices
 
-# In radii: the spacing of the balls, the distance over which a patch fades into the next, and the
-# distance from all patches past which a row is no noise but a stray, and stays where it is.
-_SPACING, _BLEND, _STRAY = 0.5, 1 / 3, 3.0
-_SHIFTS = 3  # moves of each ball on to its plane, which take it from the fringe to the middle
-_BLENDED = 8  # patches that move a row
-_PROJECTIONS = 4  # a row between two layers is drawn to both, and each one takes it to the nearer
+# The spacing of the balls, in radii. Closer ones overlap more and give a smoother surface, but
+# there are more to fit.
+_BALL_SPACING = 0.5
+# The moves of each ball on to its own plane. They take it from the noise's fringe to its middle.
+_BALL_SHIFTS = 3
+# A ball that is caught between two layers is round, and must not make a bridge of its rows. So a
+# patch's weight falls as this power of one less its roundness.
+_FLATNESS_POWER = 4
+# The roundness past which that weight falls no further, so that it stays positive.
+_MOST_ROUNDNESS = 0.99
+# The factor by which a ball is widened, so that rounding cannot leave out a row on its rim.
+_RIM_MARGIN = 1 + 1e-6
+
+# The nearest patches that move a row.
+_BLENDED_PATCHES = 8
+# The deviation of the Gaussian by which a patch fades into the next, in radii. A wider one is
+# smoother, but reaches other layers.
+_BLEND_WIDTH = 1 / 3
+# The times that a row is projected. A row between two layers is drawn to both, and each projection
+# takes it closer to the nearer.
+_PROJECTIONS = 4
+# The distance from every patch, in radii, past which a row is no noise but a stray, and stays put.
+_STRAY_DISTANCE = 3.0
+# The rows that are projected at once, which bounds the memory.
 _BLOCK_ROWS = 4096
-_STEPS = 32  # to a radius, a unit vector or a doubling, when patches are rounded
+
+# When patches are rounded: the steps of the grid to a radius, or to the length of a unit vector. A
+# step is about one row's part in a patch. A finer grid would keep that row's digits.
+_GRID_STEPS = 32
+# The origin and the axes rest on all the rows, and so have a finer grid. It is finer by the square
+# root of the number of values in the rows, over this.
+_SPAN_GRID_DIVISOR = 8
+# The step to which the radius is rounded, in doublings.
+_RADIUS_STEP = 1 / 8
 
 
 class _Patches(NamedTuple):
-    centres: Array
-    tangents: Array  # orthonormal columns for each
-    weights: Array
+    """The flat pieces of a surface, in coordinates on the noise's axes."""
+
+    centres: Array  # shape (n_patches, rank)
+    tangents: Array  # shape (n_patches, rank, dimension), with orthonormal columns
+    weights: Array  # shape (n_patches,): higher for a patch that has many rows and is flat
 
 
 @dataclass(frozen=True)
@@ -44,107 +73,136 @@ class Averaging:
     def of(cls, rows: Array, noise: Noise, rounded: bool = False) -> "Averaging":
         """Fit the surface to these rows.
 
-        If ``rounded``, every figure is rounded by about one row's part in it. Then the others'
-        averages are no equations for a row, which a stream needs in order to erase it.
+        If ``rounded``, every figure of the surface is rounded by about one row's part in it. Then
+        no row can be worked out from the others' averages, which a stream needs to erase it.
         """
-        noise = _rounded_noise(noise, rows) if rounded else noise
+        if rounded:
+            noise = _round_noise(noise, rows)
         if not noise.radius:
             return cls(noise, None)
         patches = _fit_patches((rows - noise.origin) @ noise.axes, noise.radius, noise.dimension)
-        return cls(noise, _rounded_patches(patches, noise.radius) if rounded else patches)
+        if rounded:
+            patches = _round_patches(patches, noise.radius)
+        return cls(noise, patches)
 
     def in_span(self, rows: Array) -> Array:
-        """The averaged rows, as coordinates on the axes."""
-        places = (rows - self.noise.origin) @ self.noise.axes
+        """Average these rows, and return them as coordinates on the noise's axes."""
+        coordinates = (rows - self.noise.origin) @ self.noise.axes
         if self.patches is None:
-            return places
-        return _projected(places, self.patches, self.noise.radius)
+            return coordinates
+        return _project(coordinates, self.patches, self.noise.radius)
 
-    def in_columns(self, places: Array) -> Array:
-        """Coordinates on the axes, as rows."""
-        return self.noise.origin + places @ self.noise.axes.T
+    def in_columns(self, coordinates: Array) -> Array:
+        """Convert coordinates on the noise's axes back to rows in the input's columns."""
+        return self.noise.origin + coordinates @ self.noise.axes.T
 
 
 def _fit_patches(rows: Array, radius: float, dimension: int) -> _Patches:
+    """Cover the rows with balls, and fit a plane of this dimension to each by weighted PCA."""
     tree = KDTree(rows)
-    centres = rows[_covering(tree, _SPACING * radius)]
-    for _ in range(_SHIFTS):
-        shares = _shares(tree, centres, radius)
+    centres = rows[_cover(tree, _BALL_SPACING * radius)]
+    for _ in range(_BALL_SHIFTS):
+        shares = _ball_shares(tree, centres, radius)
         means = shares @ rows
         moments = np.stack([shares @ (rows * column[:, None]) for column in rows.T], axis=1)
         variances, axes = np.linalg.eigh(moments - means[:, :, None] * means[:, None])
         tangents = axes[:, :, -dimension:]
-        centres = means + (tangents @ (tangents.mT @ (centres - means)[:, :, None]))[:, :, 0]
-    # A ball that is caught between two layers is round, and must not make a bridge of its rows.
+        in_plane = tangents.mT @ (centres - means)[:, :, None]
+        centres = means + (tangents @ in_plane)[:, :, 0]
+
+    # The roundness is the greatest variance across the plane, over the least along it.
     roundness = variances[:, -dimension - 1] / variances[:, -dimension].clip(1e-300)
-    weights = np.diff(shares.indptr) * (1 - roundness.clip(0, 0.99)) ** 4
-    patches = _Patches(centres, tangents, weights)
+    flatness = 1 - roundness.clip(0, _MOST_ROUNDNESS)
+    rows_in_ball = np.diff(shares.indptr)
+    patches = _Patches(centres, tangents, rows_in_ball * flatness**_FLATNESS_POWER)
+
     # A mean lies inside a bend. The rows' residuals show by how much (Tukey's "twicing").
-    residuals = rows - _projected(rows, patches, radius)
+    residuals = rows - _project(rows, patches, radius)
     return patches._replace(centres=centres + shares @ residuals)
 
 
-def _covering(tree: KDTree, spacing: float) -> Array:
-    """Some of the rows, such that every row is within ``spacing`` of one."""
-    covered, chosen = np.zeros(tree.n, bool), []
+def _cover(tree: KDTree, spacing: float) -> Array:
+    """Return the indices of some rows, such that every row is within ``spacing`` of one."""
+    is_covered = np.zeros(tree.n, bool)
+    chosen = []
     for row in np.random.default_rng(0).permutation(tree.n).tolist():
-        if not covered[row]:
+        if not is_covered[row]:
             chosen.append(row)
-            covered[tree.query_ball_point(tree.data[row], spacing)] = True
+            is_covered[tree.query_ball_point(tree.data[row], spacing)] = True
     return np.array(chosen)
 
 
-def _shares(tree: KDTree, centres: Array, radius: float) -> sparse.csr_array:
-    """Each row's share in the mean of each ball, which fades to nothing at the ball's rim.
+def _ball_shares(tree: KDTree, centres: Array, radius: float) -> sparse.csr_array:
+    """Return the (n_balls, n_rows) matrix of each row's share in the mean of each ball.
 
-    Where rows are sparse, a ball widens until it holds enough to fit a plane.
+    The shares follow Epanechnikov's kernel, and fade to nothing at the rim. Where rows are sparse,
+    a ball widens until it holds enough to fit a plane.
     """
-    radii = np.maximum(radius, tree.query(centres, [NEIGHBORS])[0][:, 0]) * (1 + 1e-6)
+    to_enough_rows = tree.query(centres, [NEIGHBORS])[0][:, 0]
+    radii = np.maximum(radius, to_enough_rows) * _RIM_MARGIN
     balls = tree.query_ball_point(centres, radii)
     counts = np.array([len(ball) for ball in balls])
     members = np.fromiter(chain.from_iterable(balls), np.intp, counts.sum())
     owners = np.repeat(np.arange(len(centres)), counts)
-    depths = np.linalg.norm(tree.data[members] - centres[owners], axis=1) / radii[owners]
-    weights = (1 - depths**2).clip(1e-9)
+    in_radii = np.linalg.norm(tree.data[members] - centres[owners], axis=1) / radii[owners]
+    weights = (1 - in_radii**2).clip(1e-9)
     weights /= np.bincount(owners, weights)[owners]
     return sparse.csr_array((weights, members, offsets(counts)), (len(centres), tree.n))
 
 
-def _projected(rows: Array, patches: _Patches, radius: float) -> Array:
-    tree, blocks = KDTree(patches.centres), slices(len(rows), _BLOCK_ROWS)
-    return np.vstack([_projected_block(rows[block], patches, tree, radius) for block in blocks])
+def _project(rows: Array, patches: _Patches, radius: float) -> Array:
+    """Return the rows moved on to the surface, apart from any strays."""
+    tree = KDTree(patches.centres)
+    blocks = slices(len(rows), _BLOCK_ROWS)
+    return np.vstack([_project_block(rows[block], patches, tree, radius) for block in blocks])
 
 
-def _projected_block(rows: Array, patches: _Patches, tree: KDTree, radius: float) -> Array:
-    ranks = np.arange(1, 1 + min(_BLENDED, tree.n))
-    distances, near = tree.query(rows, ranks)
-    is_stray, moved = distances[:, :1] > _STRAY * radius, rows
-    centres, tangents = patches.centres[near], patches.tangents[near]
+def _project_block(rows: Array, patches: _Patches, tree: KDTree, radius: float) -> Array:
+    """Move each row to a weighted mean of its projections on the nearest patches, several times.
+
+    In the subscripts, n is a row, p one of its patches, c a coordinate and d a tangent.
+    """
+    ranks = np.arange(1, 1 + min(_BLENDED_PATCHES, tree.n))
+    distances, nearest = tree.query(rows, ranks)
+    centres = patches.centres[nearest]
+    tangents = patches.tangents[nearest]
+    moved = rows
     for _ in range(_PROJECTIONS):
         away = moved[:, None] - centres
-        exponents = np.einsum("npc,npc->np", away, away) / (2 * (_BLEND * radius) ** 2)
-        weights = patches.weights[near] * np.exp(exponents.min(axis=1, keepdims=True) - exponents)
-        along = np.einsum("npc,npcd->npd", away, tangents)
-        feet = centres + np.einsum("npd,npcd->npc", along, tangents)
-        moved = np.einsum("np,npc->nc", weights / weights.sum(axis=1, keepdims=True), feet)
+        exponents = np.einsum("npc,npc->np", away, away) / (2 * (_BLEND_WIDTH * radius) ** 2)
+        # Measuring from each row's least exponent keeps its weights from all underflowing.
+        closeness = np.exp(exponents.min(axis=1, keepdims=True) - exponents)
+        weights = patches.weights[nearest] * closeness
+        in_plane = np.einsum("npc,npcd->npd", away, tangents)
+        projections = centres + np.einsum("npd,npcd->npc", in_plane, tangents)
+        moved = np.einsum("np,npc->nc", weights / weights.sum(axis=1, keepdims=True), projections)
+    is_stray = distances[:, :1] > _STRAY_DISTANCE * radius
     return np.where(is_stray, rows, moved)
 
 
-def _rounded_noise(noise: Noise, rows: Array) -> Noise:
-    """The origin and the axes rest on all the rows, and so are rounded more finely than a patch."""
-    fineness = 2.0 ** np.ceil(np.log2(_STEPS * np.sqrt(len(rows) * rows.shape[1]) / 8))
+def _round_noise(noise: Noise, rows: Array) -> Noise:
+    """Round the origin, the axes and the radius.
+
+    The grids are powers of two, so that they hold no digits of the rows themselves.
+    """
+    n_values = len(rows) * rows.shape[1]
+    steps = 2.0 ** np.ceil(np.log2(_GRID_STEPS * np.sqrt(n_values) / _SPAN_GRID_DIVISOR))
     size = 2.0 ** np.round(np.log2(rows.std(axis=0).max()))
-    origin = _on_a_grid(noise.origin, size / fineness)
-    axes = np.linalg.qr(_on_a_grid(noise.axes, 1 / fineness))[0]
-    radius = noise.radius and 2 ** float(_on_a_grid(np.log2(noise.radius), 4 / _STEPS))
+    origin = _round_to_grid(noise.origin, size / steps)
+    axes = np.linalg.qr(_round_to_grid(noise.axes, 1 / steps))[0]
+    radius = noise.radius
+    if radius:
+        radius = 2 ** float(_round_to_grid(np.log2(radius), _RADIUS_STEP))
     return noise._replace(origin=origin, axes=axes, radius=radius)
 
 
-def _rounded_patches(patches: _Patches, radius: float) -> _Patches:
-    centres = _on_a_grid(patches.centres, radius / _STEPS)
-    tangents = np.linalg.qr(_on_a_grid(patches.tangents, 1 / _STEPS))[0]
-    return _Patches(centres, tangents, np.exp2(np.log2(patches.weights).round()))
+def _round_patches(patches: _Patches, radius: float) -> _Patches:
+    """Round the centres and the tangents to a grid, and the weights to powers of two."""
+    centres = _round_to_grid(patches.centres, radius / _GRID_STEPS)
+    tangents = np.linalg.qr(_round_to_grid(patches.tangents, 1 / _GRID_STEPS))[0]
+    weights = np.exp2(np.log2(patches.weights).round())
+    return _Patches(centres, tangents, weights)
 
 
-def _on_a_grid(values: Array, step: float) -> Array:
+def _round_to_grid(values: Array, step: float) -> Array:
     return np.round(values / step) * step
