@@ -1,7 +1,11 @@
 """One pass over all rows, which tells what each anchor's cell holds and which cells touch.
 
-Each row joins its two nearest anchors. No row lies between the layers of a fold, so once the
-anchors are close enough no edge crosses it, and wherever there are rows no crack opens.
+The *anchors* are evenly spread rows, and an anchor's *cell* holds the rows that are nearest to it.
+Each row is a *witness* for the pair of its two nearest anchors, as in competitive Hebbian learning.
+No row lies between the layers of a fold, so once the anchors are close enough no such pair crosses
+it, and wherever there are rows no crack opens.
+
+A pair of anchors is stored as one integer, its *key*, from which ``pairs_of`` recovers it.
 """
 
 from dataclasses import dataclass
@@ -15,154 +19,209 @@ from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array, Rows
 from lsde.runtime.workers import Workers
 
-SPACING_RANK = 4  # the spacing of the rows at an anchor is the distance to this nearest one
-REMEMBERED = 1 << 50  # the witnesses of an edge that was believed before its cells were merged
-_COPY = 0.2  # a row this near one anchor, relative to the next, shows nothing new
-_COVERED_SLOTS, _UNCOVERED_SLOTS = 24, 8
-_EMPTY = np.iinfo(np.int64).max
-_ROW_BITS = 40
+# The spacing of the rows at an anchor is the distance to this nearest row of its cell. A higher
+# rank is steadier, but fewer cells have so many rows.
+SPACING_RANK = 4
+# A row whose nearest anchor is within this share of the distance to the next is a near-copy of that
+# anchor. It lies between no two anchors, and so is no witness.
+_NEAR_COPY = 0.2
+# The most rows that are drawn from each cell, as candidates for further anchors: of those near the
+# anchor, and of those far from every anchor. The latter have their own slots, so that a few of them
+# are never crowded out.
+_COVERED_SLOTS = 24
+_UNCOVERED_SLOTS = 8
+
+_EMPTY_SLOT = np.iinfo(np.int64).max
+_ROW_BITS = 40  # the low bits of a slot, which hold an input row number
+_ANCHOR_BITS = 32  # the low bits of a key, which hold the greater index of its pair
+_FIBONACCI_HASH = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 
 
 @dataclass(frozen=True)
 class CellCounts:
-    """Its size depends on the number of anchors, not of rows."""
+    """A summary of some rows, by cell and by pair of cells. Its size does not grow with the rows.
 
-    population: Array  # per anchor: the rows of its cell, apart from its own near-copies
-    closest: Array  # per anchor: the least distances above 0 in its cell
-    pairs: Array  # keys of two anchors that are first and second nearest to some row
-    witnesses: Array  # per pair: how many rows
-    approach: Array  # per pair: the least sum of a row's two squared distances
-    offered: Array  # keys of pairs that include some row's third nearest
+    Attributes
+    ----------
+    population : ndarray of shape (n_anchors,)
+        The rows in each cell, apart from the anchor's near-copies.
+    least_distances : ndarray of shape (n_anchors, SPACING_RANK)
+        The least distances above 0 from each anchor to the rows of its cell, padded with infinity.
+    pair_keys : ndarray of shape (n_pairs,)
+        The ascending keys of the pairs that have a witness.
+    witnesses : ndarray of shape (n_pairs,)
+        The number of witnesses of each pair.
+    least_squared_sums : ndarray of shape (n_pairs,)
+        The least sum of a witness's squared distances to the two anchors. That witness is the one
+        nearest to their midpoint.
+    third_keys : ndarray
+        The keys of the pairs of some witness's third nearest anchor with its first or second.
+    """
+
+    population: Array
+    least_distances: Array
+    pair_keys: Array
+    witnesses: Array
+    least_squared_sums: Array
+    third_keys: Array
 
     @classmethod
-    def of_rows(cls, count: int, found: Neighbors) -> "CellCounts":
-        """From the three nearest of ``count`` anchors to each row."""
-        near, r = found
-        closest = _least_by_cell(count, near[r[:, 0] > 0, 0], r[r[:, 0] > 0, 0])
-        near, r = found.take(r[:, 0] > _COPY * r[:, 1])
-        tally = _tally(_keys(near[:, :2]), np.ones(len(r), np.int64), r[:, 0] ** 2 + r[:, 1] ** 2)
-        offered = _distinct(np.append(_keys(near[:, ::2]), _keys(near[:, 1:])))
-        return cls(np.bincount(near[:, 0], minlength=count), closest, *tally, offered)
+    def of_rows(cls, n_anchors: int, found: Neighbors) -> "CellCounts":
+        """Summarise some rows, given the three nearest anchors of each."""
+        cells = found.indices[:, 0]
+        depths = found.distances[:, 0]
+        least_distances = _least_by_cell(n_anchors, cells[depths > 0], depths[depths > 0])
 
-    @classmethod
-    def of_edges(cls, population: Array, edges: Array, distances: Array) -> "CellCounts":
-        """Edges that are believed until later rows show that nothing lies between their ends."""
-        closest, nothing = np.full((len(population), SPACING_RANK), np.inf), np.zeros(0, np.int64)
-        tally = _tally(_keys(edges), np.full(len(edges), REMEMBERED), distances**2)
-        return cls(population, closest, *tally, nothing)
+        nearest, distances = found.take(depths > _NEAR_COPY * found.distances[:, 1])
+        population = np.bincount(nearest[:, 0], minlength=n_anchors)
+        squared_sums = distances[:, 0] ** 2 + distances[:, 1] ** 2
+        by_pair = _tally(_keys(nearest[:, :2]), np.ones(len(nearest), np.int64), squared_sums)
+        first_with_third = _keys(nearest[:, ::2])
+        second_with_third = _keys(nearest[:, 1:])
+        third_keys = _distinct(np.append(first_with_third, second_with_third))
+        return cls(population, least_distances, *by_pair, third_keys)
 
-    def __add__(self, other: "CellCounts") -> "CellCounts":
-        """``other`` may know more anchors, at the end."""
-        more = 0, len(other.population) - len(self.population)
-        closest = np.pad(self.closest, (more, (0, 0)), constant_values=np.inf)
+    def merge(self, other: "CellCounts") -> "CellCounts":
+        """Return the summary of the rows of both, which must have the same anchors."""
+        distances = np.hstack([self.least_distances, other.least_distances])
+        by_pair = _tally(
+            np.append(self.pair_keys, other.pair_keys),
+            np.append(self.witnesses, other.witnesses),
+            np.append(self.least_squared_sums, other.least_squared_sums),
+        )
         return CellCounts(
-            np.pad(self.population, more) + other.population,
-            np.sort(np.hstack([closest, other.closest]), axis=1)[:, :SPACING_RANK],
-            *_tally(
-                np.append(self.pairs, other.pairs),
-                np.append(self.witnesses, other.witnesses),
-                np.append(self.approach, other.approach),
-            ),
-            _distinct(np.append(self.offered, other.offered)),
+            self.population + other.population,
+            np.sort(distances, axis=1)[:, :SPACING_RANK],
+            *by_pair,
+            _distinct(np.append(self.third_keys, other.third_keys)),
         )
 
-    @property
-    def support(self) -> Array:
-        """Per anchor: its population, or the near-copies on record if those are more."""
-        return np.maximum(self.population, np.isfinite(self.closest).sum(axis=1))
-
-    def witnessed(self, edges: Array) -> Array:
-        return np.isin(_keys(edges), self.pairs)
-
     def take(self, kept: Array) -> "CellCounts":
-        """Of these anchors alone, which must be in ascending order."""
-        number = np.full(len(self.population), -1)
-        number[kept] = np.arange(len(kept))
-        pairs, offered = _keys(number[pairs_of(self.pairs)]), _keys(number[pairs_of(self.offered)])
-        both = pairs >= 0
-        tally = pairs[both], self.witnesses[both], self.approach[both]
-        return CellCounts(self.population[kept], self.closest[kept], *tally, offered[offered >= 0])
+        """Return the counts of the anchors at these ascending indices, renumbered from 0."""
+        new_index = np.full(len(self.population), -1)
+        new_index[kept] = np.arange(len(kept))
+        pair_keys = _keys(new_index[pairs_of(self.pair_keys)])
+        third_keys = _keys(new_index[pairs_of(self.third_keys)])
+        has_both_ends = pair_keys >= 0
+        return CellCounts(
+            self.population[kept],
+            self.least_distances[kept],
+            pair_keys[has_both_ends],
+            self.witnesses[has_both_ends],
+            self.least_squared_sums[has_both_ends],
+            third_keys[third_keys >= 0],
+        )
 
 
 class CellSamples(NamedTuple):
-    """For each anchor, slots for rows drawn from its cell, each as its priority and number."""
+    """A few rows that are drawn from each cell.
 
-    slots: Array
+    A hash of a row's number gives it a slot and a priority, and each slot keeps the row with the
+    lowest. So the way in which the input is cut into blocks cannot change the draw.
+    """
+
+    slots: Array  # for each anchor and slot: the priority in the high bits, and the row number
+
+    @classmethod
+    def of_rows(
+        cls, n_anchors: int, cells: Array, is_uncovered: Array, numbers: Array
+    ) -> "CellSamples":
+        """Draw from some rows, given their cells and their input row numbers."""
+        # One more bit is dropped than the row number needs, to leave the sign clear.
+        hashes = (numbers.astype(np.uint64) * _FIBONACCI_HASH) >> np.uint64(_ROW_BITS + 1)
+        priority = hashes.astype(np.int64)
+        slot = np.where(
+            is_uncovered, _COVERED_SLOTS + priority % _UNCOVERED_SLOTS, priority % _COVERED_SLOTS
+        )
+        width = _COVERED_SLOTS + _UNCOVERED_SLOTS
+        slots = np.full((n_anchors, width), _EMPTY_SLOT)
+        np.minimum.at(slots.ravel(), cells * width + slot, (priority << _ROW_BITS) | numbers)
+        return cls(slots)
+
+    def merge(self, other: "CellSamples") -> "CellSamples":
+        """Return the draw from the rows of both."""
+        return CellSamples(np.minimum(self.slots, other.slots))
 
     @property
     def uncovered(self) -> Array:
-        """For each cell, how many of its rows lie far from every anchor, counted up to a few."""
-        return (self.slots[:, _COVERED_SLOTS:] < _EMPTY).sum(axis=1)
+        """The number of rows drawn from each cell that lie far from every anchor."""
+        return (self.slots[:, _COVERED_SLOTS:] < _EMPTY_SLOT).sum(axis=1)
 
     def rows(self, cells: Array) -> Array:
+        """Return the input row numbers of all the rows drawn from these cells."""
         slots = self.slots[cells]
-        return slots[slots < _EMPTY] & (1 << _ROW_BITS) - 1
+        return slots[slots < _EMPTY_SLOT] & ((1 << _ROW_BITS) - 1)
 
 
 def count_rows(
     X: Rows, counted: Array | None, anchors: Points, cover: float, workers: Workers
 ) -> tuple[CellCounts, CellSamples]:
-    """Rows farther than ``cover`` from every anchor are uncovered."""
+    """Count and sample the rows of X by cell: those in the mask ``counted``, or all if it is None.
+
+    A row that is farther than ``cover`` from every anchor is *uncovered*.
+    """
     return summarise_rows(_count, _merge, (anchors, cover), X, counted, workers, "Witnessing")
 
 
-def three_nearest(anchors: Points, queries: Rows) -> Neighbors:
-    if not queries.shape[0]:
-        return Neighbors(np.zeros((0, 3), np.intp), np.zeros((0, 3)))
-    near, r = anchors.nearest(queries, min(3, len(anchors)))
-    columns = np.arange(3).clip(max=len(anchors) - 1)
-    return Neighbors(near[:, columns], r[:, columns])
+def pairs_of(keys: Array) -> Array:
+    """Return the pairs of anchors (i, j), with i <= j, that have these keys."""
+    return np.column_stack([keys >> _ANCHOR_BITS, keys & ((1 << _ANCHOR_BITS) - 1)])
+
+
+def _keys(pairs: Array) -> Array:
+    """Return the key of each unordered pair. It is negative if either index is."""
+    return (np.minimum(*pairs.T).astype(np.int64) << _ANCHOR_BITS) | np.maximum(*pairs.T)
 
 
 def _count(
     shared: tuple[Points, float], block: Rows, numbers: Array
 ) -> tuple[CellCounts, CellSamples]:
+    """Summarise one block of rows, whose input row numbers are ``numbers``."""
     anchors, cover = shared
-    found = three_nearest(anchors, anchors.adapt(block) if len(numbers) else block)
-    cell, depth = found.indices[:, 0], found.distances[:, 0]
-    # A hash of the row's number decides its slot and priority, so chunks cannot change the draw.
-    rank = (numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(_ROW_BITS + 1)
-    rank = rank.astype(np.int64)
-    slot = np.where(depth > cover, _COVERED_SLOTS + rank % _UNCOVERED_SLOTS, rank % _COVERED_SLOTS)
-    drawn = np.full((len(anchors), _COVERED_SLOTS + _UNCOVERED_SLOTS), _EMPTY)
-    np.minimum.at(drawn.ravel(), cell * drawn.shape[1] + slot, rank << _ROW_BITS | numbers)
-    return CellCounts.of_rows(len(anchors), found), CellSamples(drawn)
+    found = _three_nearest(anchors, block)
+    is_uncovered = found.distances[:, 0] > cover
+    samples = CellSamples.of_rows(len(anchors), found.indices[:, 0], is_uncovered, numbers)
+    return CellCounts.of_rows(len(anchors), found), samples
 
 
 def _merge(
-    a: tuple[CellCounts, CellSamples], b: tuple[CellCounts, CellSamples]
+    one: tuple[CellCounts, CellSamples], other: tuple[CellCounts, CellSamples]
 ) -> tuple[CellCounts, CellSamples]:
-    return a[0] + b[0], CellSamples(np.minimum(a[1].slots, b[1].slots))
+    return one[0].merge(other[0]), one[1].merge(other[1])
 
 
-def _keys(pairs: Array) -> Array:
-    """One number for each unordered pair, which is negative if either end is."""
-    return np.minimum(*pairs.T).astype(np.int64) << 32 | np.maximum(*pairs.T)
-
-
-def pairs_of(keys: Array) -> Array:
-    return np.column_stack([keys >> 32, keys & (1 << 32) - 1])
+def _three_nearest(anchors: Points, block: Rows) -> Neighbors:
+    """Return each input row's three nearest anchors. If there are fewer, the last is repeated."""
+    if not block.shape[0]:
+        return Neighbors(np.zeros((0, 3), np.intp), np.zeros((0, 3)))
+    nearest, distances = anchors.nearest(anchors.adapt(block), min(3, len(anchors)))
+    columns = np.arange(3).clip(max=len(anchors) - 1)
+    return Neighbors(nearest[:, columns], distances[:, columns])
 
 
 def _distinct(keys: Array) -> Array:
+    """Return the distinct keys in ascending order. None may be negative."""
     keys = np.sort(keys)
     return keys[np.diff(keys, prepend=-1) > 0]
 
 
 def _tally(keys: Array, counts: Array, values: Array) -> tuple[Array, Array, Array]:
-    """Each distinct key, with the sum of its counts and the least of its values."""
+    """Return the distinct keys, the sum of each one's counts, and the least of its values."""
     order = np.argsort(keys, kind="stable")  # quick on runs that are already sorted
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    sums, least = np.add.reduceat(counts[order], starts), np.minimum.reduceat(values[order], starts)
+    sums = np.add.reduceat(counts[order], starts)
+    least = np.minimum.reduceat(values[order], starts)
     return keys[order[starts]], sums, least
 
 
-def _least_by_cell(count: int, cells: Array, values: Array) -> Array:
-    """The few least values of each cell, padded with infinity."""
+def _least_by_cell(n_cells: int, cells: Array, values: Array) -> Array:
+    """Return the ``SPACING_RANK`` least values of each cell, ascending and padded with infinity."""
     order = np.argsort(values)
     order = order[np.argsort(cells[order], kind="stable")]
-    cells, values = cells[order], values[order]
+    cells = cells[order]
+    values = values[order]
     rank = np.arange(len(cells)) - np.searchsorted(cells, cells)
-    least, kept = np.full((count, SPACING_RANK), np.inf), rank < SPACING_RANK
+    kept = rank < SPACING_RANK
+    least = np.full((n_cells, SPACING_RANK), np.inf)
     least[cells[kept], rank[kept]] = values[kept]
     return least
