@@ -7,41 +7,54 @@ from lsde.graph.edges import Graph, with_pairs
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array
 
-_BEHIND = 8  # neighbours along the curve that show which way it runs
-_AHEAD = 0.5  # the mean cosine between a step and the ways that those lead to its start
-# The widest gap among n random points on a curve is about ln n spacings, and hardly ever thrice so.
+# The neighbours along the curve that show which way it runs. More are steadier under noise, and
+# reach farther round a bend.
+_DIRECTION_NEIGHBORS = 8
+# The least mean cosine between a step off a point and the directions from those neighbours to that
+# point. It is near 1 straight ahead of a loose end, and near 0 in the middle of a curve.
+_AHEAD_COSINE = 0.5
+# The neighbours among which the far side of a gap is sought, in multiples of ln n. The widest gap
+# among n random points on a curve is about ln n spacings, and hardly ever three times that.
 _WIDEST_GAP = 3
 
 
-def chain(points: Points, graph: Graph, around: Neighbors, near: Neighbors) -> Graph:
+def chain_curve(points: Points, graph: Graph, along: Neighbors, wide: Neighbors) -> Graph:
     """Join the loose ends that face each other, and drop the edges that skip a point.
 
     One open gap would turn a loop into a line. A rod that skips a point would hold the angle there,
     so that a bend could not straighten.
 
-    ``around`` lists each point's nearest along the ``graph``, and ``near`` its nearest of all.
+    ``along`` lists each point's nearest along the ``graph``, and ``wide`` its nearest of all.
     """
-    pairs = near.first(int(_WIDEST_GAP * np.log(graph.n))).edges()[0]
-    for _ in range(2):
-        pairs = pairs[_lead_ahead(points, around.first(_BEHIND), pairs)][:, ::-1]
-    # Several points on each side of a gap pass for its ends, and the nearest two are.
-    lengths, shortest = points.between(*pairs.T), np.full(graph.n, np.inf)
+    along = along.first(_DIRECTION_NEIGHBORS)
+    pairs = wide.first(int(_WIDEST_GAP * np.log(graph.n))).edges()[0]
+    pairs = pairs[_lead_ahead(points, along, pairs)]
+    pairs = pairs[_lead_ahead(points, along, pairs[:, ::-1])]
+
+    # Several points on each side of a gap pass for its ends. Only the nearest two are joined.
+    lengths = points.between(*pairs.T)
+    shortest = np.full(graph.n, np.inf)
     np.minimum.at(shortest, pairs, lengths[:, None])
-    return with_pairs(graph, points, pairs[lengths <= shortest[pairs].min(axis=1)]).pruned()
+    joins = pairs[lengths <= shortest[pairs].min(axis=1)]
+    return with_pairs(graph, points, joins).pruned()
 
 
-def _lead_ahead(points: Points, around: Neighbors, pairs: Array) -> Array:
-    """Whether each pair's first point is an end of the curve, with the second's stretch ahead.
+def _lead_ahead(points: Points, along: Neighbors, pairs: Array) -> Array:
+    """Return the mask of the pairs that start at a loose end of the curve, and lead on from it.
 
-    The far end of that stretch stands for it, since noise may leave two ends side by side.
+    Noise may leave two ends side by side. So the step is taken not to the pair's second point, but
+    to the farthest of that point's neighbours ``along`` the curve.
     """
-    start, other = pairs.T
-    last = np.isfinite(around.distances[other]).sum(axis=1) - 1
-    end = np.where(last < 0, other, around.indices[other, last])
-    behind, back = around.take(start)
-    known = np.isfinite(back)
-    back = np.where(known, back, 1.0)
-    step = points.between(start, end)[:, None]
-    whole = points.between(*np.broadcast_arrays(behind, end[:, None]))
-    cosines = (whole**2 - back**2 - step**2) / (2 * back * step).clip(1e-300)
-    return cosines.sum(axis=1, where=known) > _AHEAD * known.sum(axis=1)
+    start, end = pairs.T
+    last = np.isfinite(along.distances[end]).sum(axis=1) - 1
+    target = np.where(last < 0, end, along.indices[end, last])
+
+    # Each neighbour behind the start makes a triangle with the start and the target.
+    behind, behind_to_start = along.take(start)
+    present = np.isfinite(behind_to_start)
+    behind_to_start = np.where(present, behind_to_start, 1.0)
+    step = points.between(start, target)[:, None]
+    behind_to_target = points.between(*np.broadcast_arrays(behind, target[:, None]))
+    twice_products = behind_to_target**2 - behind_to_start**2 - step**2
+    cosines = twice_products / (2 * behind_to_start * step).clip(1e-300)
+    return cosines.sum(axis=1, where=present) > _AHEAD_COSINE * present.sum(axis=1)

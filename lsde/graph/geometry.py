@@ -9,32 +9,48 @@ from lsde.graph.tangents import SOLID, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.neighbors.search import exact_neighbors
 
-OVERVIEW = 1000  # points that show the data from afar
-# A cloud's neighbours: those along which landmarks' cells grow, as more would take chords across
-# its bends; and those that hold its parts together.
-LINKED, JOINING = 5, 10
-_FEWEST, _PER_NEIGHBOR = 4, 25  # neighbours; and points for each one more
+# The points in a sample that shows the data as a whole. It is quick to measure, and its
+# neighbourhoods are wide enough for noise to count less than among all the rows.
+OVERVIEW = 1000
+# The nearest neighbours that each row of a cloud is joined to. Landmarks' cells grow along these
+# edges, and more would take chords across the cloud's bends.
+LINKED = 5
+# The nearest neighbours that may join the pieces which those edges leave. Pieces that so many do
+# not join count as separate parts.
+JOINING = 10
+# A small set gets one neighbour for every so many points, or they would reach all round a loop.
+_POINTS_PER_NEIGHBOR = 25
+# The neighbours that even the smallest set gets. With fewer, its graph falls apart more easily.
+_FEWEST_NEIGHBORS = 4
 
 
 class Geometry(Enum):
+    """The kind of data, which decides the recipe that a fit follows."""
+
     SURFACE = "surface"  # a curve, a sheet or a solid, whose nearest neighbours may cross layers
-    CLOUD = "cloud"  # of many dimensions, and so with no layers to cross
+    CLOUD = "cloud"  # with neighbourhoods of over three dimensions, and so no layers to cross
     GRAPH = "graph"  # only some distances are known, and those are the edges
 
     @classmethod
     def of(cls, points: Points, near: Neighbors) -> "Geometry":
-        """A cloud has many dimensions among its rows, and from afar, where noise counts less."""
+        """Classify the points by the typical dimension of their neighbourhoods.
+
+        A cloud must have many dimensions among all its rows and also in a sample of them, whose
+        wider neighbourhoods owe less to noise.
+        """
         near = near.first(NEIGHBORS)
         if not points.complete:
             return cls.GRAPH
         if len(points) == 1 or typical_dimension(points, near) <= SOLID:
             return cls.SURFACE
-        if len(some := near.spread_sample(OVERVIEW)) == len(points):
+        some = near.spread_sample(OVERVIEW)
+        if len(some) == len(points):
             return cls.CLOUD
-        near = exact_neighbors(points := points.take(some), np.arange(len(some)), NEIGHBORS)
-        return cls.CLOUD if typical_dimension(points, near) > SOLID else cls.SURFACE
+        sample = points.take(some)
+        sample_near = exact_neighbors(sample, np.arange(len(some)), NEIGHBORS)
+        return cls.CLOUD if typical_dimension(sample, sample_near) > SOLID else cls.SURFACE
 
 
 def neighbors_among(n: int, usual: int) -> int:
-    """Among few points in many dimensions, the usual number would reach all round a loop."""
-    return int(np.clip(n // _PER_NEIGHBOR, _FEWEST, usual))
+    """Return how many neighbours to take among n points: ``usual``, or fewer if n is small."""
+    return int(np.clip(n // _POINTS_PER_NEIGHBOR, _FEWEST_NEIGHBORS, usual))

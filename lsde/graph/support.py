@@ -1,4 +1,9 @@
-"""Which edges of a given graph the edges around them bear out."""
+"""Check a graph against that of a sheet, from its edges alone: as a whole, and edge by edge.
+
+A *sheet* is a two-dimensional surface that can lie flat. Its neighbourhoods grow as areas do, its
+cliques are flat, and each point's neighbours are joined to each other all round it. An edge that
+breaks the last rule may be a *shortcut*, which joins two regions that are far apart on the sheet.
+"""
 
 from collections.abc import Iterator
 
@@ -6,87 +11,131 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from lsde.graph.edges import Graph, clique_spectra, is_realisable, within_hops
+from lsde.graph.edges import Graph, both_ways, clique_spectra, is_realisable, within_hops
 from lsde.graph.geometry import OVERVIEW
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.runtime.arrays import Array, adjacency, label_components, places_in
 
-_GROWTH = 4.5  # points within two steps, over those within one: up to 4 on a sheet
-_FLAT = 0.1  # a clique's third eigenvalue, over its first; images have 0.15 or more
-_EXACT_EDGES, _THIN = 8000, 0.02  # of a graph that is solved whole; a thicker one can take minutes
+# The most points within two steps, over those within one. A sheet has up to 4.
+_MOST_GROWTH = 4.5
+# The greatest thickness of a sheet's cliques: their third eigenvalue over their first. Images have
+# 0.15 or more.
+_SHEET_THICKNESS = 0.1
+# The greatest thickness of a graph that is solved whole. A thicker one can take minutes.
+_SMALL_SHEET_THICKNESS = 0.02
+# The most edges of a graph that is solved whole, which is then as quick as a solve on landmarks.
+_SMALL_SHEET_EDGES = 8000
+
+# An edge is cleared of suspicion by a detour of at most so many steps. A longer limit clears more
+# true edges, and also more shortcuts. The first two are tried in turn for edges in no triangle.
+_LONG_DETOUR = 6
+_SHORT_DETOUR = 3
+_PINCH_DETOUR = 4
 
 
 def growth(graph: Graph) -> float:
-    """The points within two steps of a typical one, over those within one."""
-    step = within_hops(graph.n, graph.edges, 1)
-    some = step[:: graph.n // OVERVIEW + 1]
-    return float(np.median(np.diff((some @ step).indptr) / np.diff(some.indptr)))
+    """Return the median ratio of the points within two steps of a point to those within one."""
+    one_hop = within_hops(graph.n, graph.edges, 1)
+    sample = one_hop[:: graph.n // OVERVIEW + 1]
+    within_one = np.diff(sample.indptr)
+    within_two = np.diff((sample @ one_hop).indptr)
+    return float(np.median(within_two / within_one))
 
 
-def looks_like_a_sheet(graph: Graph, thickness: float = _FLAT) -> bool:
-    """Whether its neighbourhoods grow as areas do, and its cliques are flat."""
-    if growth(graph) > _GROWTH:
+def looks_like_a_sheet(graph: Graph, thickness: float = _SHEET_THICKNESS) -> bool:
+    """Return whether neighbourhoods grow as areas do, and most cliques are within ``thickness``."""
+    if growth(graph) > _MOST_GROWTH:
         return False
-    values = clique_spectra(graph, np.arange(0, graph.n, graph.n // OVERVIEW + 1))
-    # Noise in the lengths makes as much below zero as above.
-    return bool(np.median(values[:, -3] + values[:, 0] - thickness * values[:, -1]) <= 0)
+    eigenvalues = clique_spectra(graph, np.arange(0, graph.n, graph.n // OVERVIEW + 1))
+    # Noise in the lengths raises the third eigenvalue as far as it takes the least below zero.
+    third_less_noise = eigenvalues[:, -3] + eigenvalues[:, 0]
+    return bool(np.median(third_less_noise - thickness * eigenvalues[:, -1]) <= 0)
 
 
 def is_a_small_sheet(graph: Graph) -> bool:
-    """Whether an exact solve is as quick as one on landmarks, whose paths leave slight folds."""
-    is_small = len(graph.edges) <= _EXACT_EDGES
-    return is_small and looks_like_a_sheet(graph, _THIN) and is_realisable(graph)
+    """Return whether an exact solve is as quick as one on landmarks, which leaves slight folds."""
+    if len(graph.edges) > _SMALL_SHEET_EDGES:
+        return False
+    return looks_like_a_sheet(graph, _SMALL_SHEET_THICKNESS) and is_realisable(graph)
 
 
 def widening_suspicion(graph: Graph) -> Iterator[Array]:
-    """Masks of the edges that may be shortcuts: none, those in no triangle, and those at a pinch.
+    """Yield masks of the edges that may be shortcuts, from the mildest suspicion to the widest.
 
-    An edge with a short way round it is none. A narrow strap may be taken for one.
+    The first mask is empty. Then come the edges in no triangle, and last also those at a pinch. An
+    edge is spared if it has a short detour, or if the graph would fall apart without it. A narrow
+    strap of the sheet may be taken for a shortcut. A mask that equals the one before is skipped.
     """
-    yield (suspect := np.zeros(len(graph.edges), bool))
-    lone, pinching = _lone_and_pinching(graph)
-    for unsupported, steps in (lone, 6), (lone, 3), (pinching, 4):
-        before, suspect = suspect, ~holding_together(graph, unsupported)
-        while (round_it := _have_a_way_round(graph, suspect, steps)).any():
-            suspect[suspect] = ~round_it
-        if (suspect != before).any():
+    suspect = np.zeros(len(graph.edges), bool)
+    yield suspect
+    in_no_triangle, at_a_pinch = _unsupported_edges(graph)
+    trials = [
+        (in_no_triangle, _LONG_DETOUR),
+        (in_no_triangle, _SHORT_DETOUR),
+        (in_no_triangle | at_a_pinch, _PINCH_DETOUR),
+    ]
+    for unsupported, steps in trials:
+        previous = suspect
+        suspect = ~holding_together(graph, unsupported)
+        # An edge that is cleared may complete the detour of another.
+        while (is_cleared := _have_detours(graph, suspect, steps)).any():
+            suspect[suspect] = ~is_cleared
+        if (suspect != previous).any():
             yield suspect
 
 
-def _have_a_way_round(graph: Graph, without: Array, steps: int) -> Array:
-    step = within_hops(graph.n, graph.edges[~without], 1)
-    one, other = (step[ends] for ends in graph.edges[without].T)
-    for _ in range(steps - 2):
-        one, other = other, one @ step
-    return np.diff((one * other).indptr) > 0
-
-
-def _lone_and_pinching(graph: Graph) -> tuple[Array, Array]:
-    """On a sheet, a point's neighbours are joined to each other all round it.
-
-    Where they fall into separate groups, it may pinch two places together, and only the edges to
-    its largest group are safe.
-    """
-    m, (start, end) = len(graph.edges), np.vstack([graph.edges, graph.edges[:, ::-1]]).T
-    around, r = graph.nearest(NEIGHBORS).take(start)
-    linked = graph.as_points().between(*np.broadcast_arrays(around, end[:, None])) < np.inf
-    arm, column = np.nonzero(linked & np.isfinite(r))
-    beside = places_in(start * graph.n + end, start[arm] * graph.n + around[arm, column])
-    groups = label_components(2 * m, np.column_stack([arm, beside]))
-    rank = (sizes := np.bincount(groups)[groups].astype(np.int64)) * 2 * m + groups
-    np.maximum.at(largest := np.zeros(graph.n, np.int64), start, rank)
-    lone = (sizes == 1).reshape(2, m).all(axis=0)
-    return lone, lone | (rank < largest[start]).reshape(2, m).any(axis=0)
-
-
 def holding_together(graph: Graph, dropped: Array) -> Array:
-    """The mask of the other edges, and of as few of those as keep the graph in one piece.
+    """Return the mask of the edges to keep, when those in the mask ``dropped`` should go.
 
-    Those are the ones with the most ways round them.
+    As few of those are kept as leave the graph connected, and those with most detours come first.
     """
-    step, (i, j) = within_hops(graph.n, graph.edges, 1).astype(float), graph.edges[dropped].T
+    one_hop = within_hops(graph.n, graph.edges, 1).astype(float)
+    start, end = graph.edges[dropped].T
+    # Count the walks of three steps between an edge's ends, less those along the edge itself.
+    walks = ((one_hop[start] @ one_hop) * one_hop[end]).sum(axis=1)
+    degrees = one_hop.sum(axis=1)
+    detours = walks - (degrees[start] + degrees[end])
+
+    # A dropped edge costs more than any other, so the tree takes it only where it must.
     cost = np.ones(len(dropped))
-    ways = ((step[i] @ step) * step[j]).sum(axis=1) - step.sum(axis=1)[[i, j]].sum(axis=0)
-    cost[dropped] += 1 / (2 + ways)
+    cost[dropped] += 1 / (2 + detours)
     tree = csgraph.minimum_spanning_tree(adjacency(graph.n, graph.edges, cost))
-    return ~dropped | (sparse.csr_array(tree + tree.T)[tuple(graph.edges.T)] > 0)
+    is_in_tree = sparse.csr_array(tree + tree.T)[tuple(graph.edges.T)] > 0
+    return ~dropped | is_in_tree
+
+
+def _have_detours(graph: Graph, suspect: Array, steps: int) -> Array:
+    """Return for each edge in the mask whether the other edges link its ends within ``steps``."""
+    one_hop = within_hops(graph.n, graph.edges[~suspect], 1)
+    start, end = graph.edges[suspect].T
+    # Grow a ball around each end by turns, and see whether the two meet.
+    ball = one_hop[start]
+    other_ball = one_hop[end]
+    for _ in range(steps - 2):
+        ball, other_ball = other_ball, ball @ one_hop
+    return np.diff((ball * other_ball).indptr) > 0
+
+
+def _unsupported_edges(graph: Graph) -> tuple[Array, Array]:
+    """Return the masks of the edges that are in no triangle, and of those at a pinch.
+
+    The edges that leave a point are grouped into *fans*, by the triangles that they share. On a
+    sheet each point has one fan. A point with several may pinch two regions together, and all its
+    edges but those of the largest fan are at that pinch.
+    """
+    m = len(graph.edges)
+    start, end = both_ways(graph.edges).T
+    apexes, distances = graph.nearest(NEIGHBORS).take(start)
+    reaches_end = graph.as_points().between(*np.broadcast_arrays(apexes, end[:, None])) < np.inf
+    # Each triangle links two directed edges: from the start to the end, and to the apex.
+    to_end, column = np.nonzero(reaches_end & np.isfinite(distances))
+    to_apex = places_in(start * graph.n + end, start[to_end] * graph.n + apexes[to_end, column])
+    fans = label_components(2 * m, np.column_stack([to_end, to_apex]))
+    fan_size = np.bincount(fans)[fans].astype(np.int64)
+
+    rank = fan_size * 2 * m + fans  # by size, with ties broken by the label
+    top_rank = np.zeros(graph.n, np.int64)
+    np.maximum.at(top_rank, start, rank)
+    in_no_triangle = (fan_size == 1).reshape(2, m).all(axis=0)
+    at_a_pinch = (rank < top_rank[start]).reshape(2, m).any(axis=0)
+    return in_no_triangle, at_a_pinch

@@ -1,120 +1,177 @@
-"""Tangent planes fitted to neighbourhoods, from inner products alone so that any metric will do."""
+"""Fit tangent planes to neighbourhoods by weighted local PCA, and estimate their dimension.
+
+Everything is computed from inner products, so any metric will do. For n points with k neighbours
+each, ``gram`` has shape (n, k, k) and holds the inner products of the offsets from each point to
+its neighbours. ``weights`` has shape (n, k), and says how much each neighbour counts in the fit. A
+*plane* may have any dimension.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from lsde.data.points import Points
+from lsde.graph.edges import both_ways
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.runtime.arrays import Array, squared_norms
 
-SOLID = 3  # dimensions; in more, neighbourhoods show no surface and no layers
-_EXPLAINED = 0.9  # of a typical neighbourhood's variance, held by the tangent plane
-_CLIFF = 5
-MOST_DIMENSIONS = 6  # that twelve neighbours can tell
+# The dimension of a solid. In more dimensions, neighbourhoods show no surface and no layers.
+SOLID = 3
+# The highest local dimension that is reported, as twelve neighbours cannot tell higher ones apart.
+MOST_DIMENSIONS = 6
+# The weight of a neighbour that is not to count. It keeps the sum of the weights above zero.
+TINY_WEIGHT = 1e-9
+
+# The share of a typical neighbourhood's variance that its tangent plane holds. A higher share would
+# count noise and curvature as dimensions, and a lower one miss true dimensions.
+_TANGENT_VARIANCE = 0.9
+# Many noisy columns can hold much of the variance, but each holds far less than a tangent does. So
+# the plane also ends at a gap in the spectrum: an axis with this many times the next's variance.
+_GAP_RATIO = 5
+# The share of the variance that the axes before such a gap must hold.
+_VARIANCE_BEFORE_GAP = 0.6
+# The neighbourhoods over which the median spectrum is taken. More are steadier, and slower.
+_DIMENSION_SAMPLE = 300
+# The steps of subspace iteration, each by the square of the scatter matrix. More would part the
+# plane better from a next axis of nearly the same variance.
+_SUBSPACE_ITERATIONS = 4
+# The squared norms under which a direction holds only rounding error: during that iteration, and
+# under the unit-trace scatter matrix, where it is a share of the neighbourhood's variance.
+_NEGLIGIBLE_SQUARED_NORM = 1e-26
+_NEGLIGIBLE_VARIANCE = 1e-10
 
 
-class Plane(NamedTuple):
-    """How a point and its neighbours lie with respect to the plane fitted to those neighbours."""
+class Heights(NamedTuple):
+    """The distances from the plane that is fitted to each point's neighbours."""
 
-    height: Array  # the point's distance from the plane
-    heights: Array  # each neighbour's
-
-
-def _centring(weights: Array) -> tuple[Array, Array]:
-    """The neighbours' shares, and their weighted offsets from the mean as coefficient columns."""
-    shares = weights / weights.sum(axis=1, keepdims=True)
-    return shares, (np.eye(shares.shape[1]) - shares[:, :, None]) * np.sqrt(shares)[:, None, :]
+    height: Array  # shape (n,): of the point itself
+    heights: Array  # shape (n, k): of each neighbour
 
 
 def local_dimension(gram: Array, weights: Array) -> int:
-    """The dimension of the typical neighbourhood."""
-    offsets = _centring(weights)[1]
-    values = np.linalg.eigvalsh(offsets.mT @ gram @ offsets)[:, ::-1].clip(0)
-    shares = np.median(values / values.sum(axis=1, keepdims=True).clip(1e-300), axis=0)
+    """Return the dimension of the typical neighbourhood, from the median of their spectra."""
+    centring = _centring(weights)
+    variances = np.linalg.eigvalsh(centring.mT @ gram @ centring)[:, ::-1].clip(0)
+    shares = np.median(variances / variances.sum(axis=1, keepdims=True).clip(1e-300), axis=0)
     held = shares.cumsum() / (shares.sum() or 1)
-    # Many noisy columns can hold much of the variance, but each holds far less than a tangent.
-    cliff = (held > 0.6) & (shares > _CLIFF * np.append(shares[1:], 0))
-    return min(int(np.argmax((held >= _EXPLAINED) | cliff)) + 1, MOST_DIMENSIONS)
+    next_shares = np.append(shares[1:], 0)
+    is_before_gap = (held > _VARIANCE_BEFORE_GAP) & (shares > _GAP_RATIO * next_shares)
+    last_axis = int(np.argmax((held >= _TANGENT_VARIANCE) | is_before_gap))
+    return min(last_axis + 1, MOST_DIMENSIONS)
 
 
 def typical_dimension(points: Points, neighbors: Neighbors) -> int:
-    """The same, from a sample of the neighbourhoods with all neighbours counting alike."""
-    some = (neighbors := neighbors.first(NEIGHBORS)).spread_sample(300)
+    """Return the ``local_dimension`` of a sample of the neighbourhoods, with equal weights."""
+    neighbors = neighbors.first(NEIGHBORS)
+    some = neighbors.spread_sample(_DIMENSION_SAMPLE)
     sample = neighbors.take(some)
     gram = points.gram(points.rows[some], *sample)
-    return local_dimension(gram, np.isfinite(sample.distances) + 1e-9)
+    return local_dimension(gram, equal_weights(sample))
+
+
+def equal_weights(near: Neighbors) -> Array:
+    """Return weights under which all neighbours count alike, and missing ones hardly at all."""
+    return np.where(np.isfinite(near.distances), 1 + TINY_WEIGHT, TINY_WEIGHT)
 
 
 def neighborhoods(near: Neighbors, own: Array) -> tuple[Array, Array, Array]:
-    """These points, each followed by its neighbours; their distances; and which are present.
+    """List each of the points ``own``, followed by its neighbours.
 
-    The point itself stands in for a missing neighbour.
+    Return three arrays of shape (len(own), k + 1): the members' indices, their distances from the
+    point, and the mask of those that are present. The point stands in for a missing neighbour.
     """
     indices, distances = near.take(own)
     present = np.column_stack([np.ones(len(own), bool), np.isfinite(distances)])
     members = np.where(present, np.column_stack([own, indices]), own[:, None])
-    return members, np.where(present, np.pad(distances, ((0, 0), (1, 0))), 0), present
-
-
-def plane_coordinates(gram: Array, weights: Array, dimension: int) -> Array:
-    """Each offset's coordinates in the plane that fits its neighbourhood best."""
-    return gram @ plane_axes(gram, weights, dimension)
+    distances = np.where(present, np.pad(distances, ((0, 0), (1, 0))), 0)
+    return members, distances, present
 
 
 def plane_axes(gram: Array, weights: Array, dimension: int) -> Array:
-    """That plane's orthonormal axes, as combinations of the offsets."""
-    offsets = _centring(weights)[1]
-    scatter = offsets.mT @ gram @ offsets
-    size = np.einsum("nii->n", scatter).clip(1e-300)[:, None, None]
-    return offsets @ _leading_axes(scatter / size, dimension) / np.sqrt(size)
+    """Return the orthonormal axes of the plane that fits each neighbourhood best.
+
+    The result has shape (n, k, dimension), and gives each axis as a combination of the k offsets.
+    """
+    centring = _centring(weights)
+    scatter = centring.mT @ gram @ centring
+    trace = np.einsum("nii->n", scatter).clip(1e-300)[:, None, None]
+    return centring @ _leading_axes(scatter / trace, dimension) / np.sqrt(trace)
+
+
+def plane_coordinates(gram: Array, weights: Array, dimension: int) -> Array:
+    """Return each offset's coordinates on the ``plane_axes``, in shape (n, k, dimension)."""
+    return gram @ plane_axes(gram, weights, dimension)
+
+
+def fit_planes(gram: Array, weights: Array, dimension: int) -> Heights:
+    """Fit a plane through the weighted mean of each point's neighbours, and return the heights."""
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    in_plane = plane_coordinates(gram, weights, dimension)
+    mean_in_plane = shares[:, None, :] @ in_plane
+
+    # By Pythagoras, a squared height is the squared distance from the mean less that in the plane.
+    products_with_mean = np.einsum("nij,nj->ni", gram, shares)
+    point_to_mean = np.einsum("ni,ni->n", products_with_mean, shares)
+    neighbor_to_mean = np.einsum("nii->ni", gram) - 2 * products_with_mean + point_to_mean[:, None]
+    of_point = point_to_mean - squared_norms(mean_in_plane[:, 0])
+    of_neighbors = neighbor_to_mean - squared_norms(in_plane - mean_in_plane)
+    return Heights(np.sqrt(of_point.clip(0)), np.sqrt(of_neighbors.clip(0)))
 
 
 def pair_slopes(points: Points, around: Neighbors, pairs: Array, dimension: int) -> Array:
-    """The greater of each pair's slopes over the planes of the points ``around`` its two ends."""
+    """Return the sine of the angle between each pair and the tangent plane at its steeper end.
+
+    The plane at a point is fitted to that point and its neighbours in ``around``.
+    """
     if not len(pairs):
         return np.zeros(0)
-    start, end = np.vstack([pairs, pairs[:, ::-1]]).T
+    start, end = both_ways(pairs).T
     own, plane = np.unique(start, return_inverse=True)
-    members, reach, present = neighborhoods(around, own)
-    axes = plane_axes(points.gram(points.rows[own], members, reach), present, dimension)
-    squared = points.between(*np.broadcast_arrays(end[:, None], members[plane])) ** 2
-    products = (squared[:, :1] + reach[plane] ** 2 - squared) / 2
-    along = squared_norms(np.einsum("pj,pjd->pd", products, axes[plane]))
-    return np.sqrt(1 - (along / squared[:, 0].clip(1e-300)).clip(max=1)).reshape(2, -1).max(axis=0)
+    members, distances, present = neighborhoods(around, own)
+    axes = plane_axes(points.gram(points.rows[own], members, distances), present, dimension)
+
+    # The law of cosines gives the inner products of the pair with the offsets at its start.
+    end_to_members = points.between(*np.broadcast_arrays(end[:, None], members[plane])) ** 2
+    squared_lengths = end_to_members[:, 0]
+    products = (squared_lengths[:, None] + distances[plane] ** 2 - end_to_members) / 2
+    in_plane = squared_norms(np.einsum("pj,pjd->pd", products, axes[plane]))
+    squared_cosines = (in_plane / squared_lengths.clip(1e-300)).clip(max=1)
+    return np.sqrt(1 - squared_cosines).reshape(2, -1).max(axis=0)
 
 
-def fit_planes(gram: Array, weights: Array, dimension: int) -> Plane:
-    """``gram`` holds inner products of the offsets from each point to its neighbours."""
+def _centring(weights: Array) -> Array:
+    """Return the (n, k, k) matrices C for which ``C.mT @ gram @ C`` has the weighted PCA spectrum.
+
+    Column j combines the offsets into that of neighbour j from the weighted mean, times the square
+    root of its share of the weight.
+    """
     shares = weights / weights.sum(axis=1, keepdims=True)
-    along = plane_coordinates(gram, weights, dimension)
-    with_mean, mean_along = np.einsum("nij,nj->ni", gram, shares), shares[:, None, :] @ along
-    mean_norm, lengths = np.einsum("ni,ni->n", with_mean, shares), np.einsum("nii->ni", gram)
-    heights = lengths - 2 * with_mean + mean_norm[:, None] - squared_norms(along - mean_along)
-    height = mean_norm - squared_norms(mean_along[:, 0])
-    return Plane(*(np.sqrt(squares.clip(0)) for squares in (height, heights)))
+    return (np.eye(shares.shape[1]) - shares[:, :, None]) * np.sqrt(shares)[:, None, :]
 
 
 def _leading_axes(scatter: Array, dimension: int) -> Array:
-    """V spanning the leading eigenvectors of each unit-trace S, with V'SV = I.
+    """Return V that spans the leading eigenvectors of each unit-trace matrix S, with V'SV = I.
 
     Subspace iteration takes a fraction of the time of LAPACK on matrices this small.
     """
     squared = scatter @ scatter
     axes = np.random.default_rng(0).normal(size=(scatter.shape[1], dimension))
-    for _ in range(4):
-        axes = _orthonormal(squared @ axes, None)
-    return _orthonormal(axes, scatter)
+    for _ in range(_SUBSPACE_ITERATIONS):
+        axes = _gram_schmidt(squared @ axes, None, _NEGLIGIBLE_SQUARED_NORM)
+    return _gram_schmidt(axes, scatter, _NEGLIGIBLE_VARIANCE)
 
 
-def _orthonormal(axes: Array, metric: Array | None) -> Array:
-    """Gram-Schmidt. A direction that holds only rounding error becomes zero."""
-    columns: list[tuple[Array, Array]] = []
+def _gram_schmidt(axes: Array, metric: Array | None, negligible: float) -> Array:
+    """Make the columns of each matrix orthonormal under its ``metric``, or the identity if None.
+
+    A column whose squared norm comes to at most ``negligible`` becomes zero.
+    """
+    done: list[tuple[Array, Array]] = []  # each column, and its image under the metric
     for column in axes.transpose(2, 0, 1):
-        for earlier, image in columns:
+        for earlier, image in done:
             column = column - earlier * np.einsum("ni,ni->n", image, column)[:, None]
         image = column if metric is None else np.einsum("nij,nj->ni", metric, column)
-        norm = np.einsum("ni,ni->n", image, column)[:, None]
-        scale = np.where(norm > (1e-26 if metric is None else 1e-10), norm, np.inf) ** -0.5
-        columns.append((column * scale, image * scale))
-    return np.stack([column for column, _ in columns], axis=2)
+        squared_norm = np.einsum("ni,ni->n", image, column)[:, None]
+        scale = np.where(squared_norm > negligible, squared_norm, np.inf) ** -0.5
+        done.append((column * scale, image * scale))
+    return np.stack([column for column, _ in done], axis=2)

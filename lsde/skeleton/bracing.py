@@ -1,10 +1,15 @@
-"""The rods among some anchors that serve as landmarks. They begin with the cells that touch."""
+"""The ways of choosing *rods*, the edges whose lengths the solve tries to keep, among landmarks.
+
+Each function takes the graph of the anchors and the indices of those that serve as ``landmarks``.
+It returns a graph that numbers the landmarks by their positions in that array. All begin with the
+cells that touch, where a landmark's *cell* holds the anchors nearest to it along the graph.
+"""
 
 import numpy as np
 from scipy import sparse
 
 from lsde.graph.cells import cell_graph
-from lsde.graph.connect import connect, spanned
+from lsde.graph.connect import add_spanning_pairs, connect
 from lsde.graph.edges import Graph, unique_edges, within_hops
 from lsde.neighbors.lists import NEIGHBORS, TIE
 from lsde.neighbors.search import exact_neighbors
@@ -12,59 +17,75 @@ from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.skeleton.parts import with_parts_tied
 
-_OUTLINING = 6  # rods for each landmark, if they only give an outline; more would slow the solve
+# The rods that each landmark keeps if the solve only outlines a layout. More would slow the solve.
+_OUTLINE_RODS = 6
 
 
 def touching_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
     """Join the landmarks whose cells touch. An integer k leaves separate parts as they are."""
     points = graph.anchors.points
-    cells = cell_graph(points, graph.links, landmarks)
-    return cells if graph.k else with_parts_tied(cells, points.take(landmarks), graph.edited)
+    rods = cell_graph(points, graph.links, landmarks)
+    if graph.k:
+        return rods
+    return with_parts_tied(rods, points.take(landmarks), hinged=graph.edited)
 
 
 def braced_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
-    """Join the landmarks of a cloud. Most of its cells touch, so each keeps its shortest rods.
+    """Join the landmarks of a cloud. Most of its cells touch, so each keeps only its shortest rods.
 
     Clusters may touch through a single row, and swing on it. So in many dimensions there are also
-    rods to the nearest landmarks, which on a noisy sheet would tie its layers.
+    rods to the nearest landmarks. On a noisy sheet those would tie its layers together.
     """
     cells = cell_graph(graph.anchors.points, graph.links, landmarks)
     points = graph.anchors.points.take(landmarks)
-    count = NEIGHBORS if graph.may_be_a_sheet else _OUTLINING
+    count = NEIGHBORS if graph.may_be_a_sheet else _OUTLINE_RODS
     pairs = cells.nearest(count).pairs()[0]
     if graph.has_many_dimensions:
         near = exact_neighbors(points, np.arange(cells.n), min(count, cells.n - 1))
         pairs = np.vstack([pairs, near.pairs()[0]])
-    return with_parts_tied(connect(points, pairs)._replace(parts=cells.parts), points)
+    rods = connect(points, pairs)._replace(parts=cells.parts)
+    return with_parts_tied(rods, points)
 
 
 def thinned_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
-    """Join the landmarks of a cloud by each cell's shortest rods alone, in one piece."""
+    """Join each landmark to its nearest touching cells, and to more only to stay connected."""
     cells = cell_graph(graph.anchors.points, graph.links, landmarks)
-    points, pairs = cells.as_points(), cells.nearest(NEIGHBORS).pairs()[0]
-    edges = unique_edges(cells.n, spanned(points, pairs, cells.edges))
+    points = cells.as_points()
+    shortest = cells.nearest(NEIGHBORS).pairs()[0]
+    edges = unique_edges(cells.n, add_spanning_pairs(points, shortest, cells.edges))
     return cells._replace(edges=edges, distances=points.between(*edges.T))
 
 
 def cells_braced_by_paths(graph: AnchorGraph, landmarks: Array) -> Graph:
-    """A given graph cannot be flattened afterwards, so rods across each cell prevent creases.
+    """Join the landmarks of a given graph that are up to two cells apart, at their paths' lengths.
 
-    Paths stand in for their lengths. They follow the surface, and so lock no curvature in.
+    A given graph has no tangent planes by which to remove creases afterwards, so the rods across
+    each cell must prevent them. Paths follow the surface, and so lock no curvature in.
     """
-    from lsde.graph.paths import path_lengths
+    from lsde.graph.paths import path_lengths  # numba loads when first needed
 
-    links = graph.links
-    cells = cell_graph(graph.anchors.points, links, landmarks)
-    i, j = sparse.triu(within_hops(cells.n, cells.inner().edges, 2), 1, "csr").tocoo().coords
-    # A rod of the cells may be a stored distance that is no edge, and shorter than any path.
-    _, ends, routes, *_ = cell_graph(links.as_points(), links, landmarks)
-    reach, longest = np.zeros((2, cells.n))
-    np.maximum.at(longest, ends, routes[:, None])
-    np.maximum.at(reach, ends, routes[:, None] + longest[ends[:, ::-1]])
-    lengths = path_lengths(links, landmarks[i], landmarks[j], reach[i] * (1 + TIE))
-    spokes = np.ptp(cells.parts[cells.edges], axis=1) > 0
-    edges = np.vstack([np.column_stack([i, j]), cells.edges[spokes]]).astype(np.intp)
-    order = np.lexsort(edges.T[::-1])
-    return cells._replace(
-        edges=edges[order], distances=np.append(lengths, cells.distances[spokes])[order]
-    )
+    cells = cell_graph(graph.anchors.points, graph.links, landmarks)
+    within_two = within_hops(cells.n, cells.inner().edges, 2)
+    start, end = sparse.triu(within_two, 1, "csr").tocoo().coords
+    reach = _two_cell_reach(graph.links, landmarks)[start] * (1 + TIE)
+    lengths = path_lengths(graph.links, landmarks[start], landmarks[end], reach)
+
+    # The rods that join separate parts stay as they are.
+    is_join = cells.parts[cells.edges[:, 0]] != cells.parts[cells.edges[:, 1]]
+    edges = np.vstack([np.column_stack([start, end]), cells.edges[is_join]]).astype(np.intp)
+    lengths = np.append(lengths, cells.distances[is_join])
+    order = np.lexsort((edges[:, 1], edges[:, 0]))
+    return cells._replace(edges=edges[order], distances=lengths[order])
+
+
+def _two_cell_reach(links: Graph, landmarks: Array) -> Array:
+    """Return for each landmark a bound on its paths to the landmarks up to two cells away."""
+    # The cells are measured along the links alone. A stored distance that is no link may be shorter
+    # than any path, and would give too low a bound.
+    cells = cell_graph(links.as_points(), links, landmarks)
+    lengths = cells.distances[:, None]
+    one_cell = np.zeros(cells.n)
+    np.maximum.at(one_cell, cells.edges, lengths)
+    two_cells = np.zeros(cells.n)
+    np.maximum.at(two_cells, cells.edges, lengths + one_cell[cells.edges[:, ::-1]])
+    return two_cells
