@@ -1,4 +1,8 @@
-"""The factorised method: a few landmarks span the kernel of a larger supporting graph."""
+"""The skeleton of the factorised method (Weinberger, Packer and Saul, 2005).
+
+The kernel of some *supporting* points is written as K = Q L Q', where Q expresses each of them in
+terms of a few landmarks. Only the landmarks' small kernel L is solved for.
+"""
 
 from dataclasses import replace
 
@@ -17,32 +21,46 @@ from lsde.sdp.solvers.factorized import FactorizedSolver
 from lsde.skeleton.skeleton import Skeleton
 from lsde.solve.plan import Plan, Solving
 
+# The landmarks under n_landmarks="auto". The solver's work grows as the sixth power of this.
 _DEFAULT_LANDMARKS = 30
+# The supporting points for each landmark. More follow the surface better, but add rods.
 _SUPPORT_PER_LANDMARK = 8
-_SHRINK_C = 10  # so few landmarks cannot meet every length, and stiffer rods would keep the folds
+# The greatest stiffness with which a rod resists shrinking. So few landmarks cannot meet every
+# length, and stiffer rods would keep the folds.
+_MOST_SHRINK_C = 10
 
 
 def factorized_skeleton(
     graph: AnchorGraph, order: Array, n_landmarks: int | None, solving: Solving
 ) -> Skeleton:
-    """The first anchors in a spread order support the solve, and the very first are landmarks."""
-    points, rows, links = graph.anchors.points, graph.rows, graph.links
+    """Make the skeleton from a well-spread ``order`` of the anchors.
+
+    The first anchors are the supporting points, and the very first of those are the landmarks.
+    """
+    points = graph.anchors.points
     if not points.complete:
         raise ValueError(
             "method='factorized' needs the distances between a point's neighbours, which a sparse "
             "graph lacks. Pass the rows or a dense matrix."
         )
-    count = min(n_landmarks or _DEFAULT_LANDMARKS, links.n)
-    supporting = points.take(support := order[: _SUPPORT_PER_LANDMARK * count])
-    cells = cell_graph(points, links, support)
-    solver = FactorizedSolver(_reconstruction(supporting, cells, count), solving.stop)
-    rods = replace(solving.rods, shrink_C=min(solving.rods.shrink_C, _SHRINK_C))
-    plan = Plan.of(cells, supporting, rods, solver, solving.verbose)
-    return Skeleton(points, rows, links, order, plan, graph.k, "factorized", landmarks=count)
+    count = min(n_landmarks or _DEFAULT_LANDMARKS, graph.links.n)
+    support = order[: _SUPPORT_PER_LANDMARK * count]
+    supporting_points = points.take(support)
+    cells = cell_graph(points, graph.links, support)
+    solver = FactorizedSolver(_reconstruction(supporting_points, cells, count), solving.stop)
+    rods = replace(solving.rods, shrink_C=min(solving.rods.shrink_C, _MOST_SHRINK_C))
+    plan = Plan.of(cells, supporting_points, rods, solver, solving.verbose)
+    return Skeleton(
+        points, graph.rows, graph.links, order, plan, graph.k, "factorized", landmarks=count
+    )
 
 
 def _reconstruction(points: Points, graph: Graph, count: int) -> Array:
-    """Q: each point in terms of the first ``count``, as locally linear as it can be."""
-    weights = weights_over(points, points.rows, graph.nearest(NEIGHBORS), np.full(graph.n, np.inf))
+    """Return Q, of shape (len(points), count), which writes each point in terms of the first few.
+
+    Its columns minimise the reconstruction error of locally linear embedding.
+    """
+    no_horizon = np.full(graph.n, np.inf)
+    weights = weights_over(points, points.rows, graph.nearest(NEIGHBORS), no_horizon)
     residual = sparse.eye_array(graph.n) - weights
     return extend_smoothly((residual.T @ residual).tocsc(), np.arange(count), np.eye(count))

@@ -14,26 +14,33 @@ from lsde.solve.plan import Plan, Solving
 
 
 def flat_skeleton(graph: AnchorGraph, n_landmarks: int | None, solving: Solving) -> Skeleton | None:
-    """Keep every point in its own place, strays and all, or return None if it must be unfolded."""
-    sample, anchors = graph.sample, graph.anchors
+    """Return a skeleton that keeps the points as they lie, or None if they must be unfolded.
+
+    It includes the *strays*, the anchors that were too far off to be linked.
+    """
     if graph.k or graph.edited:  # the rods are the user's choice
         return None
-    # Only rods that resist shrinking can hold flat data in place.
-    if not solving.rods.shrink_C:
+    if not solving.rods.shrink_C:  # only rods that resist shrinking can hold flat data in place
         return None
-    points, rows = Anchors.of(sample if graph.every_row else anchors).with_strays()
-    linked = places_in(rows, anchors.rows)
-    # Unlike nearest neighbours, the graph tells layers apart.
-    if len(linked) == 1 or not (
-        flat := already_flat(points, graph.links.nearest(NEIGHBORS), linked)
-    ):
+    sample = graph.sample
+    points, rows = Anchors.of(sample if graph.every_row else graph.anchors).with_strays()
+    linked = places_in(rows, graph.anchors.rows)
+    if len(linked) == 1:
         return None
-    solved = everyone = np.arange(len(points))
-    if not graph.every_row:
+    # Unlike the nearest neighbours of all, those along the graph tell layers apart.
+    if (flat := already_flat(points, graph.links.nearest(NEIGHBORS), linked)) is None:
+        return None
+
+    everyone = np.arange(len(points))
+    if graph.every_row:
+        solved = everyone
+    else:
         solved = spread(points, np.array(flat.corners), everyone, n_landmarks or FEWEST_LANDMARKS)
     # An overruled entry of a table is only an estimate, where the coordinates are exact.
-    estimated = sample.source is not None and len(sample.source.overruled)
-    measured = EuclideanPoints(flat.coordinates) if estimated else points
+    has_estimates = sample.source is not None and len(sample.source.overruled) > 0
+    measured = EuclideanPoints(flat.coordinates) if has_estimates else points
     plan = Plan.keeping(flat.coordinates[solved], measured.take(solved), solving)
-    order, k = np.append(solved, np.setdiff1d(everyone, solved)), flat.coordinates.shape[1] + 1
+
+    order = np.append(solved, np.setdiff1d(everyone, solved))
+    k = flat.coordinates.shape[1] + 1  # each point has rods to so many, which span them all
     return Skeleton(points, rows, None, order, plan, k, graph.scope, flat.coordinates[order])

@@ -1,4 +1,4 @@
-"""Coarsen the anchors' graph to landmarks."""
+"""The skeleton of a solve on *landmarks*: a few of the anchors, which stand for all of them."""
 
 from collections.abc import Callable
 
@@ -11,12 +11,23 @@ from lsde.sdp.solvers.base import Solver
 from lsde.skeleton.skeleton import FEWEST_LANDMARKS, Skeleton
 from lsde.solve.plan import Plan, Solving
 
-MOST_LANDMARKS = 1000  # that n_landmarks="auto" takes
-CLOUD_LANDMARKS = 200  # more give a cloud no better outline
-_SMALL_FIT = 2000  # anchors; a first fit of fewer would be mostly the compiling of its solver
-_EFFORT = 6e10  # the operations that n_landmarks="auto" will spend
+# The most landmarks that n_landmarks="auto" takes. More resolve finer detail, in a slower solve.
+MOST_LANDMARKS = 1000
+# The most that it takes for a cloud, which has many dimensions. More give it no better outline.
+CLOUD_LANDMARKS = 200
+# Within its bounds, it takes one landmark for so many anchors.
+_ANCHORS_PER_LANDMARK = 4
+# The most operations that it spends on the solve, weighted as in ``Solver.effort``. That is about a
+# second's work on two cores.
+_MOST_EFFORT = 6e10
+# The share of the landmarks that is kept each time that the solve would cost more. A higher share
+# ends nearer to the budget, after more trials.
+_SHRINK_FACTOR = 0.8
+# The most anchors of a small fit, whose first run would be mostly the compiling of its solver.
+_SMALL_FIT_ANCHORS = 2000
 
-RodsAmong = Callable[[Array], Graph]  # from some anchors to the rods among them
+# A function from the indices of some anchors to the graph of the rods among them.
+RodsAmong = Callable[[Array], Graph]
 
 
 def landmark_skeleton(
@@ -27,22 +38,35 @@ def landmark_skeleton(
     solving: Solving,
     most: int = MOST_LANDMARKS,
 ) -> Skeleton:
-    """Take the first ``count`` anchors in this order, or as many as are affordable, to ``most``."""
+    """Take the first ``count`` anchors in a well-spread ``order`` as the landmarks.
+
+    If ``count`` is None, take as many as are affordable, up to ``most``.
+    """
     anchors = graph.anchors
     if count:
         rods = rods_among(order[:count])
-        solver = solving.solver_for(rods, compiling=len(anchors.rows) > _SMALL_FIT)
+        solver = solving.solver_for(rods, compiling=len(anchors.rows) > _SMALL_FIT_ANCHORS)
     else:
-        count = int(np.clip(len(order) // 4, FEWEST_LANDMARKS, most))
-        rods, solver = _affordable(order[:count], rods_among, solving)
+        count = int(np.clip(len(order) // _ANCHORS_PER_LANDMARK, FEWEST_LANDMARKS, most))
+        rods, solver = _affordable_rods(order[:count], rods_among, solving)
     landmarks = anchors.points.take(order[: rods.n])
     plan = Plan.of(rods, landmarks, solving.rods, solver, solving.verbose)
     return Skeleton(anchors.points, anchors.rows, graph.links, order, plan, graph.k, "landmarks")
 
 
-def _affordable(order: Array, rods_among: RodsAmong, solving: Solving) -> tuple[Graph, Solver]:
-    """Drop landmarks until the default solver affords them. The user's must not change them."""
-    usual, rods = Solving(), rods_among(order)
-    while (solver := usual.solver_for(rods, _EFFORT, compiling=True)).effort > _EFFORT:
-        rods = rods_among(order[: int(0.8 * rods.n)])
-    return rods, solver if solving == usual else solving.solver_for(rods, compiling=True)
+def _affordable_rods(order: Array, rods_among: RodsAmong, solving: Solving) -> tuple[Graph, Solver]:
+    """Drop the last landmarks until their solve is affordable. Return their rods and their solver.
+
+    The cost is that under the default settings, so that the user's cannot change the landmarks.
+    """
+    defaults = Solving()
+    count = len(order)
+    while True:
+        rods = rods_among(order[:count])
+        solver = defaults.solver_for(rods, _MOST_EFFORT, compiling=True)
+        if solver.effort <= _MOST_EFFORT:
+            break
+        count = int(_SHRINK_FACTOR * rods.n)
+    if solving != defaults:
+        solver = solving.solver_for(rods, compiling=True)
+    return rods, solver

@@ -1,4 +1,4 @@
-"""The points that go into the solve, and their rods."""
+"""The points that go into the solve, and their *rods*: the edges whose lengths it tries to keep."""
 
 from typing import NamedTuple
 
@@ -8,24 +8,50 @@ from lsde.graph.edges import Graph
 from lsde.runtime.arrays import Array
 from lsde.solve.plan import Plan
 
-FEWEST_LANDMARKS = 125  # that n_landmarks="auto" starts from
+# The landmarks that n_landmarks="auto" takes for a small fit, or for a cloud's outline. Fewer save
+# time, but may lie flat whatever lies between them, so that their solve cannot be judged alone.
+FEWEST_LANDMARKS = 125
 
 
 class Skeleton(NamedTuple):
-    """A map rests on ``points``, of which the solve takes the first in ``order``."""
+    """The points that a map rests on, and the planned solve on the first few of them.
+
+    Attributes
+    ----------
+    points : Points
+        The anchors, or every row of an exact solve.
+    rows : ndarray
+        Their input row numbers.
+    links : Graph or None
+        The graph of ``points``, or None if they are flat already.
+    order : ndarray
+        Indices of ``points``, with the solved ones first and the others well spread. It may leave
+        out points that only a layout needs.
+    plan : Plan
+        The solve. Its graph holds the rods, and numbers the points by their positions in ``order``.
+    k : int or None
+        The number of neighbours of each solved point, if that is how the rods were made.
+    scope : str
+        The rows that the solve's certificate is about.
+    flat : ndarray or None
+        The coordinates of points that are flat already, in ``order``.
+    landmarks : int or None
+        The number of landmarks, if only the first of the solved points count as such.
+    """
 
     points: Points
     rows: Array
-    links: Graph | None  # among the points; None if they are flat
-    order: Array  # well spread; it may leave out points that only a layout needs
+    links: Graph | None
+    order: Array
     plan: Plan
-    k: int | None  # neighbours of each solved point, if that is how the rods were made
-    scope: str  # of the certificate
-    flat: Array | None = None  # the coordinates of flat points, in that order
-    landmarks: int | None = None  # if only the first solved points are landmarks, how many
+    k: int | None
+    scope: str
+    flat: Array | None = None
+    landmarks: int | None = None
 
     @property
     def solved(self) -> Array:
+        """The indices of the points that go into the solve."""
         return self.order[: self.plan.graph.n]
 
     @property
