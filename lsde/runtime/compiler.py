@@ -1,4 +1,8 @@
-"""What the compiled passes need from numba: a caching decorator, and BLAS by name."""
+"""The decorators that compile lsde's loops with numba, and the BLAS routines that those may call.
+
+A *pass* is a compiled function that Python calls. A *step* is one that only compiled code calls.
+A pass releases the GIL. Neither can allocate, so the caller supplies every array that they write.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,67 +17,72 @@ from numba.extending import get_cython_function_address, intrinsic
 
 from lsde.runtime.compile_cache import keep_on_disk
 
-# The passes never allocate, and leaving out reference counts shortens compilation.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}, "_nrt": False}
+_OPTIONS = {
+    "error_model": "numpy",  # a division by zero gives inf or NaN, and does not raise
+    "fastmath": {"contract", "reassoc"},  # allow fused multiply-adds and reordered sums
+    "_nrt": False,  # no allocation and so no reference counts, which shortens compilation
+}
+# A step needs no entry point for Python or C.
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
-_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# The character arguments of BLAS routines: which triangle to use, and whether to transpose.
+LOWER = ord("L")
+PLAIN = ord("N")
+TRANSPOSED = ord("T")
 
-LOWER, PLAIN, TRANSPOSED = map(ord, "LNT")
-
-
-_BLAS = scipy.show_config("dicts")["Build Dependencies"]["blas"]
-_INTEGER = types.int64 if _BLAS.get("cython blas ilp64") else types.int32
+_BLAS_BUILD = scipy.show_config("dicts")["Build Dependencies"]["blas"]
+_BLAS_INTEGER = types.int64 if _BLAS_BUILD.get("cython blas ilp64") else types.int32
 
 
 @contextmanager
 def _jit_enabled() -> Iterator[None]:
-    """The passes have no meaning as plain Python, so ``NUMBA_DISABLE_JIT`` is not for them."""
+    """Override ``NUMBA_DISABLE_JIT``, as the passes cannot run as plain Python."""
     with global_compiler_lock:
-        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        was_disabled = numba.config.DISABLE_JIT
+        numba.config.DISABLE_JIT = False
         try:
             yield
         finally:
-            numba.config.DISABLE_JIT = disabled
+            numba.config.DISABLE_JIT = was_disabled
 
 
 @_jit_enabled()
 def compiled(function: Callable[..., Any]) -> Any:
-    """Compile a pass that Python calls, cached on disk where a folder is writable."""
+    """Compile a function that Python calls, and cache it on disk if a folder is writable."""
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     dispatcher.compile = _jit_enabled()(dispatcher.compile)
-    keep_on_disk(dispatcher, _INTEGER.bitwidth)
+    keep_on_disk(dispatcher, _BLAS_INTEGER.bitwidth)
     return dispatcher
 
 
 @_jit_enabled()
 def step(function: Callable[..., Any]) -> Any:
-    """Compile a step that only passes call."""
-    return numba.njit(**_INNER, **_OPTIONS)(function)
+    """Compile a function that only compiled code calls."""
+    return numba.njit(**_NO_WRAPPERS, **_OPTIONS)(function)
 
 
 @_jit_enabled()
 def inlined(function: Callable[..., Any]) -> Any:
-    """A step that is copied into each caller, so that constant arguments shape its loops."""
-    return numba.njit(forceinline=True, **_INNER, **_OPTIONS)(function)
+    """Compile a step that is copied into each caller, where constant arguments shape its loops."""
+    return numba.njit(forceinline=True, **_NO_WRAPPERS, **_OPTIONS)(function)
 
 
-def _routine(name: str) -> Any:
-    """A routine of BLAS that takes arrays, integers and floats.
+def _blas_routine(name: str) -> Any:
+    """Wrap a double-precision routine of scipy's BLAS, so that compiled code can call it.
 
-    Linking by name keeps callers cacheable. The symbol must be registered in every process.
+    The wrapper takes the arguments of the Fortran routine, as arrays, integers and floats. It links
+    to the routine by name, since an address would keep its callers from being cached. So the symbol
+    must be registered in every process, which importing this module does.
     """
     symbol = f"lsde_{name}"
     binding.add_symbol(symbol, get_cython_function_address("scipy.linalg.cython_blas", name))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointers = []
-        for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, arguments[0])):
-            if isinstance(kind, types.Array):
-                pointers.append(context.make_array(kind)(context, builder, value).data)
-            else:
-                target = types.float64 if isinstance(kind, types.Float) else _INTEGER
-                scalar = context.cast(builder, value, kind, target)
-                pointers.append(cgutils.alloca_once_value(builder, scalar))
+        values = cgutils.unpack_tuple(builder, arguments[0])
+        pointers = [
+            _by_reference(context, builder, kind, value)
+            for kind, value in zip(signature.args[0], values)
+        ]
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
         function = cgutils.get_or_insert_function(builder.module, prototype, symbol)
         builder.call(function, [builder.bitcast(p, cgutils.voidptr_t) for p in pointers])
@@ -84,4 +93,13 @@ def _routine(name: str) -> Any:
     return intrinsic(declare)
 
 
-gemm, syrk = _routine("dgemm"), _routine("dsyrk")
+def _by_reference(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """Emit a pointer to an argument of BLAS, which takes even its scalars by reference."""
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    target = types.float64 if isinstance(kind, types.Float) else _BLAS_INTEGER
+    return cgutils.alloca_once_value(builder, context.cast(builder, value, kind, target))
+
+
+gemm = _blas_routine("dgemm")  # the general matrix product
+syrk = _blas_routine("dsyrk")  # the symmetric rank-k update
