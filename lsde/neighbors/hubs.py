@@ -1,7 +1,10 @@
-"""Rows that are near to all others, as an empty document is, or the mean of many columns.
+"""Find hubs: rows that are near to all others, as an empty document is, or a mean in many columns.
 
-Such a hub says nothing of where the others lie. It would tie them all together, and draw every new
-row to itself. So it is left out of the graph, and placed like a new row.
+A hub says nothing of where the others lie. It would tie them all together, and draw every new row
+to itself. So it is left out of the graph, and placed like a new row.
+
+A point is a hub if it is *close* to very many others, which means among their very nearest and
+clearly nearer than the rest of their neighbours. In few dimensions no point can be so.
 """
 
 import numpy as np
@@ -9,17 +12,31 @@ import numpy as np
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.runtime.arrays import Array
 
-_FIRST, _NEARER = 4, 0.9  # a hub is among so many nearest, and within this share of their reach
-_FEWEST, _SHARE = 40, 0.05  # of the rows that it must be so near to; real sets' stay under half
+# A point is close to another if it is among so many of that one's nearest ...
+_CLOSE_RANK = 4
+# ... and within this share of the distance to its neighbour of rank NEIGHBORS. Looser values would
+# catch weaker hubs, and with them ordinary points that are merely central.
+_CLOSE_SHARE = 0.9
+# A hub is close to more than this share of all points. The points of real data sets stay under half
+# of the limit.
+_HUB_SHARE = 0.05
+# It is also close to more than so many points, as that share of a small set is only a handful.
+_HUB_COUNT = 40
 
 
 def hubs(near: Neighbors, n: int) -> Array:
-    """The hubs among n points, by the neighbours of all of them or of a sample."""
-    near, found = near.first(NEIGHBORS), np.zeros(0, np.intp)
-    most = max(_FEWEST / n, _SHARE) * len(near.indices)
+    """Return the indices of the hubs among n points, from the lists of all of them or of a sample.
+
+    One hub can hide another, so those found are taken out of the lists, which are examined again.
+    """
+    near = near.first(NEIGHBORS)
+    limit = max(_HUB_COUNT / n, _HUB_SHARE) * len(near.indices)
+    found = np.zeros(0, np.intp)
     while True:
-        first = near.first(_FIRST)
-        listed = first.indices[first.distances < _NEARER * near.reach()[:, None]]
-        if not len(more := np.flatnonzero(np.bincount(listed) > most)):
+        nearest = near.first(_CLOSE_RANK)
+        is_close = nearest.distances < _CLOSE_SHARE * near.reach()[:, None]
+        new = np.flatnonzero(np.bincount(nearest.indices[is_close]) > limit)
+        if not len(new):
             return found
-        near, found = near.without(np.isin(near.indices, more)), np.append(found, more)
+        found = np.append(found, new)
+        near = near.without(np.isin(near.indices, new))

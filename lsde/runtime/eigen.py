@@ -1,4 +1,7 @@
-"""The leading eigenpairs of an operator."""
+"""The leading eigenpairs of a positive semidefinite operator, by restarted block Lanczos.
+
+Unlike the single-vector form of Lanczos iteration, the block form finds repeated eigenvalues.
+"""
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
@@ -7,31 +10,53 @@ from sklearn.exceptions import ConvergenceWarning
 from lsde.exceptions import warn
 from lsde.runtime.arrays import Array
 
-_BLOCKS, _RESTARTS = 40, 20
-NEGLIGIBLE = 1e-12  # eigenvalues below this share of the largest are rounding
+# An eigenvalue below this share of the largest is taken for rounding error.
+NEGLIGIBLE = 1e-12
+
+# The vectors in a block beyond those that are wanted. More speed up the convergence of the last
+# wanted ones, and make each step dearer.
+_EXTRA_VECTORS = 4
+# An operator whose order is at most so many times the width of a block is formed and decomposed
+# whole, as a few blocks would span it anyway.
+_DENSE_UP_TO_BLOCKS = 10
+# The blocks in the Krylov basis before a restart. A longer basis converges in fewer products, but
+# takes more memory and more work to keep orthogonal.
+_BLOCKS = 40
+# The bases that are built before the iteration gives up with a warning.
+_RESTARTS = 20
 
 
 def leading_eigenpairs(root: LinearOperator, count: int, accuracy: float) -> tuple[Array, Array]:
-    """Of root root'. Block Lanczos finds repeated eigenvalues, unlike the single-vector form."""
-    n, width = root.shape[0], count + 4
-    if n <= 10 * width:
+    """Return the ``count`` largest eigenvalues of ``root @ root.T``, and their eigenvectors.
+
+    The values descend, and the vectors are the columns of an (n, count) array. The iteration stops
+    once the norm of their residuals is at most ``accuracy`` times the largest eigenvalue.
+    """
+    n = root.shape[0]
+    width = count + _EXTRA_VECTORS
+    if n <= _DENSE_UP_TO_BLOCKS * width:
         values, vectors = np.linalg.eigh(root @ (root.T @ np.eye(n)))
         return values[::-1][:count], vectors[:, ::-1][:, :count]
+
     block = root @ np.random.default_rng(0).normal(size=(root.shape[1], width))
     for _ in range(_RESTARTS):
-        basis = images = np.zeros((n, 0))
+        basis = np.zeros((n, 0))
+        images = np.zeros((n, 0))  # the operator times the basis
         for _ in range(min(_BLOCKS, n // width)):
-            for _ in range(2):
-                block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
-            basis, block = np.hstack([basis, block]), root @ (root.T @ block)
+            block = _orthonormalise(block, basis)
+            basis = np.hstack([basis, block])
+            block = root @ (root.T @ block)
             images = np.hstack([images, block])
+
+            # Rayleigh-Ritz: the best approximations that the basis holds.
             values, rotation = np.linalg.eigh(basis.T @ images)
-            values, rotation = values[::-1][:count], rotation[:, ::-1][:, :width]
+            values = values[::-1][:count]
+            rotation = rotation[:, ::-1][:, :width]
             vectors = basis @ rotation[:, :count]
             error = np.linalg.norm(images @ rotation[:, :count] - vectors * values) / values[0]
             if error <= accuracy:
                 return values, vectors
-        block = basis @ rotation
+        block = basis @ rotation  # restart from the leading Ritz vectors
     warn(
         "eigenvectors",
         f"The kernel's eigenvectors converged only to {error:.0e}, as many of its eigenvalues are "
@@ -39,3 +64,10 @@ def leading_eigenpairs(root: LinearOperator, count: int, accuracy: float) -> tup
         ConvergenceWarning,
     )
     return values, vectors
+
+
+def _orthonormalise(block: Array, basis: Array) -> Array:
+    """Return orthonormal columns that span the part of ``block`` outside an orthonormal basis."""
+    for _ in range(2):  # the second round removes what rounding leaves of the basis
+        block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
+    return block

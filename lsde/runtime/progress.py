@@ -6,7 +6,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress(label: str, total: int | None, verbose: bool) -> Iterator[Callable[..., None]]:
-    """Yield a function to call after each unit of work, with any figures to show."""
+    """Yield a function that advances a bar by one unit of work, out of ``total`` if that is known.
+
+    The function's keyword arguments are shown beside the bar. Unless ``verbose``, it does nothing.
+    """
     if not verbose:
         yield lambda **figures: None
         return

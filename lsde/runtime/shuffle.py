@@ -1,8 +1,11 @@
-"""Bring the pieces of many blocks together by group, without holding them all in memory.
+"""The shuffle of a map-reduce: regroup the pieces of many blocks without holding all in memory.
 
-Each function takes a delayed ``{group: piece}`` for each block, and gives a delayed list of pieces,
-in any order, for each group. A piece that is lost on the way raises, for its rows would otherwise
-be missing from their tile without a sign.
+``through_files`` and ``between_workers`` both take ``splits``, which is a delayed
+``{group: piece}`` for each block, and ``count``, the number of groups. They give a delayed list of
+pieces, in any order, for each group.
+
+In a fit the groups are tiles, the regions of a map that are laid out separately. A piece that is
+lost on the way raises an error, for its rows would otherwise be missing from their tile unnoticed.
 """
 
 import pickle
@@ -30,13 +33,14 @@ def through_files(splits: list[Any], count: int) -> Iterator[list[Any]]:
         Path(parent).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="lsde-", dir=parent) as folder:
         writes = [
-            dask.delayed(_write)(split, count, folder, block) for block, split in enumerate(splits)
+            dask.delayed(_write_block)(split, count, folder, block)
+            for block, split in enumerate(splits)
         ]
         bounds = dask.delayed(np.stack)(writes)
-        yield [dask.delayed(_read)(folder, bounds, group) for group in range(count)]
+        yield [dask.delayed(_read_group)(folder, bounds, group) for group in range(count)]
 
 
-def _write(split: dict[int, Any], count: int, folder: str, block: int) -> Array:
+def _write_block(split: dict[int, Any], count: int, folder: str, block: int) -> Array:
     """Write a block's pieces one after another, and return the bounds of each group's bytes."""
     sizes = np.zeros(count, np.int64)
     with Path(folder, str(block)).open("wb") as file:
@@ -45,8 +49,11 @@ def _write(split: dict[int, Any], count: int, folder: str, block: int) -> Array:
     return offsets(sizes)
 
 
-def _read(folder: str, bounds: Array, group: int) -> list[Any]:
-    pieces, starts, sizes = [], bounds[:, group], bounds[:, group + 1] - bounds[:, group]
+def _read_group(folder: str, bounds: Array, group: int) -> list[Any]:
+    """Read a group's pieces from all the files. ``bounds`` has a row of offsets for each file."""
+    starts = bounds[:, group]
+    sizes = bounds[:, group + 1] - starts
+    pieces = []
     for block in np.flatnonzero(sizes):
         with Path(folder, str(block)).open("rb") as file:
             file.seek(starts[block])
@@ -61,21 +68,25 @@ def _read(folder: str, bounds: Array, group: int) -> list[Any]:
 
 
 def between_workers(splits: list[Any], count: int) -> list[Any]:
-    """Shuffle on a cluster, from worker to worker.
+    """Shuffle on a cluster, from worker to worker, as a Dask data frame of pickled pieces.
 
-    The method is named, as Dask's default for a client that is not the global one is its disk
-    shuffle, which loses the rows that are on other machines.
+    The peer-to-peer method is asked for by name. For a client that is not the global one, Dask's
+    default is its disk shuffle, which loses the rows that are on other machines.
     """
     import dask.dataframe as dd
 
     frames = [dask.delayed(_framed)(split, count) for split in splits]
-    table = dd.from_delayed(frames, _framed({}, 0), verify_meta=False)
+    empty_frame = _framed({}, 0)
+    table = dd.from_delayed(frames, empty_frame, verify_meta=False)
     table = table.set_index("group", divisions=[*range(count + 1)], shuffle_method="p2p")
-    return [dask.delayed(_pieces)(part, len(splits)) for part in table.to_delayed()]
+    return [dask.delayed(_from_frame)(partition, len(splits)) for partition in table.to_delayed()]
 
 
 def _framed(split: dict[int, Any], count: int) -> Any:
-    """One entry for every group, even if it is empty, so that a group can count what it gets."""
+    """Return a block's pickled pieces as a data frame, with a row for every group.
+
+    A group that has no piece gets an empty row, so that it can check that every block has arrived.
+    """
     import pandas as pd
     import pyarrow
 
@@ -91,10 +102,11 @@ def _framed(split: dict[int, Any], count: int) -> Any:
     )
 
 
-def _pieces(part: Any, blocks: int) -> list[Any]:
-    if len(part) != blocks:
+def _from_frame(frame: Any, blocks: int) -> list[Any]:
+    """Return the pieces in one group's data frame, which must have a row from every block."""
+    if len(frame) != blocks:
         raise OSError(
-            f"Dask's shuffle brought a tile its rows from {len(part):,} blocks, not {blocks:,}. "
+            f"Dask's shuffle brought a tile its rows from {len(frame):,} blocks, not {blocks:,}. "
             "Check the workers' logs and the space in their folders, and fit again."
         )
-    return [pickle.loads(piece) for piece in part["piece"] if piece]
+    return [pickle.loads(piece) for piece in frame["piece"] if piece]

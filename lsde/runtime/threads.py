@@ -1,4 +1,4 @@
-"""Control of the BLAS threads that numpy and scipy each keep."""
+"""How many threads lsde may use, and control of the BLAS threads that numpy and scipy each keep."""
 
 import os
 import threading
@@ -12,59 +12,73 @@ import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the controller f
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-_serial = ContextVar("serial", default=False)  # for a BLAS that threadpoolctl cannot see
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    """Without the one that SCS brings, which is always serial."""
-    found = ThreadpoolController().select(user_api="blas")
-    paths = [library.filepath for library in found.lib_controllers]
-    return found.select(filepath=[p for p in paths if not Path(p).parent.match("*scs*")])
+# Whether ``serial_blas`` is in force. A BLAS that threadpoolctl cannot see does not show that.
+_is_serial = ContextVar("serial", default=False)
 
 
 @cache
 def usable_cores() -> int:
-    """The machine's, or a container's share of them."""
+    """Return the number of the machine's cores, or a container's share of them."""
     return cpu_count()
 
 
-@cache
-def _lock(process: int) -> threading.Lock:
-    """One for each process, as a forked child could inherit a lock that is held."""
-    return threading.Lock()
-
-
-def _blas_threads() -> int:
-    """0 if no BLAS can be seen, as Apple's cannot."""
-    return max((library.num_threads for library in _blas().lib_controllers), default=0)
-
-
 def available_threads() -> int:
-    """As many as BLAS may use, so ``OMP_NUM_THREADS`` and threadpoolctl govern lsde too."""
-    if _serial.get():
+    """Return how many threads lsde may use here.
+
+    They are as many as BLAS may use, so ``OMP_NUM_THREADS`` and threadpoolctl govern lsde too.
+    """
+    if _is_serial.get():
         return 1
-    asked, cores = os.environ.get("OMP_NUM_THREADS", "").split(",")[0], usable_cores()
-    threads = _blas_threads() or (asked.isdecimal() and int(asked)) or cores
+    cores = usable_cores()
+    threads = _blas_threads() or _threads_in_environment() or cores
     # OpenBLAS counts the machine's cores, whatever share of them a container may use.
-    return min(threads, cores) if cores < (os.cpu_count() or 1) else threads
+    has_only_a_share = cores < (os.cpu_count() or 1)
+    return min(threads, cores) if has_only_a_share else threads
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS at one thread, from this thread.
+    """Hold BLAS at one thread. Several threads may do so at once.
 
     OpenBLAS's limit is global, so a thread that finds it in place leaves it alone: it would
     otherwise "restore" one thread for good. MKL's is per thread, so each sets its own.
     """
     limit = ExitStack()
-    with _lock(os.getpid()):
+    with _limit_lock(os.getpid()):
         if _blas_threads() > 1:
             limit.enter_context(_blas().limit(limits=1))
-    token = _serial.set(True)
+    token = _is_serial.set(True)
     try:
         yield
     finally:
-        _serial.reset(token)
-        with _lock(os.getpid()):
+        _is_serial.reset(token)
+        with _limit_lock(os.getpid()):
             limit.close()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Return a controller of the loaded BLAS libraries, less SCS's own, which is always serial."""
+    found = ThreadpoolController().select(user_api="blas")
+    paths = [library.filepath for library in found.lib_controllers]
+    return found.select(filepath=[path for path in paths if not Path(path).parent.match("*scs*")])
+
+
+def _blas_threads() -> int:
+    """Return the most threads that any BLAS may use, or 0 if none can be seen, like Apple's."""
+    return max((library.num_threads for library in _blas().lib_controllers), default=0)
+
+
+def _threads_in_environment() -> int:
+    """Return the number of threads that ``OMP_NUM_THREADS`` asks for, or 0 if it names none."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
+    return int(outermost) if outermost.isdecimal() else 0
+
+
+@cache
+def _limit_lock(process_id: int) -> threading.Lock:
+    """Return the lock on changes to BLAS's limit.
+
+    Each process makes its own, as a forked child could inherit a lock that is held.
+    """
+    return threading.Lock()
