@@ -1,9 +1,13 @@
-"""The repulsion between all pairs of rows, by the method of Barnes and Hut."""
+"""The repulsion between all pairs of rows of a layout, by the method of Barnes and Hut.
+
+``tree`` groups the rows into leaves, and lists for each leaf the *sources*, rows or whole nodes,
+that repel it. Here those are summed, for all the rows of a leaf at once, one to a lane of a vector.
+"""
 
 import numpy as np
 
 from lsde.embed.layout import tree
-from lsde.embed.layout.tree import LEAF
+from lsde.embed.layout.tree import EXTRA_COLUMNS, HALF_SQUARED_UNIT, LEAF, MASS, VARIANCE
 from lsde.runtime.arrays import Array
 from lsde.runtime.compiler import compiled, step
 from lsde.runtime.loop_threads import LoopThreads
@@ -11,85 +15,122 @@ from lsde.runtime.simd import load, splat, spread, store
 
 
 class Repulsion:
-    """Rows i and j are as near as q = w / (w + d^2), where w is the mean of their squared units."""
+    """The repulsion among rows that have these ``units``, on maps of ``width`` columns.
+
+    Two rows at a squared distance s have the Cauchy kernel q = w / (w + s), where w is the mean of
+    their squared units. Call ``regroup`` before the first sum.
+    """
 
     def __init__(self, units: Array, width: int, threads: LoopThreads) -> None:
-        n, self._threads = len(units), threads
-        count, self._halves = -(-n // LEAF), (units**2 / 2).astype(np.float32)
-        self._ranges, self._order = tree.node_ranges(count), np.arange(n, dtype=np.int32)
-        # Runs of nodes: the root, and the two subtrees that threads can take apart.
-        middle, end = 2 * ((count + 1) // 2), len(self._ranges)
-        self._root, self._subtrees = (
-            np.array([[0, 1]]),
-            np.array([[1, middle], [middle, end]]).clip(max=end),
-        )
-        self._sources = np.zeros((count * LEAF + len(self._ranges), width + 3), np.float32)
-        self._leaves = count * LEAF + np.flatnonzero(self._ranges[:, 1] == 1)
-        self._lists = np.empty((count, tree.CAPACITY), np.int32)
-        self._counts = np.zeros(count, np.int32)
-        self._lanes = np.empty((count, 2 * width + 1, LEAF), np.float32)
+        n = len(units)
+        n_leaves = -(-n // LEAF)
+        self._threads = threads
+        self._half_squared_units = (units**2 / 2).astype(np.float32)
+        self._ranges = tree.node_ranges(n_leaves)
+        self._order = np.arange(n, dtype=np.int32)
+
+        # Runs of nodes: the root, and its two subtrees, which different threads can work on.
+        n_nodes = len(self._ranges)
+        right_child = 2 * ((n_leaves + 1) // 2)
+        self._root = np.array([[0, 1]])
+        self._subtrees = np.array([[1, right_child], [right_child, n_nodes]]).clip(max=n_nodes)
+
+        padded_rows = n_leaves * LEAF
+        self._sources = np.zeros((padded_rows + n_nodes, width + EXTRA_COLUMNS), np.float32)
+        self._leaves = padded_rows + np.flatnonzero(self._ranges[:, tree.N_LEAVES] == 1)
+        self._lists = np.empty((n_leaves, tree.CAPACITY), np.int32)
+        self._counts = np.zeros(n_leaves, np.int32)
+        self._lanes = np.empty((n_leaves, 2 * width + 1, LEAF), np.float32)
         self._pushes = np.empty((n, width), np.float32)
 
     def regroup(self, Y: Array) -> None:
-        """The groups serve until the rows have moved by about their spacing."""
-        splitting = Y, self._ranges, self._order, np.empty(len(Y), np.float32)
-        tree.split(0, 1, self._root, *splitting)
-        self._threads.share(tree.split, len(self._subtrees), self._subtrees, *splitting)
-        self._gather(Y)
-        listing = self._sources, self._ranges, self._leaves, self._lists, self._counts
-        self._threads.share(tree.list_sources, len(self._leaves), *listing)
+        """Rebuild the tree and its interaction lists for the map Y.
 
-    def _gather(self, Y: Array) -> None:
-        gathering = Y, self._halves, self._ranges, self._order, self._sources
-        self._threads.share(tree.gather, len(self._subtrees), self._subtrees, *gathering)
-        tree.gather(0, 1, self._root, *gathering)
+        They serve until the rows have moved by about the distance between them.
+        """
+        keys = np.empty(len(Y), np.float32)
+        arrays = Y, self._ranges, self._order, keys
+        tree.split(0, 1, self._root, *arrays)
+        self._threads.share(tree.split, len(self._subtrees), self._subtrees, *arrays)
+        self._update_sources(Y)
+        self._threads.share(
+            tree.list_sources,
+            len(self._leaves),
+            self._sources,
+            self._ranges,
+            self._leaves,
+            self._lists,
+            self._counts,
+        )
 
     def __call__(self, Y: Array) -> Array:
-        """For each row the sum of q^2 / w times its offsets from the others."""
-        self._gather(Y)
-        arrays = self._sources, self._lists, self._counts, self._order, self._lanes, self._pushes
-        self._threads.share(_repel, len(self._leaves), *arrays)
+        """Return the *pushes*: for each row, the sum of q^2 / w times its offsets from the others.
+
+        The next call overwrites the array.
+        """
+        self._update_sources(Y)
+        self._threads.share(
+            _repel,
+            len(self._leaves),
+            self._sources,
+            self._lists,
+            self._counts,
+            self._order,
+            self._lanes,
+            self._pushes,
+        )
         return self._pushes
 
+    def _update_sources(self, Y: Array) -> None:
+        """Move the sources to where their rows are on the map Y, without regrouping them."""
+        arrays = Y, self._half_squared_units, self._ranges, self._order, self._sources
+        self._threads.share(tree.update_sources, len(self._subtrees), self._subtrees, *arrays)
+        tree.update_sources(0, 1, self._root, *arrays)
+
 
 @step
-def _in_the_plane(sources: Array, listed: Array, lanes: Array) -> None:
-    """Sum a leaf's repulsion in two columns, where every sum fits in a register."""
-    x, y, half, one = load(lanes, 0), load(lanes, LEAF), load(lanes, 2 * LEAF), splat(lanes, 1)
+def _sum_in_the_plane(sources: Array, listed: Array, lanes: Array) -> None:
+    """Sum the pushes of the ``listed`` sources on a leaf in two columns, within registers."""
+    width = 2
+    x = load(lanes, 0)
+    y = load(lanes, LEAF)
+    half_squared_unit = load(lanes, width * LEAF)
+    one = splat(lanes, 1)
     push_x = push_y = splat(lanes, 0)
     for source in listed:
-        at = 5 * source
-        dx, dy, w = (
-            x - spread(sources, at),
-            y - spread(sources, at + 1),
-            half + spread(sources, at + 2),
-        )
+        at = (width + EXTRA_COLUMNS) * source
+        dx = x - spread(sources, at)
+        dy = y - spread(sources, at + 1)
+        w = half_squared_unit + spread(sources, at + width + HALF_SQUARED_UNIT)
         inverse = one / (w + dx * dx + dy * dy)
-        push = w * spread(sources, at + 3) * inverse * inverse
-        push_x, push_y = push_x + push * dx, push_y + push * dy
-    store(lanes, 3 * LEAF, push_x)
-    store(lanes, 4 * LEAF, push_y)
+        push = w * spread(sources, at + width + MASS) * inverse * inverse
+        push_x = push_x + push * dx
+        push_y = push_y + push * dy
+    store(lanes, (width + 1) * LEAF, push_x)
+    store(lanes, (width + 2) * LEAF, push_y)
 
 
 @step
-def _in_any_width(sources: Array, listed: Array, lanes: Array) -> None:
-    width = sources.shape[1] - 3
-    sums = (width + 1) * LEAF
-    # In many dimensions, a node's rows are typically farther away than its centre is.
+def _sum_in_any_width(sources: Array, listed: Array, lanes: Array) -> None:
+    """Sum the pushes of the ``listed`` sources on a leaf, in any number of columns."""
+    width = sources.shape[1] - EXTRA_COLUMNS
+    pushes_at = (width + 1) * LEAF
+    # In many dimensions, a node's rows are typically farther away than its centre is. To second
+    # order, a round node far away acts as if this share of its variance were added to s.
     blur = splat(lanes, max(0.0, 1 - 4 / width))
     for c in range(width):
-        store(lanes, sums + c * LEAF, splat(lanes, 0))
+        store(lanes, pushes_at + c * LEAF, splat(lanes, 0))
     for source in listed:
-        at = (width + 3) * source
-        w = load(lanes, width * LEAF) + spread(sources, at + width)
-        apart = w + blur * spread(sources, at + width + 2)
+        at = (width + EXTRA_COLUMNS) * source
+        w = load(lanes, width * LEAF) + spread(sources, at + width + HALF_SQUARED_UNIT)
+        denominator = w + blur * spread(sources, at + width + VARIANCE)
         for c in range(width):
             offset = load(lanes, c * LEAF) - spread(sources, at + c)
-            apart = apart + offset * offset
-        push = w * spread(sources, at + width + 1) / (apart * apart)
+            denominator = denominator + offset * offset
+        push = w * spread(sources, at + width + MASS) / (denominator * denominator)
         for c in range(width):
             offset = load(lanes, c * LEAF) - spread(sources, at + c)
-            store(lanes, sums + c * LEAF, load(lanes, sums + c * LEAF) + push * offset)
+            store(lanes, pushes_at + c * LEAF, load(lanes, pushes_at + c * LEAF) + push * offset)
 
 
 @compiled
@@ -103,16 +144,20 @@ def _repel(
     lanes: Array,
     pushes: Array,
 ) -> None:
-    """A leaf's lanes hold its rows' coordinates and half units, and then their sums."""
-    columns = pushes.shape[1] + 1
+    """Write the ``pushes`` on the rows of the leaves ``first`` to ``last``.
+
+    ``lanes`` is scratch, of the shape (leaves, 2 width + 1, LEAF). For each leaf it holds its rows'
+    coordinates, then their half squared units, then their pushes.
+    """
+    width = pushes.shape[1]
     for leaf in range(first, last):
-        for c in range(columns):
+        for c in range(width + 1):
             for lane in range(LEAF):
                 lanes[leaf, c, lane] = sources[leaf * LEAF + lane, c]
-        if columns == 3:
-            _in_the_plane(sources, lists[leaf, : counts[leaf]], lanes[leaf])
+        if width == 2:
+            _sum_in_the_plane(sources, lists[leaf, : counts[leaf]], lanes[leaf])
         else:
-            _in_any_width(sources, lists[leaf, : counts[leaf]], lanes[leaf])
+            _sum_in_any_width(sources, lists[leaf, : counts[leaf]], lanes[leaf])
         for lane in range(min(LEAF, len(order) - leaf * LEAF)):
-            for c in range(columns - 1):
-                pushes[order[leaf * LEAF + lane], c] = lanes[leaf, columns + c, lane]
+            for c in range(width):
+                pushes[order[leaf * LEAF + lane], c] = lanes[leaf, width + 1 + c, lane]

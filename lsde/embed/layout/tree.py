@@ -1,8 +1,16 @@
-"""A tree of median splits over the map, and for each leaf the few sources that stand for all rows.
+"""The tree of the Barnes-Hut method: median splits of the map, and each leaf's interaction list.
 
-The *sources* are the rows in the tree's order, padded to whole leaves, and then the nodes. Each
-holds its coordinates, half its squared unit, its number of rows and its variance. The nodes are
-numbered depth first, so a node's left child follows it.
+The arrays that the functions share:
+
+- ``order`` lists the rows leaf by leaf. Every leaf but the last has ``LEAF`` of them.
+- ``ranges`` gives each node's first leaf and its number of leaves. Nodes are numbered depth first,
+  so a node's left child follows it, and a subtree of m leaves is a run of 2 m - 1 nodes.
+- ``runs`` holds such runs, each as its first node and the one after its last. Threads share them.
+- ``sources`` holds whatever can repel: the rows in the tree's order, padded to whole leaves, and
+  then the nodes, each of which stands for all its rows. A source has its coordinates, followed by
+  the three columns named below.
+
+A leaf's *interaction list* names a few sources that together stand for all the rows.
 """
 
 import numpy as np
@@ -10,36 +18,75 @@ import numpy as np
 from lsde.runtime.arrays import Array
 from lsde.runtime.compiler import compiled, inlined, step
 
-LEAF = 16  # rows, which fill one vector
-CAPACITY = 768  # sources for one leaf
-_OPENING = 0.08  # a node's variance, over its squared distance, up to which it acts as one source
+# The rows in a leaf: as many as a vector holds in single precision.
+LEAF = 16
+# The most sources in an interaction list. It makes a step's time linear in the rows for any number
+# of columns, at the cost of accuracy: the forces are within 3% of the exact ones in up to three
+# columns, and within 30% in ten or forty.
+CAPACITY = 768
+
+# The columns of ``sources`` that follow the coordinates.
+HALF_SQUARED_UNIT = 0  # for a node, the mean over its rows
+MASS = 1  # the number of rows, which is 0 for padding
+VARIANCE = 2  # the mean squared distance of the rows from their centre
+EXTRA_COLUMNS = 3
+
+# The columns of ``ranges``.
+FIRST_LEAF = 0
+N_LEAVES = 1
+
+# The opening criterion: a node acts as one source if its variance is at most this share of its
+# squared distance from a leaf. A smaller one gives more accurate forces and longer lists.
+_OPENING = 0.08
+# The factor by which that is stricter in a map of one column, where the forces from the two sides
+# nearly cancel.
+_STRICTER_ON_A_LINE = 16
+# The factor by which it is relaxed each time that a list overflows, as it does in many columns,
+# where few nodes are far. A greater one needs fewer tries, but may relax it more than is needed.
+_RELAXATION = 1.3
+# A leaf's squared radius, in variances along one axis: it reaches two standard deviations.
+_LEAF_EXTENT = 4
+# The cap on that squared radius, in total variances. Rows spread evenly on a line reach this far.
+_LEAF_EXTENT_ON_A_LINE = 3
+# The most rows from which a node's widest axis is estimated. More take longer, and fewer may split
+# a node along a narrow axis, which lengthens the lists.
+_AXIS_SAMPLE = 32
 
 
 def node_ranges(leaves: int) -> Array:
-    """For each node, its first leaf and its number of leaves."""
-    ranges, level = np.zeros((2 * leaves - 1, 2), np.int32), np.array([[0, 0, leaves]])
+    """Return ``ranges`` for a balanced tree with this many leaves."""
+    ranges = np.zeros((2 * leaves - 1, 2), np.int32)
+    level = np.array([[0, 0, leaves]])  # for each node: its number, first leaf and count of leaves
     while len(level):
         ranges[level[:, 0]] = level[:, 1:]
         node, first, count = level[level[:, 2] > 1].T
-        left = (count + 1) // 2
-        children = [node + 1, first, left], [node + 2 * left, first + left, count - left]
-        level = np.vstack([np.column_stack(child) for child in children])
+        on_left = (count + 1) // 2
+        left_children = np.column_stack([node + 1, first, on_left])
+        right_children = np.column_stack([node + 2 * on_left, first + on_left, count - on_left])
+        level = np.vstack([left_children, right_children])
     return ranges
 
 
 @step
 def _select(keys: Array, order: Array, low: int, high: int, middle: int) -> None:
-    """Hoare's selection: afterwards no key before ``middle`` is greater than any from it on."""
+    """Partition ``keys``, and ``order`` with it, from ``low`` to ``high`` inclusive.
+
+    This is Hoare's selection. Afterwards no key before ``middle`` exceeds any from it on.
+    """
     while low < high:
-        pivot, i, j = keys[middle], low, high
+        pivot = keys[middle]
+        i = low
+        j = high
         while i <= j:
             while keys[i] < pivot:
                 i += 1
             while pivot < keys[j]:
                 j -= 1
             if i <= j:
-                keys[i], keys[j], order[i], order[j] = keys[j], keys[i], order[j], order[i]
-                i, j = i + 1, j - 1
+                keys[i], keys[j] = keys[j], keys[i]
+                order[i], order[j] = order[j], order[i]
+                i += 1
+                j -= 1
         if j < middle:
             low = i
         if middle < i:
@@ -50,95 +97,134 @@ def _select(keys: Array, order: Array, low: int, high: int, middle: int) -> None
 def split(
     first: int, last: int, runs: Array, Y: Array, ranges: Array, order: Array, keys: Array
 ) -> None:
-    """Sort the rows of some runs of nodes into halves, along the widest axis of each."""
+    """Split the rows of each node between its children, along their widest axis on the map Y.
+
+    This rearranges ``order`` for the adjacent runs ``first`` to ``last``. ``keys`` is scratch.
+    """
     for node in range(runs[first, 0], runs[last - 1, 1]):
-        if ranges[node, 1] == 1:
+        if ranges[node, N_LEAVES] == 1:
             continue
-        low = ranges[node, 0] * LEAF
-        high, axis, widest = min(len(order), low + ranges[node, 1] * LEAF), 0, -1.0
+        low = ranges[node, FIRST_LEAF] * LEAF
+        high = min(len(order), low + ranges[node, N_LEAVES] * LEAF)
+        axis = 0
+        widest = -1.0
         for c in range(Y.shape[1]):
-            count, total, squares = 0, 0.0, 0.0
-            for at in range(low, high, (high - low) // 32 + 1):
+            count = 0
+            total = squares = 0.0
+            for at in range(low, high, (high - low) // _AXIS_SAMPLE + 1):
                 value = np.float64(Y[order[at], c])
-                count, total, squares = count + 1, total + value, squares + value * value
-            if squares - total * total / count > widest:
-                axis, widest = c, squares - total * total / count
+                count += 1
+                total += value
+                squares += value * value
+            scatter = squares - total * total / count
+            if scatter > widest:
+                axis = c
+                widest = scatter
         for at in range(low, high):
             keys[at] = Y[order[at], axis]
-        _select(keys, order, low, high - 1, low + (ranges[node, 1] + 1) // 2 * LEAF)
+        middle = low + (ranges[node, N_LEAVES] + 1) // 2 * LEAF
+        _select(keys, order, low, high - 1, middle)
 
 
 @inlined
-def _gather(
-    node: int, width: int, Y: Array, halves: Array, ranges: Array, order: Array, sources: Array
-) -> None:
-    own, left = ranges[0, 1] * LEAF + node, (ranges[node, 1] + 1) // 2
-    start, count, stride = own + 1, 2, 2 * left - 1
-    if ranges[node, 1] == 1:
-        start, count, stride = ranges[node, 0] * LEAF, LEAF, 1
-        for slot in range(start, start + LEAF):
-            row = order[min(slot, len(order) - 1)]
-            for c in range(width):
-                sources[slot, c] = Y[row, c]
-            sources[slot, width], sources[slot, width + 1] = halves[row], slot < len(order)
-    mass = variance = np.float32(0)
-    for child in range(count):
-        at = np.uint64(start + child * stride)
-        mass += sources[at, width + 1]
-        variance += sources[at, width + 1] * sources[at, width + 2]
-    for c in range(width + 1):
-        mean = squares = np.float32(0)
-        for child in range(count):  # about the first, which keeps the digits
-            at = np.uint64(start + child * stride)
-            offset = sources[at, c] - sources[start, c]
-            mean += sources[at, width + 1] * offset
-            squares += sources[at, width + 1] * offset * offset
-        sources[own, c] = sources[start, c] + mean / mass
-        if c < width:
-            variance += max(squares - mean * mean / mass, np.float32(0))
-    sources[own, width + 1], sources[own, width + 2] = mass, variance / mass
-
-
-@compiled
-def gather(
-    first: int,
-    last: int,
-    runs: Array,
+def _update_node(
+    node: int,
+    width: int,
     Y: Array,
-    halves: Array,
+    half_squared_units: Array,
     ranges: Array,
     order: Array,
     sources: Array,
 ) -> None:
-    """Fill the sources of some runs of nodes from the map. Rows of padding have no mass."""
+    """Fill a node's source from those of its children. A leaf first copies its rows from Y."""
+    own = ranges[0, N_LEAVES] * LEAF + node
+    # The children are ``count`` sources, ``stride`` apart from ``start`` on.
+    on_left = (ranges[node, N_LEAVES] + 1) // 2
+    start = own + 1
+    count = 2
+    stride = 2 * on_left - 1
+    if ranges[node, N_LEAVES] == 1:
+        start = ranges[node, FIRST_LEAF] * LEAF
+        count = LEAF
+        stride = 1
+        for slot in range(start, start + LEAF):
+            row = order[min(slot, len(order) - 1)]
+            for c in range(width):
+                sources[slot, c] = Y[row, c]
+            sources[slot, width + HALF_SQUARED_UNIT] = half_squared_units[row]
+            sources[slot, width + MASS] = 1 if slot < len(order) else 0
+
+    # The scatter is that within the children, plus that between them.
+    mass = scatter = np.float32(0)
+    for child in range(count):
+        at = np.uint64(start + child * stride)
+        mass += sources[at, width + MASS]
+        scatter += sources[at, width + MASS] * sources[at, width + VARIANCE]
+    for c in range(width + 1):  # the coordinates and the half squared unit
+        total = squares = np.float32(0)
+        for child in range(count):
+            at = np.uint64(start + child * stride)
+            offset = sources[at, c] - sources[start, c]  # from the first, which keeps the digits
+            total += sources[at, width + MASS] * offset
+            squares += sources[at, width + MASS] * offset * offset
+        sources[own, c] = sources[start, c] + total / mass
+        if c < width:
+            scatter += max(squares - total * total / mass, np.float32(0))
+    sources[own, width + MASS] = mass
+    sources[own, width + VARIANCE] = scatter / mass
+
+
+@compiled
+def update_sources(
+    first: int,
+    last: int,
+    runs: Array,
+    Y: Array,
+    half_squared_units: Array,
+    ranges: Array,
+    order: Array,
+    sources: Array,
+) -> None:
+    """Fill the sources of the runs ``first`` to ``last`` from the map Y, children first."""
     for run in range(first, last):
         for node in range(runs[run, 1] - 1, runs[run, 0] - 1, -1):
             if Y.shape[1] == 2:  # loops of a known length are unrolled
-                _gather(node, np.intp(2), Y, halves, ranges, order, sources)
+                _update_node(node, np.intp(2), Y, half_squared_units, ranges, order, sources)
             else:
-                _gather(node, Y.shape[1], Y, halves, ranges, order, sources)
+                _update_node(node, Y.shape[1], Y, half_squared_units, ranges, order, sources)
 
 
 @step
-def _list_for(own: int, sources: Array, ranges: Array, opening: float, listed: Array) -> int:
-    """The number of sources listed, or 0 if they would be too many."""
-    width, base = sources.shape[1] - 3, ranges[0, 1] * LEAF
-    node, count, radius = 0, 0, np.sqrt(min(3, 4 / width) * sources[own, width + 2])
+def _list_for_leaf(own: int, sources: Array, ranges: Array, opening: float, listed: Array) -> int:
+    """Write to ``listed`` the interaction list of the leaf whose source is ``own``.
+
+    Return the list's length, or 0 if it does not fit.
+    """
+    width = sources.shape[1] - EXTRA_COLUMNS
+    root_source = ranges[0, N_LEAVES] * LEAF
+    extent = min(_LEAF_EXTENT_ON_A_LINE, _LEAF_EXTENT / width)
+    radius = np.sqrt(extent * sources[own, width + VARIANCE])
+    node = 0
+    count = 0
     while node < len(ranges):
         if count + LEAF > len(listed):
             return 0
-        other, squared = base + node, 0.0
+        other = root_source + node
+        squared = 0.0
         for c in range(width):
             squared += (sources[other, c] - sources[own, c]) ** 2
         # Within a unit of a row its force is smooth, so a crowded map needs few sources.
-        clear = max(0.0, np.sqrt(squared) - radius) ** 2 + sources[other, width]
-        holds_own = 0 <= own - other < 2 * ranges[node, 1] - 1
-        if not (holds_own or sources[other, width + 2] > opening * clear):
-            listed[count], count = other, count + 1
-            node += 2 * ranges[node, 1] - 2
-        elif ranges[node, 1] == 1:
+        gap = max(0.0, np.sqrt(squared) - radius)
+        clearance = gap**2 + sources[other, width + HALF_SQUARED_UNIT]
+        holds_own = 0 <= own - other < 2 * ranges[node, N_LEAVES] - 1
+        must_open = holds_own or sources[other, width + VARIANCE] > opening * clearance
+        if not must_open:
+            listed[count] = other
+            count += 1
+            node += 2 * ranges[node, N_LEAVES] - 2  # past its descendants
+        elif ranges[node, N_LEAVES] == 1:
             for lane in range(LEAF):
-                listed[count + lane] = ranges[node, 0] * LEAF + lane
+                listed[count + lane] = ranges[node, FIRST_LEAF] * LEAF + lane
             count += LEAF
         node += 1
     return count
@@ -148,12 +234,14 @@ def _list_for(own: int, sources: Array, ranges: Array, opening: float, listed: A
 def list_sources(
     first: int, last: int, sources: Array, ranges: Array, leaves: Array, lists: Array, counts: Array
 ) -> None:
-    """In many dimensions few nodes are far, so the test is relaxed until the list is short.
+    """Write the interaction ``lists`` of the leaves ``first`` to ``last``, and their ``counts``.
 
-    On a line it is stricter, as the forces from both sides nearly cancel.
+    ``leaves`` holds each leaf's position in ``sources``.
     """
+    width = sources.shape[1] - EXTRA_COLUMNS
     for leaf in range(first, last):
-        opening, counts[leaf] = _OPENING / (1 if sources.shape[1] > 4 else 16), 0
+        opening = _OPENING if width > 1 else _OPENING / _STRICTER_ON_A_LINE
+        counts[leaf] = 0
         while not counts[leaf]:
-            counts[leaf] = _list_for(leaves[leaf], sources, ranges, opening, lists[leaf])
-            opening *= 1.3
+            counts[leaf] = _list_for_leaf(leaves[leaf], sources, ranges, opening, lists[leaf])
+            opening *= _RELAXATION

@@ -1,33 +1,60 @@
-"""The weights of a layout's terms, which ``separation`` chooses."""
+"""The weights of a layout's terms, which the parameter ``separation`` chooses.
+
+The symbols in the comments are those of ``objective``, which states the terms. A *unit* is the
+length on the map that suits a row's surroundings, and a *rod* is a spring that tries to keep the
+distance between two neighbours.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-_CROWDED_WIDTH = 10  # columns; a wider map has room for the lengths, which keep neighbours best
+# The most columns in which ``separation`` has its full effect. A wider map has room for the true
+# lengths, which then keep neighbours best. So in d columns the rods are stiffer by (d / this)^2,
+# and ``separation`` is divided by the same factor.
+_CROWDED_WIDTH = 10
 
 
 class Weights(NamedTuple):
-    """The constants of the objective in ``objective.py``. Lengths are in a pair's own units."""
+    """The constants of the objective. Lengths are in units of the pair that they act on."""
 
-    crowding: float  # one over the strength of the repulsion; about the rows within a unit
-    core: float  # the squared length past which a neighbour's attraction fades
-    stiffness: float  # of a row's rods together, if it shares all its neighbours with them
-    witness_power: float  # how steeply that falls with the share of neighbours in common
-    rod_limit: float  # the error in a rod's length past which its force hardly grows
-    own_spacing: float  # the share of it that is a row's unit, if its neighbours' spacing is less
-    tie: float  # to the outline
-    pressure: float  # repulsion over attraction; above 1 it draws loose parts in and fills the page
+    # kappa, one over the strength of the repulsion at the end of the schedule. It is about the
+    # number of rows that come to lie within a unit of each, so a greater one tightens clusters.
+    crowding: float
+    # c, the squared length past which the attraction of a neighbour fades.
+    core: float
+    # b, the stiffness of all a row's rods together, if common neighbours fully bear them out.
+    stiffness: float
+    # r, how steeply a rod weakens as its rows have fewer neighbours in common.
+    witness_power: float
+    # L, the error in a rod's length past which its force hardly grows. Rods must still pull from
+    # far away to keep a long curve whole.
+    rod_limit: float
+    # The share of a row's own spacing below which its unit does not fall. Otherwise the unit is
+    # the mean spacing of its neighbours.
+    own_spacing: float
+    # m, the strength of the tie to the outline. A firmer tie keeps the overall shape, and so
+    # steadies the map against small changes of input, but holds rows back from their neighbours.
+    tie: float
+    # The ratio of the repulsion's virial to the attraction's at which the map's size is held. Above
+    # 1 it draws loose clusters in and fills the page.
+    pressure: float
 
     @classmethod
     def at(cls, separation: float, width: int) -> "Weights":
-        """Interpolate between true lengths at 0, the default at 0.5 and wide gaps at 1."""
+        """Return the weights for a map of ``width`` columns, at a ``separation`` from 0 to 1.
+
+        Each is interpolated geometrically between the three presets below.
+        """
         room = max(1, width / _CROWDED_WIDTH) ** 2
-        logs = np.log([_TRUE_LENGTHS, _DEFAULT, _WIDE_GAPS]).T
-        weights = cls(*(float(np.exp(np.interp(separation / room, [0, 0.5, 1], v))) for v in logs))
+        log_presets = np.log([_TRUE_LENGTHS, _DEFAULT, _WIDE_GAPS])
+        logs = [np.interp(separation / room, [0, 0.5, 1], field) for field in log_presets.T]
+        weights = cls(*(float(np.exp(log)) for log in logs))
         return weights._replace(stiffness=weights.stiffness * room)
 
 
+# At a separation of 0, lengths come first and clusters overlap more. The rods are stiff, and the
+# low power leaves them so in many dimensions too.
 _TRUE_LENGTHS = Weights(
     crowding=1,
     core=0.25,
@@ -38,6 +65,8 @@ _TRUE_LENGTHS = Weights(
     tie=0.35,
     pressure=1,
 )
+# At 0.5, the map keeps the most neighbours and opens clusters. The high power is nearly a switch:
+# rods keep curves and surfaces whole, and leave rows in more dimensions free to join their nearest.
 _DEFAULT = Weights(
     crowding=7,
     core=1.9,
@@ -48,4 +77,6 @@ _DEFAULT = Weights(
     tie=0.3,
     pressure=1.04,
 )
+# At 1, the gaps are wide and lengths mean little. Weak repulsion tightens the clusters, and a loose
+# tie and a pressure below 1 let them move apart.
 _WIDE_GAPS = _DEFAULT._replace(crowding=30, tie=0.075, pressure=0.9)
