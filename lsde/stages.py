@@ -5,6 +5,10 @@
 Each takes values and returns a new one, so any result can be kept and used again. Parameters have
 the names, meanings and defaults that they have in ``LandmarkSDE``.
 
+A *sheet* is a surface that can lie flat, and a *cloud* is data whose neighbourhoods have over three
+dimensions. *Anchors* are the rows that the graph joins and the map rests on. *Landmarks* are the
+anchors that go into the semidefinite solve, unless every row does.
+
 Examples
 --------
 >>> from lsde import datasets, metrics, stages
@@ -15,7 +19,7 @@ True
 """
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -34,8 +38,8 @@ from lsde.embed.map import Map
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.trial import can_be_judged
 from lsde.parameters import SEPARATION, Parameters, checked, may_lay_out, search_of, solving_of
-from lsde.recipes.kind import decide, recipe_for
-from lsde.recipes.recipe import Linking
+from lsde.recipes.kind import decide_kind, recipe_for
+from lsde.recipes.recipe import GraphOptions
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import SMALL, AnchorGraph, anchor_cap, refuse_a_capped_graph
 from lsde.sample.draw import find_neighborhoods, sample_size
@@ -45,8 +49,10 @@ from lsde.sample.layout_limit import LayoutLimit
 from lsde.sample.layout_rows import layout_rows
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.skeleton.forecast import refuse_past_exact_rows
-from lsde.solve.solve import rank_for, single_point, solve, warn_about
+from lsde.solve.plan import Solving
+from lsde.solve.solve import rank_for, single_point_result, solve_plan
 from lsde.solve.spectrum import intrinsic_dimension
+from lsde.solve.user_warnings import warn_about_solve
 
 __all__ = [
     "AnchorGraph",
@@ -84,31 +90,63 @@ def neighbors(
 
     Of a large sheet only a sample is searched, unless ``exact`` asks for every row, as ``SDE``
     does. Of a cloud, as many rows are searched as a layout can take. ``n_components``,
-    ``n_landmarks``, ``max_anchors``, ``polish`` and ``layout`` only size those. Later stages read X
-    again, so do not change it until they are done. They also keep to the search, threads and seed
-    set here.
+    ``n_landmarks``, ``max_anchors``, ``polish`` and ``layout`` only set those two numbers of rows.
 
     ``neighbors`` is a sparse graph of the rows that takes the place of the search.
+
+    Later stages read X again, so do not change it until they are done. They also keep to the
+    search, threads and seed that are set here.
     """
-    p = checked(locals())
+    params = checked(locals())
+    search = search_of(params)
+    screens_rows = bool(params["robust"])
+    trusts_table = params["robust"] is False
     neighbors = computed_with(X, neighbors, "neighbors")
     rows = rows_of(X, metric, refuse_past_exact_rows if exact else None)
+
     is_a_graph = neighbors is not None or (metric == "precomputed" and sparse.issparse(rows))
     if is_a_graph:
-        refuse_a_capped_graph(rows.shape[0], p["max_anchors"], p["n_landmarks"])
-    beside = None
+        refuse_a_capped_graph(rows.shape[0], params["max_anchors"], params["n_landmarks"])
+    rows_behind_graph = None
     if neighbors is not None:
-        rows, beside = graph_beside(rows, neighbors, metric, search_of(p), bool(p["robust"]))
+        # The fit is now that of the graph. The rows return with the finished map.
+        rows, rows_behind_graph = graph_beside(rows, neighbors, metric, search, screens_rows)
         metric = "precomputed"
     elif is_a_graph:
         check_graph_alone(rows)
-    every_row = exact or is_a_graph  # a graph cannot be sampled
-    size, limit = (rows.shape[0], None) if every_row else _sizes(p, is_dask_array(rows))
-    doubts = bool(p["robust"]), p["contamination"], p["robust"] is False
-    found = find_neighborhoods(rows, metric, size, limit, search_of(p), p["n_neighbors"], *doubts)
-    assert found.source is not None
+
+    if exact or is_a_graph:  # a graph cannot be sampled
+        size = rows.shape[0]
+        limit = None
+    else:
+        size = sample_size(screens_rows, params["n_landmarks"])
+        limit = _limit_on_layout(params, size, is_dask_array(rows))
+    sample = find_neighborhoods(
+        rows,
+        metric,
+        size,
+        limit,
+        search,
+        params["n_neighbors"],
+        screens_rows,
+        params["contamination"],
+        trusts_table,
+    )
+    assert sample.source is not None
     names = tuple(getattr(X, "columns", ()))
-    return replace(found, source=replace(found.source, names=names, beside=beside))
+    return replace(sample, source=replace(sample.source, names=names, beside=rows_behind_graph))
+
+
+def _limit_on_layout(params: Parameters, n_sampled: int, on_dask: bool) -> LayoutLimit:
+    """Return the limit on the rows of a layout, or on the anchors if there is to be no layout."""
+    max_rows = None
+    if params["max_anchors"]:
+        max_rows = anchor_cap(params["max_anchors"], params["n_landmarks"])
+    lays_out = may_lay_out(params)
+    if not lays_out:
+        max_rows = min(max_rows or n_sampled, n_sampled)
+    has_tiles = True  # a batch fit lays out the rows beyond the limit in tiles
+    return LayoutLimit(rank_for(params["n_components"]), max_rows, lays_out, has_tiles, on_dask)
 
 
 def graph(
@@ -119,28 +157,35 @@ def graph(
     n_components: int | str = 2,
     n_landmarks: int | str = "auto",
     max_anchors: int | str = "auto",
-    _erasable: bool = False,  # whether the rows are a stream's, and may leave no digits in a mean
+    _erasable: bool = False,  # a stream's rows, which must leave no digits in an average
 ) -> AnchorGraph:
     """Join the rows that are adjacent, with no cracks and no shortcuts between layers.
 
-    With ``exact``, or with no more rows than ``n_landmarks``, or than 500 and ``max_anchors`` if
-    that is "auto", every row will go into the solve, as it will of a small sheet that is given as a
-    graph. Edit the result with its ``with_edges``.
+    Every row will go into the solve with ``exact``, or if there are no more rows than
+    ``n_landmarks``. Where that is "auto", the limit is 500 rows, or ``max_anchors`` if that is
+    less, and a small sheet that is given as a graph is solved whole too. Edit the result with its
+    ``with_edges``.
 
     The noise around a curve or a sheet is averaged out first, and the distances are then those
     between the averaged rows. An integer ``n_neighbors`` keeps the rows' own. ``n_components`` only
     says what counts as noise: in three components, a thick sheet is a solid.
     """
-    p = checked(locals())
-    _expect(neighbors, Neighborhoods, "neighbors")
+    params = checked(locals())
+    _expect_result_of("neighbors", neighbors, Neighborhoods)
     if exact and neighbors.sampled:
         raise ValueError("These neighbours are of a sample. Pass exact=True to neighbors too.")
-    most = p["n_landmarks"] or min(SMALL, p["max_anchors"] or SMALL)
-    every_row = exact or (not neighbors.sampled and len(neighbors.rows) <= most)
-    asked = Linking(every_row, p["n_neighbors"], p["n_landmarks"], p["max_anchors"])
-    sample = decide(neighbors, asked, p["n_components"], _erasable)
-    found = recipe_for(sample).link(sample, asked)
-    return found if sample is neighbors else replace(found, drawn=neighbors)
+    max_solved = params["n_landmarks"] or min(SMALL, params["max_anchors"] or SMALL)
+    options = GraphOptions(
+        every_row=exact or (not neighbors.sampled and len(neighbors.rows) <= max_solved),
+        n_neighbors=params["n_neighbors"],
+        n_landmarks=params["n_landmarks"],
+        max_anchors=params["max_anchors"],
+    )
+    sample = decide_kind(neighbors, options, params["n_components"], _erasable)
+    anchor_graph = recipe_for(sample).link(sample, options)
+    if sample is neighbors:
+        return anchor_graph
+    return replace(anchor_graph, drawn=neighbors)  # the rows as they were before the averaging
 
 
 def unfold(
@@ -162,40 +207,51 @@ def unfold(
     Unless ``robust`` is False, the rows and distances that would fold the map are left out of it.
     A graph that you have edited is solved as it is.
     """
-    p = checked(locals())
-    _expect(graph, AnchorGraph, "graph")
-    sample, recipe = graph.sample, recipe_for(graph.sample)
-    if graph.every_row and (p["n_landmarks"] or np.inf) < len(sample.rows):
+    params = checked(locals())
+    _expect_result_of("graph", graph, AnchorGraph)
+    sample = graph.sample
+    if graph.every_row and (params["n_landmarks"] or np.inf) < len(sample.rows):
         raise ValueError(
             "This graph was made for a solve on every row. Pass n_landmarks to graph too, without "
             "exact=True."
         )
-    solving = solving_of(p, sample.search.workers.verbose)
+    options = solving_of(params, sample.search.workers.verbose)
+    # A verdict on what to overrule may ask for the same graph several times.
+    unfold_as_it_is = cache(partial(_unfold_as_it_is, params=params, options=options))
+    unfolding = None
+    if params["robust"] is not False and can_be_judged(graph):
+        unfolding = recipe_for(sample).overrule(graph, unfold_as_it_is)
+    if unfolding is None:
+        unfolding = unfold_as_it_is(graph)
 
-    @cache
-    def trusting(graph: AnchorGraph) -> Unfolding:
-        if method == "factorized":
-            from lsde.skeleton.factorized import factorized_skeleton  # it imports cvxpy
-
-            skeleton = factorized_skeleton(graph, recipe.spread(graph), p["n_landmarks"], solving)
-        else:
-            skeleton = recipe.skeleton(graph, p["n_landmarks"], solving)
-        rows = skeleton.rows[skeleton.solved]
-        solved = solve(skeleton.plan, rows, skeleton.k, p["n_components"])
-        solved = solved.covering(skeleton.scope, skeleton.landmarks)
-        if graph.is_averaged:
-            solved = solved.of_averaged_rows()
-        width = p["n_components"] or max(1, intrinsic_dimension(solved.ratios))
-        unfolding = Unfolding(graph, skeleton, solved, solving.rods, width, recipe)
-        return unfolding.rejecting(sample.source.overruled) if sample.source else unfolding
-
-    is_judged = p["robust"] is not False and can_be_judged(graph)
-    overruled = recipe.overrule(graph, trusting) if is_judged else None
-    unfolding = overruled or trusting(graph)
-    screened = p["robust"] or (sample.source is not None and sample.source.screen is not None)
-    given = not sample.points.complete
-    warn_about(unfolding.skeleton.plan, not (given or screened), given)
+    was_screened = sample.source is not None and sample.source.screen is not None
+    is_given_graph = not sample.points.complete
+    suggest_robust = not (is_given_graph or was_screened or params["robust"])
+    warn_about_solve(unfolding.skeleton.plan, suggest_robust, is_given_graph)
     return unfolding
+
+
+def _unfold_as_it_is(graph: AnchorGraph, params: Parameters, options: Solving) -> Unfolding:
+    """Choose a graph's skeleton and solve it, with no verdict on it and no warnings."""
+    recipe = recipe_for(graph.sample)
+    if params["method"] == "factorized":
+        from lsde.skeleton.factorized import factorized_skeleton  # it imports cvxpy
+
+        order = recipe.landmark_order(graph)
+        skeleton = factorized_skeleton(graph, order, params["n_landmarks"], options)
+    else:
+        skeleton = recipe.skeleton(graph, params["n_landmarks"], options)
+    solved_rows = skeleton.rows[skeleton.solved]
+    result = solve_plan(skeleton.plan, solved_rows, skeleton.k, params["n_components"])
+    result = result.covering(skeleton.scope, skeleton.landmarks)
+    if graph.is_averaged:
+        result = result.with_averaged_lengths()
+    width = params["n_components"] or max(1, intrinsic_dimension(result.ratios))
+    unfolding = Unfolding(graph, skeleton, result, options.rods, width, recipe)
+    if graph.sample.source is None:
+        return unfolding
+    # The first stage may have replaced impossible entries in a table of distances.
+    return unfolding.with_rejected(graph.sample.source.overruled)
 
 
 def restore(
@@ -207,15 +263,18 @@ def restore(
     does that even if it does not fit. Otherwise, or without ``polish``, the result is the kernel's
     own map. It is turned to lie on any ``init``.
     """
-    p = checked(locals())
-    _expect(unfolding, Unfolding, "unfold")
-    restored = polish and (p["layout"] is False or unfolding.fits)
-    graph, fitted = unfolding.graph, unfolding.as_map(restored, parts_apart=polish)
+    params = checked(locals())
+    _expect_result_of("unfold", unfolding, Unfolding)
+    anchor_graph = unfolding.graph
+    polished = polish and (params["layout"] is False or unfolding.fits)
+    fitted = unfolding.as_map(polished, parts_apart=polish)
     if polish:
         fitted = replace(fitted, misfit=unfolding.misfit)
-    if (start := _checked_start(init, graph.sample, fitted.width)) is not None:
+    start = _checked_start(init, anchor_graph.sample, fitted.width)
+    if start is not None:
         fitted = turned_to(start, fitted)
-    return Map(fitted, graph.measured_sample, graph.drawn or graph.sample).on_its_rows()
+    first_sample = anchor_graph.drawn or anchor_graph.sample
+    return Map(fitted, anchor_graph.measured_sample, first_sample).with_rows_in_place_of_graph()
 
 
 def layout(
@@ -234,75 +293,85 @@ def layout(
     row for each row of X. The map has as many columns as it has. An ``init`` takes its place, and
     is kept to more closely. ``y`` counts only with a ``label_weight``.
     """
-    p = checked(locals())
-    _expect(neighbors, Neighborhoods, "neighbors")
+    params = checked(locals())
+    _expect_result_of("neighbors", neighbors, Neighborhoods)
     if len(neighbors.rows) < 2:
         raise ValueError("A layout needs two distinct rows or more. Use restore for a single one.")
-    if not isinstance(outline, Unfolding):
-        own, rows = _checked_outline(outline, neighbors), layout_rows(neighbors)
-        solved, width = single_point(rows.rows[:1], np.inf, own.shape[1]), own.shape[1]
-    elif neighbors.is_of_the_same_input(outline.graph.sample):
-        rows = recipe_for(outline.graph.sample).rows_to_lay_out(neighbors, outline.graph)
-        solved, width = outline.solve, outline.width
+    if isinstance(outline, Unfolding):
+        if not neighbors.is_of_the_same_input(outline.graph.sample):
+            raise ValueError(
+                "The unfolding is of other rows than the neighbours. Use one X for both."
+            )
+        sample = recipe_for(outline.graph.sample).rows_to_lay_out(neighbors, outline.graph)
+        width = outline.width
+        result = outline.solve
     else:
-        raise ValueError("The unfolding is of other rows than the neighbours. Use one X for both.")
-    how = Shaping(p["n_neighbors"], p["separation"], _checked_labels(y, rows, p["label_weight"]))
-    if (start := _checked_start(init, neighbors, width)) is not None:
-        fitted = from_a_start(rows, solved, at_unit_size(start), how)
+        own_outline = _checked_outline(outline, neighbors)
+        sample = layout_rows(neighbors)
+        width = own_outline.shape[1]
+        # Every map records a solve, and here there was none.
+        result = single_point_result(sample.rows[:1], np.inf, width)
+
+    labels = _checked_labels(y, sample, params["label_weight"])
+    options = Shaping(params["n_neighbors"], params["separation"], labels)
+    start = _checked_start(init, neighbors, width)
+    if start is not None:
+        fitted = from_a_start(sample, result, at_unit_size(start), options)
     elif isinstance(outline, Unfolding):
-        fitted = around_kernel(rows, outline, how)
+        fitted = around_kernel(sample, outline, options)
     else:
-        fitted = around_outline(rows, solved, own[rows.rows], how)
+        fitted = around_outline(sample, result, own_outline[sample.rows], options)
     if isinstance(outline, Unfolding):
         fitted = replace(fitted, misfit=outline.misfit)
-    made = Map(fitted, rows, neighbors)
-    if rows.has_tiles:
+
+    tile_coordinates = None
+    if sample.has_tiles:
         from lsde.embed.layout.tiles import lay_out_tiles
 
-        fitted, known = lay_out_tiles(fitted, rows, how)
-        made = replace(made, fitted=fitted, known=known)
-    return (made if start is None else made.moved_with(turned_to(start, fitted))).on_its_rows()
+        fitted, tile_coordinates = lay_out_tiles(fitted, sample, options)
+    finished = Map(fitted, sample, neighbors, tile_coordinates)
+    if start is not None:
+        finished = finished.with_anchors_moved(turned_to(start, fitted))
+    return finished.with_rows_in_place_of_graph()
 
 
 def _checked_start(init: Any, sample: Neighborhoods, width: int) -> Array | None:
+    """Return ``init`` as an array with a row for each input row, or None if there is none."""
     if init is None:
         return None
     return checked_start(_in_memory(init, "init", sample), sample.n_samples, width)
 
 
 def _checked_labels(y: Any, sample: Neighborhoods, weight: float) -> Labels | None:
+    """Return the labels of all the input rows, or None if they have no weight."""
     if not weight:
         return None
-    return labels_for(sample, class_numbers(_in_memory(y, "y", sample), sample.n_samples), weight)
+    classes = class_numbers(_in_memory(y, "y", sample), sample.n_samples)
+    return labels_for(sample, classes, weight)
+
+
+def _checked_outline(outline: Any, neighbors: Neighborhoods) -> Array:
+    """Return the user's own outline as an array of unit size, with a row for each input row."""
+    if isinstance(outline, Map):
+        raise TypeError("The outline is a Map. Pass its embedding.")
+    coordinates = as_floats(_in_memory(outline, "outline", neighbors))
+    coordinates = check_array(coordinates, dtype=np.float64, input_name="outline")
+    n = neighbors.n_samples
+    if len(coordinates) != n or not np.ptp(coordinates[neighbors.rows], axis=0).any():
+        raise ValueError(
+            f"The outline needs one row for each of the {n:,} rows of X, not all alike, but it has "
+            f"shape {coordinates.shape}. Pass a map of them, such as their PCA."
+        )
+    return at_unit_size(coordinates)
 
 
 def _in_memory(values: Any, name: str, sample: Neighborhoods) -> Any:
+    """Compute an argument that has a value for each input row, if it is a Dask collection."""
     assert sample.source is not None
     return computed_with(sample.source.X, values, name)
 
 
-def _sizes(p: Parameters, on_dask: bool) -> tuple[int, LayoutLimit]:
-    """Of the sample, and of a layout."""
-    size = sample_size(bool(p["robust"]), p["n_landmarks"])
-    cap = p["max_anchors"] and anchor_cap(p["max_anchors"], p["n_landmarks"])
-    lays_out = may_lay_out(p)
-    most = cap if lays_out else min(cap or size, size)
-    return size, LayoutLimit(rank_for(p["n_components"]), most, lays_out, True, on_dask)
-
-
-def _checked_outline(outline: Any, neighbors: Neighborhoods) -> Array:
-    if isinstance(outline, Map):
-        raise TypeError("The outline is a Map. Pass its embedding.")
-    own = as_floats(_in_memory(outline, "outline", neighbors))
-    own = check_array(own, dtype=np.float64, input_name="outline")
-    if len(own) != (n := neighbors.n_samples) or not np.ptp(own[neighbors.rows], 0).any():
-        raise ValueError(
-            f"The outline needs one row for each of the {n:,} rows of X, not all alike, but it has "
-            f"shape {own.shape}. Pass a map of them, such as their PCA."
-        )
-    return at_unit_size(own)
-
-
-def _expect(value: Any, kind: type, stage: str) -> None:
-    if not isinstance(value, kind):
+def _expect_result_of(stage: str, value: Any, result_type: type) -> None:
+    """Raise unless ``value`` has the type that the earlier ``stage`` returns."""
+    if not isinstance(value, result_type):
         raise TypeError(f"Expected what stages.{stage} returns, not {type(value).__name__}.")

@@ -1,4 +1,4 @@
-"""Keep a growing map in principal axes without letting it flip or spin."""
+"""Move a map rigidly: on to its principal axes, or on to another map by Procrustes analysis."""
 
 import numpy as np
 
@@ -6,34 +6,47 @@ from lsde.place.procrustes import Similarity
 from lsde.runtime.arrays import Array
 from lsde.runtime.eigen import NEGLIGIBLE
 
-_TIE_BREAK = 1e-9  # so that a map does not turn in a direction that the common points leave open
+# A bias against turning, relative to the covariance of the two maps. It settles only the directions
+# that the points in common leave open.
+_TIE_BREAK = 1e-9
 
 
 def principal_axes(coordinates: Array) -> tuple[Array, Array]:
-    """Kernel PCA within the span of the coordinates: eigenvalues and centred, rotated coordinates.
+    """Return the eigenvalues of the points' kernel, and the points centred on its principal axes.
 
-    The eigenproblem is as small as the number of coordinates, however many points there are.
+    This is kernel PCA within the span of the coordinates, so the eigenproblem is as small as their
+    number. The greatest eigenvalue comes first, and axes that hold only rounding become zero.
     """
     centred = coordinates - coordinates.mean(axis=0)
     values, axes = np.linalg.eigh(centred.T @ centred)
-    real = values[::-1] > NEGLIGIBLE * values[-1]
-    return values[::-1] * real, centred @ axes[:, ::-1] * real
+    values = values[::-1]
+    is_significant = values > NEGLIGIBLE * values[0]
+    return values * is_significant, centred @ axes[:, ::-1] * is_significant
 
 
-def align(coordinates: Array, width: int, common: Array, before: Array) -> Array:
-    """Turn and shift the shown columns so that the points ``common`` stay closest to ``before``."""
-    shown = coordinates[:, :width]
+def align(coordinates: Array, width: int, common: Array, target: Array) -> Array:
+    """Turn and shift the first ``width`` columns of a map, so that it lies closest to ``target``.
+
+    ``common`` are the positions in ``coordinates`` of the points that ``target`` holds, in its
+    order. The target is cut or padded with zeros to that width. Later columns stay as they are.
+    """
     if not len(common):
         return coordinates
-    before = np.pad(before[:, :width], ((0, 0), (0, max(0, width - before.shape[1]))))
-    turned = Similarity.fit(shown[common], before, _TIE_BREAK).rigid()(shown)
-    return np.hstack([turned, coordinates[:, width:]])
+    shown = coordinates[:, :width]
+    missing_columns = max(0, width - target.shape[1])
+    target = np.pad(target[:, :width], ((0, 0), (0, missing_columns)))
+    motion = Similarity.fit(shown[common], target, _TIE_BREAK).rigid()
+    return np.hstack([motion(shown), coordinates[:, width:]])
 
 
-def lay_parts_on(coordinates: Array, parts: Array, target: Array) -> Array:
-    """Move each part rigidly, so that it lies as close as it can to its place in ``target``."""
-    laid = np.empty_like(coordinates)
+def align_parts(coordinates: Array, parts: Array, target: Array) -> Array:
+    """Move each part of a map rigidly, so that it lies closest to the same points in ``target``.
+
+    ``parts`` labels each point with its part.
+    """
+    aligned = np.empty_like(coordinates)
+    width = target.shape[1]
     for part in np.unique(parts):
         rows = np.flatnonzero(parts == part)
-        laid[rows] = align(coordinates[rows], target.shape[1], np.arange(len(rows)), target[rows])
-    return laid
+        aligned[rows] = align(coordinates[rows], width, np.arange(len(rows)), target[rows])
+    return aligned

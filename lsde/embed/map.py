@@ -19,7 +19,7 @@ from lsde.sample.source import Source
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Map:
-    """A finished map.
+    """A finished map, which ``stages.restore`` and ``stages.layout`` return.
 
     Attributes
     ----------
@@ -27,10 +27,12 @@ class Map:
         One row for each row that ``neighbors`` was given.
     """
 
-    fitted: FittedMap
-    sample: Neighborhoods  # the rows that shaped it
-    drawn: Neighborhoods  # those that the fit began with, of which a layout may take more or fewer
-    known: Array | None = None  # the rows' places from the tiles, or NaN; ``placed`` fills it in
+    fitted: FittedMap  # the anchors with their coordinates, from which other rows are placed
+    sample: Neighborhoods  # the rows that shaped the map
+    drawn: Neighborhoods  # the rows that the fit began with; a layout may take more or fewer
+    # If a layout ran in tiles, the coordinates of every input row. Those that no tile laid out are
+    # NaN until ``placed`` fills them in.
+    tile_coordinates: Array | None = None
 
     def __repr__(self) -> str:
         return f"<Map of {len(self.fitted.rows):,} anchors in {self.fitted.width} columns>"
@@ -40,87 +42,111 @@ class Map:
         return self.placed[0].copy()
 
     def place(self, X: ArrayLike) -> Array:
-        """Coordinates for new rows in memory, as an estimator's ``transform`` gives them."""
-        metric, columns = self.source.metric, self.source.X.shape[1]
-        if (rows := check_block(X, metric, alone=True)).shape[1] != columns:
+        """Return coordinates for new rows in memory, as an estimator's ``transform`` does."""
+        metric = self.source.metric
+        rows = check_block(X, metric, alone=True)
+        n_columns = self.source.X.shape[1]
+        if rows.shape[1] != n_columns:
             raise ValueError(
-                f"X has {rows.shape[1]} columns, but the map was made from {columns}. Pass rows "
+                f"X has {rows.shape[1]} columns, but the map was made from {n_columns}. Pass rows "
                 "like those that neighbors was given."
             )
-        if (names := tuple(getattr(X, "columns", ()))) and self.source.names not in ((), names):
+        names = tuple(getattr(X, "columns", ()))
+        if names and self.source.names and names != self.source.names:
             raise ValueError(
                 "X has other column names than the map was made from, or in another order. Select "
                 "the same columns."
             )
-        place = skipping_blanks(FittedMap.place, metric, (self.fitted.width,))
-        return map_rows(place, self.fitted, rows, self.sample.search.workers, "Placing")
+        place_block = skipping_blanks(FittedMap.place, metric, (self.fitted.width,))
+        return map_rows(place_block, self.fitted, rows, self.sample.search.workers, "Placing")
 
-    def moved_with(self, fitted: FittedMap) -> "Map":
-        """The same after its points have been turned, shifted or scaled together."""
-        if self.known is None:
+    def with_anchors_moved(self, fitted: FittedMap) -> "Map":
+        """Return a copy with ``fitted``, which has the same anchors turned, shifted or scaled.
+
+        Any coordinates from tiles are moved by the same affine map.
+        """
+        if self.tile_coordinates is None:
             return replace(self, fitted=fitted)
-        before, after = (Y.mean(axis=0) for Y in (self.fitted.shown, fitted.shown))
-        turn = np.linalg.lstsq(self.fitted.shown - before, fitted.shown - after)[0]
-        known = self.known @ turn
-        known += after - before @ turn
-        return replace(self, fitted=fitted, known=known)
+        old_centre = self.fitted.shown.mean(axis=0)
+        new_centre = fitted.shown.mean(axis=0)
+        linear_map = np.linalg.lstsq(self.fitted.shown - old_centre, fitted.shown - new_centre)[0]
+        tile_coordinates = self.tile_coordinates @ linear_map
+        tile_coordinates += new_centre - old_centre @ linear_map
+        return replace(self, fitted=fitted, tile_coordinates=tile_coordinates)
 
-    def on_its_rows(self) -> "Map":
-        """A map of a given graph rests on the rows beside it, if there are any."""
-        if self.sample.source is None or (beside := self.source.beside) is None:
+    def with_rows_in_place_of_graph(self) -> "Map":
+        """Return a map that places new rows by X, if X came with the user's own neighbour graph.
+
+        Such a fit works on the graph alone up to here. Any other map is returned as it is.
+        """
+        if self.sample.source is None or self.source.beside is None:
             return self
+        data = self.source.beside
         source = replace(
             self.source,
-            X=beside.X,
-            metric=beside.metric,
+            X=data.X,
+            metric=data.metric,
             beside=None,
-            judged_by_graph=beside.own_distances,
+            judged_by_graph=data.own_distances,
         )
 
-        def points(rows: Array) -> Points:
-            return beside.points if len(rows) == len(beside.points) else beside.points.take(rows)
+        def points_at(rows: Array) -> Points:
+            return data.points if len(rows) == len(data.points) else data.points.take(rows)
 
-        sample, drawn = (
-            replace(s, points=points(s.rows), source=source) for s in (self.sample, self.drawn)
-        )
-        extension = replace(
-            self.fitted.extension, points=sample.search.indexed(points(self.fitted.rows))
-        )
-        fitted = replace(self.fitted, extension=extension)
-        return replace(self, fitted=fitted, sample=sample, drawn=drawn)
+        def on_rows(sample: Neighborhoods) -> Neighborhoods:
+            return replace(sample, points=points_at(sample.rows), source=source)
+
+        anchors = self.sample.search.indexed(points_at(self.fitted.rows))
+        fitted = replace(self.fitted, extension=replace(self.fitted.extension, points=anchors))
+        return replace(self, fitted=fitted, sample=on_rows(self.sample), drawn=on_rows(self.drawn))
 
     @property
     def source(self) -> Source:
+        """All the input rows, and the part that each played in the fit."""
         assert self.sample.source is not None
         return self.sample.source
 
     @property
     def holds_the_sample(self) -> bool:
+        """Whether the anchors are exactly the points of the sample."""
         return np.array_equal(self.fitted.rows, self.sample.rows)
 
     def points_of_rows(self) -> Array:
-        """For each input row, the point of the sample that it is or is a copy of, or -1."""
-        points = np.full(len(self.source.status), -1)
-        points[self.sample.origins[0]] = self.sample.origins[1]
-        return points
+        """Return the position in the sample of each input row, or of its copy, or -1."""
+        row_numbers, sample_positions = self.sample.origins
+        positions = np.full(len(self.source.status), -1)
+        positions[row_numbers] = sample_positions
+        return positions
 
     @cached_property
     def placed(self) -> tuple[Array, Quality | None]:
-        """Rows that were never in memory are measured in the pass that places them."""
-        X, fitted, workers = self.source.X, self.fitted, self.sample.search.workers
+        """The coordinates of every input row, and the map's quality if that was measured too.
+
+        Rows outside the sample may never have been in memory. So if there are any, the quality is
+        measured in the same pass that places them.
+        """
         if self.sample.sampled:
-            return self._surveyed()
+            return self._place_and_measure()
+        X = self.source.X
+        workers = self.sample.search.workers
         if not self.holds_the_sample:
-            return map_rows(FittedMap.place, fitted, X, workers, "Placing"), None
-        embedding = fitted.shown[points := self.points_of_rows()]
-        if len(others := np.flatnonzero(points < 0)):
-            rows = take_rows(X, others, workers)
-            embedding[others] = map_rows(FittedMap.place, fitted, rows, workers, "Placing")
+            return map_rows(FittedMap.place, self.fitted, X, workers, "Placing"), None
+        positions = self.points_of_rows()
+        embedding = self.fitted.shown[positions]
+        left_out = np.flatnonzero(positions < 0)
+        if len(left_out):
+            rows = take_rows(X, left_out, workers)
+            embedding[left_out] = map_rows(FittedMap.place, self.fitted, rows, workers, "Placing")
         return embedding, None
 
-    def _surveyed(self) -> tuple[Array, Quality]:
-        """Survey at the data's scale, as the units of a starting map may be too small to square."""
-        fitted, known, scale = self.fitted, self.known, self.fitted.extension.scale
+    def _place_and_measure(self) -> tuple[Array, Quality]:
+        """Return the coordinates of every input row and the map's quality, from one pass.
+
+        The pass works at the data's scale, as a starting map's units may be too small to square.
+        """
+        fitted = self.fitted
+        known = self.tile_coordinates
+        scale = fitted.extension.scale
         if scale != 1:
             coordinates = fitted.extension.coordinates / scale
             extension = replace(fitted.extension, coordinates=coordinates, scale=1.0)

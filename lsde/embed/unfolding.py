@@ -1,4 +1,9 @@
-"""A solved skeleton, and whether its kernel fits the columns shown."""
+"""What the third stage returns: a solved graph, with the steps from its kernel to a map.
+
+The *solved points* are those that went into the solve: the landmarks, or every row. To *polish*
+them is to remove their creases and restore the lengths of their rods, in few columns. To *carry*
+their coordinates is to extend them to the other anchors. Each is done when it is first needed.
+"""
 
 from copy import copy
 from dataclasses import dataclass, replace
@@ -10,10 +15,10 @@ import numpy as np
 from lsde.data.averaged import as_measured
 from lsde.data.points import Points
 from lsde.embed.alignment import align
-from lsde.embed.isometric.refinement import Lattice, Restored
-from lsde.embed.isometric.regions import Restoring
-from lsde.embed.isometric.slack import opened, with_slack
-from lsde.embed.isometric.strays import with_strays
+from lsde.embed.isometric.carry import add_strays
+from lsde.embed.isometric.refinement import Framework, Placement
+from lsde.embed.isometric.settings import MAX_POLISHED_COLUMNS, PolishSettings
+from lsde.embed.isometric.slack import prop_open, relax_with_slack
 from lsde.embed.misfit import FITS
 from lsde.embed.parts import side_by_side
 from lsde.graph.edges import Graph
@@ -26,21 +31,26 @@ from lsde.sdp.certificate import Certificate
 from lsde.sdp.problem import Rods
 from lsde.skeleton.skeleton import Skeleton
 from lsde.solve.solve import Solve
-from lsde.solve.spectrum import SPECTRUM_SIZE, intrinsic_dimension
+from lsde.solve.spectrum import intrinsic_dimension
 
-_DIGITS = 3  # of the misfit. A model keeps it, and more could tell of a row that was erased
+# The decimals to which the misfit is rounded. A model keeps it, and more of them could tell of a
+# row that was erased.
+_MISFIT_DECIMALS = 3
+# The greatest misfit at which a polished kernel counts as a sheet. Tangent space alignment passes
+# over a few shortcuts between layers, so it must fit with room to spare.
+_MAX_POLISHED_SHEET_MISFIT = FITS / 2
 
 
-class Polish(Protocol):
+class PolishSteps(Protocol):
     """The steps of a recipe that take a kernel to a map at true scale."""
 
-    def polished(self, unfolding: "Unfolding") -> Restored:
-        """Restore the lengths among the solved points, unless that is hopeless."""
+    def polish(self, unfolding: "Unfolding") -> Placement:
+        """Restore the lengths among the solved points, or leave them if that is hopeless."""
 
-    def carried(self, unfolding: "Unfolding", solved: Restored) -> Restored:
-        """Extend coordinates of the landmarks to all the points of the skeleton's ``order``."""
+    def carry(self, unfolding: "Unfolding", solved: Placement) -> Placement:
+        """Extend coordinates of the solved points to all the points of the skeleton's ``order``."""
 
-    def misfit(self, points: Points, graph: Graph, Y: Array) -> float:
+    def measure_misfit(self, points: Points, graph: Graph, Y: Array) -> float:
         """Measure how far the map Y is from having the distances between near points."""
 
 
@@ -53,26 +63,28 @@ class Unfolding:
     rows : ndarray of shape (n,)
         The input row numbers of the points that were solved for.
     coordinates : ndarray of shape (n, width)
-        Their kernel PCA.
+        The kernel PCA of those points.
     eigenvalues : ndarray
+        The kernel's leading eigenvalues, in falling order.
     certificate : Certificate
+        The proof of how near the kernel is to the optimum.
     misfit : float
         The mean error in the log of the distances between near points, once the kernel is brought
-        into the columns shown. To tell, it restores the solved points, once.
+        into the columns shown. The first use of it polishes the solved points.
     fits : bool
-        Whether that is at most 0.13, so that ``restore`` gives a map at true scale.
+        Whether the misfit is at most 0.13, so that ``restore`` gives a map at true scale.
     rejected_edges : ndarray of shape (m, 2)
         The input row numbers of the distances that were overruled, the worst first.
     graph : AnchorGraph
-        What was solved: the graph given, without those.
+        The graph that was solved, which lacks the rejected edges.
     """
 
     graph: AnchorGraph
     skeleton: Skeleton
     solve: Solve
-    rods: Rods
-    width: int
-    polish: Polish
+    requested_rods: Rods
+    width: int  # the number of columns shown
+    recipe: PolishSteps
 
     def __repr__(self) -> str:
         return f"<Unfolding of {len(self.rows):,} rows, {self.certificate.status}>"
@@ -97,112 +109,76 @@ class Unfolding:
     def rejected_edges(self) -> Array:
         return read_only(self.solve.rejected)
 
-    def rejecting(self, edges: Array) -> "Unfolding":
-        """Return a copy that also lists ``edges`` as rejected, and keeps what is worked out."""
-        solve = replace(self.solve, rejected=np.vstack([self.solve.rejected, edges]))
-        vars(rejecting := copy(self)).update(solve=solve)
-        return rejecting
+    def with_rejected(self, edges: Array) -> "Unfolding":
+        """Return a copy that also lists ``edges``, which are pairs of input rows, as rejected."""
+        # Unlike ``replace``, a shallow copy keeps the cached polish and misfit.
+        unfolding = copy(self)
+        rejected = np.vstack([self.solve.rejected, edges])
+        vars(unfolding).update(solve=replace(self.solve, rejected=rejected))
+        return unfolding
+
+    # How well the kernel fits
 
     @cached_property
     def misfit(self) -> float:
-        return round(self.misfit_in(self.restoring.shown), _DIGITS)
+        return round(self.misfit_in(self.polish_settings.judged_columns), _MISFIT_DECIMALS)
 
     @property
     def fits(self) -> bool:
         return self.misfit <= FITS
 
+    @property
+    def excess_misfit(self) -> float:
+        """How far the kernel is from fitting: 0 if it fits, rising to 1 at twice the limit."""
+        return float(np.clip(self.misfit / FITS - 1, 0, 1))
+
     @cached_property
     def is_a_sheet(self) -> bool:
-        """Spare columns would give a sheet that is tied up the room to fit.
+        """Whether the kernel fits in two columns, however many are shown.
 
-        A kernel that is one as it stands need not be polished to tell. Flattening passes over a few
-        ties, so a polished one must fit with room to spare.
+        Spare columns would give a sheet whose layers are tied together the room to fit.
         """
-        if self.misfit_in(2, polished=False) <= FITS:
+        if self.misfit_in(2, polished=False) <= FITS:  # this spares the polish
             return True
-        return (self.misfit if self.width <= 2 else self.misfit_in(2)) <= FITS / 2
+        polished_misfit = self.misfit if self.width <= 2 else self.misfit_in(2)
+        return polished_misfit <= _MAX_POLISHED_SHEET_MISFIT
 
     @property
     def lies_flat(self) -> bool:
-        """Whether it fits, or is flat data, which has nothing to unfold in any number of columns.
-
-        A kernel that is a sheet as it stands need not be polished to tell.
-        """
+        """Whether the data was flat from the start, or its kernel is a sheet or fits."""
+        # The cheapest test comes first, and ``is_a_sheet`` may need no polish.
         return self.skeleton.flat is not None or self.is_a_sheet or self.fits
 
     def misfit_in(self, columns: int, polished: bool = True) -> float:
+        """Return the unrounded misfit in the first ``columns``, after the polish or before it.
+
+        Flat data has a misfit of 0 if those columns hold it, and otherwise an infinite one.
+        """
         skeleton = self.skeleton
         if skeleton.links is None:
             return np.inf if self.unpolished.coordinates[:, columns:].any() else 0.0
         if skeleton.has_few_landmarks:
-            # A few landmarks can lie flat whatever lies between them, so the anchors are judged.
+            # A few landmarks can lie flat whatever lies between them. So the anchors are judged,
+            # and always after the polish.
             points, graph = skeleton.in_order()
-            found = self._restored
+            placement = self._polished_anchors
         else:
-            graph, points = skeleton.plan.graph, skeleton.points.take(skeleton.solved)
-            found = self._polished if polished else self.unpolished
-        return self.polish.misfit(points, graph, found.coordinates[:, :columns])
+            points = skeleton.points.take(skeleton.solved)
+            graph = skeleton.plan.graph
+            placement = self._polished if polished else self.unpolished
+        return self.recipe.measure_misfit(points, graph, placement.coordinates[:, :columns])
 
-    def with_slack(self, rods: Graph) -> Array:
-        """The anchors' coordinates under these rods, which may give way.
-
-        They are in the plane, as a spare column would let the sheet bend to meet a wrong rod.
-        """
-        how = self.restoring
-        carried = self._carried(self._polished._replace(strain=None)).coordinates
-        start = carried[np.argsort(self.skeleton.order), :2]
-        if not self.graph.every_row:
-            start = opened(start, self.graph.links, how)
-        return with_slack(start, self.graph.links, rods, how)
+    # The polish
 
     @cached_property
-    def unpolished(self) -> Restored:
-        """The kernel's coordinates of the solved points; of all the points, if they are flat."""
-        kernel, flat = self.solve.coordinates, self.skeleton.flat
-        if flat is None:
-            return Restored(kernel, None)
-        padded = np.pad(flat, ((0, 0), (0, kernel.shape[1] - flat.shape[1])))
-        return Restored(align(padded, flat.shape[1], np.arange(len(kernel)), kernel), None)
-
-    @property
-    def excess_misfit(self) -> float:
-        """How far the kernel is from fitting: 0 if it does, rising to 1 at twice that misfit."""
-        return float(np.clip(self.misfit / FITS - 1, 0, 1))
-
-    @property
-    def outline(self) -> Array:
-        """The solved points' coordinates that a layout starts from.
-
-        They are those at true scale if the kernel fits, so that the two kinds of map meet there.
-        Beyond, they fade into the kernel's own, which no flattening has forced.
-        """
-        polished = self._polished.coordinates
-        return polished + self.excess_misfit * (self.unpolished.coordinates - polished)
-
-    def as_map(self, restored: bool, parts_apart: bool) -> FittedMap:
-        """Return the map of the anchors: with their lengths ``restored``, or the kernel's own.
-
-        ``parts_apart`` lays parts that swing freely in the kernel side by side.
-        """
-        skeleton = self.skeleton
-        coordinates = (self._restored if restored else self._carried(self.unpolished)).coordinates
-        kept, coordinates = np.sort(skeleton.order), coordinates[np.argsort(skeleton.order)]
-        if parts_apart and (links := self.graph.links).hinged:
-            spacing = float(np.median(links.distances))
-            coordinates = side_by_side(coordinates, links.parts[kept], self.width, spacing, False)
-        points = skeleton.points if len(kept) == len(skeleton.rows) else skeleton.points.take(kept)
-        extension = Extension(points, coordinates, Extension.neighbors_for(self.width))
-        fitted = FittedMap(self.solve, extension, skeleton.rows[kept], self.width)
-        strays = self.graph.anchors.strays
-        if strays is not None and not np.isin(strays[1], fitted.rows).all():
-            fitted = with_strays(fitted, *strays)
-        # New rows have their noise, so they are placed among anchors that have theirs.
-        measured = as_measured(fitted.extension.points)
-        return replace(fitted, extension=replace(fitted.extension, points=measured))
-
-    @cached_property
-    def restoring(self) -> Restoring:
-        return Restoring(self.solve, self.rods, self.width, self.graph.anchors.search.workers)
+    def polish_settings(self) -> PolishSettings:
+        return PolishSettings(
+            rods=self.requested_rods,
+            connectivity=self.solve.connectivity,
+            variance_ratios=self.solve.ratios,
+            width=self.width,
+            workers=self.graph.anchors.search.workers,
+        )
 
     @property
     def is_worth_polishing(self) -> bool:
@@ -212,27 +188,97 @@ class Unfolding:
         """
         is_flat = self.skeleton.links is None
         is_tiny = self.graph.every_row and self.skeleton.plan.graph.n <= NEIGHBORS
-        return not (is_flat or is_tiny) and intrinsic_dimension(self.solve.ratios) < SPECTRUM_SIZE
+        if is_flat or is_tiny:
+            return False
+        return intrinsic_dimension(self.solve.ratios) < MAX_POLISHED_COLUMNS
 
-    def lattice(self) -> Lattice:
-        """Return the solved points at their places in the kernel, with rods to make them rigid."""
-        skeleton, graph = self.skeleton, self.skeleton.plan.graph
+    def framework(self) -> Framework:
+        """Return the solved points at their kernel coordinates, with rods to make them rigid."""
+        skeleton = self.skeleton
+        graph = skeleton.plan.graph
         points = skeleton.points.take(skeleton.solved)
-        rods = graph.inner() if graph is skeleton.links else graph.two_steps(points)
+        solved_every_row = graph is skeleton.links
+        rods = graph.inner() if solved_every_row else graph.two_steps(points)
         start = self.solve.coordinates
         if self.graph.links.hinged:  # each part has swung into a plane of its own
             spacing = float(graph.distances.max())
             start = side_by_side(start, graph.parts, self.width, spacing, equally_dense=False)
-        return Lattice(points, graph, rods, start)
+        return Framework(points, graph, rods, start)
 
     @cached_property
-    def _polished(self) -> Restored:
-        return self.polish.polished(self)
+    def unpolished(self) -> Placement:
+        """The kernel's coordinates of the solved points, or of all the points of flat data."""
+        kernel = self.solve.coordinates
+        flat = self.skeleton.flat
+        if flat is None:
+            return Placement(kernel, is_polished=False)
+        padded = np.pad(flat, ((0, 0), (0, kernel.shape[1] - flat.shape[1])))
+        aligned = align(padded, flat.shape[1], np.arange(len(kernel)), kernel)
+        return Placement(aligned, is_polished=False)
 
     @cached_property
-    def _restored(self) -> Restored:
-        return self._carried(self._polished)
+    def _polished(self) -> Placement:
+        """The solved points after the polish."""
+        return self.recipe.polish(self)
 
-    def _carried(self, solved: Restored) -> Restored:
-        is_complete = len(solved.coordinates) == len(self.skeleton.order)
-        return solved if is_complete else self.polish.carried(self, solved)
+    @cached_property
+    def _polished_anchors(self) -> Placement:
+        """All the points of the skeleton's ``order`` after the polish."""
+        return self._carry(self._polished)
+
+    def _carry(self, solved: Placement) -> Placement:
+        """Extend coordinates to all the points of the skeleton's ``order``, if any lack them."""
+        if len(solved.coordinates) == len(self.skeleton.order):
+            return solved
+        return self.recipe.carry(self, solved)
+
+    # Maps that are made from the kernel
+
+    @property
+    def outline(self) -> Array:
+        """The solved points' coordinates that a layout starts from.
+
+        They are those at true scale if the kernel fits, so that the two kinds of map meet there.
+        As the misfit grows they fade into the kernel's own, which the polish has not forced flat.
+        """
+        polished = self._polished.coordinates
+        return polished + self.excess_misfit * (self.unpolished.coordinates - polished)
+
+    def coordinates_with_slack(self, rods: Graph) -> Array:
+        """Return the anchors' coordinates once they have settled under ``rods``, which may yield.
+
+        They are in the plane, as a spare column would let the sheet bend to meet a wrong rod.
+        """
+        # The rods will move the anchors, so these are only interpolated from the solved points.
+        interpolated = self._carry(self._polished._replace(is_polished=False)).coordinates
+        start = interpolated[np.argsort(self.skeleton.order), :2]
+        if not self.graph.every_row:
+            start = prop_open(start, self.graph.links, self.polish_settings)
+        return relax_with_slack(start, self.graph.links, rods, self.polish_settings)
+
+    def as_map(self, polished: bool, parts_apart: bool) -> FittedMap:
+        """Return the map of the anchors: a ``polished`` one at true scale, or the kernel's own.
+
+        ``parts_apart`` lays parts that swing freely in the kernel side by side.
+        """
+        skeleton = self.skeleton
+        placement = self._polished_anchors if polished else self._carry(self.unpolished)
+        positions = np.sort(skeleton.order)
+        coordinates = placement.coordinates[np.argsort(skeleton.order)]
+        links = self.graph.links
+        if parts_apart and links.hinged:
+            spacing = float(np.median(links.distances))
+            parts = links.parts[positions]
+            coordinates = side_by_side(coordinates, parts, self.width, spacing, equally_dense=False)
+        points = skeleton.points
+        if len(positions) != len(skeleton.rows):
+            points = points.take(positions)
+        extension = Extension(points, coordinates, Extension.neighbors_for(self.width))
+        fitted = FittedMap(self.solve, extension, skeleton.rows[positions], self.width)
+        if self.graph.anchors.strays is not None:
+            stray_points, stray_rows = self.graph.anchors.strays
+            if not np.isin(stray_rows, fitted.rows).all():
+                fitted = add_strays(fitted, stray_points, stray_rows)
+        # New rows have their noise, so they are placed among anchors that have theirs.
+        measured = as_measured(fitted.extension.points)
+        return replace(fitted, extension=replace(fitted.extension, points=measured))

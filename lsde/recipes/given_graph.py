@@ -1,17 +1,22 @@
-"""The recipe for a sparse graph of distances. Paths stand in for the distances that it lacks."""
+"""The recipe for a sparse graph of distances, in which paths stand in for the missing distances.
+
+Every row is an anchor, and every stored distance an edge. There are no rows to fit tangent planes
+to, so the graph is told from a cloud's by how fast its neighbourhoods grow.
+``recipe.Recipe`` defines the steps.
+"""
 
 from dataclasses import replace
 from functools import partial
 
-from lsde.embed.isometric.carry import carried_along_paths
-from lsde.embed.isometric.refinement import Restored, refine_ranges
-from lsde.embed.misfit import misfit_of_paths
+from lsde.embed.isometric.carry import carry_along_paths
+from lsde.embed.isometric.refinement import Placement, polish_given_graph
+from lsde.embed.misfit import measure_misfit_by_paths
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.trial import Unfold
-from lsde.embed.verdict.wrong_rods import without_wrong_rods
+from lsde.embed.verdict.wrong_rods import unfold_without_wrong_rods
 from lsde.graph.farthest import farthest_points
 from lsde.graph.support import is_a_small_sheet, looks_like_a_sheet
-from lsde.recipes.recipe import Linking
+from lsde.recipes.recipe import GraphOptions
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph, refuse_a_capped_graph
 from lsde.sample.anchors import Anchors
@@ -19,56 +24,63 @@ from lsde.sample.links import stored_links
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.skeleton.bracing import cells_braced_by_paths, thinned_cells
 from lsde.skeleton.exact import exact_skeleton
-from lsde.skeleton.landmarks import (
-    CLOUD_LANDMARKS,
-    MOST_LANDMARKS,
-    landmark_skeleton,
-)
+from lsde.skeleton.landmarks import CLOUD_LANDMARKS, MOST_LANDMARKS, landmark_skeleton
 from lsde.skeleton.skeleton import Skeleton
 from lsde.solve.plan import Solving
 
-_PATH_C = 100.0  # the stiffness of rods as long as paths, whose lengths no points have
+# The greatest stiffness C of the rods between landmarks, whose lengths are those of paths. No
+# points have such lengths, so stiff rods would crumple the map, while soft ones stretch.
+_MAX_PATH_C = 100.0
 
 
 class GivenGraph:
-    """Every row an anchor, and every stored distance an edge. ``Recipe`` defines the steps."""
+    """The ``Recipe`` for a sparse graph of distances."""
 
-    def link(self, sample: Neighborhoods, asked: Linking) -> AnchorGraph:
-        refuse_a_capped_graph(len(sample.rows), asked.max_anchors, asked.n_landmarks)
-        links = stored_links(sample, asked.n_neighbors)
-        every_row = asked.every_row or (not asked.n_landmarks and is_a_small_sheet(links))
-        return AnchorGraph(sample, Anchors.of(sample), links, asked.n_neighbors, every_row)
+    def link(self, sample: Neighborhoods, options: GraphOptions) -> AnchorGraph:
+        """Take the stored distances as edges. A small sheet is solved on every row by default."""
+        refuse_a_capped_graph(len(sample.rows), options.max_anchors, options.n_landmarks)
+        links = stored_links(sample, options.n_neighbors)
+        every_row = options.every_row or (not options.n_landmarks and is_a_small_sheet(links))
+        return AnchorGraph(sample, Anchors.of(sample), links, options.n_neighbors, every_row)
 
-    def spread(self, graph: AnchorGraph) -> Array:
-        return graph.peaks if graph.grows_fast else farthest_points(graph.links, graph.links.n)
+    def landmark_order(self, graph: AnchorGraph) -> Array:
+        """Order a cloud's points as peaks of density, and others by farthest-point sampling."""
+        if graph.grows_fast:
+            return graph.peaks
+        return farthest_points(graph.links, graph.links.n)
 
-    def skeleton(self, graph: AnchorGraph, n_landmarks: int | None, solving: Solving) -> Skeleton:
+    def skeleton(self, graph: AnchorGraph, n_landmarks: int | None, options: Solving) -> Skeleton:
+        """Take every row with the stored edges, or landmarks with soft rods as long as paths."""
         if graph.every_row:
-            skeleton = exact_skeleton(graph, graph.links, solving)
+            skeleton = exact_skeleton(graph, graph.links, options)
             return skeleton._replace(plan=skeleton.plan.with_matching_slack())
-        order = self.spread(graph)
-        solving = replace(solving, rods=solving.rods.at_most(_PATH_C))
+        order = self.landmark_order(graph)
+        options = replace(options, rods=options.rods.at_most(_MAX_PATH_C))
         if graph.grows_fast:
             count = n_landmarks or CLOUD_LANDMARKS
-            return landmark_skeleton(graph, order, partial(thinned_cells, graph), count, solving)
-        most = MOST_LANDMARKS if looks_like_a_sheet(graph.links) else CLOUD_LANDMARKS
+            return landmark_skeleton(graph, order, partial(thinned_cells, graph), count, options)
+        max_landmarks = MOST_LANDMARKS if looks_like_a_sheet(graph.links) else CLOUD_LANDMARKS
         rods_among = partial(cells_braced_by_paths, graph)
-        return landmark_skeleton(graph, order, rods_among, n_landmarks, solving, most)
+        return landmark_skeleton(graph, order, rods_among, n_landmarks, options, max_landmarks)
 
     def overrule(self, graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
-        return without_wrong_rods(graph, unfold)
+        """Try the graph without the distances that contradict the others."""
+        return unfold_without_wrong_rods(graph, unfold)
 
-    def polished(self, unfolding: Unfolding) -> Restored:
+    def polish(self, unfolding: Unfolding) -> Placement:
+        """Restore the lengths among the solved points."""
         # A few landmarks of a cloud lie in a few dimensions, where its other rows have no room.
-        is_hollow = unfolding.skeleton.has_few_landmarks and unfolding.graph.grows_fast
-        if not unfolding.is_worth_polishing or is_hollow:
+        is_undersampled_cloud = unfolding.skeleton.has_few_landmarks and unfolding.graph.grows_fast
+        if not unfolding.is_worth_polishing or is_undersampled_cloud:
             return unfolding.unpolished
-        return refine_ranges(unfolding.lattice(), unfolding.restoring)
+        return polish_given_graph(unfolding.framework(), unfolding.polish_settings)
 
-    def carried(self, unfolding: Unfolding, solved: Restored) -> Restored:
-        return carried_along_paths(unfolding.skeleton, solved, unfolding.restoring)
+    def carry(self, unfolding: Unfolding, solved: Placement) -> Placement:
+        """Interpolate the other points between the landmarks, along the graph."""
+        return carry_along_paths(unfolding.skeleton, solved, unfolding.polish_settings)
 
-    misfit = staticmethod(misfit_of_paths)
+    measure_misfit = staticmethod(measure_misfit_by_paths)
 
     def rows_to_lay_out(self, neighbors: Neighborhoods, graph: AnchorGraph) -> Neighborhoods:
+        """Return all the rows, as a graph cannot be sampled."""
         return neighbors

@@ -3,7 +3,7 @@
 from lsde.graph.geometry import Geometry
 from lsde.recipes.cloud import Cloud
 from lsde.recipes.given_graph import GivenGraph
-from lsde.recipes.recipe import Linking, Recipe
+from lsde.recipes.recipe import GraphOptions, Recipe
 from lsde.recipes.surface import Surface
 from lsde.sample.averaged import averaged
 from lsde.sample.neighborhoods import Neighborhoods
@@ -15,20 +15,24 @@ _RECIPES: dict[Geometry, Recipe] = {
 }
 
 
-def decide(
-    neighbors: Neighborhoods, asked: Linking, n_components: int | None, erasable: bool
+def decide_kind(
+    neighbors: Neighborhoods, options: GraphOptions, n_components: int | None, erasable: bool
 ) -> Neighborhoods:
-    """Return the sample that a recipe works on. Its ``geometry`` is final.
+    """Return the sample that a recipe works on, whose ``geometry`` is final.
 
-    The search has measured the geometry of the rows as they are. Noise can make a surface pass for
-    a cloud, so rows that are a surface once they are averaged are averaged. An integer
-    ``n_neighbors`` asks for the rows' own distances.
+    The search has measured the geometry of the rows as they are, and noise can make a surface pass
+    for a cloud. So the noise around a curve or a sheet is averaged out here, unless an integer
+    ``n_neighbors`` asks for the rows' own distances. Otherwise the result is ``neighbors`` itself.
+
+    ``erasable`` rows are a stream's. Their averages are rounded, so that a row which is erased
+    later leaves no digits in the others.
     """
-    if asked.n_neighbors:
+    if options.n_neighbors:
         return neighbors
-    return averaged(neighbors, n_components, asked.every_row, erasable) or neighbors
+    denoised = averaged(neighbors, n_components, options.every_row, erasable)
+    return neighbors if denoised is None else denoised
 
 
 def recipe_for(sample: Neighborhoods) -> Recipe:
-    """Look up the recipe for a sample that ``decide`` returned."""
+    """Look up the recipe for a sample that ``decide_kind`` returned."""
     return _RECIPES[sample.geometry]

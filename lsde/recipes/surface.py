@@ -1,17 +1,22 @@
-"""The recipe for a curve, a sheet or a solid, whose nearest neighbours may cross between layers."""
+"""The recipe for a curve, a sheet or a solid, whose nearest neighbours may cross between layers.
+
+The anchors are evenly spread rows, and an anchor's *cell* is the rows that are nearest to it. Two
+anchors are joined if rows lie between them, as *witnesses* that no empty space parts them.
+``recipe.Recipe`` defines the steps.
+"""
 
 from functools import partial
 
-from lsde.embed.isometric.carry import carried_by_cells
-from lsde.embed.isometric.refinement import Restored, refine_surface
-from lsde.embed.misfit import misfit
+from lsde.embed.isometric.carry import carry_by_cells
+from lsde.embed.isometric.refinement import Placement, polish_surface
+from lsde.embed.misfit import measure_misfit
 from lsde.embed.unfolding import Unfolding
-from lsde.embed.verdict.bridges import without_bridges
-from lsde.embed.verdict.strays import without_rows_off_the_curve, without_stray_rows
+from lsde.embed.verdict.bridges import unfold_without_bridges
+from lsde.embed.verdict.strays import unfold_curve_without_strays, unfold_sheet_without_strays
 from lsde.embed.verdict.trial import Unfold
 from lsde.graph.farthest import farthest_points
 from lsde.graph.tangents import typical_dimension
-from lsde.recipes.recipe import Linking
+from lsde.recipes.recipe import GraphOptions
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sample.even_anchors import anchors_for_every_row, anchors_for_landmarks
@@ -28,51 +33,64 @@ from lsde.solve.plan import Solving
 
 
 class Surface:
-    """Evenly spread anchors, joined where rows lie between them. ``Recipe`` defines the steps."""
+    """The ``Recipe`` for data whose neighbourhoods have at most three dimensions."""
 
-    def link(self, sample: Neighborhoods, asked: Linking) -> AnchorGraph:
-        k = asked.n_neighbors
-        if not asked.every_row:
-            anchors = anchors_for_landmarks(sample, asked.n_landmarks, asked.max_anchors)
-        elif takes_cliques(sample, k):
+    def link(self, sample: Neighborhoods, options: GraphOptions) -> AnchorGraph:
+        """Join evenly spread anchors where rows lie between them.
+
+        A solve on every row by the original method joins cliques of neighbours instead.
+        """
+        k = options.n_neighbors
+        if options.every_row and takes_cliques(sample, k):
             return clique_graph(sample, k)
-        else:
+        if options.every_row:
             anchors = anchors_for_every_row(sample)
-        return AnchorGraph(sample, anchors, witnessed_links(anchors, k), k, asked.every_row)
+        else:
+            anchors = anchors_for_landmarks(sample, options.n_landmarks, options.max_anchors)
+        return AnchorGraph(sample, anchors, witnessed_links(anchors, k), k, options.every_row)
 
-    def spread(self, graph: AnchorGraph) -> Array:
+    def landmark_order(self, graph: AnchorGraph) -> Array:
+        """Order the anchors by farthest-point sampling along the graph."""
         return farthest_points(graph.links, graph.links.n)
 
-    def skeleton(self, graph: AnchorGraph, n_landmarks: int | None, solving: Solving) -> Skeleton:
-        if flat := flat_skeleton(graph, n_landmarks, solving):
+    def skeleton(self, graph: AnchorGraph, n_landmarks: int | None, options: Solving) -> Skeleton:
+        """Keep flat data as it is. Else take every row, or join landmarks whose cells touch."""
+        if (flat := flat_skeleton(graph, n_landmarks, options)) is not None:
             return flat
         if graph.every_row:
             rods = rods_through_joints(graph) if graph.k is None else graph.links
-            return exact_skeleton(graph, rods, solving)
+            return exact_skeleton(graph, rods, options)
+        order = self.landmark_order(graph)
         rods_among = partial(touching_cells, graph)
-        return landmark_skeleton(graph, self.spread(graph), rods_among, n_landmarks, solving)
+        return landmark_skeleton(graph, order, rods_among, n_landmarks, options)
 
     def overrule(self, graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
+        """Try the graph without the rows that lie off the surface, and then without bridges."""
         if typical_dimension(graph.sample.points, graph.sample.near) == 1:
-            return without_rows_off_the_curve(graph, unfold)
-        return without_stray_rows(graph, unfold) or without_bridges(graph, unfold)
+            return unfold_curve_without_strays(graph, unfold)
+        if (unfolding := unfold_sheet_without_strays(graph, unfold)) is not None:
+            return unfolding
+        return unfold_without_bridges(graph, unfold)
 
-    def polished(self, unfolding: Unfolding) -> Restored:
+    def polish(self, unfolding: Unfolding) -> Placement:
+        """Remove the creases among the solved points, and restore their lengths."""
         if not unfolding.is_worth_polishing:
             return unfolding.unpolished
-        return refine_surface(unfolding.lattice(), unfolding.restoring, _is_a_sheet(unfolding))
+        framework = unfolding.framework()
+        return polish_surface(framework, unfolding.polish_settings, _anchors_form_sheet(unfolding))
 
-    def carried(self, unfolding: Unfolding, solved: Restored) -> Restored:
-        return carried_by_cells(
-            unfolding.skeleton, solved, unfolding.restoring, _is_a_sheet(unfolding)
-        )
+    def carry(self, unfolding: Unfolding, solved: Placement) -> Placement:
+        """Interpolate each anchor from the landmarks around it."""
+        settings = unfolding.polish_settings
+        return carry_by_cells(unfolding.skeleton, solved, settings, _anchors_form_sheet(unfolding))
 
-    misfit = staticmethod(misfit)
+    measure_misfit = staticmethod(measure_misfit)
 
     def rows_to_lay_out(self, neighbors: Neighborhoods, graph: AnchorGraph) -> Neighborhoods:
+        """Return as many rows as a layout can take, including all the anchors."""
         return layout_rows(neighbors, including=graph.rows)
 
 
-def _is_a_sheet(unfolding: Unfolding) -> bool:
-    """Whether the anchors show a sheet, even if it is so narrow that its landmarks are a line."""
+def _anchors_form_sheet(unfolding: Unfolding) -> bool:
+    """Tell whether the anchors show a sheet, even one so narrow that its landmarks are a line."""
     return not unfolding.graph.every_row and unfolding.graph.is_two_dimensional

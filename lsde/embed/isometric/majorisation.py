@@ -4,9 +4,10 @@ The stress of a map is sum_e w_e (r_e - l_e)^2 / 2, for rods of length l_e that 
 length r_e. Holding each rod's direction fixed gives a quadratic that lies above the stress, and its
 minimum is one solve with the weighted Laplacian. So one sparse factor serves every step.
 
-The unfolding problem's variance enters by its tangent at the start. As a square it would swing the
-points round their pins, and rounding would decide how far. In a fixed dimension the problem is not
-convex, so the result is a nearby optimum with no certificate.
+The unfolding problem also rewards variance. That enters by its tangent at the start, as a constant
+force outwards on each point. As a square it would swing the points round their pins, and rounding
+would decide how far. In a fixed dimension the problem is not convex, so the result is a nearby
+optimum with no certificate.
 """
 
 from typing import NamedTuple
@@ -18,85 +19,88 @@ from lsde.runtime.arrays import Array, squared_edge_lengths, squared_norms
 from lsde.sdp.laplacian import laplacian, symmetric_factor
 from lsde.sdp.problem import Rods
 
-_MOST_STEPS = 30  # in one sweep; twice as many make no visible difference
-_SETTLED = 1e-4  # the RMS move in a step, over the rods' RMS length, at which points are at rest
-_CORNER = 1e-2  # the strain within which absolute loss is rounded off, so that weights stay finite
-_REWEIGHTINGS = 8  # rounds of least squares that stand for absolute loss
+# The most steps that are taken with one factor. Twice as many make no visible difference.
+_MAX_STEPS = 30
+# The RMS move in a step, over the rods' RMS length, under which the points are at rest.
+_REST_TOLERANCE = 1e-4
+# The rounds of iteratively reweighted least squares that stand for absolute loss. More come closer
+# to it, and each needs a new factor.
+_REWEIGHTING_ROUNDS = 8
+# The strain within which absolute loss is rounded off, so that the weights stay finite.
+_MIN_STRAIN = 1e-2
 
 
 class Region(NamedTuple):
-    """Some points and their rods. The first ``free`` points move, and the others are pins."""
+    """Some points and their rods. The first ``n_free`` points move, and the others are pins."""
 
     coordinates: Array
-    free: int
-    edges: Array
-    lengths: Array
-    weights: Array  # in units of one over a squared length
-    connectivity: float  # ``Solve.connectivity``, which sets the variance's pull for a stiffness
-
-
-def cut_region(
-    coordinates: Array,
-    free: Array,
-    edges: Array,
-    lengths: Array,
-    weights: Array,
-    connectivity: float,
-) -> Region:
-    """Return the part of a graph that touches the points ``free``, with its rim as pins."""
-    local = np.full(len(coordinates), -1)
-    local[free] = np.arange(len(free))
-    touching = np.flatnonzero(np.maximum(local[edges[:, 0]], local[edges[:, 1]]) >= 0)
-    edges = edges.take(touching, axis=0)
-    is_touched = np.bincount(edges.ravel(), minlength=len(local)) > 0
-    rim = np.flatnonzero(is_touched & (local < 0))
-    local[rim] = len(free) + np.arange(len(rim))
-    chosen = coordinates[np.concatenate([free, rim])]
-    rods = local[edges], lengths[touching], weights[touching]
-    return Region(chosen, len(free), *rods, connectivity)
+    n_free: int
+    edges: Array  # (m, 2): the ends of each rod, as positions in ``coordinates``
+    lengths: Array  # (m,): the length that each rod should have
+    weights: Array  # (m,): in units of one over a squared length
+    connectivity: float  # of the solve; with the rods' stiffness, it sets the variance's pull
 
 
 def majorise(rods: Rods, region: Region) -> Array:
-    """Return the coordinates at which the free points come to rest. Each piece needs a pin."""
-    Y, free = region.coordinates, region.free
+    """Return the coordinates at which the free points come to rest.
+
+    ``rods`` gives the stiffness and the loss. Each connected piece of the region needs a pin.
+    """
+    Y = region.coordinates
+    n_free = region.n_free
     # The unfolding problem, divided by the rods' stiffness, has this force on each point.
     pull = region.connectivity / (2 * rods.C * np.mean(region.lengths**2))
-    outward = pull * (Y - Y.mean(axis=0))[:free]
-    resistance = 1.0 if rods.shrink_C == rods.C else rods.shrink_C / rods.C
+    outward_forces = pull * (Y - Y.mean(axis=0))[:n_free]
+    # Both stiffnesses may be infinite.
+    shrink_stiffness = 1.0 if rods.shrink_C == rods.C else rods.shrink_C / rods.C
     if not rods.capped:
-        return _descend(region, outward, resistance)[:free]
-    for _ in range(_REWEIGHTINGS):
+        return _descend(region, outward_forces, shrink_stiffness)[:n_free]
+    # Absolute loss is squared loss with each rod's weight divided by its strain.
+    for _ in range(_REWEIGHTING_ROUNDS):
         errors = np.sqrt(squared_edge_lengths(Y, region.edges)) - region.lengths
-        strains = 2 * np.sqrt(region.weights) * np.abs(errors)  # as errors in squared lengths
-        weights = region.weights / np.maximum(strains, _CORNER)
-        Y = _descend(region._replace(coordinates=Y, weights=weights), outward, resistance)
-    return Y[:free]
+        strains = 2 * np.sqrt(region.weights) * np.abs(errors)  # relative errors in squared lengths
+        weights = region.weights / np.maximum(strains, _MIN_STRAIN)
+        reweighted = region._replace(coordinates=Y, weights=weights)
+        Y = _descend(reweighted, outward_forces, shrink_stiffness)
+    return Y[:n_free]
 
 
-def _descend(region: Region, outward: Array, resistance: float) -> Array:
-    """Take majorisation steps with Nesterov's momentum, which slow bends need.
+def _descend(region: Region, outward_forces: Array, shrink_stiffness: float) -> Array:
+    """Return all the region's coordinates after majorisation steps with Nesterov's momentum.
 
-    ``resistance`` is the stiffness of a rod that is too short, over that of one that is too long.
+    Slow bends need the momentum. ``shrink_stiffness`` is the stiffness of a rod that is too short,
+    over that of one that is too long.
     """
-    Y, free, edges, lengths, weights, _ = region
-    n, m = len(Y), len(edges)
-    signs = np.tile([1.0, -1.0], m)
-    incidence = sparse.csr_array((signs, edges.ravel(), 2 * np.arange(m + 1)), shape=(m, n))
-    factor = symmetric_factor(laplacian(n, edges, weights)[:free, :free])
-    least_move = _SETTLED * np.sqrt(free * np.mean(lengths**2))
-    Y, velocity, age = Y.copy(), np.zeros_like(outward), 0
-    for _ in range(_MOST_STEPS):
-        velocity *= age / (age + 3)
-        Y[:free] += velocity
-        spans = incidence @ Y
-        drawn = np.sqrt(squared_norms(spans)).clip(1e-150)
-        excess = drawn - lengths
-        tensions = weights * np.where(excess < 0, resistance * excess, excess) / drawn
-        forces = outward - (incidence.T @ (tensions[:, None] * spans))[:free]
+    start, n_free, edges, lengths, weights, _ = region
+    n = len(start)
+    incidence = _incidence_matrix(n, edges)
+    factor = symmetric_factor(laplacian(n, edges, weights)[:n_free, :n_free])
+    resting_speed = _REST_TOLERANCE * np.sqrt(n_free * np.mean(lengths**2))
+    Y = start.copy()
+    velocity = np.zeros_like(outward_forces)
+    steps_since_restart = 0
+    for _ in range(_MAX_STEPS):
+        velocity *= steps_since_restart / (steps_since_restart + 3)  # Nesterov's schedule
+        Y[:n_free] += velocity
+        rod_vectors = incidence @ Y
+        map_lengths = np.sqrt(squared_norms(rod_vectors)).clip(1e-150)
+        excess = map_lengths - lengths
+        tensions = weights * np.where(excess < 0, shrink_stiffness * excess, excess) / map_lengths
+        forces = outward_forces - (incidence.T @ (tensions[:, None] * rod_vectors))[:n_free]
         step = factor.solve(forces)
-        Y[:free] += step
+        Y[:n_free] += step
         velocity += step
-        if np.linalg.norm(velocity) < least_move:
+        if np.linalg.norm(velocity) < resting_speed:
             break
-        age = age + 1 if np.vdot(forces, velocity) > 0 else 0  # momentum that runs uphill is lost
+        if np.vdot(forces, velocity) > 0:
+            steps_since_restart += 1
+        else:  # the momentum runs uphill, so it is dropped
+            steps_since_restart = 0
     return Y
+
+
+def _incidence_matrix(n: int, edges: Array) -> sparse.csr_array:
+    """Return the (m, n) matrix whose row for the edge (i, j) has 1 at i and -1 at j."""
+    m = len(edges)
+    signs = np.tile([1.0, -1.0], m)
+    return sparse.csr_array((signs, edges.ravel(), 2 * np.arange(m + 1)), shape=(m, n))

@@ -1,4 +1,10 @@
-"""Set aside the anchors that lie off a curve or a sheet, if the rest then lies flat."""
+"""Set aside the anchors that lie off a curve or a sheet, if the rest then lies flat.
+
+Rows have true distances, so a rod that ties two layers together is one that runs through a *stray*
+row between them. Off a sheet, strays are found by tensor voting: they do not lie in their
+neighbours' tangent planes. Off a curve, they are far from their neighbours and from those
+neighbours' line.
+"""
 
 from dataclasses import replace
 
@@ -7,61 +13,79 @@ import numpy as np
 from lsde.embed.isometric.slack import length_errors
 from lsde.embed.misfit import FITS
 from lsde.embed.unfolding import Unfolding
-from lsde.embed.verdict.trial import Unfold, worst_first
+from lsde.embed.verdict.trial import Unfold, edges_worst_first
 from lsde.graph.votes import FEW_STRAYS, are_off_the_curve, are_strays
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import SMALL, AnchorGraph
 from lsde.sample.links import clique_graph, witnessed_links
 
+# The greatest misfit, in two columns, of what is left once many rows are set aside. It is strict
+# because a heavy-tailed solid without many of its rows is roughly a sheet too.
+_MAX_MISFIT_WITHOUT_MANY = FITS / 4
 
-def without_stray_rows(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
-    """Unfold a sheet without the rows that tie it, or return None if it stands as it is.
 
-    Rows have true distances, so a wrong rod is one that runs through a stray row.
-    """
-    first, anchors = unfold(graph), graph.anchors
-    if first.skeleton.flat is not None and first.fits:
+def unfold_sheet_without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
+    """Unfold a sheet without the rows that tie its layers, or return None if it stands as it is."""
+    with_all_rows = unfold(graph)
+    if with_all_rows.skeleton.flat is not None and with_all_rows.fits:
         return None
-    # A small fit, or one of the original method, may never be polished. There votes cost less.
-    if not graph.k and graph.links.n > SMALL and first.is_a_sheet:
+    # A kernel that is a sheet stands, but it may take a polish to tell. A small fit, or one of the
+    # original method, may never be polished otherwise, so there the voting is the cheaper test.
+    voting_is_cheaper = bool(graph.k) or graph.links.n <= SMALL
+    if not voting_is_cheaper and with_all_rows.is_a_sheet:
         return None
-    rows = np.ones(graph.links.n, int) + (anchors.counts.population if anchors.counts else 0)
-    stray = are_strays(anchors.points, anchors.near, rows)
-    if stray is None or not stray.any() or first.is_a_sheet:
+
+    anchors = graph.anchors
+    rows_per_anchor = np.ones(graph.links.n, int)
+    if anchors.counts:
+        rows_per_anchor = rows_per_anchor + anchors.counts.population
+    is_stray = are_strays(anchors.points, anchors.near, rows_per_anchor)
+    if is_stray is None or not is_stray.any() or with_all_rows.is_a_sheet:
         return None
-    if not (remaining := _without_rows(graph, graph.rows[stray])).is_two_dimensional:
+
+    remaining = _graph_without(graph, graph.rows[is_stray])
+    if not remaining.is_two_dimensional:
         return None
     trial = unfold(remaining)
-    if not (trial.is_a_sheet or (trial.fits and not first.fits)):
+    is_better = trial.is_a_sheet or (trial.fits and not with_all_rows.fits)
+    if not is_better:
         return None
-    # Without many of its rows, a heavy-tailed solid is roughly a sheet too.
-    if rows[stray].sum() > FEW_STRAYS * rows.sum() and trial.misfit_in(2) > FITS / 4:
+    are_many = rows_per_anchor[is_stray].sum() > FEW_STRAYS * rows_per_anchor.sum()
+    if are_many and trial.misfit_in(2) > _MAX_MISFIT_WITHOUT_MANY:
         return None
-    return _rejecting_rods_of(stray, graph, trial)
+    return _with_stray_rods_rejected(trial, graph, is_stray)
 
 
-def without_rows_off_the_curve(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
+def unfold_curve_without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
     """Unfold a curve without the rows that lie off it, or return None if it stands as it is."""
-    stray = are_off_the_curve(graph.anchors.points, graph.anchors.near)
-    if not stray.any():
+    is_stray = are_off_the_curve(graph.anchors.points, graph.anchors.near)
+    if not is_stray.any():
         return None
-    trial = unfold(_without_rows(graph, graph.rows[stray]))
-    return _rejecting_rods_of(stray, graph, trial) if trial.fits else None
+    trial = unfold(_graph_without(graph, graph.rows[is_stray]))
+    if not trial.fits:
+        return None
+    return _with_stray_rods_rejected(trial, graph, is_stray)
 
 
-def _rejecting_rods_of(stray: Array, graph: AnchorGraph, without: Unfolding) -> Unfolding:
-    """List the rods of these anchors as rejected, by their errors on the map made without them."""
-    fitted = without.as_map(restored=without.fits, parts_apart=True)
-    errors = length_errors(graph.links, fitted.extension.place(graph.anchors.points.rows))
-    one, other = stray[graph.links.edges.T]
-    return without.rejecting(worst_first(graph, errors, one | other))
+def _with_stray_rods_rejected(trial: Unfolding, graph: AnchorGraph, is_stray: Array) -> Unfolding:
+    """Return the ``trial`` with the edges that the strays had in ``graph`` listed as rejected.
+
+    They are ranked by their errors once the strays are placed on the trial's map.
+    """
+    fitted = trial.as_map(polished=trial.fits, parts_apart=True)
+    coordinates = fitted.extension.place(graph.anchors.points.rows)
+    errors = length_errors(graph.links, coordinates)
+    i, j = graph.links.edges.T
+    touches_a_stray = is_stray[i] | is_stray[j]
+    return trial.with_rejected(edges_worst_first(graph, errors, touches_a_stray))
 
 
-def _without_rows(graph: AnchorGraph, rows: Array) -> AnchorGraph:
-    """Make outliers of these anchors of a surface, and link the others anew."""
-    sample, drawn = graph.sample.without(rows), graph.drawn or graph.sample
+def _graph_without(graph: AnchorGraph, rows: Array) -> AnchorGraph:
+    """Make outliers of the anchors with these input row numbers, and link the others anew."""
+    sample = graph.sample.without(rows)
+    first_sample = graph.drawn or graph.sample
     if graph.every_row and graph.k:
-        return replace(clique_graph(sample, graph.k), drawn=drawn)
+        return replace(clique_graph(sample, graph.k), drawn=first_sample)
     anchors = graph.anchors.without(rows)
     links = witnessed_links(anchors, graph.k)
-    return replace(graph, sample=sample, anchors=anchors, links=links, drawn=drawn)
+    return replace(graph, sample=sample, anchors=anchors, links=links, drawn=first_sample)

@@ -8,15 +8,20 @@ from lsde.embed.unfolding import Unfolding
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 
+# A function that solves a graph as it is. It remembers its results, so a second call with the very
+# same graph object costs nothing.
 Unfold = Callable[[AnchorGraph], Unfolding]
-_FEWEST = 250  # anchors; fewer cannot show which are out of place
+
+# The fewest anchors that are judged. Fewer cannot show which of them are out of place.
+_MIN_ANCHORS = 250
 
 
 def can_be_judged(graph: AnchorGraph) -> bool:
-    """A graph that the user has edited is solved as it is."""
-    return graph.links.n >= _FEWEST and not graph.edited
+    """Tell whether anything may be overruled. A small or edited graph is solved as it is."""
+    return graph.links.n >= _MIN_ANCHORS and not graph.edited
 
 
-def worst_first(graph: AnchorGraph, errors: Array, rejected: Array) -> Array:
-    """The input rows of the edges in the mask ``rejected``, by falling error."""
-    return graph.edges[rejected][np.argsort(-errors[rejected], kind="stable")]
+def edges_worst_first(graph: AnchorGraph, errors: Array, is_rejected: Array) -> Array:
+    """Return the edges in the mask ``is_rejected`` as pairs of input rows, by falling error."""
+    order = np.argsort(-errors[is_rejected], kind="stable")
+    return graph.edges[is_rejected][order]
