@@ -1,4 +1,8 @@
-"""Check the parameters of an estimator or a stage, and bring them into the form that is used."""
+"""Check the parameters of an estimator or a stage, and bring them into the form that is used.
+
+Among *checked* parameters, None stands for "auto", ``C`` is a number, and ``random_state`` is an
+integer seed. The checks of single values return the value in that form, or raise a ValueError.
+"""
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -18,35 +22,45 @@ from lsde.sdp.solvers.base import Stopping
 from lsde.solve.plan import Solving
 
 Parameters = Mapping[str, Any]
-SEPARATION = 0.5
-_MOST_COMPONENTS = 1000
-# Absolute loss is an exact penalty: above a C of about 100, no rod would give way at all.
-_DEFAULT_C = {"squared": 1e6, "absolute": 10.0}
-_VAGUE = "Y", "M", "generic"  # numpy's units of time that have no fixed length
 
+# The default ``separation``: the middle of its range.
+SEPARATION = 0.5
+# The stiffness for C="auto", by loss. Under squared loss the rods are then nearly rigid. Absolute
+# loss is an exact penalty: above a C of about 100, no rod would give way at all.
+_DEFAULT_C = {"squared": 1e6, "absolute": 10.0}
+# The greatest ``n_components``. Time and memory grow with it for every row.
+_MAX_COMPONENTS = 1000
+# The least ``max_anchors``. Fewer anchors make a smaller model, and a rougher map.
+_MIN_ANCHOR_CAP = 50
+# The greatest ``contamination``. Outliers cannot be the majority.
+_MAX_CONTAMINATION = 0.5
+# numpy's units of time that have no fixed length.
+_UNFIXED_TIME_UNITS = "Y", "M", "generic"
+
+# The check of each parameter, in the order in which they run. Each is given all the parameters.
 _CHECKS: dict[str, Callable[[Parameters], Any]] = {
-    "metric": lambda p: _metric(p["metric"]),
-    "n_jobs": lambda p: _n_jobs(p["n_jobs"]),
-    "n_components": lambda p: count(p, "n_components", 1, "auto", most=_MOST_COMPONENTS),
+    "metric": lambda p: _check_metric(p["metric"]),
+    "n_jobs": lambda p: _check_n_jobs(p["n_jobs"]),
+    "n_components": lambda p: count(p, "n_components", 1, "auto", most=_MAX_COMPONENTS),
     "n_neighbors": lambda p: count(p, "n_neighbors", 1, "auto"),
-    "C": lambda p: _stiffness(p),
+    "C": lambda p: _check_stiffness(p),
     "loss": lambda p: choice(p, "loss", "squared", "absolute"),
     "constraints": lambda p: choice(p, "constraints", "equality", "inequality"),
-    "robust": lambda p: _switch(p, "robust"),
-    "contamination": lambda p: _contamination(p["contamination"]),
+    "robust": lambda p: _check_switch(p, "robust"),
+    "contamination": lambda p: _check_contamination(p["contamination"]),
     "solver": lambda p: choice(p, "solver", "auto", "patch", "dense", "lowrank", "scs"),
     "tol": lambda p: positive(p, "tol"),
     "max_iter": lambda p: count(p, "max_iter", 1, None),
     "neighbor_search": lambda p: choice(p, "neighbor_search", "auto", "exact", "approximate"),
-    "random_state": lambda p: _seed(p["random_state"]),
+    "random_state": lambda p: _seed_from(p["random_state"]),
     "verbose": lambda p: bool(p["verbose"]),
     "polish": lambda p: choice(p, "polish", False, True),
-    "layout": lambda p: _switch(p, "layout"),
+    "layout": lambda p: _check_switch(p, "layout"),
     "separation": lambda p: share(p, "separation"),
     "label_weight": lambda p: share(p, "label_weight"),
     "init": lambda p: p["init"],
     "n_landmarks": lambda p: count(p, "n_landmarks", 2, "auto"),
-    "max_anchors": lambda p: count(p, "max_anchors", 50, "auto"),
+    "max_anchors": lambda p: count(p, "max_anchors", _MIN_ANCHOR_CAP, "auto"),
     "method": lambda p: choice(p, "method", "skeleton", "factorized"),
     "exact": lambda p: choice(p, "exact", False, True),
     "standardize": lambda p: choice(p, "standardize", False, True),
@@ -55,135 +69,102 @@ _CHECKS: dict[str, Callable[[Parameters], Any]] = {
 }
 
 
-def checked(given: Parameters) -> dict[str, Any]:
-    """Those that have a check. None then stands for "auto", and ``random_state`` is a seed."""
-    found = {name: check(given) for name, check in _CHECKS.items() if name in given}
-    _refuse_contradictions(found)
-    return found
+def checked(parameters: Parameters) -> dict[str, Any]:
+    """Return the checked form of all the parameters that have a check, and drop any others."""
+    params = {name: check(parameters) for name, check in _CHECKS.items() if name in parameters}
+    _refuse_contradictions(params)
+    return params
 
 
-def search_of(p: Parameters) -> Search:
-    """From checked parameters, as is the next."""
-    method = p.get("neighbor_search", "auto")
-    return Search(method, p["random_state"], Workers(p["n_jobs"], p["verbose"]))
+def search_of(params: Parameters) -> Search:
+    """Return the neighbour search that checked parameters ask for, with its seed and threads."""
+    method = params.get("neighbor_search", "auto")
+    return Search(method, params["random_state"], Workers(params["n_jobs"], params["verbose"]))
 
 
-def solving_of(p: Parameters, verbose: bool) -> Solving:
-    rods = Rods(p["C"], p["loss"], p["C"] if p["constraints"] == "equality" else 0.0)
-    return Solving(rods, p["solver"], Stopping(p["tol"], p["max_iter"]), verbose)
+def solving_of(params: Parameters, verbose: bool) -> Solving:
+    """Return the options for a solve that checked parameters ask for."""
+    # Under inequality constraints, a rod does not resist shrinking.
+    shrink_C = params["C"] if params["constraints"] == "equality" else 0.0
+    rods = Rods(params["C"], params["loss"], shrink_C)
+    return Solving(rods, params["solver"], Stopping(params["tol"], params["max_iter"]), verbose)
 
 
-def may_lay_out(p: Parameters) -> bool:
-    """Whether these checked parameters allow a layout."""
-    return p["polish"] and p["layout"] is not False
+def may_lay_out(params: Parameters) -> bool:
+    """Tell whether checked parameters allow a layout."""
+    return params["polish"] and params["layout"] is not False
 
 
-def _refuse_contradictions(p: Parameters) -> None:
-    """A parameter that another turns off would be ignored in silence."""
-    if p.get("standardize") and p["metric"] == "precomputed":
+def _refuse_contradictions(params: Parameters) -> None:
+    """Raise if one checked parameter turns another off, which would be ignored in silence."""
+    _refuse_unused_input_options(params)
+    _refuse_unused_layout_options(params)
+    _refuse_unused_solve_options(params)
+
+
+def _refuse_unused_input_options(params: Parameters) -> None:
+    """Refuse to scale distances, or to flag outliers among rows that are not screened."""
+    if params.get("standardize") and params["metric"] == "precomputed":
         raise ValueError(
             "standardize=True scales columns, but with metric='precomputed' X holds distances. "
             "Scale the rows before you measure them."
         )
-    if p.get("contamination") is not None and not p.get("robust", True):
+    if params.get("contamination") is not None and not params.get("robust", True):
         raise ValueError(
-            f"contamination={p['contamination']:g} is a share of outliers to flag, but the "
+            f"contamination={params['contamination']:g} is a share of outliers to flag, but the "
             "rows are not being screened. Set robust=True, or leave contamination 'auto'."
         )
-    if p.get("separation", SEPARATION) != SEPARATION and not p.get("polish", True):
+
+
+def _refuse_unused_layout_options(params: Parameters) -> None:
+    """Refuse the options that shape a layout, where there can be none."""
+    polishes = params.get("polish", True)
+    sets_separation = params.get("separation", SEPARATION) != SEPARATION
+    if sets_separation and not polishes:
         raise ValueError(
-            f"separation={p['separation']:g} shapes a layout, but without the polish there is "
+            f"separation={params['separation']:g} shapes a layout, but without the polish there is "
             f"none. Set polish=True, or leave separation at {SEPARATION}."
         )
-    if (p.get("label_weight") or p.get("init") is not None) and not p.get("polish", True):
+    if (params.get("label_weight") or params.get("init") is not None) and not polishes:
         raise ValueError(
             "label_weight and init shape a layout, but without the polish there is none. Set "
             "polish=True, or leave them at 0 and None."
         )
-    if p.get("layout") and not p.get("polish", True):
+    if params.get("layout") and not polishes:
         raise ValueError(
             "layout=True asks for a layout, but without the polish there is none. Set polish=True, "
             "or leave layout 'auto'."
         )
-    shapes_a_layout = p.get("label_weight") or p.get("separation", SEPARATION) != SEPARATION
-    if p.get("layout") is False and shapes_a_layout:
+    if params.get("layout") is False and (params.get("label_weight") or sets_separation):
         raise ValueError(
             "separation and label_weight shape a layout, but layout=False forbids one. Leave "
             f"layout 'auto', or leave them at {SEPARATION} and 0."
         )
-    if p.get("exact") and (p.get("n_landmarks") or p.get("max_anchors")):
+
+
+def _refuse_unused_solve_options(params: Parameters) -> None:
+    """Refuse the options that an exact solve or the factorised method cannot obey."""
+    if params.get("exact") and (params.get("n_landmarks") or params.get("max_anchors")):
         raise ValueError(
             "exact=True solves for every row, so it has no landmarks or cap on its anchors. Leave "
             "n_landmarks and max_anchors 'auto'."
         )
-    if p.get("method") != "factorized":
+    if params.get("method") != "factorized":
         return
-    if p["solver"] not in ("auto", "scs"):
+    if params["solver"] not in ("auto", "scs"):
         raise ValueError(
-            f"method='factorized' is solved by SCS, not by solver={p['solver']!r}. Leave "
+            f"method='factorized' is solved by SCS, not by solver={params['solver']!r}. Leave "
             "solver 'auto', or use method='skeleton'."
         )
-    if (p["n_landmarks"] or 0) > limits.FACTORIZED_LANDMARKS:
+    if (params["n_landmarks"] or 0) > limits.FACTORIZED_LANDMARKS:
         raise ProblemTooLargeError(
             f"method='factorized' takes at most {limits.FACTORIZED_LANDMARKS} landmarks. Lower "
             "n_landmarks or use method='skeleton'."
         )
 
 
-def window_of(value: Any) -> int | np.timedelta64 | None:
-    """Check a stream's window: a number of rows, or a span of time."""
-    if isinstance(value, timedelta | np.timedelta64):
-        is_fixed = isinstance(value, timedelta) or np.datetime_data(value.dtype)[0] not in _VAGUE
-        if is_fixed and (span := np.timedelta64(value, "us")) > np.timedelta64(0, "us"):
-            return span
-    elif value is None:
-        return None
-    elif isinstance(value, Integral) and int(value) >= 2:
-        return int(value)
-    raise ValueError(
-        "window must be a whole number of at least 2, a positive timedelta such as "
-        f"timedelta(days=7), or None, not {value!r}."
-    )
-
-
-def _stiffness(parameters: Parameters) -> float:
-    value = parameters["C"]
-    if isinstance(value, str) and value == "auto":
-        return _DEFAULT_C[choice(parameters, "loss", *_DEFAULT_C)]
-    if isinstance(value, Real) and float(value) > 0:
-        return float(value)
-    raise ValueError(f"C must be 'auto' or a number above 0, not {value!r}.")
-
-
-def _n_jobs(value: Any) -> Any:
-    if not isinstance(value, Integral | None) or value == 0:
-        raise ValueError(f"n_jobs must be None, -1 or a number of threads, not {value!r}.")
-    return value
-
-
-def _switch(parameters: Parameters, name: str) -> bool | None:
-    value = choice(parameters, name, "auto", False, True)
-    return None if value == "auto" else bool(value)
-
-
-def _contamination(value: Any) -> float | None:
-    if isinstance(value, str) and value == "auto":
-        return None
-    if isinstance(value, Real) and 0 < float(value) <= 0.5:
-        return float(value)
-    raise ValueError(f"contamination must be 'auto' or a share above 0, up to 0.5, not {value!r}.")
-
-
-def _seed(random_state: Any) -> int:
-    """None is a fixed seed. A generator is copied, so that not even a failed call advances it."""
-    if random_state is None:
-        return 0
-    if isinstance(random_state, np.random.Generator):
-        return int(deepcopy(random_state).integers(2**31))
-    return int(deepcopy(check_random_state(random_state)).randint(2**31))
-
-
 def choice(parameters: Parameters, name: str, *options: Any) -> Any:
+    """Return the parameter ``name``, which must be one of the ``options``."""
     value = parameters[name]
     if not np.isscalar(value) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
@@ -193,7 +174,7 @@ def choice(parameters: Parameters, name: str, *options: Any) -> Any:
 def count(
     parameters: Parameters, name: str, least: int, *words: Any, most: float = np.inf
 ) -> int | None:
-    """A whole number, or None for one of the ``words``."""
+    """Return the parameter ``name`` as a whole number, or None if it is one of the ``words``."""
     value = parameters[name]
     if isinstance(value, str | None) and value in words:
         return None
@@ -205,6 +186,7 @@ def count(
 
 
 def share(parameters: Parameters, name: str) -> float:
+    """Return the parameter ``name``, which must be a number from 0 to 1."""
     value = parameters[name]
     if isinstance(value, Real) and 0 <= float(value) <= 1:
         return float(value)
@@ -212,13 +194,68 @@ def share(parameters: Parameters, name: str) -> float:
 
 
 def positive(parameters: Parameters, name: str) -> float:
+    """Return the parameter ``name``, which must be a number above 0."""
     value = parameters[name]
     if isinstance(value, Real) and float(value) > 0:
         return float(value)
     raise ValueError(f"{name} must be a number above 0, not {value!r}.")
 
 
-def _metric(metric: Any) -> Any:
+def window_of(value: Any) -> int | np.timedelta64 | None:
+    """Return a stream's window as a number of rows, as a span in microseconds, or as None."""
+    if value is None:
+        return None
+    if isinstance(value, timedelta | np.timedelta64):  # first, as numpy's is an integer too
+        has_fixed_length = (
+            isinstance(value, timedelta)
+            or np.datetime_data(value.dtype)[0] not in _UNFIXED_TIME_UNITS
+        )
+        if has_fixed_length:
+            span = np.timedelta64(value, "us")
+            if span > np.timedelta64(0, "us"):
+                return span
+    elif isinstance(value, Integral) and int(value) >= 2:
+        return int(value)
+    raise ValueError(
+        "window must be a whole number of at least 2, a positive timedelta such as "
+        f"timedelta(days=7), or None, not {value!r}."
+    )
+
+
+def _check_switch(parameters: Parameters, name: str) -> bool | None:
+    """Return the parameter ``name`` as True or False, or None if it is "auto"."""
+    value = choice(parameters, name, "auto", False, True)
+    return None if value == "auto" else bool(value)
+
+
+def _check_stiffness(parameters: Parameters) -> float:
+    """Return ``C`` as a number. The default depends on ``loss``."""
+    value = parameters["C"]
+    if isinstance(value, str) and value == "auto":
+        return _DEFAULT_C[choice(parameters, "loss", *_DEFAULT_C)]
+    if isinstance(value, Real) and float(value) > 0:
+        return float(value)
+    raise ValueError(f"C must be 'auto' or a number above 0, not {value!r}.")
+
+
+def _check_n_jobs(value: Any) -> Any:
+    if not isinstance(value, Integral | None) or value == 0:
+        raise ValueError(f"n_jobs must be None, -1 or a number of threads, not {value!r}.")
+    return value
+
+
+def _check_contamination(value: Any) -> float | None:
+    if isinstance(value, str) and value == "auto":
+        return None
+    if isinstance(value, Real) and 0 < float(value) <= _MAX_CONTAMINATION:
+        return float(value)
+    raise ValueError(
+        f"contamination must be 'auto' or a share above 0, up to {_MAX_CONTAMINATION}, "
+        f"not {value!r}."
+    )
+
+
+def _check_metric(metric: Any) -> Any:
     if not isinstance(metric, str) and not callable(metric):
         raise ValueError(
             f"metric must be a scikit-learn metric name or a callable, not {metric!r}."
@@ -229,3 +266,15 @@ def _metric(metric: Any) -> Any:
             "and set standardize=True or put PCA(whiten=True) before the estimator."
         )
     return metric
+
+
+def _seed_from(random_state: Any) -> int:
+    """Return an integer seed, which is a fixed one for None.
+
+    A generator is copied, so that not even a failed call advances it.
+    """
+    if random_state is None:
+        return 0
+    if isinstance(random_state, np.random.Generator):
+        return int(deepcopy(random_state).integers(2**31))
+    return int(deepcopy(check_random_state(random_state)).randint(2**31))
