@@ -29,7 +29,7 @@ class Map:
 
     fitted: FittedMap  # the anchors with their coordinates, from which other rows are placed
     sample: Neighborhoods  # the rows that shaped the map
-    drawn: Neighborhoods  # the rows that the fit began with; a layout may take more or fewer
+    drawn: Neighborhoods  # the fit's first rows; a layout may take more or fewer
     # If a layout ran in tiles, the coordinates of every input row. Those that no tile laid out are
     # NaN until ``placed`` fills them in.
     tile_coordinates: Array | None = None
