@@ -17,7 +17,16 @@ from lsde.runtime.arrays import Array, adjacency, dense
 
 Seed: TypeAlias = int | Generator | np.random.RandomState | None
 Kind: TypeAlias = str | Callable[..., tuple[ArrayLike, ArrayLike]]
-_GROUP = 8  # rows in a clump or a bridge
+
+# The rows in a clump or a bridge. It is under twelve, past which a dense group counts as data.
+_GROUP_ROWS = 8
+# The nearest rows that make a neighbourhood, for its radius and for the graph that bridges cross.
+# Many more would reach from one layer of a sheet to the next.
+_NEIGHBORS = 6
+# The RMS radius of a clump, as a share of a neighbourhood's. It is tighter than the data.
+_CLUMP_RADIUS = 0.3
+# The range of a far point's distance from the centre, in radii of the data.
+_FAR_RANGE = 3, 10
 
 
 def contaminate(
@@ -25,7 +34,7 @@ def contaminate(
 ) -> tuple[Array, Array]:
     """Return a copy of X with a share of its rows replaced, and the mask of untouched rows.
 
-    Rows keep their places, so labels and true coordinates still line up. ``kind`` is one of:
+    Rows keep their order, so labels and true coordinates still line up. ``kind`` is one of:
 
     - "uniform": clutter throughout the bounding box;
     - "far": lone points 3 to 10 times the data's radius from its centre;
@@ -41,23 +50,26 @@ def contaminate(
       this does. It may also add rows at the end, and take a ``share`` of 1 or more.
     """
     check_contamination(kind, share)
-    rows = np.array(dense(check_block(X, "nan_euclidean" if callable(kind) else None)), np.float64)
+    metric = "nan_euclidean" if callable(kind) else None  # a user's function may take NaN
+    rows = np.array(dense(check_block(X, metric)), np.float64)
     if len(rows) < 2:
         raise ValueError("X has only one row. Give at least two.")
     rng = np.random.default_rng(random_state)
     if callable(kind):
-        return _checked(kind(rows, share, random_state=rng), len(rows))
+        return _check_result(kind(rows, share, random_state=rng), len(rows))
     if kind in NOISES:
         noisy = NOISES[kind](rows, share, rng)
         return noisy, (noisy == rows).all(axis=1)
     chosen = rng.choice(len(rows), round(share * len(rows)), replace=False)
     untouched = np.ones(len(rows), bool)
     if len(chosen):
-        rows[chosen], untouched[chosen] = _MAKERS[kind](rows, chosen, rng), False
+        rows[chosen] = _OUTLIER_MAKERS[kind](rows, chosen, rng)
+        untouched[chosen] = False
     return rows, untouched
 
 
-def _checked(result: Any, n: int) -> tuple[Array, Array]:
+def _check_result(result: Any, n: int) -> tuple[Array, Array]:
+    """Check what a user's function returned for n rows. Return its rows and its mask as arrays."""
     if isinstance(result, tuple) and len(result) == 2:
         rows, untouched = map(np.asarray, result)
         if untouched.dtype == bool and len(rows) == len(untouched) >= n and not untouched[n:].any():
@@ -69,7 +81,9 @@ def _checked(result: Any, n: int) -> tuple[Array, Array]:
 
 
 def check_contamination(kind: Kind, share: float) -> None:
-    if kind not in (names := (*CONTAMINATIONS, *NOISES)) and not callable(kind):
+    """Refuse a kind that ``contaminate`` does not know, or a share that is out of its range."""
+    names = (*CONTAMINATIONS, *NOISES)
+    if kind not in names and not callable(kind):
         raise ValueError(f"kind must be one of {names} or a function, not {kind!r}.")
     if callable(kind) or kind == "gaussian":
         if not 0 <= share < np.inf:
@@ -78,11 +92,13 @@ def check_contamination(kind: Kind, share: float) -> None:
         raise ValueError(f"share must be at least 0 and below 1, not {share}. 5% is 0.05.")
 
 
-def _gaussian(X: Array, level: float, rng: Generator) -> Array:
+def _add_gaussian_noise(X: Array, level: float, rng: Generator) -> Array:
+    """Return X with noise whose deviation is ``level`` times the RMS deviation of the columns."""
     return rng.normal(X, level * np.sqrt(X.var(axis=0).mean()))
 
 
-def _cells(X: Array, share: float, rng: Generator) -> Array:
+def _replace_values(X: Array, share: float, rng: Generator) -> Array:
+    """Return a copy of X with a share of its values drawn uniformly from their columns' ranges."""
     chosen = rng.choice(X.size, round(share * X.size), replace=False)
     rows, columns = np.divmod(chosen, X.shape[1])
     spoiled = X.copy()
@@ -90,61 +106,83 @@ def _cells(X: Array, share: float, rng: Generator) -> Array:
     return spoiled
 
 
-def _neighbors(X: Array) -> Neighbors:
-    return Search().neighbors(EuclideanPoints(X), 6)
+def _find_neighbors(X: Array) -> Neighbors:
+    return Search().neighbors(EuclideanPoints(X), _NEIGHBORS)
 
 
-def _directions(count: int, width: int, rng: Generator) -> Array:
+def _neighborhood_radius(X: Array) -> float:
+    """Return the median distance from a row to the last of its neighbours."""
+    return np.median(_find_neighbors(X).reach())
+
+
+def _random_directions(count: int, width: int, rng: Generator) -> Array:
+    """Return ``count`` vectors of ``width`` columns, uniform on the unit sphere."""
     vectors = rng.normal(size=(count, width))
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _uniform(X: Array, chosen: Array, rng: Generator) -> Array:
+def _make_uniform(X: Array, chosen: Array, rng: Generator) -> Array:
+    """Make outliers throughout the bounding box."""
     return rng.uniform(X.min(axis=0), X.max(axis=0), X[chosen].shape)
 
 
-def _far(X: Array, chosen: Array, rng: Generator) -> Array:
+def _make_far(X: Array, chosen: Array, rng: Generator) -> Array:
+    """Make lone outliers at several times the data's radius from its centre."""
     centre = X.mean(axis=0)
-    reach = np.linalg.norm(X - centre, axis=1).max() * rng.uniform(3, 10, (len(chosen), 1))
-    return centre + reach * _directions(len(chosen), X.shape[1], rng)
+    radius = np.linalg.norm(X - centre, axis=1).max()
+    distances = radius * rng.uniform(*_FAR_RANGE, (len(chosen), 1))
+    return centre + distances * _random_directions(len(chosen), X.shape[1], rng)
 
 
-def _clumps(X: Array, chosen: Array, rng: Generator) -> Array:
-    centres = _uniform(X, chosen[::_GROUP], rng).repeat(_GROUP, axis=0)[: len(chosen)]
-    width = 0.3 * np.median(_neighbors(X).reach())
-    return centres + rng.normal(0, width / np.sqrt(X.shape[1]), centres.shape)
+def _make_clumps(X: Array, chosen: Array, rng: Generator) -> Array:
+    """Make tight Gaussian groups of outliers, whose centres are uniform in the bounding box."""
+    centres = _make_uniform(X, chosen[::_GROUP_ROWS], rng)
+    centres = centres.repeat(_GROUP_ROWS, axis=0)[: len(chosen)]
+    radius = _CLUMP_RADIUS * _neighborhood_radius(X)
+    return centres + rng.normal(0, radius / np.sqrt(X.shape[1]), centres.shape)
 
 
-def _bridges(X: Array, chosen: Array, rng: Generator) -> Array:
-    graph = connect(EuclideanPoints(X), _neighbors(X).pairs()[0])
-    paths, chains = adjacency(graph.n, graph.edges, graph.distances), []
-    for start in chosen[::_GROUP]:
+def _make_bridges(X: Array, chosen: Array, rng: Generator) -> Array:
+    """Make straight chains of outliers, each from a row to the row with the greatest detour.
+
+    The detour is the length of the path along the data, over the straight distance.
+    """
+    graph = connect(EuclideanPoints(X), _find_neighbors(X).pairs()[0])
+    edge_lengths = adjacency(graph.n, graph.edges, graph.distances)
+    chains = []
+    for start in chosen[::_GROUP_ROWS]:
         straight = np.linalg.norm(X - X[start], axis=1)
-        detour = csgraph.dijkstra(paths, indices=start) / np.where(straight > 0, straight, np.inf)
-        chains.append(np.linspace(X[start], X[detour.argmax()], _GROUP + 2)[1:-1])
+        along_the_data = csgraph.dijkstra(edge_lengths, indices=start)
+        detours = along_the_data / np.where(straight > 0, straight, np.inf)
+        with_ends = np.linspace(X[start], X[detours.argmax()], _GROUP_ROWS + 2)
+        chains.append(with_ends[1:-1])
     return np.vstack(chains)[: len(chosen)]
 
 
-def _heavy_tailed(X: Array, chosen: Array, rng: Generator) -> Array:
-    sizes = np.median(_neighbors(X).reach()) * rng.standard_cauchy((len(chosen), 1))
-    return X[chosen] + sizes * _directions(len(chosen), X.shape[1], rng)
+def _make_heavy_tailed(X: Array, chosen: Array, rng: Generator) -> Array:
+    """Move the chosen rows in random directions, by Cauchy noise as wide as a neighbourhood."""
+    distances = _neighborhood_radius(X) * rng.standard_cauchy((len(chosen), 1))
+    return X[chosen] + distances * _random_directions(len(chosen), X.shape[1], rng)
 
 
-def _blends(X: Array, chosen: Array, rng: Generator) -> Array:
-    return (X[chosen] + X[(chosen + rng.integers(1, len(X), len(chosen))) % len(X)]) / 2
+def _make_blends(X: Array, chosen: Array, rng: Generator) -> Array:
+    """Average each chosen row with a random other row."""
+    partners = (chosen + rng.integers(1, len(X), len(chosen))) % len(X)
+    return (X[chosen] + X[partners]) / 2
 
 
-_MAKERS: dict[str, Callable[[Array, Array, Generator], Array]] = {
-    "uniform": _uniform,
-    "far": _far,
-    "clumps": _clumps,
-    "bridges": _bridges,
-    "heavy_tailed": _heavy_tailed,
-    "blends": _blends,
+# Each takes X and the numbers of the chosen rows, and returns the outliers that replace those.
+_OUTLIER_MAKERS: dict[str, Callable[[Array, Array, Generator], Array]] = {
+    "uniform": _make_uniform,
+    "far": _make_far,
+    "clumps": _make_clumps,
+    "bridges": _make_bridges,
+    "heavy_tailed": _make_heavy_tailed,
+    "blends": _make_blends,
 }
-CONTAMINATIONS = tuple(_MAKERS)
-# Under these, a row is measured wrongly but still has its true place.
+CONTAMINATIONS = tuple(_OUTLIER_MAKERS)
+# Under these kinds, a row is measured wrongly but still has its true coordinates.
 NOISES: dict[Kind, Callable[[Array, float, Generator], Array]] = {
-    "gaussian": _gaussian,
-    "cells": _cells,
+    "gaussian": _add_gaussian_noise,
+    "cells": _replace_values,
 }

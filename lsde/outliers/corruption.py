@@ -14,7 +14,8 @@ from lsde.outliers.contamination import Seed
 from lsde.runtime.arrays import Array, Rows
 
 CORRUPTIONS = "shortcuts", "noise"
-_FACTORS = 2.0, 4.0  # by which a noisy distance is too long or too short
+# The range of the factor by which a noisy distance is too long or too short.
+_NOISE_FACTORS = 2.0, 4.0
 
 
 def corrupt_distances(
@@ -30,57 +31,79 @@ def corrupt_distances(
     - "noise": a distance is two to four times too long, or as much too short.
     """
     check_corruption(kind, share)
-    matrix, rng = points_from_distances(check_block(D)).rows, np.random.default_rng(random_state)
+    matrix = points_from_distances(check_block(D)).rows
+    rng = np.random.default_rng(random_state)
     known = sparse.coo_array(sparse.triu(matrix, 1))
     known.eliminate_zeros()  # those of copies, which no factor would change
     count = int(share) if isinstance(share, Integral) else round(share * known.nnz)
     if kind == "shortcuts":
-        pairs, values = _shortcuts(matrix, known, count, rng)
+        pairs, values = _draw_shortcuts(matrix, known, count, rng)
     else:
-        pairs, values = _noise(known, count, rng)
+        pairs, values = _draw_noisy_distances(known, count, rng)
     if len(pairs) < count:
         raise ValueError(f"D has too few pairs for {count:,} of the kind {kind!r}. Lower share.")
-    changed, (i, j) = matrix.tolil() if sparse.issparse(matrix) else matrix, pairs.T
+    changed = matrix.tolil() if sparse.issparse(matrix) else matrix
     if count:
-        changed[i, j] = changed[j, i] = values
-    return changed.tocsr() if sparse.issparse(changed) else changed, pairs
+        i, j = pairs.T
+        changed[i, j] = values
+        changed[j, i] = values
+    if sparse.issparse(changed):
+        changed = changed.tocsr()
+    return changed, pairs
 
 
 def check_corruption(kind: str, share: float) -> None:
+    """Refuse a kind that ``corrupt_distances`` does not know, or a share that is out of range."""
     if kind not in CORRUPTIONS:
         raise ValueError(f"kind must be one of {CORRUPTIONS}, not {kind!r}.")
-    if not isinstance(share, Real) or not 0 <= share < (
-        np.inf if isinstance(share, Integral) else 1
-    ):
+    upper_bound = np.inf if isinstance(share, Integral) else 1
+    if not isinstance(share, Real) or not 0 <= share < upper_bound:
         raise ValueError(
             f"share must be at least 0 and below 1, or a whole number of pairs, not {share!r}."
         )
 
 
-def _noise(known: sparse.coo_array, count: int, rng: Generator) -> tuple[Array, Array]:
+def _draw_noisy_distances(
+    known: sparse.coo_array, count: int, rng: Generator
+) -> tuple[Array, Array]:
+    """Choose up to ``count`` of the ``known`` pairs. Return them, and their wrong distances."""
     chosen = np.sort(rng.choice(known.nnz, min(count, known.nnz), replace=False))
-    factors = rng.uniform(*_FACTORS, len(chosen)) ** rng.choice([-1, 1], len(chosen))
-    return np.column_stack(known.coords)[chosen].astype(np.intp), known.data[chosen] * factors
+    sizes = rng.uniform(*_NOISE_FACTORS, len(chosen))
+    factors = sizes ** rng.choice([-1, 1], len(chosen))
+    pairs = np.column_stack(known.coords)[chosen].astype(np.intp)
+    return pairs, known.data[chosen] * factors
 
 
-def _shortcuts(
+def _draw_shortcuts(
     matrix: Rows, known: sparse.coo_array, count: int, rng: Generator
 ) -> tuple[Array, Array]:
-    """They start from as many different rows as they can. Fewer, if the far pairs run out."""
-    n, found = matrix.shape[0], dict[tuple[int, int], float]()
-    taken: list[list[int]] = [[] for _ in range(n)]
+    """Choose ``count`` pairs of far rows. Return them, and the short distances that they get.
+
+    The pairs start from as many different rows as they can. They are fewer if the far pairs run
+    out. ``known`` is the upper triangle of ``matrix``.
+    """
+    n = matrix.shape[0]
+    shortcuts: dict[tuple[int, int], float] = {}
+    partners: list[list[int]] = [[] for _ in range(n)]  # the earlier rows that chose each row
     for turn, row in enumerate(rng.permutation(n)):
-        if not (wanted := -((len(found) - count) // (n - turn))):
+        n_missing = count - len(shortcuts)
+        if not n_missing:
             break
+        rows_left = n - turn
+        quota = (n_missing + rows_left - 1) // rows_left  # this row's share, rounded up
         if sparse.issparse(matrix):
-            apart, stored = csgraph.dijkstra(known, False, row), matrix[[row]].indices
+            distances = csgraph.dijkstra(known, directed=False, indices=row)
+            excluded = [*partners[row], *matrix[[row]].indices]
         else:
-            apart, stored = matrix[row], []
-        if not (others := apart[np.isfinite(apart) & (apart > 0)]).size:
+            distances = matrix[row]
+            excluded = partners[row]
+        to_others = distances[np.isfinite(distances) & (distances > 0)]
+        if not to_others.size:
             continue
-        far = np.setdiff1d(np.flatnonzero(apart > np.median(others)), [*taken[row], *stored])
-        for other in rng.choice(far, min(wanted, len(far)), replace=False):
-            found[min(row, other), max(row, other)] = others.min()
-            taken[other].append(row)
-    pairs = sorted(found)
-    return np.array(pairs, np.intp).reshape(-1, 2), np.array([found[pair] for pair in pairs])
+        far_rows = np.setdiff1d(np.flatnonzero(distances > np.median(to_others)), excluded)
+        for other in rng.choice(far_rows, min(quota, len(far_rows)), replace=False):
+            shortcuts[min(row, other), max(row, other)] = to_others.min()
+            partners[other].append(row)
+    pairs = sorted(shortcuts)
+    values = np.array([shortcuts[pair] for pair in pairs])
+    return np.array(pairs, np.intp).reshape(-1, 2), values

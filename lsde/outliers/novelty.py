@@ -1,4 +1,4 @@
-"""How unusual a row is, as the share of ordinary rows that would score at least as high."""
+"""Turn outlier scores into p-values: the share of ordinary rows that score at least as high."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,34 +8,39 @@ import numpy as np
 
 from lsde.data.points import Points
 from lsde.neighbors.search import Search
-from lsde.outliers.figures import WIDE
-from lsde.outliers.reference import screen_points
+from lsde.outliers.features import SCORE_NEIGHBORS
+from lsde.outliers.reference import Screening, screen_points
 from lsde.outliers.screen import Screen
 from lsde.runtime.arrays import Array, Rows, stack
 
-GROSS = 2  # outliers that score less may be the rare rows of clean data
+# In a robust fit, rows that score this or more do not count as ordinary. Outliers that score less
+# may be the rare rows of clean data.
+GROSS = 2
+# The most points that a calibration's screen is made from, as in the sample of a robust fit.
 _MOST_POINTS = 10_000
 
 
 class Calibration(NamedTuple):
+    """A screen, with the scores that it gives to ordinary rows."""
+
     screen: Screen
-    ordinary: Array  # scores, ascending
+    ordinary: Array  # those scores, ascending
 
     def pvalue(self, rows: Rows) -> Array:
-        return 1 - np.searchsorted(self.ordinary, self.screen.score(rows)) / (
-            1 + len(self.ordinary)
-        )
+        """Return the conformal p-value of each input row, which counts the row itself."""
+        n_lower = np.searchsorted(self.ordinary, self.screen.score(rows))
+        return 1 - n_lower / (1 + len(self.ordinary))
 
 
 @dataclass(frozen=True)
 class Novelty:
-    """What a calibration takes. Most fits are never asked for one, so it is made on first use."""
+    """The ingredients of a ``Calibration``, which is made on first use, as most fits need none."""
 
-    points: Points
-    counts: Array | None = None  # the rows that each point stands for
-    rows: tuple[Rows, ...] = ()  # ordinary ones in blocks, if the points are no fair sample
-    screen: Screen | None = None  # of a robust fit, whose gross outliers are not ordinary
-    scores: Array | None = None  # of that fit's rows
+    points: Points  # distinct training rows
+    counts: Array | None = None  # the number of rows that each point stands for
+    rows: tuple[Rows, ...] = ()  # blocks of ordinary rows, if the points are no fair sample
+    screen: Screen | None = None  # the screen of a robust fit
+    scores: Array | None = None  # those of the sample that this screen was made from
     exact: bool = False  # whether neighbours must be searched exactly
 
     @property
@@ -44,7 +49,7 @@ class Novelty:
         return vars(self).get("calibration")
 
     def knowing(self, calibration: Calibration | None) -> "Novelty":
-        """Return a copy that need not work out this calibration."""
+        """Return a copy that has this calibration, if any, and need not work it out."""
         copy = replace(self)
         if calibration is not None:
             vars(copy)["calibration"] = calibration
@@ -52,23 +57,36 @@ class Novelty:
 
     @cached_property
     def calibration(self) -> Calibration:
-        screen, scores, points, counts = self.screen, self.scores, self.points, self.counts
-        if screen is None:
-            if len(some := points.sample(_MOST_POINTS, 0)) < len(points):
-                points, counts = points.take(some), None if counts is None else counts[some]
-            search = Search("exact" if self.exact else "auto")
-            screen, scores = screen_points(points, search.neighbors(points, WIDE), search, counts)
-            scores = scores.repeat(1 if counts is None else counts)
+        """The calibration, with the robust fit's screen or else with a new one."""
+        scores: Array | None
+        if self.screen is None:
+            screen, scores = self._screen_own_points()
+        else:
+            screen = self.screen
+            scores = self.scores
         if self.rows or scores is None:
             scores = screen.score(stack(list(self.rows)))
-        return Calibration(
-            screen, np.sort(scores if self.screen is None else scores[scores < GROSS])
-        )
+        if self.screen is not None:
+            scores = scores[scores < GROSS]
+        return Calibration(screen, np.sort(scores))
+
+    def _screen_own_points(self) -> Screening:
+        """Make a screen from a sample of the points, with a score for each row they stand for."""
+        points = self.points
+        counts = self.counts
+        sampled = points.sample(_MOST_POINTS, 0)
+        if len(sampled) < len(points):
+            points = points.take(sampled)
+            counts = None if counts is None else counts[sampled]
+        search = Search("exact" if self.exact else "auto")
+        near = search.neighbors(points, SCORE_NEIGHBORS)
+        screen, scores = screen_points(points, near, search, counts)
+        return Screening(screen, scores if counts is None else scores.repeat(counts))
 
 
 @dataclass(frozen=True)
 class Detection:
-    """The state of ``OutlierDetector``."""
+    """The fitted state of ``OutlierDetector``."""
 
     novelty: Novelty
-    scores: Array  # of all rows
+    scores: Array  # the outlier score of each training row

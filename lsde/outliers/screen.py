@@ -1,6 +1,16 @@
-"""The one outlier score: how far a row lies from its nearest reference rows, or off their plane.
+"""The outlier score: how far a row lies from its nearest reference points, or off their plane.
 
-It is the greater of those two lengths, each scaled so that 1 is the most that ordinary rows reach.
+Each length is scaled so that 1 is the most that ordinary rows reach, and the score is the greatest.
+
+- In general, the lengths are the ``Features``. Each has one limit, which is set by the quartiles of
+  its logarithm among ordinary rows.
+- On a *sheet*, a thin surface of two dimensions, only the sparseness has such a limit. The height
+  over the tangent plane, and the gap to the nearest points, have limits at each reference point, as
+  density and curvature vary along the sheet.
+
+A row's *measures* are all that its score is computed from: first its score against a sheet's local
+limits, or 0, and then its features. Queries are rows that the points have adapted to their own
+form.
 """
 
 from dataclasses import dataclass, field, replace
@@ -12,135 +22,183 @@ from lsde.data.points import Points
 from lsde.graph.tangents import fit_planes
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.outliers.amounts import Amounts
-from lsde.outliers.figures import WIDE, Figures, log_sparseness, with_copies
-from lsde.outliers.residuals import THIN, Residuals, measure_against, measure_rows, nearest_others
+from lsde.outliers.features import SCORE_NEIGHBORS, Features, log_sparseness, with_copies
+from lsde.outliers.residuals import Residuals, measure_residuals, nearest_others, plane_residuals
 from lsde.runtime.arrays import Array, Rows
 from lsde.runtime.workers import Workers
 
-FEW = 2 * NEIGHBORS  # so few points show no surface
-NO_LIMITS = np.array([[1e300], [1.0]])  # a median and a margin that no row reaches
-CONFIDENT = 0.7  # a score low enough for a row to carry the map
-_QUARTILES = 5  # a limit, in times the way from the median to the upper quartile of a logarithm
-_LEAST_IN_A_CLOUD, _LEAST_ON_A_SHEET = 1.5, 2.5  # times the median; a sheet's corners reach twice
-_HARMLESS = 0.28  # a height, over the usual distance; data that fills its space has lower ones
-# On a sheet: the deviations by which a height may exceed the usual one there, the share of all
-# heights that is allowed anywhere, and how much more is allowed over a neighbour's plane.
-_DEVIATIONS, _COMMON, _STEEPER = 5, 0.9, 1.5
+# A value for ``Screen.limits`` that no row reaches.
+NO_LIMITS = np.array([[1e300], [1.0]])
+
+# The positions of the ``Features``.
+_SPARSENESS, _HEIGHT, _DISTANCE = range(3)
+# On a log scale, a feature's limit lies this many times as far above its median as the upper
+# quartile does. That is cautious: it flags few inliers, and misses mild outliers.
+_LIMIT_QUARTILES = 5
+# The least limit, as a multiple of the median, for data whose features hardly vary.
+_LEAST_LIMIT = 1.5
+# The least limit on a sheet, whose corners are twice as sparse as its middle.
+_LEAST_LIMIT_ON_A_SHEET = 2.5
+# The least limit on the height over the affine hull, as a share of the median sparseness. Data that
+# fills its space has lower heights.
+_HARMLESS_HULL_HEIGHT = 0.28
+# The cap on a score's logarithm to base 2, which keeps the score finite.
+_GREATEST_EXCESS = 1000
+
+# On a sheet, the height that does no harm, and is always allowed, over a neighbourhood's radius.
+HARMLESS_HEIGHT = 0.15
+# If this quantile of the reference points' own relative heights is more, that is allowed instead.
+_COMMON_QUANTILE = 0.9
+# The standard deviations by which a height may exceed the usual one nearby.
+_HEIGHT_DEVIATIONS = 5
+# The quantile of a normal distribution that lies one standard deviation above its median.
+_ONE_DEVIATION_QUANTILE = 0.84
+# The least usual height, over a neighbourhood's radius. On an exact plane it would be zero.
+_LEAST_USUAL_HEIGHT = 1e-3
+# The factor by which a row may stand higher over the plane of its nearest point, which was not
+# fitted around the row, than over its own.
+_NEAREST_PLANE_FACTOR = 1.5
+# A row's gap is the distance to its nearest with this rank. It shows a row that lies in the plane
+# but past the rim.
+_GAP_RANK = 3
+# The greatest gap, in radii of the neighbourhoods nearby.
+_GAP_RADII = 2
 
 
 @dataclass(frozen=True)
 class Screen:
-    """Reference points, and the limits that other rows are held to.
-
-    On a sheet each point has limits of its own, as density and curvature vary along it.
-    """
+    """Reference points, and the limits that other rows are held to."""
 
     points: Points
-    dimension: int = 0  # of the surface that they form, or 0 for none
-    heights: Array | None = None  # on a sheet: the most over the plane at each point
-    gaps: Array | None = None  # and the most from there to a row's third nearest
-    # For each of the ``Figures``, or on a sheet for the first alone: its median, and its margin.
+    dimension: int = 0  # of the sheet that the points form, or 0 for none
+    heights: Array | None = None  # on a sheet, the greatest height allowed at each point
+    gaps: Array | None = None  # on a sheet, the greatest gap allowed at each point
+    # A column for each feature that is used: its median, and below that its limit less its median.
     limits: Array = field(default_factory=NO_LIMITS.copy)
     unit: float = 1.0  # divides every score
-    counts: Array | None = None  # the rows that each point stands for, if any has copies
+    counts: Array | None = None  # the number of rows that each point stands for, if any has copies
     amounts: Amounts | None = None
 
     @classmethod
     def of_a_sheet(cls, points: Points, own: Residuals, dimension: int) -> "Screen":
         """Set each point's limits from the residuals that the points have among themselves."""
-        reach = own.typical(own.neighbors.reach()).clip(1e-150)
-        usual = np.maximum(own.typical(own.height), 1e-3 * reach)
+        radii = own.median_nearby(own.neighbors.reach()).clip(1e-150)
+        usual_heights = np.maximum(own.median_nearby(own.height), _LEAST_USUAL_HEIGHT * radii)
         # Heights scatter widely where curvature makes them, narrowly where many noisy columns do.
-        middle, upper = np.quantile(own.height / usual, [0.5, 0.84])
-        harmless = max(THIN, np.quantile(own.height / reach, _COMMON)) * reach
-        heights = np.maximum(usual * (middle + _DEVIATIONS * (upper - middle)), harmless)
-        return cls(points, dimension, heights, 2 * reach)
+        median, upper = np.quantile(own.height / usual_heights, [0.5, _ONE_DEVIATION_QUANTILE])
+        greatest_ratio = median + _HEIGHT_DEVIATIONS * (upper - median)
+        always_allowed = max(HARMLESS_HEIGHT, np.quantile(own.height / radii, _COMMON_QUANTILE))
+        heights = np.maximum(usual_heights * greatest_ratio, always_allowed * radii)
+        return cls(points, dimension, heights, gaps=_GAP_RADII * radii)
 
-    def held_to(self, measures: Array) -> "Screen":
-        """Return a copy with the limits that these ``measures`` of ordinary rows set."""
-        medians, upper = np.quantile(measures[:, 1:], [0.5, 0.75], axis=0)
-        least = _LEAST_ON_A_SHEET if self.dimension else _LEAST_IN_A_CLOUD
-        margins = np.maximum(_QUARTILES * (upper - medians), np.log(least))
+    def with_limits_from(self, measures: Array) -> "Screen":
+        """Return a copy with the limits that these measures of ordinary rows set."""
+        medians, upper_quartiles = np.quantile(measures[:, 1:], [0.5, 0.75], axis=0)
+        least_limit = _LEAST_LIMIT_ON_A_SHEET if self.dimension else _LEAST_LIMIT
+        margins = np.maximum(_LIMIT_QUARTILES * (upper_quartiles - medians), np.log(least_limit))
         if self.gaps is None:
-            usual_distance, usual_height = medians[:2]
-            margins[1] = max(margins[1], np.log(_HARMLESS) + usual_distance - usual_height)
+            harmless = np.log(_HARMLESS_HULL_HEIGHT) + medians[_SPARSENESS]
+            margins[_HEIGHT] = max(margins[_HEIGHT], harmless - medians[_HEIGHT])
         return replace(self, limits=np.array([medians, margins]))
 
-    def scaled(self, factor: float) -> "Screen":
-        """Divide every score by this factor."""
+    def rescale(self, factor: float) -> "Screen":
+        """Return a copy that divides every score by this factor."""
         return replace(self, unit=self.unit * factor)
 
     def score(self, rows: Rows) -> Array:
-        """Score input rows. Above 1 is an outlier."""
-        return self.points.in_blocks(self._score_adapted, rows)
+        """Return the score of each input row. Above 1 is an outlier."""
+        return self.points.in_blocks(self._score_queries, rows)
 
-    def _score_adapted(self, queries: Rows) -> Array:
-        return self.excusing_amounts(queries, self.score_of(self.measures(queries)))
+    def _score_queries(self, queries: Rows) -> Array:
+        return self.excuse_amounts(queries, self.score_measures(self._search_and_measure(queries)))
 
-    def excusing_amounts(self, queries: Rows, scores: Array) -> Array:
-        """Lower the scores of the outliers that would be none without their usual ``amounts``."""
-        if self.amounts is None or not len(flagged := np.flatnonzero(scores * self.unit > 1)):
+    def excuse_amounts(self, queries: Rows, scores: Array) -> Array:
+        """Return the scores, lowered for the outliers whose only oddity is a usual amount.
+
+        Such a row is scored again without its ``amounts``. If it then passes, it keeps a high rank,
+        but stays short of being flagged.
+        """
+        if self.amounts is None:
             return scores
-        has_amounts, without = self.amounts.removed_from(queries[flagged])
-        if not has_amounts.any():
+        flagged = np.flatnonzero(scores * self.unit > 1)
+        if not len(flagged):
             return scores
-        excused, scores = flagged[has_amounts], scores.copy()
-        ranked = _short_of_flagging(1 + np.log2(scores[excused] * self.unit))
-        scores[excused] = np.maximum(
-            np.exp2(ranked - 1) / self.unit, self.score_of(self.measures(without))
-        )
+        has_usual_amounts, stripped_rows = self.amounts.remove_from(queries[flagged])
+        if not has_usual_amounts.any():
+            return scores
+        excused = flagged[has_usual_amounts]
+        excess = 1 + np.log2(scores[excused] * self.unit)
+        softened_scores = np.exp2(_squash_below_one(excess) - 1) / self.unit
+        stripped_scores = self.score_measures(self._search_and_measure(stripped_rows))
+        scores = scores.copy()
+        scores[excused] = np.maximum(softened_scores, stripped_scores)
         return scores
 
-    def score_of(self, measures: Array) -> Array:
-        """Score each figure by a half at its median and 1 at its limit, and take the greatest."""
-        excess = (measures[:, 1:] - self.limits[0]) / self.limits[1]
-        # The whole distance ranks a dense group that lies far off, but stops short of flagging it.
-        excess[:, 2:] = _short_of_flagging(excess[:, 2:])
-        scores = np.exp2(excess.max(axis=1).clip(max=1000) - 1)
-        return np.maximum(measures[:, 0], scores) / self.unit
+    def score_measures(self, measures: Array) -> Array:
+        """Return the score of each row of measures.
 
-    def measures(self, queries: Rows) -> Array:
-        """For each adapted row: its score against a sheet's own limits or 0, and its figures."""
-        return self.measures_of(queries, *nearest_others(self.points, queries, WIDE))
+        A feature's *excess* is 0 at its median and 1 at its limit, and it scores 2^(excess - 1).
+        """
+        sheet_scores = measures[:, 0]
+        medians, margins = self.limits
+        excess = (measures[:, 1:] - medians) / margins
+        # The plain distance ranks a dense group that lies far off, but stops short of flagging it.
+        # The slice is empty on a sheet, which has no such feature.
+        excess[:, _DISTANCE:] = _squash_below_one(excess[:, _DISTANCE:])
+        feature_scores = np.exp2(excess.max(axis=1).clip(max=_GREATEST_EXCESS) - 1)
+        return np.maximum(sheet_scores, feature_scores) / self.unit
 
-    def measures_of(self, queries: Rows, found: Neighbors, own: Array) -> Array:
-        """The ``measures`` of rows, given what ``nearest_others`` returns for them."""
+    def _search_and_measure(self, queries: Rows) -> Array:
+        return self.measure(queries, *nearest_others(self.points, queries, SCORE_NEIGHBORS))
+
+    def measure(self, queries: Rows, found: Neighbors, own: Array) -> Array:
+        """Return a row of measures for each query, given the two results of ``nearest_others``."""
         if self.gaps is not None:
-            off_the_sheet = self._off_the_sheet(queries, found.first(NEIGHBORS))
-            return np.column_stack([off_the_sheet, log_sparseness(found)])
+            sheet_scores = self._score_on_the_sheet(queries, found.first(NEIGHBORS))
+            return np.column_stack([sheet_scores, log_sparseness(found)])
         if self.counts is not None:
             found = with_copies(found, self.counts, own)
-        return np.column_stack([np.zeros(len(own)), *Figures.of(self.points, queries, found)])
+        return np.column_stack([np.zeros(len(own)), *Features.of(self.points, queries, found)])
 
     def off_the_plane(self, queries: Rows, near: Neighbors) -> Array:
-        """Score rows by their height over the plane of their nearest, or their gap to those."""
+        """Score queries by their height over the plane of their nearest, or their gap to those."""
         assert self.heights is not None
         assert self.gaps is not None
-        residuals = measure_against(self.points, queries, near, self.dimension)
-        past_the_rim = near.first(3).reach() / residuals.typical(self.gaps)
-        return np.maximum(residuals.height / residuals.typical(self.heights), past_the_rim)
+        residuals = plane_residuals(self.points, queries, near, self.dimension)
+        gap_scores = near.first(_GAP_RANK).reach() / residuals.median_nearby(self.gaps)
+        height_scores = residuals.height / residuals.median_nearby(self.heights)
+        return np.maximum(height_scores, gap_scores)
 
-    def _off_the_sheet(self, queries: Rows, near: Neighbors) -> Array:
-        """A row between two layers lies on a plane through both, but off its nearest point's."""
+    def _score_on_the_sheet(self, queries: Rows, near: Neighbors) -> Array:
+        """Score queries against the local limits of a sheet.
+
+        A row between two layers lies on a plane through both. So it is also measured against the
+        plane of its nearest point, which keeps to one layer.
+        """
         assert self.heights is not None
-        allowed = _STEEPER * self.heights[near.indices[:, 0]]
-        off_the_nearest = self._height_over_nearest(queries, near) / allowed
-        return np.maximum(self.off_the_plane(queries, near), off_the_nearest)
+        allowed = _NEAREST_PLANE_FACTOR * self.heights[near.indices[:, 0]]
+        nearest_plane_scores = self._height_over_nearest(queries, near) / allowed
+        return np.maximum(self.off_the_plane(queries, near), nearest_plane_scores)
 
     def _height_over_nearest(self, queries: Rows, near: Neighbors) -> Array:
-        theirs = self._own.take(nearest := near.indices[:, 0])
-        members = np.column_stack([nearest, theirs.indices])
+        """Return each query's height over the plane of its nearest point's own neighbourhood."""
+        nearest = near.indices[:, 0]
+        around_nearest = self._reference_residuals.take(nearest)
+        members = np.column_stack([nearest, around_nearest.indices])
         distances = self.points.distances_to(queries, members)
-        weights = np.column_stack([np.ones(len(nearest)), theirs.weights])
-        weights *= distances >= near.distances[:, :1] / 2  # the row itself has no say
+        weights = np.column_stack([np.ones(len(nearest)), around_nearest.weights])
+        # A member that is much nearer than the nearest other point is the query itself.
+        is_another_point = distances >= near.distances[:, :1] / 2
+        weights[~is_another_point] = 0
         gram = self.points.gram(queries, members, distances)
         return fit_planes(gram, weights, self.dimension).height
 
     @cached_property
-    def _own(self) -> Residuals:
-        return measure_rows(self.points, self.points.rows, self.dimension, Workers(1))
+    def _reference_residuals(self) -> Residuals:
+        """The plane of each reference point among the others."""
+        return measure_residuals(self.points, self.points.rows, self.dimension, Workers(1))
 
 
-def _short_of_flagging(excess: Array) -> Array:
+def _squash_below_one(excess: Array) -> Array:
     """Bend an excess smoothly from a half upwards, so that it keeps its order but stays under 1."""
     return np.minimum(excess, 1 - 0.25 / excess.clip(0.5))
