@@ -1,4 +1,4 @@
-"""The sample of a noisy curve or sheet, with its noise averaged out."""
+"""Replace the sample of a noisy curve or sheet by its projection on to that surface."""
 
 from dataclasses import replace
 
@@ -16,31 +16,34 @@ from lsde.sample.neighborhoods import Neighborhoods
 def averaged(
     sample: Neighborhoods, n_components: int | None, exact: bool, rounded: bool
 ) -> Neighborhoods | None:
-    """Return the sample on its surface, or None if it is clean or is no surface.
+    """Return the sample with its noise averaged out, or None if it is clean or is no surface.
 
-    Noise in many columns passes for a cloud, whose sample may be all the rows. Then only as many
-    are taken as of any surface, unless the solve is to be ``exact``. See ``Averaging.of`` for
-    ``rounded``.
+    Noise in many columns passes for a cloud, whose sample may be all the rows. The result keeps
+    only as many as the sample of any surface, unless the solve is to be ``exact``, on every row.
+    With ``rounded``, the fitted surface keeps no exact trace of a row; see ``Averaging.of``.
     """
     if not may_be_noisy(sample.points, sample.near, n_components):
         return None
-    search, n = sample.search, len(sample.rows)
-    some = search.sample(n, layout_limit.SAMPLE_ROWS)
-    rows = sample.points.rows if len(some) == n else sample.points.rows[some]
-    if (noise := measure_noise(rows, n_components)) is None:
+    n = len(sample.rows)
+    fitted_positions = sample.search.sample(n, layout_limit.SAMPLE_ROWS)
+    fitted_rows = sample.points.rows
+    if len(fitted_positions) < n:
+        fitted_rows = fitted_rows[fitted_positions]
+    noise = measure_noise(fitted_rows, n_components)
+    if noise is None:
         return None
-    averaging = Averaging.of(rows, noise, rounded)
-    kept = np.arange(n) if exact else some
-    points = sample.points.take(kept)
-    places = averaging.in_span(points.rows)
-    near = search.exactly().neighbors(EuclideanPoints(places), sample.indices.shape[1])
-    place = np.full(n + 1, -1)
-    place[kept] = np.arange(len(kept))
+    averaging = Averaging.of(fitted_rows, noise, rounded)
+
+    kept = np.arange(n) if exact else fitted_positions
+    measured_points = sample.points.take(kept)
+    # On the few principal axes that span the surface, the distances are the same and cost less.
+    on_axes = averaging.in_span(measured_points.rows)
+    near = sample.search.exactly().neighbors(EuclideanPoints(on_axes), sample.indices.shape[1])
     return replace(
         sample,
-        points=AveragedPoints.of(points, averaging.in_columns(places)),
+        points=AveragedPoints.of(measured_points, averaging.in_columns(on_axes)),
         rows=sample.rows[kept],
         near=near,
         geometry=Geometry.SURFACE,
-        origins=(sample.origins[0], place[sample.origins[1]]),
+        origins=sample.origins.renumber(kept, n),
     )

@@ -1,4 +1,4 @@
-"""The user's own neighbours: a sparse graph, alone or beside its rows."""
+"""Check the user's own neighbours: a sparse graph, which comes alone or with its rows."""
 
 from typing import Any
 
@@ -10,61 +10,61 @@ from lsde.exceptions import warn
 from lsde.graph.geometry import LINKED, OVERVIEW
 from lsde.neighbors.search import Search, exact_neighbors
 from lsde.runtime.arrays import Array, Rows, label_components
-from lsde.sample.edge_lengths import Lengths, are_affinities, choose_lengths, edge_lengths, restate
-from lsde.sample.entries import PADDING, Entries
-from lsde.sample.row_order import refuse_another_order
-from lsde.sample.source import Beside, gather, gather_many
+from lsde.sample.given_graph.edge_lengths import (
+    Lengths,
+    are_affinities,
+    choose_lengths,
+    edge_lengths,
+    restate_the_distances,
+)
+from lsde.sample.given_graph.entries import PADDING, Entries
+from lsde.sample.given_graph.row_order import refuse_another_order
+from lsde.sample.source import Beside, gather, gather_for_search
+
+# Rows that stored zeros mark as copies may be less than this share of the median positive distance
+# apart. A lower share would catch more padding, but also refuse near-copies.
+_COPY_DISTANCE_SHARE = 0.5
 
 
 def graph_beside(
     X: Rows, graph: Any, metric: Metric, search: Search, robust: bool
 ) -> tuple[Rows, Beside]:
-    """Check a graph against its rows. Return it as distances in their units, and the rows.
+    """Check a graph against its rows. Return it as distances in their units, and the loaded rows.
 
     The graph says which rows are neighbours. Its values are kept only if they are distances that
     the rows do not have, as after a batch correction. Any others are replaced.
     """
     n = X.shape[0]
-    if metric == "precomputed":
-        raise ValueError(
-            "With metric='precomputed', X is the graph. Pass the rows, or no neighbors."
-        )
-    if robust:
-        raise ValueError(
-            "robust=True needs a search of its own. Leave it 'auto', or pass no neighbors."
-        )
-    if not sparse.issparse(graph) or graph.shape != (n, n):
-        raise ValueError(
-            f"neighbors must be a sparse matrix of shape ({n}, {n}) that stores each row's "
-            "distances to its neighbours, such as adata.obsp['distances'] or the result of "
-            "sklearn.neighbors.kneighbors_graph(X, 15, mode='distance')."
-        )
+    _check_arguments(n, graph, metric, robust)
     entries = Entries.of(graph)
-    like = gather(X, search.sample(n, OVERVIEW), metric, search, robust=True)[0]
-    points, numbers = gather_many(X, np.arange(n), like, metric, search, robust=True)
-    if len(numbers) < n:
-        raise ValueError("Some rows have too few measured values. Drop them from X and neighbors.")
+    points = _gather_all_rows(X, metric, search)
     if not len(entries.values) and n > 1:
         raise ValueError(
             "neighbors links no two rows. Build it with a larger radius or more neighbours."
         )
+
     measured = points.between(entries.rows, entries.columns)
-    positive = entries.values > 0
-    kind = choose_lengths(entries.take(positive), measured[positive], points, search)
-    # Block formats fill their blocks with zeros, so a zero counts only if the rows bear it out.
-    nearest = _nearest_with_a_value(entries, measured) if kind is Lengths.MEASURED else 0
-    real = positive | (measured <= nearest)
-    proves_order = restate(entries.values[positive], measured[positive])
-    entries, measured = entries.take(real), measured[real]
+    is_positive = entries.values > 0
+    kind = choose_lengths(entries.take(is_positive), measured[is_positive], points, search)
+    is_surely_in_order = restate_the_distances(entries.values[is_positive], measured[is_positive])
+
+    # Block formats fill their blocks with zeros, so a zero is an edge only if the rows bear it out.
+    if kind is Lengths.MEASURED:
+        is_edge = is_positive | (measured <= _distance_to_nearest_nonzero(entries, measured))
+    else:
+        is_edge = is_positive | (measured <= 0)
+    entries = entries.take(is_edge)
+    measured = measured[is_edge]
+
     entries = entries._replace(values=edge_lengths(kind, entries, measured, search.seed))
-    if not proves_order:
+    if not is_surely_in_order:
         refuse_another_order(points, entries, search)
-    beside = Beside(X, metric, points, own_distances=kind is Lengths.STORED)
-    return _with_no_row_alone(entries, points).matrix(), beside
+    distances = _link_isolated_rows(entries, points).matrix()
+    return distances, Beside(X, metric, points, own_distances=kind is Lengths.STORED)
 
 
 def check_graph_alone(graph: Rows) -> None:
-    """Check a sparse matrix of distances that comes without rows, as far as it can be."""
+    """Check a sparse matrix of distances that comes without rows, as far as it can be checked."""
     if graph.shape[0] != graph.shape[1] or graph.min() < 0:
         return  # ``points_from_distances`` judges those
     if PADDING < graph.max() <= 2 * PADDING:
@@ -85,39 +85,75 @@ def check_graph_alone(graph: Rows) -> None:
         )
 
 
-def _nearest_with_a_value(entries: Entries, measured: Array) -> Array:
-    """For each entry, how far in X its row is from the nearest that it stores no zero for.
+def _check_arguments(n: int, graph: Any, metric: Metric, robust: bool) -> None:
+    """Refuse parameters that rule out a given graph, and a graph that is not sparse and n by n."""
+    if metric == "precomputed":
+        raise ValueError(
+            "With metric='precomputed', X is the graph. Pass the rows, or no neighbors."
+        )
+    if robust:
+        raise ValueError(
+            "robust=True needs a search of its own. Leave it 'auto', or pass no neighbors."
+        )
+    if not sparse.issparse(graph) or graph.shape != (n, n):
+        raise ValueError(
+            f"neighbors must be a sparse matrix of shape ({n}, {n}) that stores each row's "
+            "distances to its neighbours, such as adata.obsp['distances'] or the result of "
+            "sklearn.neighbors.kneighbors_graph(X, 15, mode='distance')."
+        )
 
-    A row that stores only zeros has the median of the others.
+
+def _gather_all_rows(X: Rows, metric: Metric, search: Search) -> Points:
+    """Load every row of X as a point, or refuse X if some have too few measured values."""
+    n = X.shape[0]
+    # These rows do not shape the map, so far groups among them are let through, as in a robust fit.
+    preview = gather(X, search.sample(n, OVERVIEW), metric, search, robust=True)[0]
+    points, numbers = gather_for_search(X, np.arange(n), preview, metric, search, robust=True)
+    if len(numbers) < n:
+        raise ValueError("Some rows have too few measured values. Drop them from X and neighbors.")
+    return points
+
+
+def _distance_to_nearest_nonzero(entries: Entries, measured: Array) -> Array:
+    """Return for each entry the least ``measured`` distance among its row's positive entries.
+
+    A row that stores only zeros gets the median of the other rows.
     """
-    positive, nearest = entries.values > 0, np.full(entries.n, np.inf)
-    np.minimum.at(nearest, entries.rows[positive], measured[positive])
-    if positive.any():
-        nearest[np.isinf(nearest)] = np.median(nearest[np.isfinite(nearest)])
-    return nearest[entries.rows]
+    is_positive = entries.values > 0
+    least = np.full(entries.n, np.inf)
+    np.minimum.at(least, entries.rows[is_positive], measured[is_positive])
+    if is_positive.any():
+        least[np.isinf(least)] = np.median(least[np.isfinite(least)])
+    return least[entries.rows]
 
 
 def _refuse_false_zeros(entries: Entries) -> None:
-    """Zeros mark copies, so the graph can give no real distance between rows that they join."""
-    zero = entries.values == 0
-    if zero.all() or not zero.any():
+    """Refuse a graph whose stored zeros mark rows as copies that it also puts well apart."""
+    is_zero = entries.values == 0
+    if is_zero.all() or not is_zero.any():
         return
-    groups = label_components(entries.n, np.column_stack([entries.rows, entries.columns])[zero])
-    inside = groups[entries.rows] == groups[entries.columns]
-    if (wrong := inside & (entries.values >= np.median(entries.values[~zero]) / 2)).any():
-        first = entries.take(wrong)
+    zero_pairs = np.column_stack([entries.rows, entries.columns])[is_zero]
+    copy_groups = label_components(entries.n, zero_pairs)
+    joins_copies = copy_groups[entries.rows] == copy_groups[entries.columns]
+    is_long = entries.values >= _COPY_DISTANCE_SHARE * np.median(entries.values[~is_zero])
+    wrong = entries.take(joins_copies & is_long)
+    if len(wrong.values):
         raise ValueError(
-            f"X's stored zeros mark rows {first.rows[0]} and {first.columns[0]} as copies, but it "
-            f"also puts them {first.values[0]:.3g} apart. If the zeros are padding, as in a block "
+            f"X's stored zeros mark rows {wrong.rows[0]} and {wrong.columns[0]} as copies, but it "
+            f"also puts them {wrong.values[0]:.3g} apart. If the zeros are padding, as in a block "
             "format, convert X to CSR and call its eliminate_zeros()."
         )
 
 
-def _with_no_row_alone(entries: Entries, points: Points) -> Entries:
-    """Link each row that has no edge, as in a radius graph, to its nearest in X."""
-    alone = np.setdiff1d(np.arange(entries.n), np.append(entries.rows, entries.columns))
-    if not len(alone) or entries.n == 1:
+def _link_isolated_rows(entries: Entries, points: Points) -> Entries:
+    """Link each row that has no edge, as in a radius graph, to its few nearest in X."""
+    isolated = np.setdiff1d(np.arange(entries.n), np.append(entries.rows, entries.columns))
+    if not len(isolated) or entries.n == 1:
         return entries
-    pairs, distances = exact_neighbors(points, alone, min(LINKED, entries.n - 1)).pairs()
-    added = alone[pairs[:, 0]], pairs[:, 1], distances
-    return Entries(entries.n, *(np.append(old, new) for old, new in zip(entries[1:], added)))
+    pairs, distances = exact_neighbors(points, isolated, min(LINKED, entries.n - 1)).pairs()
+    return Entries(
+        entries.n,
+        rows=np.append(entries.rows, isolated[pairs[:, 0]]),
+        columns=np.append(entries.columns, pairs[:, 1]),
+        values=np.append(entries.values, distances),
+    )

@@ -1,4 +1,7 @@
-"""Match the labels of the input's rows to the distinct points that a layout takes."""
+"""Prepare the user's class labels for a layout: make copies agree, and refuse what is no class.
+
+A class is a number from 0, and -1 marks an unlabelled row.
+"""
 
 import numpy as np
 
@@ -8,70 +11,94 @@ from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array, Rows, row_keys
 from lsde.sample.neighborhoods import Neighborhoods
 
-_MANY = 30  # classes; up to so many are taken on trust, even if they are random
-_FEWEST_PAIRS = 30  # of labelled neighbours, from which to judge
-_SCATTERED, _COMPACT = 0.15, 0.8  # shares of those pairs that are in one class
-_ADJACENT = 0.03  # a difference in rank, over the number of classes; by chance it is 0.29
+# Up to so many classes are taken on trust, even if they are random.
+_TRUSTED_CLASSES = 30
+# The fewest labelled rows with a labelled neighbour from which more classes can be judged.
+_FEWEST_PAIRS = 30
+# If a lower share of the rows are in the class of their nearest labelled neighbour, the labels look
+# like ids or a noisy quantity.
+_SCATTERED_SHARE = 0.15
+# If at least this share are, the classes are compact, and pass whatever their order.
+_COMPACT_SHARE = 0.8
+# Between those shares, the labels look like a smooth quantity if the median difference in rank
+# between neighbouring classes is at most 1, or this share of the classes. By chance it is 0.29.
+_SUCCESSIVE_SHARE = 0.03
 
 
 def labels_for(sample: Neighborhoods, classes: Classes, weight: float) -> Labels:
-    """The labels of all the input's rows, on which copies agree, as they share one place."""
-    numbers = classes.numbers.copy()
-    if sample.sampled:  # it does not know the copies among the other rows
+    """Return the labels of all the input rows. Copies share coordinates, so they get one label."""
+    row_classes = classes.numbers.copy()
+    if sample.sampled:  # the sample does not know the copies among the other rows
         assert sample.source is not None
-        keys = map_rows(_keys, None, sample.source.X, sample.search.workers, "Matching copies")
-        numbers = _by_majority(numbers, np.unique(keys, return_inverse=True)[1])
-    rows, points = sample.origins
-    rows, points = rows[points >= 0], points[points >= 0]
-    numbers[rows] = _by_majority(numbers[rows], points)
+        workers = sample.search.workers
+        keys = map_rows(_keys_of_block, None, sample.source.X, workers, "Matching copies")
+        copy_groups = np.unique(keys, return_inverse=True)[1]
+        row_classes = _majority_classes(row_classes, copy_groups)
+    has_a_point = sample.origins.points >= 0
+    rows = sample.origins.rows[has_a_point]
+    row_classes[rows] = _majority_classes(row_classes[rows], sample.origins.points[has_a_point])
     if not classes.declared:
-        _refuse_a_quantity(numbers[sample.rows], sample.near)
-    return Labels(_by_first_appearance(numbers), weight)
+        _refuse_a_quantity(row_classes[sample.rows], sample.near)
+    return Labels(_renumber_by_first_appearance(row_classes), weight)
 
 
-def _keys(_: None, block: Rows) -> Array:
+def _keys_of_block(_: None, block: Rows) -> Array:
+    """Return a number for each row of a block, which is the same for its copies."""
     return row_keys(block)
 
 
-def _by_majority(numbers: Array, groups: Array) -> Array:
-    """Give each row the commonest class in its group, or -1 if no one class is."""
-    known, count = numbers >= 0, numbers.max(initial=0) + 1
-    pairs, votes = np.unique(groups[known] * count + numbers[known], return_counts=True)
-    group, number = np.divmod(pairs, count)
-    most = np.zeros(groups.max(initial=0) + 1, votes.dtype)
-    np.maximum.at(most, group, votes)
-    leading = votes == most[group]
-    winners = np.full(len(most), -1)
-    winners[group[leading]] = number[leading]
-    winners[np.bincount(group[leading], minlength=len(most)) > 1] = -1
+def _majority_classes(classes: Array, groups: Array) -> Array:
+    """Return for each row the commonest class in its group, or -1 if there is none or a tie."""
+    is_labelled = classes >= 0
+    n_classes = classes.max(initial=0) + 1
+    n_groups = groups.max(initial=0) + 1
+
+    # Count the rows of each pair of a group and a class that occurs.
+    keys = groups[is_labelled] * n_classes + classes[is_labelled]
+    pairs, pair_counts = np.unique(keys, return_counts=True)
+    pair_groups, pair_classes = np.divmod(pairs, n_classes)
+
+    highest_counts = np.zeros(n_groups, pair_counts.dtype)
+    np.maximum.at(highest_counts, pair_groups, pair_counts)
+    is_leading = pair_counts == highest_counts[pair_groups]
+    winners = np.full(n_groups, -1)
+    winners[pair_groups[is_leading]] = pair_classes[is_leading]
+    is_tied = np.bincount(pair_groups[is_leading], minlength=n_groups) > 1
+    winners[is_tied] = -1
     return winners[groups]
 
 
-def _by_first_appearance(numbers: Array) -> Array:
-    """Renumber the classes, so that their names cannot change the map."""
-    known, renumbered = numbers >= 0, numbers.copy()
-    _, firsts, inverse = np.unique(numbers[known], return_index=True, return_inverse=True)
-    renumbered[known] = firsts.argsort().argsort()[inverse]
+def _renumber_by_first_appearance(classes: Array) -> Array:
+    """Renumber the classes in the order of the rows, so that their names cannot change the map."""
+    is_labelled = classes >= 0
+    _, first_rows, inverse = np.unique(classes[is_labelled], return_index=True, return_inverse=True)
+    ranks = first_rows.argsort().argsort()
+    renumbered = classes.copy()
+    renumbered[is_labelled] = ranks[inverse]
     return renumbered
 
 
-def _refuse_a_quantity(numbers: Array, near: Neighbors) -> None:
-    """Many classes would shred the map if neighbours seldom share one, or are in successive ones.
+def _refuse_a_quantity(classes: Array, near: Neighbors) -> None:
+    """Refuse many classes if neighbouring points seldom share one, or are in successive ones.
 
-    The first is true of ids and of a noisy quantity, and the second of a smooth one.
+    The first is true of ids and of a noisy quantity, and the second of a smooth quantity. Either
+    would shred the map.
     """
-    count = len(np.unique(numbers[numbers >= 0]))
-    labelled = (numbers[near.indices] >= 0) & np.isfinite(near.distances)
-    rows = np.flatnonzero((numbers >= 0) & labelled.any(axis=1))
-    if count <= _MANY or len(rows) < _FEWEST_PAIRS:
+    n_classes = len(np.unique(classes[classes >= 0]))
+    is_labelled_neighbor = (classes[near.indices] >= 0) & np.isfinite(near.distances)
+    tested = np.flatnonzero((classes >= 0) & is_labelled_neighbor.any(axis=1))
+    if n_classes <= _TRUSTED_CLASSES or len(tested) < _FEWEST_PAIRS:
         return
-    nearest = near.indices[rows, labelled[rows].argmax(axis=1)]
-    steps = np.abs(numbers[rows] - numbers[nearest])
-    alike = np.mean(steps == 0)
-    successive = alike < _COMPACT and np.median(steps[steps > 0]) <= max(1, _ADJACENT * count)
-    if alike < _SCATTERED or successive:
+    nearest_labelled = near.indices[tested, is_labelled_neighbor[tested].argmax(axis=1)]
+    differences = np.abs(classes[tested] - classes[nearest_labelled])
+    agreement = np.mean(differences == 0)
+    if agreement >= _COMPACT_SHARE:
+        return
+    usual_difference = np.median(differences[differences > 0])
+    are_successive = usual_difference <= max(1, _SUCCESSIVE_SHARE * n_classes)
+    if agreement < _SCATTERED_SHARE or are_successive:
         raise ValueError(
-            f"y has {count:,} different values, and only {alike:.0%} of the rows have the same as "
-            "their nearest, so it looks like a quantity or ids rather than classes. Bin it, as "
-            "pandas.qcut does. If they are classes, pass pandas.Categorical(y)."
+            f"y has {n_classes:,} different values, and only {agreement:.0%} of the rows have the "
+            "same as their nearest, so it looks like a quantity or ids rather than classes. Bin "
+            "it, as pandas.qcut does. If they are classes, pass pandas.Categorical(y)."
         )

@@ -1,4 +1,9 @@
-"""The ways of joining anchors, among which the recipes choose."""
+"""The ways of joining anchors by edges, among which the recipes choose.
+
+The anchors are the rows that a graph joins. A *cloud* is data whose neighbourhoods have over three
+dimensions. The *original method* is that of Weinberger, Sha and Saul (2004), in which each point
+and its k nearest form a clique.
+"""
 
 from dataclasses import replace
 
@@ -13,74 +18,102 @@ from lsde.graph.geometry import JOINING, LINKED, neighbors_among
 from lsde.graph.surface import without_shortcuts
 from lsde.graph.tangle import is_a_noisy_sheet
 from lsde.graph.witness import Witnesses
-from lsde.neighbors.lists import NEIGHBORS
-from lsde.sample.anchor_graph import SMALL, AnchorGraph
-from lsde.sample.anchors import Anchors
+from lsde.neighbors.lists import NEIGHBORS, Neighbors
+from lsde.sample.anchor_graph import SMALL, AnchorGraph, Anchors
 from lsde.sample.neighborhoods import Neighborhoods
 
-_FEW = 4  # neighbours; with no more, all points are tied to each other
-_CLIQUE = 3  # neighbours that are tied to each other, when every row of a cloud is solved for
+# If no point has more others than this, all the points are tied to each other.
+_COMPLETE_GRAPH_NEIGHBORS = 4
+# The nearest neighbours that are also tied to each other, in a solve on every row of a cloud. More
+# make the graph more rigid, but the edges grow as their square.
+_CLOUD_CLIQUE_NEIGHBORS = 3
+# The interior-point iterations in a forecast of a solve's cost. A solve takes 10 to 35.
+_FORECAST_ITERATIONS = 25
+# The bytes that listing the cliques takes for each pair in each of them.
+_BYTES_PER_PAIR = 50
 
 
 def witnessed_links(anchors: Anchors, k: int | None) -> Graph:
-    """Join the anchors of a surface as its rows bear out, and each to its k nearest, if given."""
+    """Join a surface's anchors where rows lie between them, and to their k nearest, if given."""
     assert anchors.counts is not None
-    near = anchors.nearest(max(NEIGHBORS, k or 0))
+    near = _at_least_k_nearest(anchors, k)
     return Witnesses.of(anchors.points, anchors.counts).graph(anchors.points, near, k)
 
 
 def nearest_links(anchors: Neighborhoods, k: int | None) -> Graph:
-    """Join each row of a cloud to its k nearest, or to a few."""
-    near = anchors.nearest(max(NEIGHBORS, k or 0))
+    """Join each row of a cloud to its k nearest.
+
+    Without k, each is joined to its ``LINKED`` nearest, and the ``JOINING`` nearest serve to join
+    separate parts.
+    """
+    near = _at_least_k_nearest(anchors, k)
     return connect_neighbors(anchors.points, near.first(k or JOINING), k or LINKED)
 
 
 def stored_links(anchors: Neighborhoods, k: int | None) -> Graph:
     """Take the stored distances of a given graph as edges, or those among each row's k nearest."""
-    return connect_given(anchors.points, anchors.nearest(max(NEIGHBORS, k or 0)), k)
+    return connect_given(anchors.points, _at_least_k_nearest(anchors, k), k)
 
 
 def rigid_cloud_graph(sample: Neighborhoods) -> AnchorGraph:
-    """Join the rows of a cloud for a solve on them all. Near-copies are no anchors."""
-    n, first = len(sample.rows), sample.nearest().spread_sample(1)[:1]
-    kept = np.sort(spread(sample.points, first, np.arange(n), n))
-    anchors = replace(Anchors.of(sample).linking(kept), strays=None)
+    """Join the rows of a cloud for a solve on them all. Near-copies of a row are not anchors."""
+    n = len(sample.rows)
+    most_crowded = sample.nearest().spread_sample(1)[:1]
+    # Farthest-point sampling ends when only near-copies are left.
+    kept = np.sort(spread(sample.points, most_crowded, np.arange(n), n))
+    anchors = replace(Anchors.of(sample).split_off_strays(kept), strays=None)
     near = anchors.nearest(neighbors_among(len(kept), JOINING))
-    # The wider lists cross the gaps that few rows leave, and hold a noisy sheet open.
+    # The longer lists cross the gaps that few rows leave, and hold a noisy sheet open.
     links = connect_neighbors(anchors.points, near, JOINING)
     if n > SMALL and not is_a_noisy_sheet(anchors.points, links):
         links = connect_neighbors(anchors.points, near, LINKED)
-    links = with_pairs(links, anchors.points, clique_pairs(near.first(_CLIQUE)))
-    return AnchorGraph(sample, anchors, links, None, every_row=True)
+    links = with_pairs(links, anchors.points, clique_pairs(near.first(_CLOUD_CLIQUE_NEIGHBORS)))
+    return AnchorGraph(sample, anchors, links, k=None, every_row=True)
 
 
 def takes_cliques(sample: Neighborhoods, k: int | None) -> bool:
-    """Whether a solve on every row is the original method's: by request, or for so few rows."""
-    return k is not None or len(sample.rows) <= _FEW + 1
+    """Tell whether a solve on every row is by the original method: k is given, or rows are few."""
+    return k is not None or len(sample.rows) <= _COMPLETE_GRAPH_NEIGHBORS + 1
 
 
 def clique_graph(sample: Neighborhoods, asked: int | None) -> AnchorGraph:
-    """Tie each row to its nearest, and those to each other, as the original method does."""
-    refuse_wide_cliques(n := len(sample.rows), asked)
+    """Tie each row to its ``asked`` nearest, and those to each other, as in the original method."""
+    n = len(sample.rows)
+    refuse_wide_cliques(n, asked)
     if asked is not None and 1 < n <= asked:
         warn(
             "few_rows", f"There are only {n} distinct rows, so n_neighbors was lowered to {n - 1}."
         )
-    k, near = min(asked or _FEW, n - 1), sample.nearest(max(NEIGHBORS, asked or 0))
-    if asked and sample.source and sample.source.screen and sample.source.screen.dimension:
+    k = min(asked or _COMPLETE_GRAPH_NEIGHBORS, n - 1)
+    near = _at_least_k_nearest(sample, asked)
+    if asked and _was_screened_as_a_sheet(sample):
         near = without_shortcuts(sample.points, near)
     links = connect(sample.points, clique_pairs(near.first(k)))
     return AnchorGraph(sample, Anchors.of(sample), links, k, every_row=True)
 
 
 def refuse_wide_cliques(n: int, n_neighbors: int | None) -> None:
-    """Refuse a k for which one neighbourhood's solve, or the list of all pairs, passes a limit."""
+    """Refuse a k for which solving one clique, or listing the pairs of all n, passes a limit."""
     k = min(n_neighbors or 0, n - 1)
-    pairs = k * (k + 1) / 2
-    operations, memory = 25 * pairs**3 / 3, 50 * n * pairs
+    pairs_per_clique = k * (k + 1) / 2
+    # Each iteration takes a Cholesky factorisation with a row for each pair.
+    operations = _FORECAST_ITERATIONS * pairs_per_clique**3 / 3
+    memory = _BYTES_PER_PAIR * n * pairs_per_clique
     if operations > limits.OPERATIONS or memory > limits.MEMORY_BYTES:
         raise ProblemTooLargeError(
             f"n_neighbors={k} on {n:,} points is predicted to need more than {operations:.1e} "
             f"operations and {memory / 1e9:,.1f} GB, which is past lsde.limits. Lower n_neighbors "
             "or use LandmarkSDE."
         )
+
+
+def _at_least_k_nearest(sample: Neighborhoods, k: int | None) -> Neighbors:
+    """Return each point's ``NEIGHBORS`` nearest, or its k nearest if those are more."""
+    return sample.nearest(max(NEIGHBORS, k or 0))
+
+
+def _was_screened_as_a_sheet(sample: Neighborhoods) -> bool:
+    """Tell whether the fit is robust, and its outlier screen found the rows to form a sheet."""
+    if sample.source is None or sample.source.screen is None:
+        return False
+    return sample.source.screen.dimension > 0

@@ -1,7 +1,7 @@
 """Distinct points with their nearest neighbours: what the first stage hands to the others."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,20 +15,41 @@ from lsde.neighbors.search import Search, refuse_long_lists
 from lsde.runtime.arrays import Array, dense, read_only
 from lsde.sample.source import Source, Status
 
+# The rows that are compared to tell whether two inputs are the same. More would catch smaller
+# differences, but may each read another block of a Dask input.
+_COMPARED_ROWS = 16
+
+
+class Origins(NamedTuple):
+    """The input rows that a sample was made from, and the point that each of them became."""
+
+    rows: Array  # input row numbers
+    points: Array  # positions in the sample, which copies share, or -1 for a row that was left out
+
+    @classmethod
+    def empty(cls) -> "Origins":
+        return cls(np.zeros(0, np.intp), np.zeros(0, np.intp))
+
+    def renumber(self, kept: Array, n_points: int) -> "Origins":
+        """Return the origins once a sample of ``n_points`` is cut to the positions ``kept``."""
+        new_position = np.full(n_points + 1, -1)  # the extra last entry maps -1 to -1
+        new_position[kept] = np.arange(len(kept))
+        return Origins(self.rows, new_position[self.points])
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Neighborhoods:
-    """The rows that shape a map, each with its nearest among the others.
+    """The rows that shape a map, each with its nearest neighbours among the others.
 
     Attributes
     ----------
     rows : ndarray of shape (n,)
-        Their input row numbers. Copies, outliers and hubs are left out, and a large sheet gives
-        only a sample.
+        The input row numbers. Copies, outliers and hubs (rows that are near to all others) are left
+        out, and a large sheet gives only a sample.
     indices, distances : ndarray of shape (n, k)
-        Each one's neighbours, nearest first, as places in ``rows``.
+        Each row's neighbours, nearest first, as positions in ``rows``, and the distances to them.
     geometry : Geometry
-        Its ``value`` is "surface", "cloud" or "graph".
+        The kind of data. Its ``value`` is "surface", "cloud" or "graph".
     """
 
     points: Points
@@ -36,10 +57,9 @@ class Neighborhoods:
     near: Neighbors
     geometry: Geometry
     search: Search
-    source: Source | None = None  # a stream has none
-    sampled: bool = False  # whether usable rows were left out
-    # The rows that the points were made from, and the point that each became, or -1.
-    origins: tuple[Array, Array] = field(default_factory=lambda: (np.zeros(0, np.intp),) * 2)
+    source: Source | None = None  # a tile and the rows of a stream's layout have none
+    sampled: bool = False  # whether usable rows of the input were left out
+    origins: Origins = field(default_factory=Origins.empty)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rows", read_only(self.rows))
@@ -57,67 +77,80 @@ class Neighborhoods:
 
     @property
     def n_samples(self) -> int:
-        """Of the input."""
+        """The number of rows in the whole input."""
         assert self.source is not None
         return len(self.source.status)
 
     @property
     def has_tiles(self) -> bool:
+        """Whether a layout of these rows is followed by tiles that lay out the other rows."""
         return self.sampled and self.source is not None and self.source.tiled
 
     def nearest(self, k: int | None = None) -> Neighbors:
-        """Each point's k nearest, or the usual number. Longer lists are searched for anew."""
-        k, listed = k or NEIGHBORS, self.near.indices.shape[1]
-        if k <= listed or listed + 1 >= len(self.rows):
+        """Return each point's k nearest, or ``NEIGHBORS``. Longer lists take a new search."""
+        k = k or NEIGHBORS
+        n_listed = self.near.indices.shape[1]
+        lists_all_others = n_listed + 1 >= len(self.rows)
+        if k <= n_listed or lists_all_others:
             return self.near.first(k)
         refuse_long_lists(len(self.rows), k)
         return self.search.neighbors(self.points, k)
 
     def is_of_the_same_input(self, other: "Neighborhoods") -> bool:
-        """By its shape, its metric and a few of its rows."""
-        ours, theirs = self.source, other.source
-        if ours is None or theirs is None or ours is theirs:
-            return ours is theirs
+        """Tell whether two samples are of one input, by its shape, its metric and a few rows."""
+        ours = self.source
+        theirs = other.source
+        if ours is theirs:
+            return True
+        if ours is None or theirs is None:
+            return False
         if (ours.X.shape, ours.metric) != (theirs.X.shape, theirs.metric):
             return False
-        some = self.search.sample(ours.X.shape[0], 16)
-        a, b = (dense(take_rows(source.X, some, self.search.workers)) for source in (ours, theirs))
-        return np.array_equal(a, b, equal_nan=True)
+        compared = self.search.sample(ours.X.shape[0], _COMPARED_ROWS)
+        our_rows = dense(take_rows(ours.X, compared, self.search.workers))
+        their_rows = dense(take_rows(theirs.X, compared, self.search.workers))
+        return np.array_equal(our_rows, their_rows, equal_nan=True)
 
     def take(self, kept: Array) -> Self:
-        """Keep the points at these ascending places, with their nearest among each other."""
+        """Keep the points at these ascending positions, with their nearest among each other.
+
+        ``origins`` is not renumbered.
+        """
         points = self.points.take(kept)
         near = self.search.exactly().among(points, self.near, kept)
         return replace(self, points=points, rows=self.rows[kept], near=near)
 
     def without(self, rows: Array) -> Self:
-        """Set these input rows aside as outliers, and their copies too."""
-        kept, (numbers, groups) = np.flatnonzero(~np.isin(self.rows, rows)), self.origins
-        place, source = np.full(len(self.rows) + 1, -1), self.source
-        place[kept] = np.arange(len(kept))
+        """Return a copy in which these input rows, and their copies, are set aside as outliers."""
+        kept = np.flatnonzero(~np.isin(self.rows, rows))
+        origins = self.origins.renumber(kept, len(self.rows))
+        source = self.source
         if source is not None:
-            source = replace(source, status=source.status.copy())
-            source.status[np.append(rows, numbers[place[groups] < groups.clip(max=0)])] = (
-                Status.OUTLIER
-            )
-        origins = numbers, place[groups]
+            lost_its_point = (self.origins.points >= 0) & (origins.points < 0)
+            status = source.status.copy()
+            status[np.append(rows, origins.rows[lost_its_point])] = Status.OUTLIER
+            source = replace(source, status=status)
         return replace(self.take(kept), source=source, origins=origins)
 
 
 def list_length(n_neighbors: int | None) -> int:
-    """Enough for every later stage."""
+    """Return how many neighbours to search for, so that no later stage needs another search."""
     return max(ATTRACTED, n_neighbors or 0)
 
 
 def neighborhoods_of(
     points: Points, numbers: Array, search: Search, k: int, geometry: Geometry | None = None
 ) -> Neighborhoods:
-    """Of the distinct ones, apart from hubs. The geometry is measured unless it is known."""
+    """Merge the copies among the points, leave out the hubs, and find the k nearest of the rest.
+
+    ``numbers`` holds each point's row number. The geometry is measured unless it is given.
+    """
     distinct = merge_duplicates(points, k, search)
-    return among_distinct(distinct, np.arange(len(distinct.points)), numbers, search, k, geometry)
+    all_positions = np.arange(len(distinct.points))
+    return neighborhoods_of_distinct(distinct, all_positions, numbers, search, k, geometry)
 
 
-def among_distinct(
+def neighborhoods_of_distinct(
     distinct: Distinct,
     kept: Array,
     numbers: Array,
@@ -125,14 +158,20 @@ def among_distinct(
     k: int,
     geometry: Geometry | None = None,
 ) -> Neighborhoods:
+    """Return the neighbourhoods of the distinct points at the positions ``kept``, without hubs.
+
+    ``numbers`` holds the row number of each point from before the copies were merged. If any point
+    is left out, the others are searched again.
+    """
     points, near, firsts, groups = distinct
-    if points.complete:  # the hub of a given graph is meant
+    origins = Origins(numbers, groups)
+    if points.complete:  # in a given graph, a hub is taken to be intended
         kept = kept[~np.isin(kept, hubs(near, len(points)))]
     if len(kept) < len(points):
-        place, points = np.full(len(points), -1), points.narrowed(kept)
-        place[kept] = np.arange(len(kept))
-        near, firsts, groups = search.neighbors(points, k), firsts[kept], place[groups]
-    geometry = geometry or Geometry.of(points, near)
-    return Neighborhoods(
-        points, numbers[firsts], near.first(k), geometry, search, origins=(numbers, groups)
-    )
+        origins = origins.renumber(kept, len(points))
+        firsts = firsts[kept]
+        points = points.narrowed(kept)
+        near = search.neighbors(points, k)
+    if geometry is None:
+        geometry = Geometry.of(points, near)
+    return Neighborhoods(points, numbers[firsts], near.first(k), geometry, search, origins=origins)

@@ -1,4 +1,7 @@
-"""Score the rows of a robust fit: first a sample among themselves, and then all against those."""
+"""Screen an input for outliers: first a sample among itself, and then all rows against that.
+
+``contamination`` is the share of the rows to flag. With None, the screen's own limits decide.
+"""
 
 import numpy as np
 
@@ -7,52 +10,75 @@ from lsde.data.points import Points
 from lsde.neighbors.duplicates import Distinct, merge_duplicates
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.neighbors.search import Search
-from lsde.outliers.figures import WIDE
-from lsde.outliers.masses import are_far_off
+from lsde.outliers.clutter import are_far_off
+from lsde.outliers.features import SCORE_NEIGHBORS
 from lsde.outliers.reference import (
+    FEW_POINTS,
     Screening,
+    add_dense_patches,
     screen_points,
-    threshold,
     warn_if_many,
-    with_small_groups,
 )
-from lsde.outliers.screen import FEW, Screen
+from lsde.outliers.screen import Screen
 from lsde.runtime.arrays import Array, Rows
 from lsde.runtime.workers import Workers
 
-_MOST_FLAGGED = 100_000  # rows that are searched for patches that the sample missed
+# Only fewer flagged rows than this are searched for patches of a sheet that the sample missed, as
+# they are all loaded and searched exactly.
+_MOST_FLAGGED_ROWS = 100_000
 
 
 def screen_among_themselves(
     points: Points, contamination: float | None, search: Search
 ) -> Screening:
-    return screen_distinct(merge_duplicates(points, WIDE, search), contamination, search)
+    """Make a screen from points that may include copies, and score each of them."""
+    distinct = merge_duplicates(points, SCORE_NEIGHBORS, search)
+    return screen_distinct(distinct, contamination, search)
 
 
 def screen_distinct(distinct: Distinct, contamination: float | None, search: Search) -> Screening:
-    """With a score for each row given, as ``contamination`` is a share of the rows."""
-    points, counts = distinct.points, np.bincount(distinct.groups)
-    screen, scores = screen_points(points, distinct.neighbors.first(WIDE), search, counts)
-    limit = 1.0
-    if len(distinct.groups) <= FEW:  # too few to tell any but the grossest
-        limit = max(limit, scores[~are_far_off(points, points.rows)].max())
+    """Make a screen from distinct points, and score each row that was merged into them.
+
+    Copies have a score each, as ``contamination`` is a share of the rows.
+    """
+    points = distinct.points
+    counts = np.bincount(distinct.groups)
+    near = distinct.neighbors.first(SCORE_NEIGHBORS)
+    screen, point_scores = screen_points(points, near, search, counts)
+    row_scores = point_scores[distinct.groups]
+
+    threshold = 1.0
+    if len(row_scores) <= FEW_POINTS:  # too few to tell any but the grossest outliers
+        is_far_off = are_far_off(points, points.rows)
+        threshold = max(threshold, point_scores[~is_far_off].max())
     elif contamination is not None:
-        limit = threshold(scores[distinct.groups], contamination)
-        limit = max(limit, np.sort(scores)[min(NEIGHBORS, len(scores) // 2)])
-    return Screening(screen.scaled(limit), scores[distinct.groups] / limit)
+        threshold = float(np.quantile(row_scores, 1 - contamination)) or 1e-150
+        # However many rows are copies, enough distinct points must pass to form a neighbourhood.
+        last_rank_to_pass = min(NEIGHBORS, len(point_scores) // 2)
+        threshold = max(threshold, np.sort(point_scores)[last_rank_to_pass])
+    return Screening(screen.rescale(threshold), row_scores / threshold)
 
 
 def score_all_rows(
     X: Rows, sample: Screening, contamination: float | None, workers: Workers
 ) -> Screening:
-    (screen, scores), workers = sample, workers.on_all_cores()
-    if (share := len(scores) / X.shape[0]) < 1:
+    """Score every row of X by the screening of a ``sample`` of it, which may be all its rows.
+
+    Small patches of a sheet that the sample missed join the screen that is returned.
+    """
+    screen, scores = sample
+    workers = workers.on_all_cores()
+    sampled_share = len(scores) / X.shape[0]
+    if sampled_share < 1:
         scores = map_rows(Screen.score, screen, X, workers, "Scoring")
         flagged: Array = np.flatnonzero(scores > 1)
-        if contamination is None and screen.dimension and NEIGHBORS < len(flagged) < _MOST_FLAGGED:
-            rows = screen.points.adapt(take_rows(X, flagged, workers))
-            if wider := with_small_groups(screen, rows, share, workers):
-                screen, scores = wider, map_rows(Screen.score, wider, X, workers, "Scoring")
+        may_hold_patches = screen.dimension > 0 and NEIGHBORS < len(flagged) < _MOST_FLAGGED_ROWS
+        if contamination is None and may_hold_patches:
+            flagged_rows = screen.points.adapt(take_rows(X, flagged, workers))
+            widened = add_dense_patches(screen, flagged_rows, sampled_share, workers)
+            if widened is not None:
+                screen = widened
+                scores = map_rows(Screen.score, screen, X, workers, "Scoring")
     if contamination is None:
         warn_if_many(scores)
     return Screening(screen, scores)

@@ -1,8 +1,8 @@
-"""All the rows of a fit, in memory or on Dask, and what part each of them plays."""
+"""The whole input of a fit, in memory or on Dask, and the loading of some rows as ``Points``."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,16 +18,18 @@ from lsde.data.sources import own_copy, points_from_rows
 from lsde.neighbors.search import Search
 from lsde.outliers.screen import Screen
 from lsde.runtime.arrays import Array, Rows, dense
-from lsde.sample.layout_limit import LayoutLimit
+
+if TYPE_CHECKING:  # that module imports this one
+    from lsde.sample.layout_limit import LayoutLimit
 
 
 class Status(IntEnum):
-    """Every row gets a place on the map. Only inliers shape it."""
+    """The part that a row plays in a fit. All rows are mapped, but only inliers shape the map."""
 
     INLIER = 0
     OUTLIER = 1
-    HUB = 2  # near to all rows
-    VAGUE = 3  # too few of its values were measured
+    HUB = 2  # it is near to all rows, and would tie them together
+    VAGUE = 3  # too few of its values were measured to tell where it belongs
 
 
 class Beside(NamedTuple):
@@ -35,62 +37,73 @@ class Beside(NamedTuple):
 
     X: Rows
     metric: Metric
-    points: Points  # all of them
+    points: Points  # all the rows of X, in memory
     own_distances: bool  # whether the graph has distances that are not those between these rows
 
 
 @dataclass(frozen=True)
 class Source:
+    """All the rows of the input, and what the first stage has learned about them."""
+
     X: Rows
     metric: Metric
-    status: Array  # of each row
-    screen: Screen | None = None  # if the fit is robust
+    status: Array  # the ``Status`` of each row
+    # Only a robust fit has these three: its outlier screen, the score of each row, and the scores
+    # of the sample that the screen was made from.
+    screen: Screen | None = None
     scores: Array | None = None
-    sample_scores: Array | None = None  # of the rows that the screen was made from
-    # Pairs of rows whose entry in a table was impossible, the worst first. X has others instead.
+    sample_scores: Array | None = None
+    # The pairs of row numbers whose entry in a table of distances was impossible, the worst first.
+    # X holds their replacements.
     overruled: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
-    limit: LayoutLimit | None = None  # on a layout's rows; with none, it takes the sample
-    beside: Beside | None = None  # if X is a graph
-    judged_by_graph: bool = False  # whether a given graph has distances that X does not
-    names: tuple[object, ...] = ()  # of the columns, where no estimator keeps them
+    limit: "LayoutLimit | None" = None  # without one, a layout takes the rows of the sample
+    beside: Beside | None = None  # set if X is a graph that came with its rows
+    # Whether the map's quality is measured against a given graph, whose distances are not X's.
+    judged_by_graph: bool = False
+    names: tuple[object, ...] = ()  # the column names, for stages that run without an estimator
 
     @property
     def tiled(self) -> bool:
         """Whether the rows that a layout's sample leaves out are laid out in tiles."""
-        return self.limit is not None and self.limit.tiles(len(self.status))
+        return self.limit is not None and self.limit.uses_tiles(len(self.status))
 
     @property
     def inliers(self) -> Array | None:
-        """Their mask, or None for all rows, which spares sending it to every task."""
-        return None if (mask := self.status == Status.INLIER).all() else mask
+        """The mask of the inliers, or None if all rows are, so that no task need be sent one."""
+        is_inlier = self.status == Status.INLIER
+        return None if is_inlier.all() else is_inlier
 
-    def gather(self, numbers: Array, search: Search) -> tuple[Points, Array]:
-        return gather(self.X, numbers, self.metric, search, self.screen is not None)
+    def points_of(self, numbers: Array, search: Search) -> tuple[Points, Array]:
+        """Load the rows with these ascending numbers, and return what ``gather`` does."""
+        return gather(self.X, numbers, self.metric, search, robust=self.screen is not None)
 
 
 def gather(
     X: Rows, numbers: Array, metric: Metric, search: Search, robust: bool
 ) -> tuple[Points, Array]:
-    """These rows of X as a point set in memory, and their numbers. Vague rows are left out.
+    """Load the rows of X with these ascending numbers. Return them as points, and their numbers.
 
-    Far groups are refused, unless the fit is ``robust`` and may yet find them to be outliers.
+    Missing values are filled in, and rows that have too few measured values are left out. Groups of
+    rows that lie extremely far apart are refused, unless the fit is ``robust`` and may yet find one
+    of them to be outliers.
     """
     n = X.shape[0]
     rows = take_rows(X, np.arange(n) if metric == "precomputed" else numbers, search.workers)
-    size = max(float(rows.max()), -float(rows.min()))
-    if 0 < size < 1 / LARGEST and metric not in ("cosine", "correlation"):
-        raise ValueError(
-            f"Every value in X is below {1 / LARGEST:g}, too small to square. Rescale it."
-        )
+    _refuse_tiny_values(rows, metric)
+    if metric == "nan_euclidean":
+        rows = own_copy(rows, metric)
+
     points: Points
-    if metric == "nan_euclidean" and not sparse.issparse(rows := own_copy(rows, metric)):
+    if metric == "nan_euclidean" and not sparse.issparse(rows):
         check_columns_meet(rows)
         points = FilledPoints(rows)
     elif metric == "precomputed":
         points = points_from_distances(rows)
-        points = points if len(numbers) == n else points.take(numbers)
+        if len(numbers) != n:
+            points = points.take(numbers)
     else:
         points = points_from_rows(rows, metric)
+
     if not robust:
         refuse_far_groups(points, points.rows)
     elif not points.complete:
@@ -100,18 +113,32 @@ def gather(
         )
     if not points.fills_gaps:
         return points, numbers
-    rows, vague = fill_gaps(rows)
-    return FilledPoints(rows[~vague]), numbers[~vague]
+    rows, is_vague = fill_gaps(rows)
+    return FilledPoints(rows[~is_vague]), numbers[~is_vague]
 
 
-def gather_many(
+def gather_for_search(
     X: Rows, numbers: Array, like: Points, metric: Metric, search: Search, robust: bool
 ) -> tuple[Points, Array]:
-    """The same, ready for a search of them all. Rows that are searched by cells stay narrow."""
+    """Load rows as ``gather`` does, but indexed if they are enough to be searched by cells.
+
+    ``like`` holds a few points of the same input. Indexed rows are not widened to double precision,
+    and far groups among them are always refused.
+    """
     if not search.would_index(like, len(numbers)):
         return gather(X, numbers, metric, search, robust)
     rows = dense(take_rows(X, numbers, search.workers))
-    rows = like.in_blocks(lambda adapted: adapted, rows) if like.spherical else rows
+    if like.spherical:  # adapting the rows scales them to unit length
+        rows = like.in_blocks(lambda adapted: adapted, rows)
     points = search.indexed(EuclideanPoints(rows, like.spherical, like.centred))
     refuse_far_groups(points, points.rows)
     return points, numbers
+
+
+def _refuse_tiny_values(rows: Rows, metric: Metric) -> None:
+    """Refuse rows whose squares would underflow, unless the metric ignores their size."""
+    largest = max(float(rows.max()), -float(rows.min()))
+    if 0 < largest < 1 / LARGEST and metric not in ("cosine", "correlation"):
+        raise ValueError(
+            f"Every value in X is below {1 / LARGEST:g}, too small to square. Rescale it."
+        )
