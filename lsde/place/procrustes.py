@@ -23,6 +23,7 @@ class Rotation(NamedTuple):
         return cls(left, right)
 
     def __call__(self, Y: Array) -> Array:
+        """Rotate the rows of Y."""
         return Y @ self.left @ self.right
 
 
@@ -36,7 +37,7 @@ class Similarity(NamedTuple):
 
     @classmethod
     def fit(cls, source: Array, target: Array, tie_break: float = 0.0) -> "Similarity":
-        """Find the transform that lays ``source`` on ``target``, of its shape, by least squares.
+        """Find the least-squares transform of ``source`` on to ``target``, of the same shape.
 
         Too few points leave some of the rotation open. A small ``tie_break``, relative to their
         covariance, settles that in favour of not turning.
@@ -52,6 +53,7 @@ class Similarity(NamedTuple):
         return cls(source_centre, target_centre, rotation, float(scale))
 
     def __call__(self, Y: Array) -> Array:
+        """Transform the rows of Y."""
         return self.scale * self.rotation(Y - self.source_centre) + self.target_centre
 
     def rigid(self) -> "Similarity":
@@ -61,5 +63,6 @@ class Similarity(NamedTuple):
 
 def relative_error(source: Array, target: Array) -> float:
     """Return the RMS distance left by the best similarity, over the target's RMS radius."""
-    misses = Similarity.fit(source, target)(source) - target
-    return float(np.linalg.norm(misses) / (np.linalg.norm(target - target.mean(axis=0)) or 1))
+    residuals = Similarity.fit(source, target)(source) - target
+    target_size = np.linalg.norm(target - target.mean(axis=0))
+    return float(np.linalg.norm(residuals) / (target_size or 1))

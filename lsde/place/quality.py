@@ -1,7 +1,7 @@
-"""How well a map keeps each point's neighbours, their distances and their density.
+"""Measure how well a map keeps each point's neighbours, their distances and their density.
 
-Every local figure is read from a ``Comparison``. ``compare`` makes one for points in memory, and
-``survey`` gathers one from blocks of rows.
+Every local measure is read from a ``Comparison``. ``compare`` makes one for points in memory, and
+the module ``lsde.place.survey`` gathers one from blocks of rows.
 """
 
 from dataclasses import dataclass
@@ -16,12 +16,17 @@ from lsde.neighbors.lists import TIE, Neighbors
 from lsde.neighbors.search import exact_neighbors
 from lsde.runtime.arrays import Array, length_error, squared_norms
 
-NEAREST = 10  # neighbours that the measures look at
-JUDGED = 2000  # points whose neighbourhoods stand for all
-_PAIRED = 1000  # of those, whose every distance is compared
+# The neighbours of each point that the local measures look at.
+NEAREST = 10
+# The most points whose neighbourhoods stand for all. Each takes a search among all the points.
+MEASURED_POINTS = 2000
+# The most points for the global correlation, which ranks the distances between all their pairs.
+_PAIRED_POINTS = 1000
+# The accuracy to which the principal axes of the baseline are found.
+PCA_ACCURACY = 1e-3
 
 
-class Figures(NamedTuple):
+class Measures(NamedTuple):
     """The measures of one map. The defaults are those of a perfect one."""
 
     recall: float = 1.0
@@ -32,7 +37,21 @@ class Figures(NamedTuple):
 
 @dataclass(frozen=True)
 class Quality:
-    """The figures of a map, beside those of PCA on the same rows."""
+    """The measures of a map, beside those of PCA on the same rows.
+
+    Attributes
+    ----------
+    recall : float
+        The share of each row's nearest on the map that are among its nearest in the data.
+    distortion : float
+        The relative RMS error in the distances to the nearest, at the map's best scale.
+    density : float
+        The rank correlation of the rows' mean distances to their nearest, in the data and the map.
+    global_correlation : float
+        The rank correlation of all distances among a sample of the rows.
+    pca_recall, pca_distortion, pca_density, pca_global_correlation : float
+        Those four measures for PCA with as many columns.
+    """
 
     recall: float
     distortion: float
@@ -44,8 +63,10 @@ class Quality:
     pca_global_correlation: float
 
     @classmethod
-    def of(cls, own: Figures, pca: Figures) -> "Quality":
-        return cls(**own._asdict(), **{f"pca_{name}": x for name, x in pca._asdict().items()})
+    def of(cls, own: Measures, pca: Measures) -> "Quality":
+        """Combine the measures of a map with those of PCA."""
+        pca_fields = {f"pca_{name}": value for name, value in pca._asdict().items()}
+        return cls(**own._asdict(), **pca_fields)
 
 
 class Comparison(NamedTuple):
@@ -56,8 +77,9 @@ class Comparison(NamedTuple):
     map_lengths: Array  # on the map, to the neighbours ``in_data``
     data_lengths: Array  # in the data, to the neighbours ``on_map``; infinite if surely farther
 
-    def figures(self, global_correlation: float) -> Figures:
-        return Figures(self.recall(), self.distortion(), self.density(), global_correlation)
+    def measures(self, global_correlation: float) -> Measures:
+        """Return the three local measures, together with the global one that is given."""
+        return Measures(self.recall(), self.distortion(), self.density(), global_correlation)
 
     def recall(self) -> float:
         """Return the share of the map's neighbours that are as near in the data as true ones."""
@@ -72,9 +94,10 @@ class Comparison(NamedTuple):
 
     def row_distortions(self) -> Array:
         """Return each point's distortion. Among copies, it is relative to the usual lengths."""
-        true, found = self._scaled_lengths()
+        true, mapped = self._scaled_lengths()
         sizes = squared_norms(true)
-        return np.sqrt(squared_norms(found - true) / np.where(sizes > 0, sizes, sizes.mean() or 1))
+        sizes = np.where(sizes > 0, sizes, sizes.mean() or 1)
+        return np.sqrt(squared_norms(mapped - true) / sizes)
 
     def density(self) -> float:
         """Return the rank correlation of the points' spacing in the data and on the map."""
@@ -85,29 +108,37 @@ class Comparison(NamedTuple):
         """Return the lengths to the neighbours in the data, and on the map at its best scale."""
         is_listed = np.isfinite(self.in_data.distances)
         true = np.where(is_listed, self.in_data.distances, 0)
-        found = np.where(is_listed, self.map_lengths, 0)
-        return true, found * (found * true).sum() / ((found**2).sum() or 1)
+        mapped = np.where(is_listed, self.map_lengths, 0)
+        return true, mapped * (mapped * true).sum() / ((mapped**2).sum() or 1)
 
 
 def compare(points: Points, Y: Array, which: Array, near: Neighbors) -> Comparison:
-    """Compare the map Y with the data around the points ``which``, whose nearest are ``near``."""
+    """Compare the map Y with the data around the points at the positions ``which``.
+
+    ``near`` lists the nearest of just those points, in the data.
+    """
     k = min(near.indices.shape[1], len(Y) - 1)
     true = near.first(k)
     is_listed = np.isfinite(true.distances)
     on_map = exact_neighbors(EuclideanPoints(Y), which, k) if k else true
     on_map = on_map.without(~is_listed)
+
+    # A neighbour on the map that is listed in the data too has a known distance there.
     matches = on_map.indices[:, :, None] == true.indices[:, None, :]
     data_lengths = np.where(matches, true.distances[:, None, :], np.inf).min(axis=2, initial=np.inf)
+
     # On a grid or among copies, a point that is not listed may be just as near as one that is.
     has_ties = (true.distances[:, 1:] <= true.distances[:, :-1] * (1 + TIE)).any(axis=1)
-    i, rank = np.nonzero(np.isinf(data_lengths) & is_listed & np.reshape(has_ties, (-1, 1)))
+    must_be_measured = np.isinf(data_lengths) & is_listed & np.reshape(has_ties, (-1, 1))
+    i, rank = np.nonzero(must_be_measured)
     data_lengths[i, rank] = points.between(which[i], on_map.indices[i, rank])
+
     map_lengths = np.sqrt(squared_norms(Y[near.indices] - Y[which, None]))
     return Comparison(near, on_map, map_lengths, data_lengths)
 
 
-def judged(n: int, count: int = JUDGED) -> Array:
-    """Return a fixed random sample of at most ``count`` of n points, ascending."""
+def judged(n: int, count: int = MEASURED_POINTS) -> Array:
+    """Return the ascending positions of a fixed random sample of at most ``count`` of n points."""
     return np.sort(np.random.default_rng(0).permutation(n)[:count])
 
 
@@ -115,30 +146,35 @@ def measure_quality(points: Points, coordinates: Array, near: Neighbors | None =
     """Measure a map of points in memory. Their neighbours ``near``, if known, save a search."""
     n, width = coordinates.shape
     if n == 1:
-        return Quality.of(Figures(), Figures())
+        return Quality.of(Measures(), Measures())
     which = judged(n)
     k = min(NEAREST, n - 1)
     near = exact_neighbors(points, which, k) if near is None else near.take(which).first(k)
-    own = compare(points, coordinates, which, near)
+    map_comparison = compare(points, coordinates, which, near)
     if not points.complete:  # a sparse graph has no far distances, and no PCA
-        return Quality.of(own.figures(np.nan), Figures(np.nan, np.nan, np.nan, np.nan))
-    linear = project(points.in_brief(), which, width, 1e-3)
-    overall = global_correlations(points.take(which), coordinates[which], linear[which])
-    pca = compare(points, linear, which, near)
-    return Quality.of(own.figures(overall[0]), pca.figures(overall[1]))
+        return Quality.of(map_comparison.measures(np.nan), Measures(np.nan, np.nan, np.nan, np.nan))
+    on_axes = project(points.in_brief(), which, width, PCA_ACCURACY)
+    map_correlation, pca_correlation = global_correlations(
+        points.take(which), coordinates[which], on_axes[which]
+    )
+    pca_comparison = compare(points, on_axes, which, near)
+    return Quality.of(
+        map_comparison.measures(map_correlation), pca_comparison.measures(pca_correlation)
+    )
 
 
 def global_correlations(points: Points, *maps: Array) -> list[float]:
-    """For each map, return the rank correlation of all distances among some of the points."""
-    some = judged(len(points), _PAIRED)
-    true = _ranks(squareform(points.take(some).table(), checks=False))
-    return [_correlation(true, _ranks(pdist(Y[some]))) for Y in maps]
+    """Return for each map the rank correlation of its distances with the data's, in a sample."""
+    sampled = judged(len(points), _PAIRED_POINTS)
+    true_ranks = _ranks(squareform(points.take(sampled).table(), checks=False))
+    return [_correlation(true_ranks, _ranks(pdist(Y[sampled]))) for Y in maps]
 
 
 def _ranks(values: Array) -> Array:
     """Return centred ranks. Values that tie but for rounding, as on a grid, share their mean."""
     order = np.argsort(values)
     ordered = values[order]
+    # Find the runs of tied values.
     starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > TIE * ordered)
     counts = np.diff(starts, append=len(values))
     ranks = np.zeros(len(values))
@@ -147,6 +183,8 @@ def _ranks(values: Array) -> Array:
 
 
 def _correlation(a: Array, b: Array) -> float:
-    """Correlate two centred arrays. Two constants give 1, and a single one 0."""
+    """Correlate two centred arrays. The result is 1 if both are constant, and 0 if only one is."""
     size = np.linalg.norm(a) * np.linalg.norm(b)
-    return float(a @ b / size) if size else float(a.any() == b.any())
+    if size:
+        return float(a @ b / size)
+    return 0.0 if a.any() or b.any() else 1.0
