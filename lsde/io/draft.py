@@ -1,7 +1,7 @@
-"""Replace a file in one step, by a draft that is written beside it.
+"""Replace a file atomically: write a temporary file beside it, and rename that.
 
-A writer holds a lock on its draft, which the system lifts if the writer dies. That tells a
-forsaken draft from one in use. Windows needs no lock, as it cannot delete an open file.
+A writer holds a lock on its temporary file, which the system lifts if the writer dies. That tells
+an abandoned file from one in use. Windows needs no lock, as it cannot delete an open file.
 """
 
 import errno
@@ -16,76 +16,99 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-if _POSIX := sys.platform != "win32":
+_POSIX = sys.platform != "win32"
+if _POSIX:
     import fcntl
 
-_ACL = "system.posix_acl_access"
+_ACCESS_LIST = "system.posix_acl_access"  # the extended attribute in which Linux keeps a file's ACL
+_DEFAULT_MODE = 0o666  # as for any new file; the umask then narrows it
+_OWNER_READ_WRITE = stat.S_IRUSR | stat.S_IWUSR
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of ``path`` if the block ends well, and is removed if not."""
+    """Yield a file that takes the place of ``path`` if the block ends well, and is removed if not.
+
+    It gets the permissions of the file that it replaces, and if allowed its owner and group.
+    """
     target = Path(path).resolve()
-    # By a digest, as the target's name may be as long as a name can be.
-    prefix = f".lsde-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}-"
-    for other in target.parent.glob(f"{prefix}*.tmp"):
-        _remove_if_forsaken(other)
-    before = target.stat() if _POSIX and target.exists() else None
+    # A digest stands for the target's name, which may be as long as a name can be.
+    digest = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
+    prefix = f".lsde-{digest}-"
+    for leftover in target.parent.glob(f"{prefix}*.tmp"):
+        _remove_if_abandoned(leftover)
+    old_status = target.stat() if _POSIX and target.exists() else None
     # Whoever opens a file can go on reading it, so it must be private from the start.
-    opener = partial(os.open, mode=before.st_mode & 0o600 if before else 0o666)
+    mode = _DEFAULT_MODE if old_status is None else old_status.st_mode & _OWNER_READ_WRITE
     while True:
-        draft = target.with_name(f"{prefix}{uuid.uuid4().hex}.tmp")
+        temporary = target.with_name(f"{prefix}{uuid.uuid4().hex}.tmp")
         try:
-            with open(draft, "xb", opener=opener) as file:
-                if _POSIX:
-                    with suppress(OSError):  # where there are no locks, nothing is removed either
-                        fcntl.flock(file, fcntl.LOCK_EX)
-                if not draft.exists():  # another save came upon it before the lock
+            with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
+                _lock(file)
+                if not temporary.exists():  # another save took it for abandoned before the lock
                     continue
-                if before:
-                    _pass_on_access(target, before, file.fileno())
+                if old_status is not None:
+                    _copy_ownership_and_permissions(target, old_status, file.fileno())
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-                if not _POSIX:
+                if not _POSIX:  # Windows cannot rename an open file
                     file.close()
-                draft.replace(target)
+                temporary.replace(target)
                 return
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
 
-def _remove_if_forsaken(draft: Path) -> None:
+def _lock(file: BinaryIO) -> None:
+    """Mark a temporary file as in use until it is closed."""
+    if _POSIX:
+        with suppress(OSError):  # where there are no locks, nothing is removed either
+            fcntl.flock(file, fcntl.LOCK_EX)
+
+
+def _remove_if_abandoned(temporary: Path) -> None:
+    """Remove a temporary file, unless its writer is still at work."""
     with suppress(OSError):  # it is in use, or gone, or not ours to remove
-        if not _POSIX:
-            return draft.unlink()
-        with draft.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            draft.unlink()
+        if _POSIX:
+            with temporary.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                temporary.unlink()
+        else:
+            temporary.unlink()
 
 
-def _pass_on_access(target: Path, before: os.stat_result, draft: int) -> None:
-    """Each step may be refused, which must never leave the draft open to more readers."""
-    mode = stat.S_IMODE(before.st_mode)
+def _copy_ownership_and_permissions(target: Path, status: os.stat_result, descriptor: int) -> None:
+    """Give an open file the group, permissions and owner of the target, which has this status.
+
+    Each step may be refused, which must never leave the file open to more readers than the target.
+    """
+    mode = stat.S_IMODE(status.st_mode)
     with suppress(OSError):
-        os.chown(draft, -1, before.st_gid)
+        os.chown(descriptor, -1, status.st_gid)
     with suppress(OSError):
-        if os.fstat(draft).st_gid != before.st_gid:  # the group's rights would go to other people
-            common = mode & mode >> 3 & 0o7
-            mode = mode & 0o700 | common << 3 | common
+        if os.fstat(descriptor).st_gid != status.st_gid:
+            mode = _mode_for_another_group(mode)
         elif sys.platform == "linux":
-            _copy_access_list(target, draft)
-        os.chmod(draft, mode)
+            _copy_access_list(target, descriptor)
+        os.chmod(descriptor, mode)
     with suppress(OSError):
-        os.chown(draft, before.st_uid, -1)
+        os.chown(descriptor, status.st_uid, -1)
 
 
-def _copy_access_list(target: Path, draft: int) -> None:
-    """If the target has none, the draft loses the one that its folder gave it."""
+def _mode_for_another_group(mode: int) -> int:
+    """Give the group and all others only the rights that both had, as other people now get them."""
+    group_rights = (mode & stat.S_IRWXG) >> 3
+    common_rights = group_rights & (mode & stat.S_IRWXO)
+    return (mode & stat.S_IRWXU) | (common_rights << 3) | common_rights
+
+
+def _copy_access_list(target: Path, descriptor: int) -> None:
+    """Give an open file the target's ACL. If that has none, drop any that the folder gave it."""
     try:
-        os.setxattr(draft, _ACL, os.getxattr(target, _ACL))
+        os.setxattr(descriptor, _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
     except OSError as error:
         if error.errno not in (errno.ENODATA, errno.ENOTSUP):
             raise
         with suppress(OSError):
-            os.removexattr(draft, _ACL)
+            os.removexattr(descriptor, _ACCESS_LIST)
