@@ -1,4 +1,8 @@
-"""Let pickle find the classes that earlier releases named, and that are gone."""
+"""Let pickle find the classes that earlier releases named, and that are gone.
+
+A pickle names a class by its *address*: its module and its name. Stand-ins are put at the old
+addresses. They only collect the pickled attributes, which ``version_1`` then converts.
+"""
 
 import sys
 from dataclasses import dataclass
@@ -9,7 +13,7 @@ from lsde.io.version_1 import CLASSES
 
 @dataclass(frozen=True)
 class Refinement:
-    """What ``LandmarkSDE.refinement_`` was, up to 0.3. Users may have pickled one by itself."""
+    """The value of ``LandmarkSDE.refinement_`` up to 0.3. Users may have pickled one by itself."""
 
     before: float
     after: float
@@ -17,26 +21,32 @@ class Refinement:
 
 @dataclass
 class EuclideanPoints:
-    """The one class that pickles of 0.1 call, rather than fill."""
+    """The stand-in for the one class whose constructor the pickles of 0.1 call."""
 
     rows: object
     spherical: bool
 
 
 def restore() -> None:
-    """Call it once the package is imported. A stand-in only collects the attributes."""
-    for place in "modes.atlas", "fitting.result":
-        vars(_module(f"lsde.{place}"))["Refinement"] = Refinement
-    vars(_module("lsde.graph.points"))["EuclideanPoints"] = EuclideanPoints
-    for name, (place, _, _) in CLASSES.items():
-        module = _module(f"lsde.{place}")
-        vars(module).setdefault(name, type(name, (), {"__module__": module.__name__}))
+    """Put a stand-in at each old address that has no class today.
+
+    Call this only once the package is imported, or an empty module could hide a real one.
+    """
+    for module_name in "lsde.modes.atlas", "lsde.fitting.result":
+        vars(_ensure_module(module_name))["Refinement"] = Refinement
+    vars(_ensure_module("lsde.graph.points"))["EuclideanPoints"] = EuclideanPoints
+    for name, old_class in CLASSES.items():
+        module = _ensure_module(f"lsde.{old_class.module}")
+        stand_in = type(name, (), {"__module__": module.__name__})
+        vars(module).setdefault(name, stand_in)
 
 
-def _module(address: str) -> ModuleType:
-    """The real one, or an empty one in its place. Python imports a module's package first."""
-    if address not in sys.modules:
-        _module(address.rpartition(".")[0])
-        sys.modules[address] = ModuleType(address)
-        vars(sys.modules[address])["__path__"] = []
-    return sys.modules[address]
+def _ensure_module(name: str) -> ModuleType:
+    """Return the imported module of this name. If there is none, register an empty one."""
+    if name not in sys.modules:
+        package_name = name.rpartition(".")[0]
+        _ensure_module(package_name)  # Python imports a module's package first
+        module = ModuleType(name)
+        module.__path__ = []  # so that it can be a package too
+        sys.modules[name] = module
+    return sys.modules[name]

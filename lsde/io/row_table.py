@@ -1,8 +1,9 @@
-"""Store each row of a model once, in the narrowest type that loses nothing.
+"""Store each row of a model once, in the narrowest dtype that loses nothing.
 
 Several parts of a model may hold the same rows, as its anchors and its outlier reference do. In a
-plain tree, each has its rows under the key "rows", as a tuple of blocks. Here those become places
-in tables, of which there is one for each form of row.
+plain tree, each part has its rows under the name "rows", as a tuple of blocks. Packing moves the
+rows into tables, one for each *form* of row: dense or sparse, with so many columns. In each block's
+stead it leaves a *reference*, ``{"table": form, "index": positions in it, "dtype": the block's}``.
 """
 
 from collections.abc import Callable
@@ -11,93 +12,138 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lsde.io.parts import Tree, omit
 from lsde.runtime.arrays import Array, Rows, narrowed, places_in, row_keys, slices, stack
 
-Tree = dict[str, Any]
-_MOST_USES = 12  # of a table's rows; a model has fewer parts, so a small file allocates little
+Blocks = tuple[Rows, ...]
+
+# The rows that unpacking may take from a table, over the rows that it has. No model has so many
+# parts, and the limit keeps a small damaged file from asking for much memory.
+_MAX_TABLE_USES = 12
+
+# Rows that are hashed or compared at a time, which bounds the temporary arrays.
+_CHUNK_ROWS = 4096
+
+_ROW_DTYPES = "uint8", "float32", "float64"
 
 
-def packed(tree: Tree) -> Tree:
-    parts: dict[tuple[int, ...], tuple[Rows, ...]] = {}
-    _with_rows(tree, lambda blocks: parts.setdefault(tuple(map(id, blocks)), blocks))
-    tables, places = dict[str, list[Rows]](), dict[tuple[int, ...], tuple[Tree, ...]]()
+def pack_rows(tree: Tree) -> Tree:
+    """Return a plain tree with references in place of its rows, and with the "tables" of those."""
+    # Parts that share their blocks are packed once, and share their references.
+    parts: dict[tuple[int, ...], Blocks] = {}
+    _transform_rows(tree, lambda blocks: parts.setdefault(_identity(blocks), blocks))
+
+    tables: dict[str, list[Rows]] = {}  # each in blocks, as it grows
+    references = {}
     # The largest part goes first and whole, so that the others are found in it.
-    for name, blocks in sorted(parts.items(), key=lambda part: -_length(part[1])):
-        if not blocks:
-            places[name] = ()
-            continue
-        table = tables.setdefault(form := _form(blocks[0]), [])
-        known = stack(table) if table else None
-        places[name] = tuple(
-            {"table": form, "index": _added(block, table, known), "dtype": block.dtype.name}
-            for block in blocks
-        )
-    tree = _with_rows(tree, lambda blocks: places[tuple(map(id, blocks))])
-    return tree | {
-        "tables": {form: t[0] if len(t) == 1 else stack(t) for form, t in tables.items()}
+    for blocks in sorted(parts.values(), key=_count_rows, reverse=True):
+        references[_identity(blocks)] = _add_part(blocks, tables)
+
+    packed = _transform_rows(tree, lambda blocks: references[_identity(blocks)])
+    packed["tables"] = {
+        form: table[0] if len(table) == 1 else stack(table) for form, table in tables.items()
     }
+    return packed
 
 
-def unpacked(tree: Tree) -> Tree:
-    """The reverse. A tree with no tables has its rows in place."""
+def unpack_rows(tree: Tree) -> Tree:
+    """Return a packed tree with its rows back in place. One with no tables has them already."""
     if "tables" not in tree:
         return tree
-    tables, made = (tree := dict(tree)).pop("tables"), dict[tuple[int, str], Rows]()
-    room = {form: _MOST_USES * table.shape[0] for form, table in tables.items()}
+    tables = tree["tables"]
+    rows_left = {form: _MAX_TABLE_USES * table.shape[0] for form, table in tables.items()}
+    # Blocks that were shared have the same index array, and are shared again.
+    blocks: dict[tuple[int, str], Rows] = {}
 
-    def rows(place: Tree) -> Rows:
-        table, index = tables[place["table"]], place["index"]
-        if (key := (id(index), place["dtype"])) not in made:
-            room[place["table"]] -= len(index)
-            if room[place["table"]] < 0 or place["dtype"] not in ("uint8", "float32", "float64"):
+    def block_for(reference: Tree) -> Rows:
+        form = reference["table"]
+        index = reference["index"]
+        dtype = reference["dtype"]
+        key = (id(index), dtype)
+        if key not in blocks:
+            rows_left[form] -= len(index)
+            if rows_left[form] < 0 or dtype not in _ROW_DTYPES:
                 raise ValueError("it asks for more rows than it holds")
-            whole = np.array_equal(index, np.arange(table.shape[0]))
-            made[key] = (table if whole else table[index]).astype(place["dtype"], copy=False)
-        return made[key]
+            table = tables[form]
+            is_whole_table = np.array_equal(index, np.arange(table.shape[0]))
+            rows = table if is_whole_table else table[index]
+            blocks[key] = rows.astype(dtype, copy=False)
+        return blocks[key]
 
-    return _with_rows(tree, lambda places: tuple(map(rows, places)))
+    return _transform_rows(omit(tree, "tables"), lambda part: tuple(map(block_for, part)))
 
 
-def _with_rows(tree: Tree, change: Callable[[Any], Any]) -> Tree:
-    def changed(name: str, value: Any) -> Any:
+def _transform_rows(tree: Tree, function: Callable[[Any], Any]) -> Tree:
+    """Return a copy of a tree in which ``function`` has been applied to every entry "rows"."""
+    transformed = {}
+    for name, value in tree.items():
         if name == "rows":
-            return change(value)
-        return _with_rows(value, change) if isinstance(value, dict) else value
+            transformed[name] = function(value)
+        elif isinstance(value, dict):
+            transformed[name] = _transform_rows(value, function)
+        else:
+            transformed[name] = value
+    return transformed
 
-    return {name: changed(name, value) for name, value in tree.items()}
+
+def _identity(blocks: Blocks) -> tuple[int, ...]:
+    """Return a key that is equal for tuples of the very same arrays."""
+    return tuple(map(id, blocks))
 
 
-def _length(blocks: tuple[Rows, ...]) -> int:
+def _count_rows(blocks: Blocks | list[Rows]) -> int:
     return sum(block.shape[0] for block in blocks)
 
 
-def _form(block: Rows) -> str:
-    return f"{'sparse' if sparse.issparse(block) else 'dense'} {block.shape[1]}"
+def _add_part(blocks: Blocks, tables: dict[str, list[Rows]]) -> tuple[Tree, ...]:
+    """Add a part's rows to the table for their form, and return a reference for each block."""
+    if not blocks:
+        return ()
+    storage = "sparse" if sparse.issparse(blocks[0]) else "dense"
+    form = f"{storage} {blocks[0].shape[1]}"
+    table = tables.setdefault(form, [])
+    known = stack(table) if table else None
+    return tuple(
+        {"table": form, "index": _add_block(block, table, known), "dtype": block.dtype.name}
+        for block in blocks
+    )
 
 
-def _added(block: Rows, table: list[Rows], known: Rows | None) -> Array:
-    """The places of the block's rows in the table, after adding those that are not ``known``."""
-    index = np.full(block.shape[0], -1) if known is None else _places(block, known)
+def _add_block(block: Rows, table: list[Rows], known: Rows | None) -> Array:
+    """Append to the table those of the block's rows that are not among its first, ``known``, rows.
+
+    Return the position in the table of each of the block's rows.
+    """
+    index = np.full(block.shape[0], -1) if known is None else _find_rows(block, known)
     new = np.flatnonzero(index < 0)
-    index[new] = _length(tuple(table)) + np.arange(len(new))
+    index[new] = _count_rows(table) + np.arange(len(new))
     if len(new) or not table:
         table.append(narrowed(block if len(new) == len(index) else block[new]))
     return index.astype(np.min_scalar_type(index.max(initial=0)))
 
 
-def _places(block: Rows, known: Rows) -> Array:
+def _find_rows(block: Rows, known: Rows) -> Array:
+    """Return the position of each of the block's rows among the ``known`` rows, or -1."""
     if not known.shape[0] or not block.shape[0]:
         return np.full(block.shape[0], -1)
-    index = places_in(_keys(known), _keys(block))
-    for part in slices(len(index), 4096):
-        own, found = block[part], known[index[part]]
-        if sparse.issparse(own):
-            differing = (own != found).sum(axis=1) + (np.diff(own.indptr) != np.diff(found.indptr))
-        else:
-            differing = ((own != found) & ~(np.isnan(own) & np.isnan(found))).sum(axis=1)
-        index[part][differing > 0] = -1
+    # Every row gets a candidate by its hash, which is then compared with it.
+    index = places_in(_hash_rows(known), _hash_rows(block))
+    for chunk in slices(len(index), _CHUNK_ROWS):
+        differs = _rows_differ(block[chunk], known[index[chunk]])
+        index[chunk][differs] = -1
     return index
 
 
-def _keys(rows: Rows) -> Array:
-    return np.concatenate([row_keys(rows[part]) for part in slices(rows.shape[0], 4096)])
+def _rows_differ(rows: Rows, others: Rows) -> Array:
+    """Return the mask of the rows that differ from their counterparts. NaN equals NaN."""
+    if sparse.issparse(rows):
+        has_other_values = (rows != others).sum(axis=1) > 0
+        has_other_length = np.diff(rows.indptr) != np.diff(others.indptr)  # by stored zeros
+        return has_other_values | has_other_length
+    are_both_missing = np.isnan(rows) & np.isnan(others)
+    return ((rows != others) & ~are_both_missing).any(axis=1)
+
+
+def _hash_rows(rows: Rows) -> Array:
+    """Return one number for each row, which is equal for equal rows."""
+    return np.concatenate([row_keys(rows[chunk]) for chunk in slices(rows.shape[0], _CHUNK_ROWS)])

@@ -1,7 +1,9 @@
-"""Turn an estimator into a tree that JSON and numpy can hold, and back.
+"""Encode an estimator as a tree that JSON and numpy can hold, and decode it again.
 
-A *record* is ``{"type": name, "fields": {...}}``. It stands for an estimator, a dictionary, a
-sparse matrix or a random generator. ``state`` says what an estimator's fitted state consists of.
+Such a tree consists of scalars, arrays, lists and *records*. A record is ``{"type": name, "fields":
+{...}}``, and stands for an estimator, a fitted state (the type "model"), a dictionary, an array of
+objects, a sparse matrix, a span of time or a random generator. ``state`` says what a fitted state
+consists of.
 """
 
 from collections.abc import Mapping
@@ -14,15 +16,16 @@ from scipy import sparse
 
 from lsde.data.containers import computed
 from lsde.data.conversion import as_floats
-from lsde.io.row_table import Tree, packed, unpacked
-from lsde.io.state import State, state_of, tree_of
+from lsde.io.parts import Tree
+from lsde.io.row_table import pack_rows, unpack_rows
+from lsde.io.state import State, state_from_tree, state_to_tree
 from lsde.place.fitted_map import Mixture
 
-VERSION = 5
+VERSION = 5  # of the format that is written
 
 # An estimator is stored under its public name, with its parameters and these attributes.
 ESTIMATORS = "SDE", "LandmarkSDE", "IncrementalSDE", "SDEKernel", "OutlierDetector"
-FITTED = (
+_FITTED_ATTRIBUTES = (
     "_state",
     "_scales",
     "_begun_with",
@@ -31,44 +34,45 @@ FITTED = (
     "_sklearn_output_config",
 )
 
-_SPARSE = {"csr": sparse.csr_array, "csc": sparse.csc_array}
-_GENERATORS = {
-    kind.__name__: kind
-    for kind in (
-        np.random.MT19937,
-        np.random.PCG64,
-        np.random.PCG64DXSM,
-        np.random.Philox,
-        np.random.SFC64,
-    )
+_SPARSE_CLASSES = {"csr": sparse.csr_array, "csc": sparse.csc_array}
+_BIT_GENERATORS = {
+    "MT19937": np.random.MT19937,
+    "PCG64": np.random.PCG64,
+    "PCG64DXSM": np.random.PCG64DXSM,
+    "Philox": np.random.Philox,
+    "SFC64": np.random.SFC64,
 }
 
 
-def record(kind: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+def record(kind: str, fields: Mapping[str, Any]) -> Tree:
+    """Make a record of this type, from fields that are encoded already."""
     return {"type": kind, "fields": dict(fields)}
 
 
 def encode(value: Any) -> Any:
-    """A tree of records, lists, arrays and scalars. What the schema does not know stays a leaf."""
+    """Turn a value into records, lists, arrays and scalars. Unknown types are left as they are."""
     if isinstance(value, tuple | list):
         return [encode(item) for item in value]
     if isinstance(value, str):
-        return str(value)  # an enumeration's value
-    described = _describe(value)
-    if described is None:
+        return str(value)  # a member of a string enumeration becomes its value
+    description = _describe(value)
+    if description is None:
         return value
-    return record(described[0], {name: encode(member) for name, member in described[1].items()})
+    kind, fields = description
+    return record(kind, encode_fields(fields))
+
+
+def encode_fields(fields: Mapping[str, Any]) -> Tree:
+    return {name: encode(value) for name, value in fields.items()}
 
 
 def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
-    kind = type(value)
+    """Return the type and the unencoded fields of a value's record, or None if it has no record."""
     if isinstance(value, State | Mixture):
-        return "model", packed(plain(value))
-    if kind.__name__ in ESTIMATORS and kind.__module__.startswith("lsde."):
-        fitted = {name: member for name, member in vars(value).items() if name in FITTED}
-        if getattr(value, "init", None) is not None:  # it may be any kind of table
-            fitted["init"] = as_floats(computed(value.init)).astype(np.float64)
-        return kind.__name__, value.get_params(deep=False) | fitted
+        return "model", pack_rows(model_to_tree(value))
+    value_class = type(value)
+    if value_class.__name__ in ESTIMATORS and value_class.__module__.startswith("lsde."):
+        return value_class.__name__, _estimator_fields(value)
     if isinstance(value, dict):
         return "dict", value
     if isinstance(value, np.ndarray) and value.dtype == object:
@@ -85,52 +89,87 @@ def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
     return None
 
 
-def plain(state: State | Mixture) -> Tree:
-    """A kernel's embedder gives up its own state, so that the two share their rows."""
+def _estimator_fields(estimator: Any) -> Tree:
+    """Return an estimator's parameters, and those fitted attributes that it has."""
+    fitted = {name: value for name, value in vars(estimator).items() if name in _FITTED_ATTRIBUTES}
+    fields = estimator.get_params(deep=False) | fitted
+    if getattr(estimator, "init", None) is not None:  # it may be any kind of table
+        fields["init"] = as_floats(computed(estimator.init)).astype(np.float64)
+    return fields
+
+
+def model_to_tree(state: State | Mixture) -> Tree:
+    """Return the plain tree of any estimator's fitted state.
+
+    The state of an ``SDEKernel`` holds a fitted embedder. Its tree is that of the embedder's state,
+    with the training rows and a stateless copy of the embedder, so that all rows share one table.
+    """
     if not isinstance(state, Mixture):
-        return tree_of(state)
+        return state_to_tree(state)
     embedder = object.__new__(type(state.embedder))
     vars(embedder).update(vars(state.embedder))
-    return tree_of(vars(embedder).pop("_state")) | {"embedder": embedder, "rows": (state.rows,)}
+    embedder_state = vars(embedder).pop("_state")
+    return state_to_tree(embedder_state) | {"embedder": embedder, "rows": (state.rows,)}
 
 
-def _from_plain(tree: Tree) -> State | Mixture:
+def _model_from_tree(tree: Tree) -> State | Mixture:
+    """Rebuild any estimator's fitted state from its plain tree."""
+    state = state_from_tree(tree)
     if "embedder" not in tree:
-        return state_of(tree)
-    tree["embedder"]._state = state_of(tree)
-    return Mixture(tree["embedder"], *tree["rows"])
+        return state
+    embedder = tree["embedder"]
+    embedder._state = state
+    (rows,) = tree["rows"]
+    return Mixture(embedder, rows)
 
 
 def decode(node: Any) -> Any:
-    """Rebuild a value from the named types and no others."""
+    """Rebuild an encoded value. Lists become tuples, and only the known types are ever made."""
     if isinstance(node, list):
         return tuple(decode(item) for item in node)
     if not isinstance(node, dict):
         return node
-    kind, fields = node["type"], {name: decode(member) for name, member in node["fields"].items()}
+    kind = node["type"]
+    fields = decode_fields(node["fields"])
     if kind == "model":
-        return _from_plain(unpacked(fields))
+        return _model_from_tree(unpack_rows(fields))
     if kind in ESTIMATORS:
-        fitted = {name: fields.pop(name) for name in FITTED if name in fields}
-        estimator = resolve_name(f"lsde:{kind}")(**fields)
-        vars(estimator).update(fitted)
-        return estimator
+        return _estimator_from_fields(kind, fields)
     if kind == "dict":
         return fields
     if kind == "strings":
         return np.array(fields["values"], object)
     if kind == "timedelta":
         return timedelta(**fields)
-    if kind in _SPARSE:
-        matrix = _SPARSE[kind](fields["parts"], shape=fields["shape"])
+    if kind in _SPARSE_CLASSES:
+        matrix = _SPARSE_CLASSES[kind](fields["parts"], shape=fields["shape"])
         matrix.check_format()
         return matrix
-    if kind not in ("Generator", "RandomState"):
-        raise ValueError(f"it names an unknown type, {kind!r}")
-    bits = _GENERATORS[fields["state"]["bit_generator"]]()
+    if kind in ("Generator", "RandomState"):
+        return _generator_from_state(kind, fields["state"])
+    raise ValueError(f"it names an unknown type, {kind!r}")
+
+
+def decode_fields(fields: Mapping[str, Any]) -> Tree:
+    return {name: decode(value) for name, value in fields.items()}
+
+
+def _estimator_from_fields(class_name: str, fields: Tree) -> Any:
+    """Construct the public estimator of this name, and give it its fitted attributes."""
+    fitted = {name: fields[name] for name in _FITTED_ATTRIBUTES if name in fields}
+    parameters = {name: value for name, value in fields.items() if name not in fitted}
+    # The class is found by name, as the estimators import this module.
+    estimator = resolve_name(f"lsde:{class_name}")(**parameters)
+    vars(estimator).update(fitted)
+    return estimator
+
+
+def _generator_from_state(kind: str, state: Any) -> np.random.Generator | np.random.RandomState:
+    """Make a "Generator" or a "RandomState" that goes on from this state."""
+    bit_generator = _BIT_GENERATORS[state["bit_generator"]]()
     if kind == "Generator":
-        bits.state = fields["state"]
-        return np.random.Generator(bits)
-    generator = np.random.RandomState(bits)
-    generator.set_state(fields["state"])
+        bit_generator.state = state
+        return np.random.Generator(bit_generator)
+    generator = np.random.RandomState(bit_generator)
+    generator.set_state(state)
     return generator

@@ -1,81 +1,99 @@
-"""What a fitted model is, as a tree of plain values, whatever classes hold it today.
+"""Convert an estimator's fitted state to a plain tree, and back.
 
-docs/saving.md lists these names. Changing one, or what it means, needs a new ``schema.VERSION`` and
-a migration.
+The tree's names stay fixed, whatever classes hold the state today. docs/saving.md lists them.
+Changing one, or what it means, needs a new ``schema.VERSION`` and a migration.
 """
 
 from dataclasses import asdict
 
 from lsde.io import parts
-from lsde.io.parts import maybe, named, only
-from lsde.io.row_table import Tree
-from lsde.io.stream_state import stream_from, stream_tree
+from lsde.io.parts import Tree, attributes_of, maybe, pick
+from lsde.io.stream_state import stream_from_tree, stream_to_tree
 from lsde.outliers.novelty import Detection, Novelty
 from lsde.outliers.screen import Screen
 from lsde.place.fitted_map import Fit, FittedMap
 from lsde.place.quality import Quality
 from lsde.stream.state import Stream
 
+# The state of a batch embedder, of a stream, or of an outlier detector.
 State = Fit | Stream | Detection
 
+# The fields of each class that are stored under their own names.
+_MAP_FIELDS = "width", "laid_out", "misfit"
+_NOVELTY_FIELDS = "counts", "rows", "scores", "exact"
 
-def tree_of(state: State) -> Tree:
+
+def state_to_tree(state: State) -> Tree:
     """Describe an estimator's fitted state."""
     if isinstance(state, Stream):
-        return {"stream": stream_tree(state)}
+        return {"stream": stream_to_tree(state)}
     if isinstance(state, Detection):
-        outliers = _outliers_tree(state.novelty.screen, state.novelty)
+        outliers = _outliers_to_tree(state.novelty.screen, state.novelty)
         return {"outliers": outliers, "scores": state.scores}
     return {
-        "map": _map_tree(state.map),
-        "solve": parts.solve_tree(state.map.solve),
-        "outliers": _outliers_tree(state.map.screen, state.novelty),
+        "map": _map_to_tree(state.map),
+        "solve": parts.solve_to_tree(state.map.solve),
+        "outliers": _outliers_to_tree(state.map.screen, state.novelty),
         "quality": maybe(asdict, state.quality),
-        **named(state, "embedding", "scores", "expansion"),
+        **attributes_of(state, "embedding", "scores", "expansion"),
     }
 
 
-def state_of(tree: Tree) -> State:
-    """Rebuild a fitted state from its ``tree_of``."""
+def state_from_tree(tree: Tree) -> State:
+    """Rebuild a fitted state, whose class is known by the entries that the tree has."""
     if "stream" in tree:
-        return stream_from(tree["stream"])
-    screen, novelty = _outliers_from(tree["outliers"])
+        return stream_from_tree(tree["stream"])
+    screen, novelty = _outliers_from_tree(tree["outliers"])
     if "map" not in tree:
         return Detection(novelty, tree["scores"])
-    stored = tree["map"]
-    fitted = FittedMap(
-        parts.solve_from(tree["solve"]),
-        parts.extension_from(stored, stored["width"]),
-        stored["numbers"],
-        screen=screen,
-        **only(stored, "width", "laid_out", "misfit"),
-    )
+    fitted = _map_from_tree(tree["map"], tree["solve"], screen)
     quality = maybe(lambda figures: Quality(**figures), tree["quality"])
     return Fit(fitted, tree["embedding"], tree["scores"], novelty, tree["expansion"], quality)
 
 
-def _map_tree(fitted: FittedMap) -> Tree:
-    fields = named(fitted, "width", "laid_out", "misfit")
-    return {"numbers": fitted.rows, **parts.extension_tree(fitted.extension), **fields}
-
-
-def _outliers_tree(screen: Screen | None, novelty: Novelty) -> Tree:
-    # A robust model has its screen already, and the rest of a calibration is quick.
-    known = novelty.known_calibration if novelty.screen is None else None
+def _map_to_tree(fitted: FittedMap) -> Tree:
+    """Describe a map, without its solve and its screen."""
     return {
-        "screen": maybe(parts.screen_tree, screen),
-        "screened": novelty.screen is not None,
-        "points": parts.points_tree(novelty.points),
-        "calibration": maybe(parts.calibration_tree, known),
-        **named(novelty, "counts", "rows", "scores", "exact"),
+        "numbers": fitted.rows,
+        **parts.extension_to_tree(fitted.extension),
+        **attributes_of(fitted, *_MAP_FIELDS),
     }
 
 
-def _outliers_from(tree: Tree) -> tuple[Screen | None, Novelty]:
-    screen = maybe(parts.screen_from, tree["screen"])
-    novelty = Novelty(
-        parts.points_from(tree["points"]),
-        screen=screen if tree["screened"] else None,
-        **only(tree, "counts", "rows", "scores", "exact"),
+def _map_from_tree(tree: Tree, solve_tree: Tree, screen: Screen | None) -> FittedMap:
+    return FittedMap(
+        parts.solve_from_tree(solve_tree),
+        parts.extension_from_tree(tree, tree["width"]),
+        tree["numbers"],
+        screen=screen,
+        **pick(tree, *_MAP_FIELDS),
     )
-    return screen, novelty.knowing(maybe(parts.calibration_from, tree.get("calibration")))
+
+
+def _outliers_to_tree(screen: Screen | None, novelty: Novelty) -> Tree:
+    """Describe the outlier screen of a robust model, and what any model's p-values are made from.
+
+    If ``novelty`` has a screen it is that same one, so "screened" only says whether it does.
+    """
+    is_screened = novelty.screen is not None
+    # With the screen at hand, the rest of a calibration is quick to work out again.
+    calibration = None if is_screened else novelty.known_calibration
+    return {
+        "screen": maybe(parts.screen_to_tree, screen),
+        "screened": is_screened,
+        "points": parts.points_to_tree(novelty.points),
+        "calibration": maybe(parts.calibration_to_tree, calibration),
+        **attributes_of(novelty, *_NOVELTY_FIELDS),
+    }
+
+
+def _outliers_from_tree(tree: Tree) -> tuple[Screen | None, Novelty]:
+    """Rebuild the outlier screen, if there is one, and what the p-values are made from."""
+    screen = maybe(parts.screen_from_tree, tree["screen"])
+    novelty = Novelty(
+        parts.points_from_tree(tree["points"]),
+        screen=screen if tree["screened"] else None,
+        **pick(tree, *_NOVELTY_FIELDS),
+    )
+    calibration = maybe(parts.calibration_from_tree, tree.get("calibration"))
+    return screen, novelty.knowing(calibration)

@@ -1,7 +1,11 @@
-"""The migration from format version 3, which lsde 0.3 wrote. Its pickles hold the same tree.
+"""The migration from format version 3, which lsde 0.3 wrote. Its pickles hold the same records.
 
-That version mirrored the classes of its day. What older ones left open is settled here too, so that
-no other code needs to know how old a model is.
+That version mirrored the classes of its day, with a type of record for each. Version 4 has one
+record, "model", which holds a plain tree. What older versions left open is settled here too, so
+that no other code needs to know how old a model is.
+
+Throughout, ``old`` is an object of 0.3 as a dictionary of its fields, and a function that is named
+``_..._tree`` returns a plain tree of version 4. ``version_4`` describes the tree of a stream.
 """
 
 from collections.abc import Callable
@@ -12,230 +16,322 @@ import numpy as np
 
 from lsde.data.imputation import fill_from, fill_gaps
 from lsde.io import schema, version_4
-from lsde.io.row_table import Tree
-from lsde.io.version_4_streams import fitted_map, kept_rows
+from lsde.io.parts import Tree, euclidean_form, maybe, omit, pick
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.outliers.residuals import nearest_others
 from lsde.outliers.screen import NO_LIMITS
-from lsde.place.fitted_map import Mixture
+from lsde.place.fitted_map import FittedMap, Mixture
 from lsde.runtime.arrays import Array, Rows, stack
 from lsde.stream.keys import checksums
-from lsde.stream.sampling import LATEST
+from lsde.stream.sampling import LATEST_ROWS
 
-_FORMS = {
+# The "form" of each class of points, apart from the Euclidean ones.
+_FORM_OF_POINTS = {
     "filled_points": "filled",
     "incomplete_points": "incomplete",
     "metric_points": "metric",
     "distance_table": "table",
     "distance_graph": "graph",
 }
-_ADDED: dict[str, Tree] = {
+
+# The parameters that version 4 added to each estimator, with their values for an older model.
+_ADDED_PARAMETERS: dict[str, Tree] = {
     "SDE": {"label_weight": 0.0},
     "LandmarkSDE": {"label_weight": 0.0, "init": None},
 }
-_COUNTERS = "seen", "mapped", "solved", "solves", "drift", "strays", "gaps", "warned"
-_VALUES = "csr", "csc", "dict", "strings"  # the records that are no class of 0.3
+
+# The fields of a stream that version 4 has too, with the same meaning.
+_STREAM_FIELDS = "seen", "mapped", "solved", "solves", "drift", "strays", "gaps", "warned"
+
+# The types of record that stand for ordinary values, and not for a class of 0.3.
+_VALUE_TYPES = "csr", "csc", "dict", "strings"
+
+# The least score that 0.2 gave to a row that it had rejected: just above 1, the limit for outliers.
+_REJECTED_SCORE = 1 + 1e-6
 
 
 def upgrade(estimator: Tree) -> Tree:
     """Turn an estimator's record of version 3 into one of version 4."""
     fields = dict(estimator["fields"])
-    if not fields.pop("refine_patches", True):  # which turned the polish off too
+    refined_patches = fields.pop("refine_patches", True)
+    if not refined_patches:  # that turned the polish off too
         fields["polish"] = False
-    fields = _ADDED.get(estimator["type"], {}) | fields
+    fields = _ADDED_PARAMETERS.get(estimator["type"], {}) | fields
     if "_state" in fields:
-        fields["_state"] = schema.record("model", schema.encode(_model(fields["_state"]))["fields"])
+        tree = _model_tree(fields["_state"])
+        fields["_state"] = schema.record("model", schema.encode_fields(tree))
     return schema.record(estimator["type"], fields)
 
 
-def _model(record: Tree) -> Tree:
+def _model_tree(record: Tree) -> Tree:
+    """Convert the record of any estimator's fitted state."""
     if record["type"] == "mixture":
-        embedder, rows = record["fields"]["embedder"], schema.decode(record["fields"]["rows"])
-        if isinstance(embedder, dict):  # in a pickle of 0.1 it has upgraded itself
-            embedder = schema.decode(version_4.upgrade(upgrade(embedder)))
-        return schema.plain(Mixture(embedder, rows))
-    old = _opened(record)
+        return _kernel_model_tree(record["fields"])
+    old = _decode_to_dicts(record)
     if old["type"] == "detection":
-        return {
-            "outliers": _outliers(old["novelty"]["screen"], old["novelty"]),
-            "scores": old["scores"],
-        }
+        outliers = _outliers_tree(old["novelty"]["screen"], old["novelty"])
+        return {"outliers": outliers, "scores": old["scores"]}
     tree = {
-        "map": _map(old["map"]),
-        "solve": _solve(old["map"]["unfolding"]),
-        "outliers": _outliers(old["map"]["screen"], old["novelty"]),
+        "map": _map_tree(old["map"]),
+        "solve": _solve_tree(old["map"]["unfolding"]),
+        "outliers": _outliers_tree(old["map"]["screen"], old["novelty"]),
     }
-    if old["type"] == "stream":
-        tree["stream"] = (stream := _stream(old)) | {"keys": _arrival_keys(stream, tree["map"])}
-        return tree | {"stream": tree["stream"] | _as_reported(tree, old)}
-    quality = old["quality"] and _fields(old["quality"])
-    return (
-        tree
-        | {name: old[name] for name in ("embedding", "scores", "expansion")}
-        | {"quality": quality}
-    )
+    if old["type"] != "stream":
+        return {
+            **tree,
+            **pick(old, "embedding", "scores", "expansion"),
+            "quality": maybe(_without_type, old["quality"]),
+        }
+    tree["stream"] = _stream_tree(old)
+    tree["stream"]["keys"] = _keys_tree(tree["stream"], tree["map"])
+    tree["stream"] |= _answers_of_0_2(tree, old)
+    return tree
 
 
-def _opened(node: Any) -> Any:
-    """With a dictionary of its fields and its "type" for each record of a class."""
+def _kernel_model_tree(fields: Tree) -> Tree:
+    """Convert the state of an ``SDEKernel``. Its embedder is upgraded all the way, to version 5."""
+    embedder = fields["embedder"]
+    if isinstance(embedder, dict):  # if not, it comes from a pickle of 0.1 and has upgraded itself
+        embedder = schema.decode(version_4.upgrade(upgrade(embedder)))
+    return schema.model_to_tree(Mixture(embedder, schema.decode(fields["rows"])))
+
+
+def _decode_to_dicts(node: Any) -> Any:
+    """Decode a node. An object of 0.3 becomes a dictionary of its fields and its "type"."""
     if isinstance(node, list):
-        return tuple(map(_opened, node))
-    if not isinstance(node, dict) or node["type"] in _VALUES:
+        return tuple(map(_decode_to_dicts, node))
+    if not isinstance(node, dict) or node["type"] in _VALUE_TYPES:
         return schema.decode(node)
-    return {name: _opened(value) for name, value in node["fields"].items()} | {"type": node["type"]}
+    fields = {name: _decode_to_dicts(value) for name, value in node["fields"].items()}
+    return fields | {"type": node["type"]}
 
 
-def _fields(old: Tree, *without: str) -> Tree:
-    return {name: value for name, value in old.items() if name not in ("type", *without)}
+def _without_type(old: Tree) -> Tree:
+    return omit(old, "type")
 
 
-def _points(old: Tree) -> Tree:
-    form = (
-        "correlation" if old.get("centred") else "cosine" if old.get("spherical") else "euclidean"
-    )
+def _points_tree(old: Tree) -> Tree:
+    form = _FORM_OF_POINTS.get(old["type"])
+    if form is None:
+        form = euclidean_form(old.get("spherical", False), old.get("centred", False))
     return {
         "rows": (old["rows"],),
-        "form": _FORMS.get(old["type"], form),
+        "form": form,
         "metric": old.get("metric"),
         "columns": old.get("columns", old.get("nodes")),
-        "cells": old.get("cells") and _fields(old["cells"]),
+        "cells": maybe(_without_type, old.get("cells")),
     }
 
 
-def _map(old: Tree) -> Tree:
-    extension, outline = old["extension"], old["outline"]
-    if outline is None and old["unpressed"] is not None:  # 0.2 pressed a map flat, with no outline
+def _map_tree(old: Tree) -> Tree:
+    """Convert a map. In version 4 it counts as a layout if it has an "outline"."""
+    extension = old["extension"]
+    outline = old["outline"]
+    # The forerunner of a layout, in 0.2, pressed a map flat and had no outline.
+    if outline is None and old["unpressed"] is not None:
         outline = extension["coordinates"][:, : old["width"]]
-    return _fields(extension, "layered", "extrapolates", "neighbors") | {
-        "points": _points(extension["points"]),
+    refinement = old["refinement"]
+    return {
+        **omit(extension, "type", "layered", "extrapolates", "neighbors"),
+        "points": _points_tree(extension["points"]),
         "numbers": old["rows"],
         "width": old["width"],
-        "strain": old["refinement"] and old["refinement"]["after"],
+        "strain": None if refinement is None else refinement["after"],
         "kernel": old["unpressed"],
         "outline": outline,
     }
 
 
-def _solve(old: Tree) -> Tree:
+def _solve_tree(old: Tree) -> Tree:
+    """Convert a solve, which 0.3 called an "unfolding"."""
     solution = old["solution"]
     return {
-        **_fields(old, "rows", "solution"),
-        **_fields(solution, "iterations"),
+        **omit(old, "type", "rows", "solution"),
+        **omit(solution, "type", "iterations"),
         "numbers": old["rows"],
         "rejected": np.zeros((0, 2), np.intp),
         "n_iter": solution["iterations"],
-        "kernel": _fields(solution["kernel"]),
-        "certificate": _fields(solution["certificate"]),
+        "kernel": _without_type(solution["kernel"]),
+        "certificate": _without_type(solution["certificate"]),
     }
 
 
-def _outliers(screen: Tree | None, novelty: Tree) -> Tree:
-    if screen is not None:
-        # Before 0.3 a score had only its terms for a surface.
-        limits = (
-            NO_LIMITS if screen["limits"] is None else version_4.todays_limits(screen["limits"])
-        )
-        screen = _fields(screen) | {"points": _points(screen["points"]), "limits": limits}
-    screened, points = novelty["screen"] is not None, _points(novelty["points"])
-    return _fields(novelty) | {
-        "screen": screen,
-        "screened": screened,
-        "points": points,
+def _outliers_tree(old_screen: Tree | None, old_novelty: Tree) -> Tree:
+    """Convert a robust model's outlier screen, and what any model's p-values are made from."""
+    return {
+        **_without_type(old_novelty),
+        "screen": maybe(_screen_tree, old_screen),
+        "screened": old_novelty["screen"] is not None,
+        "points": _points_tree(old_novelty["points"]),
         "exact": False,
     }
 
 
-def _stream(old: Tree) -> Tree:
-    cover, admission = old["cover"], old["admission"]
-    count = sum(block.shape[0] for block in old["latest"])
-    numbers = admission["numbers"] if admission else np.arange(old["seen"] - count, old["seen"])
+def _screen_tree(old: Tree) -> Tree:
+    """Convert an outlier screen. One from before 0.3 has only a surface's terms, and no limits."""
+    limits = NO_LIMITS if old["limits"] is None else version_4.drop_unused_limit(old["limits"])
+    return _without_type(old) | {"points": _points_tree(old["points"]), "limits": limits}
+
+
+def _stream_tree(old: Tree) -> Tree:
+    """Convert a stream, apart from its map and its keys."""
+    cover = old["cover"]
+    is_robust = old["admission"] is not None
+    n_latest = _count_rows(old["latest"])
+    if is_robust:
+        latest_numbers = old["admission"]["numbers"]
+    else:
+        latest_numbers = np.arange(old["seen"] - n_latest, old["seen"])
     stream: Tree = {
         "history": {"rows": old["history"]},
-        "latest": {"rows": old["latest"], "numbers": numbers},
-        **dict.fromkeys(["visitors", "embedding", "scores"]),
+        "latest": {"rows": old["latest"], "numbers": latest_numbers},
+        "visitors": None,
+        "embedding": None,
+        "scores": None,
         "anchors": {
-            "points": _points(cover["points"]),
+            "points": _points_tree(cover["points"]),
             "numbers": cover["rows"],
             "radius": cover["radius"],
         },
         "geometry": "cloud" if old["many_dimensions"] else "surface",
-        **{name: old[name] for name in _COUNTERS},
+        **pick(old, *_STREAM_FIELDS),
     }
     form = stream["anchors"]["points"]["form"]
-    if form == "filled" and not admission and count < old["seen"]:
-        return stream | {"latest": _latest_with_gaps(stream)}
-    return _with_gaps_filled(stream) if form == "incomplete" else stream
+    if form == "filled" and not is_robust and n_latest < old["seen"]:
+        return stream | {"latest": _latest_rows_with_known_numbers(stream)}
+    if form == "incomplete":
+        return _fill_missing_values(stream)
+    return stream
 
 
-def _latest_with_gaps(stream: Tree) -> Tree:
-    """The latest rows of a stream that left its vague rows out of them, and did not say which.
+def _count_rows(blocks: tuple[Rows, ...]) -> int:
+    return sum(block.shape[0] for block in blocks)
 
-    A row with the wrong number would outlive its erasure, so they are taken from the history
-    again. Without one the anchors stand in, as they alone have numbers.
+
+def _latest_rows_with_known_numbers(stream: Tree) -> Tree:
+    """Choose the "latest" rows again, for a stream with missing values.
+
+    0.3 left out those with too few values, and did not say which. A row with the wrong arrival
+    number would outlive its erasure, so they are taken from the history. Without one the anchors
+    stand in, as they alone have numbers.
     """
-    anchors, kept = stream["anchors"], stream["history"]["rows"]
-    (references,) = anchors["points"]["rows"]
-    if kept:
-        rows, vague = fill_from(references, stack(list(kept))[-LATEST:])
+    anchors = stream["anchors"]
+    (anchor_rows,) = anchors["points"]["rows"]
+    history = stream["history"]["rows"]
+    if history:
+        rows, is_vague = fill_from(anchor_rows, stack(list(history))[-LATEST_ROWS:])
         numbers = np.arange(stream["seen"] - len(rows), stream["seen"])
-        if not vague.all():
-            return {"rows": (rows[~vague],), "numbers": numbers[~vague]}
-    order = np.argsort(anchors["numbers"])[-LATEST:]
-    return {"rows": (references[order],), "numbers": anchors["numbers"][order]}
+        if not is_vague.all():
+            return {"rows": (rows[~is_vague],), "numbers": numbers[~is_vague]}
+    latest = np.argsort(anchors["numbers"])[-LATEST_ROWS:]
+    return {"rows": (anchor_rows[latest],), "numbers": anchors["numbers"][latest]}
 
 
-def _arrival_keys(stream: Tree, fitted: Tree) -> Tree:
-    """Of every row that it holds. The history has them as they came, so it counts first."""
-    kept, anchors, latest = stream["history"]["rows"], stream["anchors"], stream["latest"]
-    recent = latest["numbers"][::-1]
-    unbroken = int((recent == stream["seen"] - 1 - np.arange(len(recent))).sum())
-    first = stream["seen"] - (sum(block.shape[0] for block in kept) if kept else unbroken)
-    numbers = [np.arange(first, stream["seen"])] * bool(kept)
-    numbers += [latest["numbers"], anchors["numbers"], fitted["numbers"]]
-    blocks = *kept, *latest["rows"], *anchors["points"]["rows"], *fitted["points"]["rows"]
-    keys, places = np.unique(np.concatenate(numbers), return_index=True)
-    sums = np.concatenate([checksums(block) for block in blocks])[places]
-    return {"numbers": keys, "keys": keys, "sums": sums, "complete_from": first, "given": False}
+def _fill_missing_values(stream: Tree) -> Tree:
+    """Fill the missing values that a stream of 0.2 left in its anchors and its latest rows.
 
-
-def _as_reported(tree: Tree, old: Tree) -> Tree:
-    """Streams worked out the places and scores of their rows when read. These do it as 0.2 did."""
-    fitted, method, found = fitted_map(tree), old["map"]["extension"], dict[str, Array]()
-    points, (blocks, kept) = fitted.extension.points, kept_rows(tree["stream"])
-
-    def per_row(function: Callable[[Rows], Array]) -> Array:
-        return np.concatenate([points.in_blocks(function, rows) for rows in blocks])
-
-    if old["history"] and not method["extrapolates"]:
-        layers = method["coordinates"] if method["layered"] else method["coordinates"][:, :0]
-        extension = replace(fitted.extension, coordinates=layers, neighbors=method["neighbors"])
-        found["embedding"] = per_row(lambda rows: extension.weights(rows) @ fitted.shown)
-    if (screen := fitted.screen) is not None and old["map"]["screen"]["limits"] is None:
-
-        def off_the_plane(rows: Rows) -> Array:
-            return screen.off_the_plane(rows, nearest_others(screen.points, rows, NEIGHBORS)[0])
-
-        scores = found["scores"] = per_row(off_the_plane) / screen.unit
-        if old["overruled"] is not None:  # the verdicts of a screening among themselves
-            rejected, clearances = old["overruled"]
-            admitted = np.isin(kept, old["cover"]["rows"])
-            scores[admitted] = scores[admitted].clip(max=1)
-            _, here, there = np.intersect1d(kept, rejected, return_indices=True)
-            distances = np.concatenate([fitted.distance(rows) for rows in blocks])
-            still = here[distances[here] > clearances[there] / 2]
-            scores[still] = scores[still].clip(1 + 1e-6)
-    return found
-
-
-def _with_gaps_filled(stream: Tree) -> Tree:
-    """A stream of 0.2 has anchors with gaps. Its next batch solves for the filled ones."""
-    anchors, latest = stream["anchors"], stream["latest"]
-    (rows,) = anchors["points"]["rows"]
-    i, columns = np.nonzero(np.isnan(rows))
-    filled = fill_gaps(rows)[0]
+    Its last solve did not use the filled values, so it is marked as out of date.
+    """
+    anchors = stream["anchors"]
+    latest = stream["latest"]
+    (anchor_rows,) = anchors["points"]["rows"]
+    gap_rows, gap_columns = np.nonzero(np.isnan(anchor_rows))
+    filled = fill_gaps(anchor_rows)[0]
     return stream | {
         "anchors": anchors | {"points": {"rows": (filled,), "form": "filled"}},
         "latest": latest | {"rows": tuple(fill_from(filled, block)[0] for block in latest["rows"])},
-        "gaps": np.column_stack([anchors["numbers"][i], columns]),
+        "gaps": np.column_stack([anchors["numbers"][gap_rows], gap_columns]),
         "solved": 0,
     }
+
+
+def _keys_tree(stream: Tree, map_tree: Tree) -> Tree:
+    """Give every row that a stream holds a checksum, and its arrival number for a key.
+
+    A row may be held several times. The history has it as it came, so that copy counts first.
+    """
+    seen = stream["seen"]
+    history = stream["history"]["rows"]
+    latest = stream["latest"]
+    anchors = stream["anchors"]
+    numbers = [latest["numbers"], anchors["numbers"], map_tree["numbers"]]
+    if history:
+        complete_from = seen - _count_rows(history)
+        numbers.insert(0, np.arange(complete_from, seen))
+    else:  # the keys are complete as far back as the latest rows have no number missing
+        newest_first = latest["numbers"][::-1]
+        is_unbroken = newest_first == seen - 1 - np.arange(len(newest_first))
+        complete_from = seen - int(is_unbroken.sum())
+    blocks = *history, *latest["rows"], *anchors["points"]["rows"], *map_tree["points"]["rows"]
+    keys, first_copies = np.unique(np.concatenate(numbers), return_index=True)
+    return {
+        "numbers": keys,
+        "keys": keys,
+        "sums": np.concatenate([checksums(block) for block in blocks])[first_copies],
+        "complete_from": complete_from,
+        "given": False,
+    }
+
+
+def _answers_of_0_2(model: Tree, old: Tree) -> Tree:
+    """Return the "embedding" and the "scores" of a stream from before 0.3, where it needs them.
+
+    A stream worked those out when they were read, by methods that have since been replaced. So they
+    are worked out here as 0.2 did, and stored. ``model`` is the stream's whole tree of version 4.
+    """
+    fitted = version_4.stream_map(model)
+    answers = {}
+    old_extension = old["map"]["extension"]
+    if old["history"] and not old_extension["extrapolates"]:
+        answers["embedding"] = _embedding_of_0_2(model["stream"], fitted, old_extension)
+    if fitted.screen is not None and old["map"]["screen"]["limits"] is None:
+        answers["scores"] = _scores_of_0_2(model["stream"], fitted, old)
+    return answers
+
+
+def _embedding_of_0_2(stream: Tree, fitted: FittedMap, old_extension: Tree) -> Array:
+    """Place the kept rows by their affine weights over the nearest anchors alone."""
+    # Only a "layered" extension used the anchors' coordinates to choose among the neighbours.
+    coordinates = old_extension["coordinates"]
+    if not old_extension["layered"]:
+        coordinates = coordinates[:, :0]
+    extension = replace(
+        fitted.extension, coordinates=coordinates, neighbors=old_extension["neighbors"]
+    )
+    blocks, _ = version_4.kept_rows(stream)
+    return _apply_to_blocks(lambda rows: extension.weights(rows) @ fitted.shown, blocks, fitted)
+
+
+def _scores_of_0_2(stream: Tree, fitted: FittedMap, old: Tree) -> Array:
+    """Score the kept rows by their height over the surface, and keep the verdicts of 0.2.
+
+    That release also screened recent rows among themselves, which could overrule a score. The rows
+    that it let in became anchors. One that it rejected stayed an outlier until an anchor came
+    within half of its "clearance", which was its distance from the inliers at the time.
+    """
+    screen = fitted.screen
+    assert screen is not None
+
+    def height_score(rows: Rows) -> Array:
+        return screen.off_the_plane(rows, nearest_others(screen.points, rows, NEIGHBORS)[0])
+
+    blocks, numbers = version_4.kept_rows(stream)
+    scores = _apply_to_blocks(height_score, blocks, fitted) / screen.unit
+    if old["overruled"] is None:
+        return scores
+    is_anchor = np.isin(numbers, old["cover"]["rows"])
+    scores[is_anchor] = scores[is_anchor].clip(max=1)
+    rejected, clearances = old["overruled"]
+    _, in_kept, in_rejected = np.intersect1d(numbers, rejected, return_indices=True)
+    distances = np.concatenate([fitted.distance(rows) for rows in blocks])
+    still_rejected = in_kept[distances[in_kept] > clearances[in_rejected] / 2]
+    scores[still_rejected] = scores[still_rejected].clip(_REJECTED_SCORE)
+    return scores
+
+
+def _apply_to_blocks(
+    function: Callable[[Rows], Array], blocks: tuple[Rows, ...], fitted: FittedMap
+) -> Array:
+    """Return a function's result for every row, once that is in the form of the map's points."""
+    points = fitted.extension.points
+    return np.concatenate([points.in_blocks(function, rows) for rows in blocks])

@@ -1,8 +1,10 @@
 """Take rows off a stream's chart, so that what is stored does not let them be solved for.
 
-The other rows remain, so any exact sum that a row went into is an equation for it. A chart has two
-such things that cannot be measured again: the figures of its solve, which are rounded, and the
-origin and axes of a map at true scale, which are blurred when it is drawn.
+The other rows remain, so any exact sum that a row went into is an equation for it. A chart, which
+is the stored part of a map, has two such things that cannot be measured again:
+
+- the figures of its solve, which are rounded when one of the solve's points goes;
+- the *frame* of a map at true scale, that is its origin and axes, which is blurred from the start.
 """
 
 from dataclasses import replace
@@ -12,117 +14,160 @@ from scipy.linalg import expm
 
 from lsde.embed.alignment import principal_axes
 from lsde.runtime.arrays import Array, Rows, rounded
+from lsde.sdp.certificate import Certificate
 from lsde.sdp.kernel import FactoredKernel
 from lsde.solve.solve import Solve
 from lsde.stream.keys import checksums
 from lsde.stream.state import Chart
 
-# Steps to each doubling, on the logarithmic scales that figures are rounded to.
-_STEPS_OF_ONE_ROW, _STEPS_OF_A_SUM = 2, 8
-_ERROR = 0.25  # of the map's spread, in a place that is worked out from its origin and axes
-_FEWEST_FRAME_POINTS = 100  # that a map in use is taken to be centred on, so that it moves little
-_LEAST_DIFFERENCE = 0.1  # between two variances, relative to them; it bounds the turn
+# Figures are rounded on a logarithmic scale, with so many steps to each doubling. Fewer steps hide
+# a lost row better, and leave less of the figure. An edge's weight or strain depends strongly on
+# single rows, and changes by up to a fifth.
+_STEPS_FOR_AN_EDGE = 2
+# A sum over all the rows, such as an eigenvalue, changes by up to 4%.
+_STEPS_FOR_A_SUM = 8
+
+# The error that the blur leaves in coordinates that are solved for from a map's frame, in standard
+# deviations of the map's columns. The map itself moves by this over the number of its points.
+_RECOVERY_ERROR = 0.25
+
+# The frame of a saved map is blurred as if at least so many points had set it. The map is in use
+# already, and with fewer it would move noticeably.
+_MIN_FRAME_POINTS = 100
+
+# The least difference that is assumed between the variances of two columns, over the geometric mean
+# of those variances. The blur's angle is inversely proportional to it, and would be unbounded.
+_MIN_VARIANCE_GAP = 0.1
+
+# A kernel whose trace is this close to the certificate's, relatively, differs only by rounding.
+_TRACE_TOLERANCE = 1e-9
 
 
-def among(chart: Chart, numbers: Array) -> Chart | None:
-    """Return the chart with only the rows that have these numbers, or None if it has none."""
-    staying = np.isin(chart.numbers, numbers)
-    if not staying.any():
+def restrict_chart(chart: Chart, numbers: Array) -> Chart | None:
+    """Keep only the rows with these arrival numbers. Return None if no anchor is among them."""
+    is_staying = np.isin(chart.numbers, numbers)
+    if not is_staying.any():
         return None
-    solve = chart.solve
-    solve = solve.without(~np.isin(solve.rows, numbers), ~np.isin(solve.rejected, numbers))
-    chart = replace(chart, solve=_rounded_solve(solve))
-    return anchored_on(chart, staying)
+    is_point_lost = ~np.isin(chart.solve.rows, numbers)
+    is_rejected_end_lost = ~np.isin(chart.solve.rejected, numbers)
+    solve = _round_solve(chart.solve.without(is_point_lost, is_rejected_end_lost))
+    return keep_anchors(replace(chart, solve=solve), is_staying)
 
 
-def anchored_on(chart: Chart, staying: Array) -> Chart:
+def keep_anchors(chart: Chart, is_staying: Array) -> Chart:
     """Keep the anchors in this mask, each where it is, and nothing that was measured from any."""
-    listed = chart.listed
-    if listed is not None:
-        new_places = np.where(staying, staying.cumsum() - 1, -1)
-        listed = np.append(new_places, -1)[listed[staying]].astype(listed.dtype)
-    numbers, coordinates = chart.numbers[staying], chart.coordinates[staying]
+    indices = chart.neighbor_indices
+    if indices is not None:
+        new_positions = np.where(is_staying, is_staying.cumsum() - 1, -1)
+        new_positions = np.append(new_positions, -1)  # so that an entry of -1 stays -1
+        indices = new_positions[indices[is_staying]].astype(indices.dtype)
     return replace(
-        chart, numbers=numbers, coordinates=coordinates, listed=listed, points=None, near=None
+        chart.without_measurements(),
+        numbers=chart.numbers[is_staying],
+        coordinates=chart.coordinates[is_staying],
+        neighbor_indices=indices,
     )
 
 
-def with_frame_blurred(coordinates: Array, count: int, secret: Rows) -> Array:
-    """Shift and turn a map rigidly, by about one over the ``count`` of points that set its frame.
+def blur_frame(coordinates: Array, n_frame_points: int, secret: Rows) -> Array:
+    """Shift and rotate a map at random, by about one over the number of points that set its frame.
 
     A fit centres its points on their principal axes. The sums over the others would then give the
-    place of any one, and on a sheet a place gives the row. The move is seeded by ``secret``, which
-    must be values that a file will not have in full once a row has gone.
+    coordinates of any one, and on a sheet those give the row. The move is seeded by ``secret``,
+    which must be values that a file will not have in full once a row has gone.
     """
     with np.errstate(over="ignore"):  # single precision is the same for every form of the input
         seed = checksums(secret.astype(np.float32)).sum()
     width = coordinates.shape[1]
-    noise = np.random.default_rng(seed).normal(0, _ERROR / count, (width + 1, width))
-    shift, turn = noise[0], np.triu(noise[1:], 1)
-    centre, spread = coordinates.mean(axis=0), coordinates.std(axis=0)
-    # A turn changes the product of two columns in proportion to the difference of their variances.
-    products = np.outer(spread, spread)
-    differences = np.abs(spread[:, None] ** 2 - spread**2)
-    angles = turn * products / np.maximum(differences, _LEAST_DIFFERENCE * products).clip(1e-300)
-    return (coordinates - centre) @ expm(angles - angles.T) + centre + shift * spread
+    rng = np.random.default_rng(seed)
+    noise = rng.normal(0, _RECOVERY_ERROR / n_frame_points, (width + 1, width))
+    shift_noise = noise[0]
+    correlation_noise = np.triu(noise[1:], 1)
+
+    centre = coordinates.mean(axis=0)
+    deviations = coordinates.std(axis=0)
+    # A small rotation changes the covariance of two columns by its angle times the difference of
+    # their variances. These angles change each correlation by its share of the noise.
+    products = np.outer(deviations, deviations)
+    variance_gaps = np.abs(deviations[:, None] ** 2 - deviations**2)
+    variance_gaps = np.maximum(variance_gaps, _MIN_VARIANCE_GAP * products).clip(1e-300)
+    angles = correlation_noise * products / variance_gaps
+    rotation = expm(angles - angles.T)
+    return (coordinates - centre) @ rotation + centre + shift_noise * deviations
 
 
-def with_old_frame_blurred(chart: Chart) -> Chart:
-    """Blur the frame of a map that an earlier release drew, and left exact."""
+def blur_old_frame(chart: Chart) -> Chart:
+    """Blur the frame of a map at true scale that an earlier release drew, and left exact."""
     if chart.laid_out:
         return chart
-    count = max(len(chart.solve.rows), _FEWEST_FRAME_POINTS)
-    blurred = with_frame_blurred(chart.coordinates, count, secret=chart.coordinates)
+    n_frame_points = max(len(chart.solve.rows), _MIN_FRAME_POINTS)
+    blurred = blur_frame(chart.coordinates, n_frame_points, secret=chart.coordinates)
     return replace(chart, coordinates=blurred)
 
 
-def to_three_digits(value: float) -> float:
-    """Round a single figure that many rows went into."""
+def round_to_three_digits(value: float) -> float:
+    """Round a figure that many rows went into, so that it is no equation for any of them."""
     return float(f"{value:.3g}")
 
 
-def _rounded_solve(solve: Solve) -> Solve:
+def _round_solve(solve: Solve) -> Solve:
     """Round the figures of a solve that has lost points, and put the others on their own axes.
 
     The spectrum, less the others' part of it, would give a lost point's coordinates. So would the
-    weights, as the forces at each of its neighbours were in balance.
+    dual weights, as the forces at each of its neighbours were in balance.
     """
-    solution, certificate = solve.solution, solve.solution.certificate
-    if not isinstance(solution.kernel, FactoredKernel):
+    if not _has_lost_points(solve):
         return solve
-    remaining = solution.unit * np.square(solution.kernel.coordinates).sum()
-    if np.isclose(remaining, certificate.trace, rtol=1e-9, atol=0):
-        return solve
-    coordinates = principal_axes(solve.coordinates)[1] if len(solve.rows) else solve.coordinates
-    eigenvalues = rounded(solve.eigenvalues, _STEPS_OF_A_SUM)
-    trace = eigenvalues.sum() + _rounded_sum(max(0.0, certificate.trace - solve.eigenvalues.sum()))
-    certificate = replace(
-        certificate,
-        trace=float(trace),
-        objective=float(trace - _rounded_sum(certificate.trace - certificate.objective)),
-        upper_bound=float(trace + _rounded_sum(certificate.upper_bound - certificate.trace)),
-        gap=_rounded_sum(certificate.gap),
-        max_violation=_rounded_sum(certificate.max_violation),
-    )
-    unit = _rounded_sum(solution.unit)
+    coordinates = solve.coordinates
+    if len(solve.rows):
+        _, coordinates = principal_axes(coordinates)
+    solution = solve.solution
+    eigenvalues = rounded(solve.eigenvalues, _STEPS_FOR_A_SUM)
+    rest_of_spectrum = max(0.0, solution.certificate.trace - solve.eigenvalues.sum())
+    trace = eigenvalues.sum() + _round_sum(rest_of_spectrum)
+    unit = _round_sum(solution.unit)
     solution = replace(
         solution,
         kernel=FactoredKernel(coordinates / np.sqrt(unit)),
         unit=unit,
-        weights=rounded(solution.weights, _STEPS_OF_ONE_ROW),
-        strain=rounded(solution.strain, _STEPS_OF_ONE_ROW),
-        certificate=certificate,
-        history=rounded(solution.history, _STEPS_OF_A_SUM),
+        weights=rounded(solution.weights, _STEPS_FOR_AN_EDGE),
+        strain=rounded(solution.strain, _STEPS_FOR_AN_EDGE),
+        certificate=_round_certificate(solution.certificate, trace),
+        history=rounded(solution.history, _STEPS_FOR_A_SUM),
     )
     return replace(
         solve,
         solution=solution,
         eigenvalues=eigenvalues,
         coordinates=coordinates,
-        connectivity=_rounded_sum(solve.connectivity),
+        connectivity=_round_sum(solve.connectivity),
     )
 
 
-def _rounded_sum(value: float) -> float:
-    """Round one figure that many rows went into."""
-    return float(rounded(np.array(value), _STEPS_OF_A_SUM))
+def _has_lost_points(solve: Solve) -> bool:
+    """Return whether the kernel is no longer the one whose trace the certificate gives."""
+    solution = solve.solution
+    if not isinstance(solution.kernel, FactoredKernel):  # losing a point always leaves a factor
+        return False
+    trace = solution.unit * np.square(solution.kernel.coordinates).sum()
+    return not np.isclose(trace, solution.certificate.trace, rtol=_TRACE_TOLERANCE, atol=0)
+
+
+def _round_certificate(certificate: Certificate, trace: float) -> Certificate:
+    """Round a certificate around this rounded trace.
+
+    The objective and the bound are rounded as offsets from the trace, so that they stay near it.
+    """
+    return replace(
+        certificate,
+        trace=float(trace),
+        objective=float(trace - _round_sum(certificate.trace - certificate.objective)),
+        upper_bound=float(trace + _round_sum(certificate.upper_bound - certificate.trace)),
+        gap=_round_sum(certificate.gap),
+        max_violation=_round_sum(certificate.max_violation),
+    )
+
+
+def _round_sum(value: float) -> float:
+    """Round one figure of a solve that all its points went into."""
+    return float(rounded(np.array(value), _STEPS_FOR_A_SUM))

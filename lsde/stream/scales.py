@@ -1,4 +1,7 @@
-"""The scales of a stream's columns, which follow its rows and must not give one away."""
+"""The scales and categories of a stream's columns, for ``standardize=True``.
+
+They follow the rows that the stream holds, and must not give away one that has gone.
+"""
 
 from dataclasses import replace
 
@@ -9,11 +12,16 @@ from lsde.data.scaling import Scaling, Summary
 from lsde.runtime.arrays import Rows, rounded
 from lsde.stream.state import Stream
 
-_STEPS = 16  # to each doubling of a scale; an exact variance would be an equation for a lost row
+# A column's standard deviation is rounded to so many steps for each doubling, which changes it by
+# up to 2%. An exact variance would be an equation for a lost row.
+_DEVIATION_STEPS = 16
 
 
-def rescaled(stream: Stream) -> Stream:
-    """Learn the scales and the categories again, from the rows that the stream holds now."""
+def update_scaling(stream: Stream) -> Stream:
+    """Learn the scales and the categories again, from the rows that the stream holds now.
+
+    If they change, so do all distances, and whatever was measured from the rows is dropped.
+    """
     old = stream.scaling
     if old is None:
         return stream
@@ -21,21 +29,27 @@ def rescaled(stream: Stream) -> Stream:
         return replace(stream, scaling=Scaling.before_any_rows(old.kinds))
     summary = Summary.of(stream.store.rows_of(stream.store.numbers), old.kinds, old.names)
     new = Scaling.of(summary, old.kinds)
-    new = replace(new, deviations=rounded(new.deviations, _STEPS))
-    is_same = np.array_equal(new.deviations, old.deviations) and all(
-        np.array_equal(codes, old.codes[place]) for place, codes in new.codes.items()
-    )
-    if is_same:
+    new = replace(new, deviations=rounded(new.deviations, _DEVIATION_STEPS))
+    if _scale_alike(new, old):
         return replace(stream, scaling=new)
-    chart = stream.last_chart and replace(stream.last_chart, points=None, near=None)
+    chart = stream.last_chart
+    if chart is not None:
+        chart = chart.without_measurements()
     return replace(stream, scaling=new, last_chart=chart, cache={})
 
 
-def with_names(stream: Stream, rows: Rows, names: Names) -> Stream:
-    """Note the names of the categories that these stored rows have, and of no others."""
+def _scale_alike(new: Scaling, old: Scaling) -> bool:
+    """Return whether two scalings of one stream have the same deviations and categories."""
+    if not np.array_equal(new.deviations, old.deviations):
+        return False
+    return all(np.array_equal(codes, old.codes[column]) for column, codes in new.codes.items())
+
+
+def record_category_names(stream: Stream, rows: Rows, names: Names) -> Stream:
+    """Add to the scaling the names of the categories that these stored rows have, and no others."""
     scaling = stream.scaling
     if scaling is None or not names:
         return stream
     codes = np.unique(rows[:, categorical(scaling.kinds)]).tolist()
-    names = scaling.names | {code: names[code] for code in codes}
-    return replace(stream, scaling=replace(scaling, names=names))
+    known_names = scaling.names | {code: names[code] for code in codes}
+    return replace(stream, scaling=replace(scaling, names=known_names))

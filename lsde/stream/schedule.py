@@ -1,6 +1,11 @@
-"""When a stream's map is refitted, and when its landmarks are solved again.
+"""Decide when a stream's map is refitted, and when its landmarks are solved again.
 
-Each step waits for a share of the rows to be new, so its cost for a row is constant.
+Each step waits until a share of the rows are new, so its amortised cost for a row is constant.
+Until then the new rows are *waiting*: they are placed on the map, but do not shape it.
+
+A step comes early for a *novel region*: a group of waiting rows that lie nearer to each other than
+to the map's anchors. Under an unchanging distribution that is rare, since the anchors are the more
+numerous.
 """
 
 from typing import NamedTuple
@@ -13,86 +18,132 @@ from lsde.stream.sampling import fair_sample
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 
-# The share of a layout's rows that may wait. They are only placed, and so keep fewer neighbours.
-_WAITING = 0.08
-# The share of the stored rows that are new at the next solve. A cloud's only checks its outline.
-_NEW_ON_A_SURFACE, _NEW_IN_A_CLOUD = 0.4, 0.75
-_WORK = 18  # rows that refits may lay out for each row seen, if they are to show new ground early
-_RECENT = 200  # waiting rows that are searched for new ground, or the whole batch if it is larger
-_PACE = 50  # rows between such searches in a layout
-_DISTANCES = 300_000  # that a search may compute to the anchors
-_FEWEST_ASKED = 32
-_GROUP = 3  # a row on new ground has so many waiting rows nearer than any anchor
-_NOVEL = 0.05  # the share of the recent rows that must lie there, in a layout
-_MISPLACED = 0.02  # the RMS error, over the radius, that lone rows may leave in a map at true scale
+# The share of a layout's rows that may be waiting. They are only placed, and so keep fewer of their
+# neighbours, but a lower share takes more refits.
+_MAX_WAITING_SHARE = 0.08
+
+# The share of a surface's rows that are new at its next solve. A lower share takes more solves, and
+# a higher one leaves the map behind the data for longer.
+_SURFACE_SOLVE_SHARE = 0.4
+# That share for a cloud. It can wait longer, as its solve only checks its overall shape.
+_CLOUD_SOLVE_SHARE = 0.75
+
+# The budget for early refits, in rows that all refits may have mapped for each row seen. With it, a
+# stream that always finds novel regions costs little more than one that never does.
+_MAX_WORK_PER_ROW = 18
+
+# The arrivals between a layout's searches for a novel region. Fewer would show one sooner, but slow
+# the batches that are otherwise only stored.
+_SEARCH_INTERVAL = 50
+
+# A search looks at so many of the latest waiting rows, or at the whole batch if that is larger.
+# More would reveal a thinner region, but ordinary rows would more often lie near each other too.
+_RECENT_ROWS = 200
+
+# The distances from recent rows to anchors that one search may compute, which bounds its time.
+_MAX_DISTANCES = 300_000
+# The fewest recent rows that a search tests, however many the anchors, so that it can find a group.
+_MIN_TESTED_ROWS = 32
+
+# A row lies in a novel region if so many other recent rows are nearer to it than any anchor, and a
+# region has at least so many such rows. With fewer, more of them would arise by chance.
+_GROUP_SIZE = 3
+
+# The share of the tested rows that must lie in a novel region for a layout to be refitted early. A
+# lower share shows a rare class sooner, and spends more refits on chance.
+_MIN_NOVEL_SHARE = 0.05
+
+# The RMS error over all rows that lone far rows may leave in a map at true scale, as a share of the
+# map's RMS radius. Mending it takes a whole solve.
+_MAX_LONE_ROW_ERROR = 0.02
 
 
 class Due(NamedTuple):
-    """What is due after a batch. A solve implies a refit."""
+    """The steps that are due after a batch. A solve implies a refit."""
 
     refit: bool
     solve: bool
-    novel: Array  # the numbers of some waiting rows on new ground, if a group of them lies there
+    novel_numbers: Array  # the arrival numbers of some waiting rows in a novel region, if any
 
 
-def due_after(stream: Stream, arrived: int, settings: Settings) -> Due:
-    """Decide what to do, once the store has taken in so many rows."""
-    chart, counters = stream.chart, stream.counters
+def due_after(stream: Stream, n_arrived: int, settings: Settings) -> Due:
+    """Decide which steps are due, now that the store has taken in a batch of so many rows."""
+    chart = stream.chart
+    counters = stream.counters
     population = _population(stream, settings)
-    share = _NEW_IN_A_CLOUD if chart.is_a_cloud else _NEW_ON_A_SURFACE
-    solve = counters.seen - counters.solved >= share * population
+    solve_share = _CLOUD_SOLVE_SHARE if chart.is_a_cloud else _SURFACE_SOLVE_SHARE
+    needs_solve = counters.seen - counters.seen_at_solve >= solve_share * population
+
     if not chart.laid_out:
-        # New ground cannot wait, as its rows may be placed on another layer.
-        novel = _on_new_ground(stream, arrived, population)
-        solve = solve or len(novel) > 0
-        return Due(solve, solve, novel)
-    waiting = counters.seen - counters.mapped
-    refit = waiting > _WAITING * population
-    is_time_to_look = waiting // _PACE > (waiting - arrived) // _PACE
-    if not (solve or refit or (is_time_to_look and _can_afford(stream))):
-        return Due(False, False, chart.numbers[:0])
-    novel = _on_new_ground(stream, arrived, population)
-    return Due(solve or refit or len(novel) > 0, solve, novel)
+        # A novel region cannot wait, as its rows may be placed on another layer of a sheet.
+        novel_numbers = _find_novel_rows(stream, n_arrived, population)
+        needs_solve = needs_solve or len(novel_numbers) > 0
+        return Due(refit=needs_solve, solve=needs_solve, novel_numbers=novel_numbers)
+
+    n_waiting = counters.seen - counters.mapped
+    needs_refit = needs_solve or n_waiting > _MAX_WAITING_SHARE * population
+    ends_an_interval = n_waiting // _SEARCH_INTERVAL > (n_waiting - n_arrived) // _SEARCH_INTERVAL
+    novel_numbers = chart.numbers[:0]
+    if needs_refit or (ends_an_interval and _can_afford_early_refit(stream)):
+        novel_numbers = _find_novel_rows(stream, n_arrived, population)
+    needs_refit = needs_refit or len(novel_numbers) > 0
+    return Due(refit=needs_refit, solve=needs_solve, novel_numbers=novel_numbers)
 
 
-def _can_afford(stream: Stream) -> bool:
-    """Whether there is work to spare for a refit that could also wait."""
-    return stream.counters.work + len(stream.chart.numbers) <= _WORK * stream.counters.seen
+def _can_afford_early_refit(stream: Stream) -> bool:
+    """Return whether one more refit would leave the stream within its budget of work."""
+    work = stream.counters.rows_refitted + len(stream.chart.numbers)
+    return work <= _MAX_WORK_PER_ROW * stream.counters.seen
 
 
 def _population(stream: Stream, settings: Settings) -> int:
     """Count the rows that the map stands for, whether or not their values are held."""
     if settings.keep_history or settings.window is not None:
-        return sum(map(len, stream.store.blocks))
+        return sum(len(block) for block in stream.store.blocks)
     return stream.counters.seen
 
 
-def _on_new_ground(stream: Stream, arrived: int, population: int) -> Array:
-    """Return the numbers of recent rows that lie nearer to each other than to the map, if many do.
+def _find_novel_rows(stream: Stream, n_arrived: int, population: int) -> Array:
+    """Return the arrival numbers of some recent rows that call for an early refit, or of none.
 
-    Under an unchanging distribution that is rare, since the anchors are the more numerous.
+    Those are rows of a novel region or, for a map at true scale, lone rows that lie far from it.
     """
     counters = stream.counters
-    first = max(counters.mapped, counters.seen - max(arrived, _RECENT))
-    recent = stream.store.numbers_from(first)
-    if len(recent) <= _GROUP:
+    first_recent = max(counters.mapped, counters.seen - max(n_arrived, _RECENT_ROWS))
+    recent = stream.store.numbers_from(first_recent)
+    if len(recent) <= _GROUP_SIZE:
         return recent[:0]
-    anchors = stream.points()
-    asked = fair_sample(recent, max(_FEWEST_ASKED, _DISTANCES // len(anchors)))
-    recent = np.union1d(asked, fair_sample(recent, _RECENT))
-    points = anchors.of_rows(anchors.adapt(stream.rows_of(recent)), recent)
-    places = np.searchsorted(recent, asked)
-    off_the_map = anchors.nearest(points.rows[places], 1)[1][:, 0]
-    apart = exact_neighbors(points, places, _GROUP).reach()
-    is_novel = (apart > 0) & (apart < off_the_map)
+    tested, to_anchors, to_group = _measure_recent_rows(stream, recent)
+    is_novel = (to_group > 0) & (to_group < to_anchors)  # copies of one row are no region
+
     if stream.chart.laid_out:
-        is_a_group = is_novel.sum() >= max(_GROUP, _NOVEL * len(asked))
-        return asked[is_novel] if is_a_group else asked[:0]
-    # Rows that come in order are near each other on any ground.
-    is_off = off_the_map > stream.cover_radius()
-    if (is_novel & is_off).sum() >= _GROUP:
-        return asked[is_novel & is_off]
-    # A lone row may be misplaced by about its distance from the map.
-    error = np.linalg.norm(off_the_map[is_off]) / np.sqrt(population)
-    matters = error > _MISPLACED * np.linalg.norm(stream.chart.coordinates.std(axis=0))
-    return asked[is_off] if matters and _can_afford(stream) else asked[:0]
+        is_a_region = is_novel.sum() >= max(_GROUP_SIZE, _MIN_NOVEL_SHARE * len(tested))
+        return tested[is_novel] if is_a_region else tested[:0]
+
+    # Rows that come in order along a sheet are near each other in known regions too.
+    is_uncovered = to_anchors > stream.cover_radius()
+    is_novel &= is_uncovered
+    if is_novel.sum() >= _GROUP_SIZE:
+        return tested[is_novel]
+
+    # A lone row may be misplaced by about its distance from the anchors.
+    rms_error = np.linalg.norm(to_anchors[is_uncovered]) / np.sqrt(population)
+    if rms_error > _MAX_LONE_ROW_ERROR * stream.chart.radius and _can_afford_early_refit(stream):
+        return tested[is_uncovered]
+    return tested[:0]
+
+
+def _measure_recent_rows(stream: Stream, recent: Array) -> tuple[Array, Array, Array]:
+    """Measure how far a sample of the ``recent`` rows lies from the map, and from the rest of them.
+
+    Return the sample's arrival numbers, each one's distance to its nearest anchor, and each one's
+    distance to the farthest of its ``_GROUP_SIZE`` nearest recent rows.
+    """
+    anchors = stream.points()
+    tested = fair_sample(recent, max(_MIN_TESTED_ROWS, _MAX_DISTANCES // len(anchors)))
+    compared = np.union1d(tested, fair_sample(recent, _RECENT_ROWS))
+    points = anchors.of_rows(anchors.adapt(stream.rows_of(compared)), compared)
+    positions = np.searchsorted(compared, tested)
+    _, distances = anchors.nearest(points.rows[positions], 1)
+    to_group = exact_neighbors(points, positions, _GROUP_SIZE).reach()
+    return tested, distances[:, 0], to_group

@@ -8,12 +8,14 @@ from lsde.parameters import Parameters, checked, may_lay_out, search_of
 from lsde.sample.anchor_graph import anchor_cap
 from lsde.stream.window import Window
 
-_ANCHORS = 2000  # for max_anchors="auto", without history
+# The cap on the anchors for max_anchors="auto", without history. More give a map more detail, and
+# take more memory and longer refits.
+_DEFAULT_MAX_ANCHORS = 2000
 
 
 @dataclass(frozen=True)
-class Measuring:
-    """The parameters that a stream keeps, to work out again what it does not store."""
+class StoredSettings:
+    """The settings that are part of a stream's state, as its derived values depend on them."""
 
     metric: Metric
     search: Search
@@ -24,34 +26,42 @@ class Measuring:
 
 @dataclass(frozen=True)
 class Settings:
-    """Checked parameters, in which ``None`` stands for "auto"."""
+    """The checked parameters for one change to a stream. ``None`` stands for "auto"."""
 
-    parameters: Parameters  # as given, for the stages
-    measuring: Measuring
+    parameters: Parameters  # as the user gave them, for the stages
+    measuring: StoredSettings
     n_neighbors: int | None
     n_landmarks: int | None
-    anchors: int  # the most that a map without history rests on
-    caps_anchors: bool  # whether that also bounds a map at true scale
-    may_lay_out: bool
+    # The cap on the anchors, which are the rows whose coordinates a map stores. It holds for any
+    # map without history.
+    max_anchors: int
+    caps_true_scale_maps: bool  # true without history, and with it if the user has set the cap
+    may_lay_out: bool  # if not, every map is at true scale
     separation: float
     window: Window
 
     @classmethod
     def of(cls, parameters: Parameters) -> "Settings":
-        p = checked(parameters)
-        measuring = Measuring(
-            p["metric"], search_of(p), bool(p["robust"]), p["contamination"], p["keep_history"]
+        """Check the parameters of an ``IncrementalSDE``, and return its settings."""
+        valid = checked(parameters)
+        stored = StoredSettings(
+            metric=valid["metric"],
+            search=search_of(valid),
+            robust=bool(valid["robust"]),
+            contamination=valid["contamination"],
+            keep_history=valid["keep_history"],
         )
+        wanted_anchors = valid["max_anchors"] or _DEFAULT_MAX_ANCHORS
         return cls(
             parameters=parameters,
-            measuring=measuring,
-            n_neighbors=p["n_neighbors"],
-            n_landmarks=p["n_landmarks"],
-            anchors=anchor_cap(p["max_anchors"] or _ANCHORS, p["n_landmarks"]),
-            caps_anchors=p["max_anchors"] is not None or not p["keep_history"],
-            may_lay_out=may_lay_out(p),
-            separation=p["separation"],
-            window=p["window"],
+            measuring=stored,
+            n_neighbors=valid["n_neighbors"],
+            n_landmarks=valid["n_landmarks"],
+            max_anchors=anchor_cap(wanted_anchors, valid["n_landmarks"]),
+            caps_true_scale_maps=valid["max_anchors"] is not None or not valid["keep_history"],
+            may_lay_out=may_lay_out(valid),
+            separation=valid["separation"],
+            window=valid["window"],
         )
 
     @property

@@ -1,4 +1,10 @@
-"""Go on from a stream's last map: settle rows into it, or turn a new map to lie on it."""
+"""Go on from a stream's last map: continue its layout, or align a new map with it.
+
+A layout is continued by a warm start. The rows begin where the last map has them, and may move only
+a little, so that the picture holds still. Rows in a novel region have no place on that map, and
+move freely. The *outline* is the overall shape that a layout is tied to. Limits on moves are shares
+of the map's RMS radius.
+"""
 
 from dataclasses import replace
 
@@ -11,99 +17,151 @@ from lsde.embed.layout.outline import linear_axes
 from lsde.embed.layout.weights import Weights
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array
-from lsde.stream.erasure import to_three_digits
+from lsde.stream.erasure import round_to_three_digits
 from lsde.stream.layout_rows import LayoutRows
 from lsde.stream.sampling import fair_sample
 from lsde.stream.settings import Settings
-from lsde.stream.state import Chart, Stream, with_search_of
+from lsde.stream.state import Chart, Stream
 
-# A map is too young to go on from if it has fewer anchors, or places a lesser share of the rows.
-YOUNG, _KNOWN = 50, 0.2
-# How far the rows may move in one refit, over the map's radius. Those on new ground are free.
-_EACH_MOVE, _MEAN_MOVE = 0.5, 0.028
-_MAKING_ROOM = 0.045  # the mean move for new ground; not without history, as placed rows move more
-_TIE = 4  # times the usual tie to an outline, as a refit may move the rows only a little
-_PROBES = 300  # rows that tell how far a map has moved
+# A map with fewer anchors is drawn afresh. A layout keeps the arrangement of its first rows, and so
+# few give a poor one, but a map that is drawn afresh may jump.
+MIN_ANCHORS = 50
+
+# The least share of the rows that must have a start on the last map. If more of them lie in novel
+# regions, that map says too little about the next, which is drawn afresh.
+_MIN_KNOWN_SHARE = 0.2
+
+# The limit on one row's move in a refit. It is loose, as a tight one would keep a misplaced row
+# from its cluster for good.
+_MAX_ROW_MOVE = 0.5
+# The limit on the mean move, which is what holds the map still. A higher one would let the layout
+# come nearer to that of a batch fit.
+_MAX_MEAN_MOVE = 0.028
+# That limit while the rows make room for a novel region. It is not used without history, where most
+# rows are placed from the anchors, and move more than those do.
+_MAX_MEAN_MOVE_FOR_NOVEL_REGION = 0.045
+
+# While there is a novel region, the tie to the outline is so many times as firm as in a batch fit,
+# since a refit may move the rows only a little.
+_NOVEL_TIE_FACTOR = 4
+
+# The anchors that are sampled to tell how far a map has moved. Each is placed on two maps.
+_PROBE_ROWS = 300
 
 
-def settled(
-    rows: LayoutRows, stream: Stream, before: Stream, settings: Settings, has_new_ground: bool
+def continue_layout(
+    rows: LayoutRows, stream: Stream, before: Stream, settings: Settings, has_novel_region: bool
 ) -> Chart | None:
-    """Lay the rows out from their places on the map ``before``, if it has enough of them.
+    """Lay the rows out from the map ``before``. Return None if that gives too poor a start.
 
-    The result has the solve of that map.
+    The chart still has the solve of that map, which may include lost rows. The caller replaces it.
     """
     from lsde.embed.layout.levels import lay_out_from  # numba loads when it is first needed
     from lsde.embed.layout.scale import Ruler
     from lsde.embed.layout.tether import Leeway
 
-    anchors, last = rows.anchors, before.chart
-    if len(anchors) < YOUNG:
+    numbers = rows.anchor_numbers
+    last_chart = before.chart
+    if len(numbers) < MIN_ANCHORS:
         return None
     near = attracted(rows.sample, settings.n_neighbors)
-    start = np.full((len(anchors), before.width), np.nan)
-    _, here, there = np.intersect1d(anchors, last.numbers, True, return_indices=True)
-    start[here] = last.coordinates[there]
-    start = among_known_rows(near, start)
-    if len(here) < len(last.numbers) or not last.laid_out:  # then the map knows more than the lists
-        others = np.flatnonzero(np.isnan(start[:, 0]))
-        start[others] = _places_before(anchors[others], near.reach()[others], stream, before)
-    is_held = ~np.isnan(start[:, 0])
-    if is_held.mean() < _KNOWN or not np.ptp(start[is_held], axis=0).any():
+    start, n_common = _start_in_known_regions(numbers, near, stream, before)
+    is_known = ~np.isnan(start[:, 0])
+    if is_known.mean() < _MIN_KNOWN_SHARE:
         return None
-    start = last.scale * onto_new_ground(rows.sample.points, near, start / last.scale)
-    mean = _MAKING_ROOM if has_new_ground and settings.keep_history else _MEAN_MOVE
-    mean = min(mean, 1 - len(here) / max(len(anchors), len(last.numbers)))  # the share that changed
-    leeway = Leeway(np.where(is_held, _EACH_MOVE, np.inf), mean)
+    if not np.ptp(start[is_known], axis=0).any():  # the known rows all lie on one spot
+        return None
+    # The other rows get their start in the data's units.
+    start = last_chart.scale * onto_new_ground(rows.sample.points, near, start / last_chart.scale)
+
+    max_mean_move = _MAX_MEAN_MOVE
+    if has_novel_region and settings.keep_history:
+        max_mean_move = _MAX_MEAN_MOVE_FOR_NOVEL_REGION
+    # A change to few rows must not move the map much.
+    changed_share = 1 - n_common / max(len(numbers), len(last_chart.numbers))
+    max_mean_move = min(max_mean_move, changed_share)
+    move_limits = Leeway(np.where(is_known, _MAX_ROW_MOVE, np.inf), max_mean_move)
+
     weights = Weights.at(settings.separation, before.width)
     outline = start
-    if has_new_ground:
-        outline, weights = (
-            _principal_outline(rows, near, start),
-            weights._replace(tie=_TIE * weights.tie),
-        )
-    Y = lay_out_from(start, outline, near, weights, leeway, settings.search.workers.verbose)
-    scale = to_three_digits(1 / Ruler.of(near).data_scale(Y))
-    chart = replace(last, numbers=anchors, coordinates=Y, laid_out=True, scale=scale)
-    return with_search_of(rows.sample, chart)
+    if has_novel_region:
+        outline = _principal_outline(rows, near, start)
+        weights = weights._replace(tie=_NOVEL_TIE_FACTOR * weights.tie)
+
+    Y = lay_out_from(start, outline, near, weights, move_limits, settings.search.workers.verbose)
+    scale = round_to_three_digits(1 / Ruler.of(near).data_scale(Y))
+    chart = replace(last_chart, numbers=numbers, coordinates=Y, laid_out=True, scale=scale)
+    return chart.with_neighborhoods(rows.sample)
+
+
+def _start_in_known_regions(
+    numbers: Array, near: Neighbors, stream: Stream, before: Stream
+) -> tuple[Array, int]:
+    """Find where the rows with these arrival numbers, and these neighbours, start on the last map.
+
+    Return their coordinates, with NaN in a novel region, and how many were anchors of that map.
+    """
+    last_chart = before.chart
+    start = np.full((len(numbers), before.width), np.nan)
+    common, in_numbers, in_chart = np.intersect1d(
+        numbers, last_chart.numbers, assume_unique=True, return_indices=True
+    )
+    start[in_numbers] = last_chart.coordinates[in_chart]
+    start = among_known_rows(near, start)
+    # A row may lack neighbours with a start and still lie in a known region, if the anchors there
+    # have gone, or were the sparse ones of a map at true scale. The last map can still place it.
+    if len(common) < len(last_chart.numbers) or not last_chart.laid_out:
+        rest = np.flatnonzero(np.isnan(start[:, 0]))
+        start[rest] = _coordinates_on_last_map(numbers[rest], near.reach()[rest], stream, before)
+    return start, len(common)
 
 
 def _principal_outline(rows: LayoutRows, near: Neighbors, start: Array) -> Array:
-    """Return the rows on their principal axes, turned to lie on the start.
+    """Return the rows on their principal axes, aligned with the start.
 
-    Neighbours alone do not say where new ground lies, relative to ground that it does not touch.
+    Neighbours alone do not say where a novel region lies, relative to those that it does not touch.
     """
     width = start.shape[1]
-    axes = linear_axes(rows.sample.points.in_brief(), near, width)[:, :width]
-    axes = np.pad(axes, ((0, 0), (0, width - axes.shape[1])))
-    return align(axes, width, np.arange(len(start)), start)
+    scores = linear_axes(rows.sample.points.in_brief(), near, width)[:, :width]
+    n_missing_columns = width - scores.shape[1]
+    scores = np.pad(scores, ((0, 0), (0, n_missing_columns)))
+    return align(scores, width, np.arange(len(start)), start)
 
 
-def turned(Y: Array, anchors: Array, stream: Stream, before: Stream) -> tuple[Array, int]:
-    """Move a new map rigidly to lie on the map ``before``. Also count the anchors that led it."""
-    start = _places_before(anchors, before.cover_radius(), stream, before)
-    known = np.flatnonzero(~np.isnan(start[:, 0]))
-    return align(Y, Y.shape[1], known, start[known]), len(known)
+def align_to_last_map(
+    Y: Array, numbers: Array, stream: Stream, before: Stream
+) -> tuple[Array, int]:
+    """Move a new map Y, of the rows with these arrival numbers, rigidly on to the map ``before``.
+
+    Return the moved map, and the number of rows that it was aligned by: those in known regions.
+    """
+    target = _coordinates_on_last_map(numbers, before.cover_radius(), stream, before)
+    known = np.flatnonzero(~np.isnan(target[:, 0]))
+    return align(Y, Y.shape[1], known, target[known]), len(known)
 
 
 def holds_still(stream: Stream, before: Stream) -> bool:
-    """Whether the map is as near to the one ``before`` as a warm start would have left it."""
-    some = fair_sample(np.intersect1d(before.chart.numbers, stream.store.numbers), _PROBES)
-    moves = np.linalg.norm(stream.places(some) - before.places(some), axis=1)
-    radius = np.linalg.norm(before.chart.coordinates.std(axis=0))
-    return bool(moves.sum() <= len(some) * _MAKING_ROOM * radius)
+    """Return whether the map is as near to the one ``before`` as a warm start might leave it."""
+    surviving_anchors = np.intersect1d(before.chart.numbers, stream.store.numbers)
+    probes = fair_sample(surviving_anchors, _PROBE_ROWS)
+    moves = np.linalg.norm(stream.places(probes) - before.places(probes), axis=1)
+    return bool(moves.sum() <= len(probes) * _MAX_MEAN_MOVE_FOR_NOVEL_REGION * before.chart.radius)
 
 
-def _places_before(numbers: Array, reach: Array | float, stream: Stream, before: Stream) -> Array:
-    """Return the places of these rows on the map ``before``, or NaN for those on new ground.
+def _coordinates_on_last_map(
+    numbers: Array, max_distance: Array | float, stream: Stream, before: Stream
+) -> Array:
+    """Return the coordinates of these rows on the map ``before``, or NaN in a novel region.
 
-    Those came after it was fitted, and lie farther than their ``reach`` from its anchors.
+    A row counts as lying in one if it came after that map was fitted, and is farther than
+    ``max_distance`` from its anchors. That is one distance for all the rows, or one for each.
     """
-    places = np.empty((len(numbers), before.width))
+    coordinates = np.empty((len(numbers), before.width))
     is_new = numbers >= before.counters.mapped
-    places[~is_new] = before.places(numbers[~is_new])
+    coordinates[~is_new] = before.places(numbers[~is_new])
     if is_new.any():
         rows = before.scaled(stream.store.rows_of(numbers[is_new]))
-        is_far = before.map.distance(rows) > np.broadcast_to(reach, len(numbers))[is_new]
-        places[is_new] = np.where(is_far[:, None], np.nan, before.map.place(rows))
-    return places
+        max_distances = np.broadcast_to(max_distance, len(numbers))[is_new]
+        is_far = before.map.distance(rows) > max_distances
+        coordinates[is_new] = np.where(is_far[:, None], np.nan, before.map.place(rows))
+    return coordinates

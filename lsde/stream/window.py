@@ -1,4 +1,4 @@
-"""Which rows a stream's window keeps: so many of the latest, or those within a span of time."""
+"""A stream's sliding window, which keeps so many latest rows or those within a span of time."""
 
 from typing import Any, TypeAlias
 
@@ -7,11 +7,15 @@ import numpy as np
 from lsde.runtime.arrays import Array
 from lsde.stream.store import NO_TIME, Store
 
+# A number of rows, a span of time back from the latest row, or no window.
 Window: TypeAlias = int | np.timedelta64 | None
 
 
 def checked_times(times: Any, count: int, window: Window) -> Array:
-    """Return a time in UTC for each of ``count`` rows, or NaT for each if none are given."""
+    """Return the user's ``times`` in UTC, one for each of ``count`` rows, or raise ValueError.
+
+    A single time serves for all the rows. If none is given, each row gets ``NO_TIME``.
+    """
     if times is None:
         if isinstance(window, np.timedelta64):
             raise ValueError("The window is a span of time, so pass times= with each batch.")
@@ -20,7 +24,9 @@ def checked_times(times: Any, count: int, window: Window) -> Array:
 
     if np.ndim(times) > 1:
         raise ValueError("times is a table. Pass one sequence of times, such as table['time'].")
-    given = pd.Index([times] * count if np.ndim(times) == 0 else times)
+    if np.ndim(times) == 0:
+        times = [times] * count
+    given = pd.Index(times)
     if len(given) != count:
         raise ValueError(f"There are {len(given):,} times for {count:,} rows. Pass one for each.")
     if given.hasnans:
@@ -34,38 +40,42 @@ def checked_times(times: Any, count: int, window: Window) -> Array:
 
 
 def lacks_times(store: Store, window: Window) -> bool:
-    """Whether the window is a span of time, and some rows have none to be judged by."""
+    """Return whether the window is a span of time, and some stored rows have no time."""
     is_a_span = isinstance(window, np.timedelta64)
     return is_a_span and any(np.isnat(block.times).any() for block in store.blocks)
 
 
 def are_too_old(store: Store, times: Array, window: Window) -> Array:
-    """Return the mask of the arriving rows that are older than all that the window will keep."""
+    """Return the mask of the arriving rows, with these times, that the window has left behind."""
     if window is None or not len(times):
         return np.zeros(len(times), bool)
-    everyone = np.concatenate([*(block.times for block in store.blocks), times])
+    all_times = np.concatenate([*(block.times for block in store.blocks), times])
     if isinstance(window, np.timedelta64):
-        return times < everyone.max() - window
-    known = everyone[: -len(times)]
-    if len(known) < window or np.isnat(everyone).any():
+        return times < all_times.max() - window
+    stored_times = all_times[: -len(times)]
+    has_room = len(stored_times) < window
+    goes_by_arrival = np.isnat(all_times).any()
+    if has_room or goes_by_arrival:
         return np.zeros(len(times), bool)
-    return times < known.min()
+    return times < stored_times.min()
 
 
-def expired(store: Store, window: Window) -> Array:
+def expired_numbers(store: Store, window: Window) -> Array:
     """Return the arrival numbers of the entries that lie outside the window.
 
-    A number of rows goes by their times if all have one, and otherwise by their arrival. Rows that
-    were erased do not count.
+    A window of so many rows goes by their times if all have one, and otherwise by their arrival.
+    Rows that were erased do not count.
     """
     if window is None or not store.blocks:
         return np.zeros(0, int)
-    numbers, times = store.column("numbers"), store.column("times")
+    numbers = store.column("numbers")
+    times = store.column("times")
     if isinstance(window, np.timedelta64):
         return numbers[times < times.max() - window]
-    room = window - np.count_nonzero(numbers >= store.complete_from)
-    if room > 0:  # the rest of the window reaches back among rows that may have no entries
-        return numbers[numbers < store.complete_from - room]
+    n_unfilled = window - np.count_nonzero(numbers >= store.complete_from)
+    if n_unfilled > 0:
+        # The window reaches back among rows that may have no entries, so count by arrival number.
+        return numbers[numbers < store.complete_from - n_unfilled]
     if not np.isnat(times).any():
         numbers = numbers[np.argsort(times, kind="stable")]
     return numbers[:-window]
