@@ -1,4 +1,4 @@
-"""The exact estimator."""
+"""``SDE``: semidefinite embedding with every distinct row in the solve."""
 
 from typing import Any, Self
 
@@ -12,108 +12,161 @@ from lsde.estimators.base import Embedder, LazyOutput
 class SDE(LazyOutput, Embedder):
     """Semidefinite embedding, also called maximum variance unfolding, solved exactly.
 
-    Each point is tied by rods to its neighbours, and they to each other. With d the rods' squared
-    lengths and x_ij = K_ii + K_jj - 2 K_ij, the kernel K solves::
+    Neighbouring rows are tied by *rods*, which are edges whose lengths are to be kept, and the rows
+    are pulled as far apart as the rods allow. With d the rods' squared lengths, s their stiffnesses
+    and x_ij = K_ii + K_jj - 2 K_ij, the kernel (Gram matrix) K solves::
 
         maximise  tr K - 1/2 sum_e s_e (x_e - d_e)^2   over K positive semidefinite with K 1 = 0
 
-    (Weinberger, Sha and Saul, 2004), and the embedding is kernel PCA of K, polished. An iteration
-    costs about c^5 / 4 operations for each point eliminated from a patch of c points, or m^3 / 3
-    for m edges if that is less. Memory grows as c^3 a point, or m^2. On a wide graph the low-rank
-    solver takes m r operations a step at rank r, and n^2 memory for its proof.
+    The map starts as kernel PCA of K. If K fits in ``n_components`` columns, as for a curve or a
+    *sheet* (a surface that can lie flat), the map is then brought to true scale. Otherwise the rows
+    are *laid out* around it, by an objective like that of t-SNE.
 
     Parameters
     ----------
     n_components : int or "auto", default=2
-        Output columns. "auto" takes the intrinsic dimension.
+        The number of columns of the map, up to 1,000. "auto" takes ``intrinsic_dimension_``.
     n_neighbors : int or "auto", default="auto"
-        An integer ties each point to that many, and those to each other. "auto" builds a sparser
-        graph with no cracks or shortcuts; on a large sheet, most rows are tied only to a few evenly
-        spread ones. It also averages out the noise around a curve or a sheet.
+        An integer ties each row to that many nearest, and those to each other. "auto" builds a
+        sparser graph that has no cracks and no shortcuts between layers; on a large sheet, most
+        rows are tied only to a few evenly spread ones. "auto" also averages out the noise around a
+        curve or a sheet.
     C : float or "auto", default="auto"
-        Stiffness of the rods; ``np.inf`` is rigid. "auto" is 1e6 under squared loss, where 1 / C is
-        about the median strain, and 10 under absolute loss, at which a few rods give way.
+        The stiffness of the rods. Lower it for noisy or non-Euclidean distances; ``np.inf`` is
+        rigid. "auto" is 1e6 under squared loss, where 1 / C is about the median of
+        ``edge_strain_``, and 10 under absolute loss, at which a few rods give way.
     loss : {"squared", "absolute"}, default="squared"
-        How a rod's error is punished.
+        The penalty on a rod's error. "squared" spreads the errors over all rods. With "absolute",
+        most keep their length and a few give way.
     constraints : {"equality", "inequality"}, default="equality"
-        With "inequality" a rod may shrink for free.
+        With "equality" a rod resists both stretching and shrinking. With "inequality" it may shrink
+        for free.
     polish : bool, default=True
-        Restore the rods' lengths if K fits the columns shown, and otherwise lay the rows out. False
-        is the original method, whose map is kernel PCA of K. K and its certificate are the same.
+        Whether to improve on the kernel's own map: by restoring the rods' lengths if the kernel
+        fits in ``n_components`` columns, and otherwise by a layout. The kernel and its certificate
+        are the same either way. False is the original method, whose map is kernel PCA of K.
     layout : "auto" or bool, default="auto"
-        "auto" lays the rows out if ``misfit_`` is over 0.13. True always does, and False never.
+        Whether to lay the rows out, which keeps neighbours together but gives up true scale. "auto"
+        does so if ``misfit_`` is over 0.13. True needs ``polish``.
     robust : "auto" or bool, default="auto"
-        Rows and distances that would fold the map do not shape it. True also keeps out the
-        outliers that ``OutlierDetector`` finds. False trusts every rod.
+        With "auto", stray rows and wrong distances that would fold the map do not shape it. True
+        also scores every row as ``OutlierDetector`` does, and keeps the outliers out of the solve.
+        False trusts every rod. Every row gets coordinates in any case.
     contamination : "auto" or float, default="auto"
-        With ``robust=True``, the share of rows to flag, up to 0.5.
+        The share of the rows to flag as outliers, above 0 and up to 0.5. A number needs
+        ``robust=True``. "auto" sets the limit from the spread of the scores.
     metric : str or callable, default="euclidean"
-        A scikit-learn metric, or "precomputed" for unsquared distances. The stored entries of a
-        sparse matrix of distances are exactly the edges. "nan_euclidean" takes missing values.
+        The distance between rows: the name of a scikit-learn metric, or a function of two rows.
+        "nan_euclidean" takes missing values. With "precomputed", X holds unsquared distances, and
+        if it is sparse, its stored entries are the edges of the graph.
     solver : {"auto", "patch", "dense", "lowrank", "scs"}, default="auto"
-        "auto" takes the cheapest of the first three by predicted cost, and another if it falls
-        short.
+        The solver of the semidefinite program. "patch" is an interior-point method that splits the
+        graph into small overlapping patches, and suits curves and sheets. "dense" is one that takes
+        the graph whole, and suits small problems. "lowrank" is a first-order method for data of
+        many dimensions. "scs" calls SCS through cvxpy, as an independent check on up to about a
+        hundred rows. "auto" takes whichever of the first three is predicted to be cheapest, and
+        another if that falls short.
     tol : float, default=1e-4
-        The relative duality gap to prove.
+        The solver stops once it has proved that no kernel is better by more than this share of the
+        trace. This is the relative duality gap.
     max_iter : int or None, default=None
-        None allows 150 interior-point iterations, 3,000 low-rank ones, or 50,000 of SCS.
+        The most iterations of the solver. None allows 150 for "patch" and "dense", 3,000 for
+        "lowrank" and 50,000 for "scs".
     neighbor_search : {"auto", "exact", "approximate"}, default="auto"
-        "approximate" uses pynndescent, in ``fit`` only, for the Euclidean, cosine and correlation
-        metrics. Many rows under another metric are searched through Euclidean candidates, unless
-        it is "exact".
+        How nearest neighbours are found. "auto" searches small inputs exactly, and large ones
+        approximately, with a check on a sample. "exact" is always exact. "approximate" uses
+        pynndescent, while fitting only, for the Euclidean, cosine and correlation metrics.
     n_jobs : int or None, default=None
-        Threads for the Dask stages. An active ``distributed.Client`` takes them over.
+        The number of threads for the stages that run on Dask, or -1 for all cores. None takes all
+        cores for Euclidean searches, outlier scores and tiles, and one for the rest. An active
+        ``distributed.Client`` runs these stages instead.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds sampling and approximate search. None is a fixed seed.
+        The seed for sampling and approximate search. None is a fixed seed, so results repeat.
     verbose : bool, default=False
-        Show progress bars.
+        Whether to show progress bars.
     separation : float from 0 to 1, default=0.5
-        In a layout, 0 keeps the lengths between neighbours and 1 opens gaps between clusters. It
-        has no effect without ``polish``, or if K fits the columns.
+        How far a layout draws clusters apart. 0 keeps the lengths between neighbours best, and 1
+        opens the widest gaps. It has no effect on a map at true scale, and other values than the
+        default need ``polish``.
     label_weight : float from 0 to 1, default=0.0
-        How far the classes in ``y`` are drawn apart, in a layout. At 0, ``y`` is ignored. Rows
-        whose label is missing or -1 follow their neighbours. Even random labels come apart.
+        How far the classes in ``y`` are drawn apart. At 0, ``y`` is ignored, and above 0 the map is
+        always a layout. Even random labels come apart, so the picture is no evidence that the
+        classes differ.
     standardize : bool, default=False
-        Scale each column to unit variance, and take text and categorical columns, each of which
-        then weighs as much as a numeric one. The model keeps the scales, so new rows come in their
-        own units.
+        Whether to scale each column to unit variance. True also admits text and categorical
+        columns, each of which then weighs as much as a numeric one. The model keeps the scales, so
+        pass new rows in their own units.
 
     Attributes
     ----------
     embedding_ : ndarray of shape (n_samples, n_components)
+        The coordinates of the training rows.
     quality_ : Bunch
-        The ``recall``, ``distortion``, ``density`` and ``global_correlation`` of ``embedding_``,
-        and PCA's to compare, as ``pca_recall`` and so on. See ``lsde.metrics``.
+        How good the map is: its ``recall`` of each row's nearest neighbours, the ``distortion`` of
+        the distances to them, and how well it keeps ``density`` and far distances
+        (``global_correlation``). PCA's figures are beside them, as ``pca_recall`` and so on. See
+        ``lsde.metrics``.
     laid_out_ : bool
-        Whether the map is a layout, and so not at true scale everywhere.
+        Whether the map is a layout. If not, distances on it are distances along the data, as far as
+        the kernel fits in ``n_components`` columns.
     misfit_ : float
-        The mean error in the log of the distances between near points, in the map at true scale.
-        It is infinite for flat data of more dimensions than the map, and NaN without ``polish``.
+        The figure that chose between true scale and a layout: the mean error that a map at true
+        scale leaves in the log of the distances between near points. It is infinite for flat data
+        of more dimensions than the map, and NaN without ``polish``.
     n_neighbors_ : int
-        The k that was used, or the median degree of a graph that was not made from one.
-    eigenvalues_, explained_variance_ratio_ : ndarray
-        At least ten leading eigenvalues of K, and their shares of its trace. They say nothing of
-        the axes of a layout.
+        The number of neighbours that the graph was built from. For a graph that was not built from
+        one number, it is the median number of rods at a point.
+    eigenvalues_ : ndarray of shape (n_eigenvalues,)
+        The leading eigenvalues of the kernel, at least ten, the largest first.
+    explained_variance_ratio_ : ndarray of shape (n_eigenvalues,)
+        The share of the kernel's trace that each eigenvalue holds. It says nothing of the axes of a
+        layout.
     intrinsic_dimension_ : int
+        The number of columns that the kernel needs: about those that hold 95% of its trace.
     edges_ : ndarray of shape (n_edges, 2)
-        Input row numbers. Among duplicates, the first.
-    edge_weights_, edge_strain_ : ndarray of shape (n_edges,)
-        The dual weights; and the error in each rod's squared length, over the usual one there.
+        The rods, as pairs of input row numbers. The first of several equal rows stands for them
+        all.
+    edge_weights_ : ndarray of shape (n_edges,)
+        The dual weight of each rod: how hard it pulls, or pushes if negative.
+    edge_strain_ : ndarray of shape (n_edges,)
+        How far each rod is stretched: the error in its squared length, over the usual squared
+        length around it.
     rejected_edges_ : ndarray of shape (n_rejected, 2)
-        The input row numbers of the distances that were overruled, the worst first.
+        The pairs of input rows whose distances were overruled (see ``robust``), the worst first.
     certificate_ : Certificate
-        How near to optimal K is. It does not say whether the map is good; ``quality_`` does.
+        The proof of how near to optimal the kernel is. It does not say whether the map is good;
+        ``quality_`` does.
     n_iter_ : int
+        The number of iterations that the solver took.
     solver_ : str
-    convergence_ : dict
-        The solver's "trace", "gap" and "infeasibility" at each iteration; for SCS, each run.
-    inlier_mask_, outlier_scores_ : ndarray of shape (n_samples,)
-        With ``robust=True``. A score above 1 marks an outlier.
+        The solver that was used, or "flat" for data that had nothing to unfold.
+    convergence_ : dict of ndarray
+        The solver's "trace", "gap" and "infeasibility" at each iteration, or for SCS at each run.
+    outlier_scores_ : ndarray of shape (n_samples,)
+        Each row's outlier score, in which above 1 marks an outlier. Only with ``robust=True``.
+    inlier_mask_ : ndarray of shape (n_samples,)
+        True for each row that is not an outlier. Only with ``robust=True``.
+    n_features_in_ : int
+        The number of columns of the training input.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns. Only if they all had names that are strings.
 
     See Also
     --------
-    LandmarkSDE : For more than a few thousand rows.
-    IncrementalSDE : For streams.
+    LandmarkSDE : A solve on landmarks, for more than a few thousand rows.
+    IncrementalSDE : A map of rows that keep arriving.
+
+    Notes
+    -----
+    An iteration of "patch" costs about c^5 / 4 operations and c^3 memory for each point that is
+    eliminated from a patch of c points. One of "dense" costs m^3 / 3 operations and m^2 memory for
+    m rods. "lowrank" takes m r operations a step at rank r, and n^2 memory for its proof on n
+    points. A problem that is past ``lsde.limits`` is refused with its predicted cost.
+
+    References
+    ----------
+    Weinberger, Sha and Saul (2004). Learning a kernel matrix for nonlinear dimensionality
+    reduction.
 
     Examples
     --------
@@ -147,15 +200,29 @@ class SDE(LazyOutput, Embedder):
         label_weight: float = 0.0,
         standardize: bool = False,
     ) -> None:
-        self._remember(locals())
+        self._store_parameters(locals())
 
     def fit(self, X: ArrayLike, y: Any = None, *, neighbors: Any = None) -> Self:
         """Unfold X. A call that fails leaves the estimator as it was.
 
-        ``y`` is ignored unless ``label_weight`` is above 0. ``neighbors`` is a sparse matrix that
-        lists each row's neighbours, with or without distances, in place of the search.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows, or with ``metric="precomputed"`` the distances between them.
+        y : array-like of shape (n_samples,), default=None
+            Each row's class. It is ignored unless ``label_weight`` is above 0. A row whose label is
+            missing or -1 follows its neighbours.
+        neighbors : sparse matrix of shape (n_samples, n_samples), default=None
+            A graph that takes the place of the neighbour search. It has an entry for each of a
+            row's neighbours, which may be their distance but need not be.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         return self._fit(X, y, neighbors, exact=True)
 
-    def _kernel_rows(self) -> sparse.csr_array:
+    def _kernel_expansion(self) -> sparse.csr_array:
+        """Return the matrix that writes every input row in terms of the solve's points."""
         return self._fitted.expansion

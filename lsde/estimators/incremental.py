@@ -1,8 +1,12 @@
-"""The estimator for streams."""
+"""``IncrementalSDE``: semidefinite embedding of a stream.
+
+``lsde.stream`` stores the rows and decides when to refit. This module checks each batch, and makes
+each change on a draft of the estimator, which replaces it whole (see ``locking``).
+"""
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Self
@@ -28,13 +32,12 @@ from lsde.data.scaling import Scaling, summarise
 from lsde.data.together import computed_with
 from lsde.data.validation import NoRowsError, check_rows
 from lsde.estimators.base import Embedder, LazyOutput
-from lsde.estimators.turns import draft_of, reads_snapshots, snapshot, turn
+from lsde.estimators.locking import draft_of, reads_snapshots, snapshot, write_lock
 from lsde.exceptions import held_back, warn
 from lsde.neighbors.search import refuse_long_lists
 from lsde.outliers.novelty import Calibration
 from lsde.outliers.screen import Screen
 from lsde.parameters import window_of
-from lsde.place.fitted_map import FittedMap
 from lsde.place.nearest import HeldRows
 from lsde.place.quality import Quality
 from lsde.place.survey import survey
@@ -52,53 +55,184 @@ _FIXED_BY_FIRST_BATCH = "n_components", "metric", "robust", "keep_history", "sta
 
 
 @reads_snapshots(
-    *("transform", "inverse_transform", "kernel", "kneighbors"),
-    *("distance_to_data", "novelty_pvalue", "score_samples"),
+    "transform",
+    "inverse_transform",
+    "kernel",
+    "kneighbors",
+    "distance_to_data",
+    "novelty_pvalue",
+    "score_samples",
 )
 class IncrementalSDE(LazyOutput, Embedder):
     """Semidefinite embedding of a stream, on a map that grows and holds still.
 
-    It stores the rows, places each on the present map, and refits that with the stages of
-    ``LandmarkSDE``, starting from where it was. A refit comes when a share of the rows are new, or
-    early if they lie on new ground, so on average the time for a row does not grow with the stream.
-    Each map lies on the last, so its columns need not be principal axes. Rows have keys, by which
-    they can be replayed, corrected and erased.
+    The model stores the rows and places each on the present map. From time to time it refits that
+    map with the stages of ``LandmarkSDE``, starting from where it was. A refit comes when a share
+    of the rows are new, or early if they lie in a region that the map does not cover, so on average
+    the time for a row does not grow with the stream. Each map is turned to lie on the last, so its
+    columns need not be principal axes.
+
+    Each row has a *key*, by which it can be replayed, corrected and erased, and an *arrival
+    number*, which counts the rows before it and takes the place of an input row number. As in
+    ``LandmarkSDE``, *anchors* are the rows that others are placed from, *landmarks* are the anchors
+    in the exact solve, and *rods* are the edges whose lengths it tries to keep. The spectrum, the
+    edges and the certificate describe the last solve.
+
+    ``n_components``, ``metric``, ``robust``, ``keep_history`` and ``standardize`` are fixed by the
+    first batch. The other parameters take effect when they are next used.
 
     Parameters
     ----------
+    n_components : int or "auto", default=2
+        The number of columns of the map, up to 1,000. "auto" takes ``intrinsic_dimension_``.
     keep_history : bool, default=True
-        Keep every row, so that ``embedding_`` and ``refine`` cover them all. With False only a
-        sample is kept, and memory is bounded.
+        Whether to keep every row, so that ``embedding_`` and ``refine`` cover them all. With False
+        only a sample is kept, and memory is bounded.
     window : int, timedelta or None, default=None
-        Keep only this many latest rows, or the rows whose ``times`` are within this span of the
-        latest. Narrowing it forgets the others at once.
+        The rows to keep: so many of the latest, or those whose ``times`` are within this span of
+        the latest. None sets no limit. Narrowing it erases the other rows at once.
     n_landmarks : int or "auto", default="auto"
-        Landmarks in a whole solve, as in ``LandmarkSDE``.
-    max_anchors : int of at least 50 or "auto", default="auto"
-        About the most rows that a sheet's map rests on, or any map without history. "auto" is
-        2,000 without history, and otherwise as many as the folds of a sheet need.
-
-    The other parameters are those of ``SDE``, without ``label_weight``, and ``metric`` cannot be
-    "precomputed".
+        The number of rows in each exact solve. "auto" is as in ``LandmarkSDE``, and at most 1,000.
+    max_anchors : int or "auto", default="auto"
+        About the most anchors of a map at true scale, or of any map without history. It must be at
+        least 50. "auto" is 2,000 without history, and otherwise as many as the data's folds need.
+    n_neighbors : int or "auto", default="auto"
+        The number of nearest neighbours that each anchor is tied to, as in ``LandmarkSDE``. "auto"
+        chooses the graph from the data.
+    C : float or "auto", default="auto"
+        The stiffness of the rods. Lower it for noisy or non-Euclidean distances; ``np.inf`` is
+        rigid. "auto" is 1e6 under squared loss, and 10 under absolute loss.
+    loss : {"squared", "absolute"}, default="squared"
+        The penalty on a rod's error. "squared" spreads the errors over all rods. With "absolute",
+        most keep their length and a few give way.
+    constraints : {"equality", "inequality"}, default="equality"
+        With "equality" a rod resists both stretching and shrinking. With "inequality" it may shrink
+        for free.
+    polish : bool, default=True
+        Whether to improve on the kernel's own map: by restoring the rods' lengths if the kernel
+        fits in ``n_components`` columns, and otherwise by a layout. The kernel and its certificate
+        are the same either way.
+    layout : "auto" or bool, default="auto"
+        Whether to lay the rows out, which keeps neighbours together but gives up true scale. "auto"
+        does so if ``misfit_`` is over 0.13. True needs ``polish``.
+    robust : "auto" or bool, default="auto"
+        With "auto", stray rows and wrong distances that would fold the map do not shape it. True
+        also scores every row as ``OutlierDetector`` does, and keeps the outliers out of the solve.
+        False trusts every rod. Every row gets coordinates in any case.
+    contamination : "auto" or float, default="auto"
+        The share of the rows to flag as outliers, above 0 and up to 0.5. A number needs
+        ``robust=True``. "auto" sets the limit from the spread of the scores.
+    metric : str or callable, default="euclidean"
+        The distance between rows: the name of a scikit-learn metric, or a function of two rows.
+        "nan_euclidean" takes missing values. It cannot be "precomputed", as the rows themselves are
+        needed.
+    solver : {"auto", "patch", "dense", "lowrank", "scs"}, default="auto"
+        The solver of the semidefinite program; see ``SDE``. "auto" takes the one that is predicted
+        to be cheapest, and another if that falls short.
+    tol : float, default=1e-4
+        The solver stops once it has proved that no kernel is better by more than this share of the
+        trace. This is the relative duality gap.
+    max_iter : int or None, default=None
+        The most iterations of the solver. None allows 150 for "patch" and "dense", 3,000 for
+        "lowrank" and 50,000 for "scs".
+    neighbor_search : {"auto", "exact", "approximate"}, default="auto"
+        How nearest neighbours are found. "auto" searches small inputs exactly, and large ones
+        approximately, with a check on a sample. "exact" is always exact. "approximate" uses
+        pynndescent, while fitting only, for the Euclidean, cosine and correlation metrics.
+    n_jobs : int or None, default=None
+        The number of threads for the stages that run on Dask, or -1 for all cores. None takes all
+        cores for Euclidean searches, outlier scores and tiles, and one for the rest. An active
+        ``distributed.Client`` runs these stages instead.
+    random_state : int, RandomState, Generator or None, default=None
+        The seed for sampling and approximate search. None is a fixed seed, so results repeat.
+    verbose : bool, default=False
+        Whether to show progress bars.
+    separation : float from 0 to 1, default=0.5
+        How far a layout draws clusters apart. 0 keeps the lengths between neighbours best, and 1
+        opens the widest gaps. It has no effect on a map at true scale, and other values than the
+        default need ``polish``.
+    standardize : bool, default=False
+        Whether to scale each column to unit variance. True also admits text and categorical
+        columns, each of which then weighs as much as a numeric one. The model learns the scales
+        again as its rows change, so pass rows in their own units.
 
     Attributes
     ----------
     embedding_ : ndarray of shape (n_kept, n_components)
-        The kept rows on the current map, in arrival order. It is computed when read.
+        The coordinates of the kept rows on the current map, in arrival order. Without history,
+        those rows are the anchors. It is computed each time that it is read.
     ids_ : ndarray of shape (n_kept,)
-        Their keys. A row that was replaced comes where its latest values arrived.
-    kept_indices_, anchor_indices_, landmark_indices_ : ndarray
-        Arrival numbers of the kept rows, the anchors and the last whole solve's landmarks.
+        The keys of the rows of ``embedding_``. A row that was replaced comes where its latest
+        values arrived.
+    kept_indices_ : ndarray of shape (n_kept,)
+        The arrival numbers of the rows of ``embedding_``.
+    anchor_indices_ : ndarray of shape (n_anchors,)
+        The arrival numbers of the anchors.
+    landmark_indices_ : ndarray of shape (n_landmarks,)
+        The arrival numbers of the last solve's landmarks, in the order of the rows of ``kernel()``.
     drift_ : float
-        The RMS distance that the kept rows moved in the last change.
+        The RMS distance that the kept rows moved on the map in the last change.
     cover_radius_ : float
-        On a sheet, a row whose ``distance_to_data`` is within this lies on known ground. To tell
-        whether a row is unusual, use ``novelty_pvalue``.
-    n_samples_seen_, n_solves_ : int
-        Rows and whole solves so far.
+        On a map at true scale, a row whose ``distance_to_data`` is within this lies in a region
+        that the map covers. To tell whether a row is unusual, use ``novelty_pvalue``.
+    n_samples_seen_ : int
+        The number of rows taken in so far, including those that have since gone.
+    n_solves_ : int
+        The number of exact solves so far.
+    quality_ : Bunch
+        How good the map is: its ``recall`` of each row's nearest neighbours, the ``distortion`` of
+        the distances to them, and how well it keeps ``density`` and far distances
+        (``global_correlation``). PCA's figures are beside them, as ``pca_recall`` and so on. See
+        ``lsde.metrics``.
+    laid_out_ : bool
+        Whether the map is a layout. If not, distances on it are distances along the data, as far as
+        the kernel fits in ``n_components`` columns.
+    misfit_ : float
+        The figure that chose between true scale and a layout: the mean error that a map at true
+        scale leaves in the log of the distances between near points. It is infinite for flat data
+        of more dimensions than the map, and NaN without ``polish``.
+    n_neighbors_ : int
+        The number of neighbours that the graph was built from. For a graph that was not built from
+        one number, it is the median number of rods at a point.
+    eigenvalues_ : ndarray of shape (n_eigenvalues,)
+        The leading eigenvalues of the kernel, at least ten, the largest first.
+    explained_variance_ratio_ : ndarray of shape (n_eigenvalues,)
+        The share of the kernel's trace that each eigenvalue holds. It says nothing of the axes of a
+        layout.
+    intrinsic_dimension_ : int
+        The number of columns that the kernel needs: about those that hold 95% of its trace.
+    edges_ : ndarray of shape (n_edges, 2)
+        The rods between the landmarks, as pairs of arrival numbers.
+    edge_weights_ : ndarray of shape (n_edges,)
+        The dual weight of each rod: how hard it pulls, or pushes if negative.
+    edge_strain_ : ndarray of shape (n_edges,)
+        How far each rod is stretched: the error in its squared length, over the usual squared
+        length around it.
+    rejected_edges_ : ndarray of shape (n_rejected, 2)
+        The pairs of arrival numbers whose distances were overruled (see ``robust``), the worst
+        first.
+    certificate_ : Certificate
+        The proof of how near to optimal the kernel is, for the rows that its ``scope`` names. It
+        does not say whether the map is good; ``quality_`` does.
+    n_iter_ : int
+        The number of iterations that the solver took.
+    solver_ : str
+        The solver that was used, or "flat" for data that had nothing to unfold.
+    convergence_ : dict of ndarray
+        The solver's "trace", "gap" and "infeasibility" at each iteration, or for SCS at each run.
+    outlier_scores_ : ndarray of shape (n_kept,)
+        Each kept row's present outlier score, in which above 1 marks an outlier. Only with
+        ``robust=True``.
+    inlier_mask_ : ndarray of shape (n_kept,)
+        True for each kept row that is not an outlier. Only with ``robust=True``.
+    n_features_in_ : int
+        The number of columns of the training input.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns. Only if they all had names that are strings.
 
-    The other attributes are those of ``SDE``. The spectrum, the certificate and the edges describe
-    the last solve.
+    See Also
+    --------
+    LandmarkSDE : A map of rows that are all at hand.
 
     Examples
     --------
@@ -136,22 +270,25 @@ class IncrementalSDE(LazyOutput, Embedder):
         separation: float = 0.5,
         standardize: bool = False,
     ) -> None:
-        self._remember(locals())
+        self._store_parameters(locals())
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Wait for other threads' changes, and apply a new window at once."""
-        with turn(self):
-            if name != "window" or "_state" not in vars(self):
+        """Set an attribute once no other thread is changing the model. Apply a window at once."""
+        with write_lock(self):
+            if name == "window" and "_state" in vars(self):
+                with draft_of(self) as draft:
+                    object.__setattr__(draft, name, value)
+                    draft._purge()
+            else:
                 super().__setattr__(name, value)
-                return
-            with draft_of(self) as draft:
-                object.__setattr__(draft, name, value)
-                draft._purge()
 
     def fit(self, X: ArrayLike, y: Any = None, *, ids: Any = None, times: Any = None) -> Self:
-        """Forget all earlier rows and start a new stream with X."""
+        """Forget all earlier rows and start a new stream with X.
+
+        The arguments and the result are those of ``partial_fit``, except that X must have rows.
+        """
         with draft_of(self) as draft:
-            draft._take_in(X, ids, times, afresh=True)
+            draft._add_batch(X, ids, times, afresh=True)
         return self
 
     def partial_fit(
@@ -159,82 +296,112 @@ class IncrementalSDE(LazyOutput, Embedder):
     ) -> Self:
         """Take in a batch of any size. A call that fails leaves the model as it was.
 
-        ``ids`` gives each row a key, an integer or a string; by default its arrival number. A key
-        that comes again replaces its row, or with the same values and time changes nothing.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_rows, n_features)
+            The batch. An empty one changes nothing.
+        y : None
+            Ignored.
+        ids : sequence of int or str, of length n_rows, default=None
+            Each row's key, which by default is its arrival number. A key that comes again replaces
+            its row, or with the same values and time changes nothing.
+        times : date and time, or sequence of n_rows of them, default=None
+            The time of the whole batch or of each row, by which rows leave the ``window``. A row
+            that is already too old for the window is passed over.
 
-        ``times`` gives each row a date and time, or one to the whole batch, by which it leaves the
-        ``window``. A row that is too old for the window already is passed over.
+        Returns
+        -------
+        self
+            The updated estimator.
         """
-        if not has_no_rows(X):
-            with suppress(NoRowsError):  # Dask input may turn out to be empty as it is read
+        is_empty = has_no_rows(X)
+        if not is_empty:
+            try:
                 with draft_of(self) as draft:
                     draft._purge()
-                    draft._take_in(X, ids, times, afresh=not hasattr(draft, "_state"))
-                return self
-        checked_keys([] if ids is None else computed(ids), 0)
+                    draft._add_batch(X, ids, times, afresh=not hasattr(draft, "_state"))
+            except NoRowsError:  # Dask input may turn out to be empty as it is read
+                is_empty = True
+        if is_empty and ids is not None:
+            checked_keys(computed(ids), 0)  # refuse keys that have no rows
         return self
 
     def forget(self, ids: Any) -> Self:
         """Erase the rows with these keys, so that their values are in no part of the model.
 
-        The other rows stay where they are. Keys that it does not know are passed over, but keys of
-        the wrong type are refused. So are integers, if rows came without ``ids`` from a data frame
-        whose index has numbers of its own.
+        The other rows stay where they are.
+
+        Parameters
+        ----------
+        ids : int, str or a collection of them
+            The keys. Unknown ones are passed over, but keys of the wrong type are refused. So are
+            integers, if rows came without ``ids`` from a data frame whose index has numbers of its
+            own, as they could then mean either those or arrival numbers.
+
+        Returns
+        -------
+        self
+            The updated estimator.
         """
         keys = checked_keys(computed(ids))
         with draft_of(self) as draft:
             if hasattr(draft, "_state"):
-                draft._check_unchanged()
+                draft._check_fixed_parameters()
                 draft._purge()
-                draft._advance(lambda state, settings: changes.forget(state, keys, settings))
+                draft._advance(lambda stream, settings: changes.forget(stream, keys, settings))
         return self
 
-    def _coordinates_of(self, training: ArrayLike) -> Array:
-        return self._per_row(FittedMap.place, training, (self._map.width,), self._map)
-
-    def _as_frame_like(self, training: Any) -> Any:
-        return self.transform(training)
-
     def refine(self) -> Self:
-        """Solve over all kept rows: exactly, as ``SDE`` would, if affordable, else by landmarks."""
+        """Fit all the kept rows afresh, and return the estimator.
+
+        The solve is exact, as in ``SDE``, if that is affordable, and is otherwise on landmarks. The
+        new map is turned to lie on the last, but may differ from it.
+        """
         with draft_of(self) as draft:
-            draft._check_unchanged()
+            draft._check_fixed_parameters()
             draft._purge()
             draft._advance(lambda _, settings: changes.refine(draft._fitted, settings))
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to exactly this path, atomically. ``lsde.load`` reads it."""
-        # The turn lasts until the file is in place, or it could replace one saved after an erasure.
-        with turn(self):
+        # Hold the lock until the file is in place, or it could replace one saved after an erasure.
+        with write_lock(self):
             Embedder.save(self._purged_snapshot(), path)
 
     def __getstate__(self) -> dict[str, Any]:
         return Embedder.__getstate__(self._purged_snapshot())
 
     def _purged_snapshot(self) -> Self:
-        """The model is purged along with what is stored, so that both go on alike."""
-        if not (present := snapshot(self))._is_overdue():
+        """Return a snapshot to store, without anything that ``_purge`` would drop.
+
+        The model itself is purged too, so that it and the stored copy go on alike.
+        """
+        present = snapshot(self)
+        if not present._needs_purge():
             return present
         with draft_of(self) as draft:
             draft._purge()
             return snapshot(draft)
 
-    def _is_overdue(self) -> bool:
-        """A window that is not valid has no effect here. The next batch reports it."""
+    def _needs_purge(self) -> bool:
+        """Return whether ``_purge`` has anything to drop.
+
+        A window that cannot be applied has no effect here. The next batch reports it.
+        """
         if "_state" not in vars(self):
             return False
         try:
             window = window_of(self.window)
         except ValueError:
             return False
-        return not lacks_times(self._state.store, window) and changes.is_overdue(
-            self._state, window
-        )
+        if lacks_times(self._state.store, window):
+            return False
+        return changes.is_overdue(self._state, window)
 
     def _purge(self) -> None:
-        """Drop the rows from before the window, and traces that an earlier release left."""
-        if self._is_overdue():
+        """Drop the rows outside the window, and what an earlier release kept of erased rows."""
+        if self._needs_purge():
             self._advance(changes.purge)
 
     def _advance(self, step: Callable[[Stream, Settings], Stream]) -> None:
@@ -243,98 +410,120 @@ class IncrementalSDE(LazyOutput, Embedder):
         with self._all_or_nothing(), self._warning_once():
             self._state = step(self._state, settings)
 
-    def _take_in(self, X: ArrayLike, ids: Any, times: Any, afresh: bool) -> None:
+    def _add_batch(self, X: ArrayLike, ids: Any, times: Any, afresh: bool) -> None:
+        """Check a batch and add it to the stream, or if ``afresh`` to a new and empty one."""
         settings = Settings.of(self.get_params())
+        stream = self._stream_to_extend(settings, afresh)
+        with self._all_or_nothing(), self._warning_once():
+            ids = computed_with(X, ids, "ids")
+            times = computed_with(X, times, "times")
+
+            if afresh and self.standardize:
+                stream = replace(stream, scaling=Scaling.before_any_rows(kinds_of(X)))
+            column_kinds = stream.scaling.kinds if stream.scaling else ()
+            rows = check_rows(self, coded(X, column_kinds), reset=afresh)
+            category_names = self._category_names(X, stream, column_kinds)
+
+            n_rows = rows.shape[0]
+            seen_before = stream.counters.seen
+            seen_after = seen_before + n_rows
+            keys = None if ids is None else checked_keys(ids, n_rows)
+            times = checked_times(times, n_rows, settings.window)
+            refuse_long_lists(min(seen_after, SAMPLE_ROWS), settings.n_neighbors)
+            if keys is None and is_indexed_otherwise(X, seen_before):
+                # The frame's labels could be mistaken for keys, so ``forget`` will refuse integers.
+                stream = replace(stream, store=replace(stream.store, indexed_until=seen_after))
+
+            self._state = changes.take_in(stream, rows, keys, times, category_names, settings)
+            self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
+
+    def _stream_to_extend(self, settings: Settings, afresh: bool) -> Stream:
+        """Return the stream that a batch will join. Refuse parameters that do not suit it."""
         if self.metric == "precomputed":
             raise ValueError(
                 "A stream needs the rows themselves, so metric cannot be 'precomputed'. Pass a "
                 "callable metric, or use SDE or LandmarkSDE."
             )
-        if not afresh:
-            self._check_unchanged()
-        stream = Stream(settings.measuring) if afresh else self._state
+        if afresh:
+            stream = Stream(settings.measuring)
+        else:
+            self._check_fixed_parameters()
+            stream = self._state
         if lacks_times(stream.store, settings.window):
             raise ValueError(
                 "The window is a span of time, but the stream has rows that came without times. "
                 "Set the window back, or call fit with times= to start afresh."
             )
-        with self._all_or_nothing(), self._warning_once():
-            ids, times = computed_with(X, ids, "ids"), computed_with(X, times, "times")
-            if afresh and self.standardize:
-                stream = replace(stream, scaling=Scaling.before_any_rows(kinds_of(X)))
-            kinds = stream.scaling.kinds if stream.scaling else ()
-            rows = check_rows(self, coded(X, kinds), reset=afresh)
-            names = self._names_of_categories(X, stream, kinds)
-            count, seen = rows.shape[0], stream.counters.seen
-            keys = None if ids is None else checked_keys(ids, count)
-            times = checked_times(times, count, settings.window)
-            refuse_long_lists(min(seen + count, SAMPLE_ROWS), settings.n_neighbors)
-            if keys is None and is_indexed_otherwise(X, seen):
-                stream = replace(stream, store=replace(stream.store, indexed_until=seen + count))
-            self._state = changes.take_in(stream, rows, keys, times, names, settings)
-            self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
+        return stream
 
-    def _names_of_categories(self, X: ArrayLike, stream: Stream, kinds: Kinds) -> Names:
-        """Read them from a batch, and refuse it if the stream would then have too many."""
-        summary = summarise(X, kinds, self._columns) if CATEGORY in kinds else None
-        if summary is None:
-            return {}
-        blocks = [block.rows for block in stream.store.blocks]
-        if stream.scaling and len(stream.scaling.names | summary.names) > MOST_CATEGORIES:
-            codes = {
-                place: np.unique(np.concatenate([list(new), *(rows[:, place] for rows in blocks)]))
-                for place, new in summary.levels.items()
-            }
-            refuse_too_many(codes, self._columns)
-        return summary.names
-
-    @contextmanager
-    def _warning_once(self) -> Iterator[None]:
-        """What is true of a stream stays true, so only a failed solve is news a second time."""
-        with held_back() as notices:
-            yield
-        for notice in notices:
-            warned = self._state.warned
-            if notice.category is ConvergenceWarning or notice.topic not in warned:
-                self._state = replace(self._state, warned=tuple(sorted({*warned, notice.topic})))
-                warn(*notice)
-
-    @property
-    def _is_empty(self) -> bool:
-        return super()._fitted.last_chart is None
-
-    @property
-    def _fitted(self) -> Stream:
-        if self._is_empty:
-            raise NotFittedError("Every row has been forgotten. Pass some to partial_fit first.")
-        return self._state
-
-    @property
-    def _n_features_out(self) -> int:
-        return super()._fitted.width
-
-    def _check_unchanged(self) -> None:
+    def _check_fixed_parameters(self) -> None:
+        """Refuse a change to a parameter that the first batch fixed, as ``_begun_with`` records."""
         check_is_fitted(self, "_state")
-        for name, value in ({"standardize": False} | self._begun_with).items():
+        # A stream that an earlier release saved has no record of ``standardize``.
+        fixed = {"standardize": False} | self._begun_with
+        for name, value in fixed.items():
             if getattr(self, name) != value:
                 raise ValueError(
                     f"{name} was {value!r} when this stream began and cannot change. Set it back, "
                     "or call fit to start afresh."
                 )
 
-    def distance_to_data(self, X: ArrayLike) -> Array:
-        """How far each row lies from the nearest anchor. In a layout, each of its rows is one."""
-        stream = self._fitted
-        return self._per_row(Points.distance_from, X, (), stream.points())
+    def _category_names(self, X: ArrayLike, stream: Stream, column_kinds: Kinds) -> Names:
+        """Return the value that each code in a batch's categorical columns stands for.
 
-    def _held_rows(self) -> HeldRows:
-        """The anchors, and the rows that have come since the map was last fitted."""
-        stream, held = self._fitted, super()._held_rows()
-        waiting = np.setdiff1d(stream.store.numbers_from(stream.counters.mapped), held[0][1])
-        if not len(waiting):
-            return held
-        anchors = held[0][0]
-        return [*held, (anchors.of_rows(anchors.adapt(stream.rows_of(waiting)), waiting), waiting)]
+        Refuse the batch if it would give one of the stream's columns too many categories.
+        """
+        if CATEGORY not in column_kinds:
+            return {}
+        summary = summarise(X, column_kinds, self._column_names)
+        if summary is None:
+            return {}
+        # The total over all columns is cheap to count, and no one column can have more.
+        if stream.scaling and len(stream.scaling.names | summary.names) > MOST_CATEGORIES:
+            codes_by_column = {}
+            for column, new_codes in summary.levels.items():
+                stored_codes = [block.rows[:, column] for block in stream.store.blocks]
+                all_codes = np.concatenate([list(new_codes), *stored_codes])
+                codes_by_column[column] = np.unique(all_codes)
+            refuse_too_many(codes_by_column, self._column_names)
+        return summary.names
+
+    @contextmanager
+    def _warning_once(self) -> Iterator[None]:
+        """Give the warnings of a change after it, without those that this stream gave before.
+
+        What is true of a stream's data stays true, so each topic is reported once. A solve that
+        falls short is reported every time.
+        """
+        with held_back() as notices:
+            yield
+        for notice in notices:
+            known_topics = self._state.warned
+            if notice.category is ConvergenceWarning or notice.topic not in known_topics:
+                topics = tuple(sorted({*known_topics, notice.topic}))
+                self._state = replace(self._state, warned=topics)
+                warn(*notice)
+
+    @property
+    def _stream(self) -> Stream:
+        """The state of a stream that has begun, even if all its rows have since been forgotten."""
+        return super()._fitted
+
+    @property
+    def _is_empty(self) -> bool:
+        """Whether every row has been forgotten, so that there is no map."""
+        return self._stream.last_chart is None
+
+    @property
+    def _fitted(self) -> Stream:
+        """The state of a stream that has a map. For any other it raises ``NotFittedError``."""
+        if self._is_empty:
+            raise NotFittedError("Every row has been forgotten. Pass some to partial_fit first.")
+        return self._state
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._stream.width
 
     @property
     def _scaling(self) -> Scaling | None:
@@ -352,18 +541,54 @@ class IncrementalSDE(LazyOutput, Embedder):
     def _calibration(self) -> Calibration:
         return self._fitted.calibration()
 
+    def _training_coordinates(self, training: ArrayLike) -> Array:
+        """Place the rows of the batch, as ``embedding_`` need not have one for each of them."""
+        return self._place(training)
+
+    def _training_coordinates_as_frame(self, training: Any) -> Any:
+        return self.transform(training)
+
+    def distance_to_data(self, X: ArrayLike) -> Array:
+        """Return how far each row of X lies from the nearest anchor.
+
+        In a layout, every row that was laid out is an anchor. Dask input gives a lazy result.
+        """
+        return self._apply_to_rows(Points.distance_from, X, (), self._fitted.points())
+
+    def _held_rows(self) -> HeldRows:
+        """Return the anchors, and the rows that have come since the map was last fitted."""
+        stream = self._fitted
+        held = super()._held_rows()
+        anchors, anchor_numbers = held[0]
+        recent_numbers = np.setdiff1d(
+            stream.store.numbers_from(stream.counters.mapped), anchor_numbers
+        )
+        if not len(recent_numbers):
+            return held
+        recent = anchors.of_rows(anchors.adapt(stream.rows_of(recent_numbers)), recent_numbers)
+        return [*held, (recent, recent_numbers)]
+
     def _quality(self) -> Quality:
-        """Judge the kept rows that belong on the map, or if there are none, the anchors."""
-        stream, fitted = self._fitted, self._map
+        """Measure the map on the kept rows, without outliers and rows with too many gaps.
+
+        If none is left, or the stream has no history, measure it on the anchors.
+        """
+        stream = self._fitted
+        fitted = self._map
         if not stream.measuring.keep_history:
             return fitted.quality
         rows = stream.rows_of(stream.kept)
-        counted = self.inlier_mask_ if stream.measuring.robust else np.ones(rows.shape[0], bool)
-        if isinstance(points := stream.points(), FilledPoints):
-            counted &= ~points.are_vague(rows)
-        if not counted.any():
+        is_counted = self.inlier_mask_ if stream.measuring.robust else np.ones(rows.shape[0], bool)
+        anchors = stream.points()
+        if isinstance(anchors, FilledPoints):
+            is_counted &= ~anchors.are_vague(rows)
+        if not is_counted.any():
             return fitted.quality
-        return survey(fitted, rows, counted, Workers(self.n_jobs))[1]
+        _, quality = survey(fitted, rows, is_counted, Workers(self.n_jobs))
+        return quality
+
+    # A stream from an earlier release has the results that it was saved with in ``as_saved``. They
+    # stand in for those below until the stream next changes.
 
     def _outlier_scores(self) -> Array:
         stream = self._fitted
@@ -372,6 +597,7 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def embedding_(self) -> Array:
+        """The coordinates of the kept rows, in arrival order. They are computed on each read."""
         if self._is_empty:
             return np.zeros((0, self._state.width))
         stream = self._fitted
@@ -380,41 +606,51 @@ class IncrementalSDE(LazyOutput, Embedder):
 
     @property
     def eigenvalues_(self) -> Array:
+        """The leading eigenvalues of the last solve's kernel, the largest first."""
         return self._fitted.as_saved.get("eigenvalues", self._solve.eigenvalues).copy()
 
     @property
     def explained_variance_ratio_(self) -> Array:
+        """The share of the last solve's trace that each of ``eigenvalues_`` holds."""
         return self._fitted.as_saved.get("ratios", self._solve.ratios).copy()
 
     @property
-    def kept_indices_(self) -> Array:
-        return super()._fitted.kept.copy()
-
-    @property
-    def ids_(self) -> Array:
-        return super()._fitted.store.keys_of(self.kept_indices_)
-
-    @property
     def anchor_indices_(self) -> Array:
+        """The arrival numbers of the anchors, ascending."""
         stream = self._fitted
         return np.sort(stream.as_saved.get("anchors", stream.chart.numbers))
 
     @property
     def landmark_indices_(self) -> Array:
+        """The arrival numbers of the last solve's landmarks."""
         return self._solve.landmark_rows.copy()
 
     @property
+    def kept_indices_(self) -> Array:
+        """The arrival numbers of the rows of ``embedding_``."""
+        return self._stream.kept.copy()
+
+    @property
+    def ids_(self) -> Array:
+        """The keys of the rows of ``embedding_``."""
+        return self._stream.store.keys_of(self.kept_indices_)
+
+    @property
     def drift_(self) -> float:
-        return super()._fitted.drift
+        """The RMS distance that the kept rows moved on the map in the last change."""
+        return self._stream.drift
 
     @property
     def cover_radius_(self) -> float:
+        """The distance from the anchors within which a map at true scale covers the data."""
         return self._fitted.cover_radius()
 
     @property
     def n_samples_seen_(self) -> int:
-        return super()._fitted.counters.seen
+        """The number of rows taken in so far, including those that have since gone."""
+        return self._stream.counters.seen
 
     @property
     def n_solves_(self) -> int:
-        return super()._fitted.counters.solves
+        """The number of exact solves so far."""
+        return self._stream.counters.solves

@@ -1,4 +1,4 @@
-"""Fill the cache of compiled code, by running small fits that reach every pass."""
+"""Fill the cache of compiled code, by running small fits that reach every compiled function."""
 
 import numpy as np
 from scipy import sparse
@@ -20,15 +20,23 @@ def precompile() -> None:
     ``NUMBA_CACHE_DIR`` if that is set, and it still serves once it is read-only. It holds code for
     this kind of processor only. pynndescent keeps a cache of its own, which is not filled.
     """
-    sheet = make_swiss_roll(700, random_state=0)[0]
+    # A sheet unfolds at true scale. A cloud has too many dimensions for that, and is laid out.
+    sheet, _ = make_swiss_roll(700, random_state=0)
     cloud = np.random.default_rng(0).integers(256, size=(2100, 8)).astype(float)
-    with held_back():
+    with held_back():  # warnings about these fits would mean nothing to the caller
+        # The two compiled solvers.
         SDE(solver="patch", polish=False).fit(sheet[:100])
         SDE(n_neighbors=3, solver="lowrank", tol=1e-8, max_iter=60).fit(cloud[:40])
+
+        # Maps at true scale, of rows and of a graph, and the placing of new rows.
         LandmarkSDE().fit(sheet).transform(sheet[:2] + 0.1)
         LandmarkSDE(metric="precomputed").fit(kneighbors_graph(sheet, 8, mode="distance"))
+
+        # Layouts of a stream and of a batch, and a fit of sparse rows.
         IncrementalSDE(n_landmarks=30).fit(cloud[:850]).partial_fit(cloud[850:1000])
         LandmarkSDE(n_landmarks=30).fit(cloud)
         LandmarkSDE().fit(sparse.random_array((60, 3000), density=0.01, rng=0))
-        for rows in cloud, cloud / 2, cloud / 3:  # held as bytes, in single and in double precision
+
+        # The search index, which holds these rows as bytes, in single and in double precision.
+        for rows in (cloud, cloud / 2, cloud / 3):
             indexed(rows, False, False, 0, Workers(1)).nearest(rows[:2], 1)
