@@ -1,7 +1,7 @@
-"""Charts of solves and of studies."""
+"""Charts of a solve's spectrum and convergence, and of the records of ``lsde.study.sweep``."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,42 +11,94 @@ from sklearn.base import BaseEstimator
 
 from lsde.data.containers import opened
 from lsde.outliers.corruption import CORRUPTIONS
+from lsde.plot.axes import escape_math, given_or_new, legend_entry
 from lsde.plot.inputs import embedder_of
-from lsde.plot.text import legend_entry, literal
 from lsde.runtime.arrays import Array, dense
+
+Record = Mapping[str, Any]  # of one run of a study
 
 
 def spectra(kernels: Mapping[str, Any], *, count: int = 10, ax: Axes | None = None) -> Axes:
-    """Stack each kernel's leading eigenvalues, as shares of its trace, in one bar.
+    """Draw a bar for each kernel, in which its leading eigenvalues are stacked.
 
-    A value is a fitted model, a kernel matrix (which is centred first) or all the eigenvalues.
+    Each is drawn as its share of the trace, and the rest of the trace is grey.
+
+    Parameters
+    ----------
+    kernels : mapping of name to kernel
+        Each is a fitted model, a kernel matrix (which is centred first) or all its eigenvalues.
+    count : int, default=10
+        The most eigenvalues to draw for each.
+    ax : Axes or None, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
-    ax = ax or plt.subplots(layout="constrained")[1]
-    colors = plt.get_cmap("tab10")
+    ax = given_or_new(ax)
+    cmap = plt.get_cmap("tab10")
     for position, kernel in enumerate(kernels.values()):
-        shares = _shares(kernel)[:count]
+        shares = _shares_of_trace(kernel)[:count]
         widths = np.append(shares, max(0, 1 - shares.sum()))
-        palette = [*(colors(i % 10) for i in range(len(shares))), "0.85"]
-        ax.barh(position, widths, left=widths.cumsum() - widths, color=palette)
-    ax.set_yticks(range(len(kernels)), [literal(name) for name in kernels])
+        colors = [*(cmap(i % cmap.N) for i in range(len(shares))), "0.85"]
+        ax.barh(position, widths, left=widths.cumsum() - widths, color=colors)
+    ax.set_yticks(range(len(kernels)), [escape_math(name) for name in kernels])
     ax.set(
-        xlim=(0, 1), ylim=(len(kernels) - 0.5, -0.5), xlabel="share of the trace (grey: the rest)"
+        xlim=(0, 1),
+        ylim=(len(kernels) - 0.5, -0.5),  # the first at the top
+        xlabel="share of the trace (grey: the rest)",
     )
     return ax
 
 
+def _shares_of_trace(kernel: Any) -> Array:
+    """Return the eigenvalues of a value of ``spectra`` over their sum, the largest first."""
+    if isinstance(kernel, BaseEstimator):
+        return embedder_of(kernel).explained_variance_ratio_
+    values = np.asarray(dense(opened(kernel)), float)
+    if values.ndim == 2:
+        centred = values - values.mean(axis=0)
+        values = np.linalg.eigvalsh(centred - centred.mean(axis=1, keepdims=True))
+    return np.sort(values.clip(0))[::-1] / values.sum()
+
+
 def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The solver's gap and infeasibility at each iteration, and the gap that was proven."""
-    ax = ax or plt.subplots(layout="constrained")[1]
+    """Draw the solver's gap and infeasibility at each iteration, and the gap that was proven.
+
+    Parameters
+    ----------
+    model : fitted estimator of lsde
+        The model whose ``convergence_`` and ``certificate_`` are drawn.
+    ax : Axes or None, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
+    ax = given_or_new(ax)
     model = embedder_of(model)
     for name in ("gap", "infeasibility"):
         values = model.convergence_[name]
-        ax.plot(np.arange(len(values)) + 1, np.where(values > 0, values, np.nan), ".-", label=name)
+        iterations = np.arange(len(values)) + 1
+        positive = np.where(values > 0, values, np.nan)  # the scale is logarithmic
+        ax.plot(iterations, positive, ".-", label=name)
     ax.axhline(abs(model.certificate_.gap), color="0.4", linestyle=":", label="certified gap")
     ax.set(yscale="log", xlabel="iteration")
     ax.xaxis.set_major_locator(plt.MaxNLocator(integer=True))
     ax.legend()
     return ax
+
+
+class _Curve(NamedTuple):
+    """What the runs on one curve of ``breakdown`` have in common."""
+
+    estimator: Any
+    kind: str
+    fixed_value: Any  # of whichever of "share" and "n_samples" is not on the x axis
 
 
 def breakdown(
@@ -57,79 +109,134 @@ def breakdown(
     against: str = "share",
     ax: Axes | None = None,
 ) -> Axes:
-    """A figure of ``study.sweep`` against "share" or "n_samples": its median and range over seeds.
+    """Draw how a figure of ``study.sweep`` changes with the share of outliers or with the rows.
 
-    Each estimator that has the figure gets a curve for each kind, or for ``kind`` alone, and for
-    each value of the other of those two. The default figure is "error" where true coordinates were
-    given, and otherwise "f1".
+    A line shows the median over the seeds, and a band their range. Each estimator that has the
+    figure gets a curve for each kind of contamination, and for each value of whichever of "share"
+    and "n_samples" is not on the x axis.
+
+    Parameters
+    ----------
+    records : iterable of dict, or DataFrame
+        The result of ``study.sweep``.
+    figure : str or None, default=None
+        The key of the figure to draw. None is "error" if true coordinates were given, and
+        otherwise "f1".
+    kind : str or None, default=None
+        The one kind of contamination to draw. None draws them all.
+    against : {"share", "n_samples"}, default="share"
+        The quantity on the x axis.
+    ax : Axes or None, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
     if against not in ("share", "n_samples"):
         raise ValueError(f"against must be 'share' or 'n_samples', not {against!r}.")
-    other = "n_samples" if against == "share" else "share"
-    records = records.to_dict("records") if hasattr(records, "to_dict") else records
-    runs = [run for run in records if kind in (None, run["kind"])]
-    figure = figure or ("error" if any(np.isfinite(run["error"]) for run in runs) else "f1")
-    curves: dict[tuple[str, str, Any], dict[float, list[float]]] = {}
+    fixed = "n_samples" if against == "share" else "share"
+    runs = [run for run in _as_records(records) if kind in (None, run["kind"])]
+    if not figure:
+        figure = "error" if any(np.isfinite(run["error"]) for run in runs) else "f1"
+
+    # For each curve, the figures of its runs at each x.
+    curves: dict[_Curve, dict[float, list[float]]] = {}
     for run in runs:
-        if isinstance(run.get(figure), float) and np.isfinite(run[figure]):
-            curve = curves.setdefault((run["estimator"], run["kind"], run.get(other)), {})
-            curve.setdefault(run[against], []).append(run[figure])
+        if _has_figure(run, figure):
+            curve = _Curve(run["estimator"], run["kind"], run.get(fixed))
+            curves.setdefault(curve, {}).setdefault(run[against], []).append(run[figure])
     if not curves:
         raise ValueError(
             f"No record has a figure {figure!r} for kind={kind!r}. See help(lsde.study.sweep)."
         )
-    ax, several = ax or plt.subplots(layout="constrained")[1], len({key[1] for key in curves}) > 1
-    other_varies = len({key[2] for key in curves}) > 1
-    for key, curve in curves.items():
-        shares = sorted(curve)
-        low, median, high = np.transpose([np.quantile(curve[s], [0, 0.5, 1]) for s in shares])
-        words = [*map(str, key[: 1 + several]), *[f"{other} {key[2]}"] * other_varies]
-        label = legend_entry(", ".join(words))
-        [line] = ax.plot(shares, median, "o-", label=label)
-        ax.fill_between(shares, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
-    what = "wrong distances" if key[1] in CORRUPTIONS else "outliers"
-    what = "wrong cells" if key[1] == "cells" else what
-    is_a_share = max(run["share"] for run in runs) < 1
+
+    ax = given_or_new(ax)
+    kind_varies = len({curve.kind for curve in curves}) > 1
+    fixed_value_varies = len({curve.fixed_value for curve in curves}) > 1
+    for curve, figures_by_x in curves.items():
+        words = [str(curve.estimator)]
+        if kind_varies:
+            words.append(str(curve.kind))
+        if fixed_value_varies:
+            words.append(f"{fixed} {curve.fixed_value}")
+        _draw_median_and_range(ax, figures_by_x, legend_entry(", ".join(words)))
+
+    last_kind = list(curves)[-1].kind
     if against == "n_samples":
-        what = "rows"
-    elif key[1] == "gaussian" or not (is_a_share or key[1] in CORRUPTIONS):
-        what = "level"
-    elif is_a_share:  # otherwise they are numbers of pairs
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
-        what = f"share of {what}"
-    title = "" if several else literal(key[1])
-    ax.set(xlabel=what, ylabel=literal(figure), title=title)
+        ax.set_xlabel("rows")
+    else:
+        _label_share_axis(ax, last_kind, max(run["share"] for run in runs))
+    ax.set(ylabel=escape_math(figure), title="" if kind_varies else escape_math(last_kind))
     ax.legend()
     return ax
+
+
+def _draw_median_and_range(ax: Axes, figures_by_x: dict[float, list[float]], label: str) -> None:
+    """Draw a line through the median of the figures at each x, in a band that spans them all."""
+    xs = sorted(figures_by_x)
+    low, median, high = np.transpose([np.quantile(figures_by_x[x], [0, 0.5, 1]) for x in xs])
+    [line] = ax.plot(xs, median, "o-", label=label)
+    ax.fill_between(xs, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+
+
+def _label_share_axis(ax: Axes, kind: str, largest_share: float) -> None:
+    """Label the x axis with what a study's "share" means for this kind of contamination."""
+    are_shares = largest_share < 1 and kind != "gaussian"
+    if not are_shares:
+        # They are numbers of pairs whose distance is wrong, or else levels of noise.
+        ax.set_xlabel("wrong distances" if kind in CORRUPTIONS else "level")
+        return
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    if kind in CORRUPTIONS:
+        ax.set_xlabel("share of wrong distances")
+    elif kind == "cells":
+        ax.set_xlabel("share of wrong cells")
+    else:
+        ax.set_xlabel("share of outliers")
 
 
 def detectors(
     records: Iterable[Mapping[str, Any]], figure: str = "auc", *, ax: Axes | None = None
 ) -> Axes:
-    """Compare the estimators of ``study.sweep`` by one figure: a bar for the mean.
+    """Compare the estimators of a study by one figure, with a bar for the mean and a dot a run.
 
-    Each run is a dot. Records of several data sets may be joined.
+    Parameters
+    ----------
+    records : iterable of dict, or DataFrame
+        The result of ``study.sweep``. Those of several data sets may be joined.
+    figure : str, default="auc"
+        The key of the figure to draw.
+    ax : Axes or None, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
-    records = records.to_dict("records") if hasattr(records, "to_dict") else records
-    values: dict[str, list[float]] = {}
-    for run in records:
-        if isinstance(run.get(figure), float) and np.isfinite(run[figure]):
-            values.setdefault(literal(run["estimator"]), []).append(run[figure])
-    if not values:
+    figures_by_name: dict[str, list[float]] = {}
+    for run in _as_records(records):
+        if _has_figure(run, figure):
+            figures_by_name.setdefault(escape_math(run["estimator"]), []).append(run[figure])
+    if not figures_by_name:
         raise ValueError(f"No record has a figure {figure!r}. See help(lsde.study.sweep).")
-    ax = ax or plt.subplots(layout="constrained")[1]
-    ax.barh(list(values), [np.mean(runs) for runs in values.values()], color="0.8")
-    for name, runs in values.items():
-        ax.plot(runs, [name] * len(runs), "o", markersize=4)
-    ax.set(xlabel=literal(figure), ylim=(len(values) - 0.5, -0.5))
+
+    ax = given_or_new(ax)
+    means = [np.mean(figures) for figures in figures_by_name.values()]
+    ax.barh(list(figures_by_name), means, color="0.8")
+    for name, figures in figures_by_name.items():
+        ax.plot(figures, [name] * len(figures), "o", markersize=4)
+    ax.set(xlabel=escape_math(figure), ylim=(len(means) - 0.5, -0.5))  # the first at the top
     return ax
 
 
-def _shares(kernel: Any) -> Array:
-    if isinstance(kernel, BaseEstimator):
-        return embedder_of(kernel).explained_variance_ratio_
-    values = np.asarray(dense(opened(kernel)), float)
-    if values.ndim == 2:
-        centred = values - values.mean(axis=0)
-        values = np.linalg.eigvalsh(centred - centred.mean(axis=1, keepdims=True))
-    return np.sort(values.clip(0))[::-1] / values.sum()
+def _as_records(records: Any) -> Iterable[Record]:
+    """Return the records of a study, which may have been put in a data frame."""
+    return records.to_dict("records") if hasattr(records, "to_dict") else records
+
+
+def _has_figure(run: Record, figure: str) -> bool:
+    """Return whether a record has a finite number under this key."""
+    return isinstance(run.get(figure), float) and bool(np.isfinite(run[figure]))

@@ -1,4 +1,8 @@
-"""The coordinates that a plot is given, and the frame in which it shows them."""
+"""The coordinates that a plot is given, and the part of them that it shows.
+
+A few far rows would squeeze all the others into a dot, and a few far values would do the same to a
+colour scale. So the limits of both are set without them. This module imports no plotting library.
+"""
 
 from typing import Any, NamedTuple
 
@@ -8,70 +12,97 @@ from sklearn.base import BaseEstimator
 from lsde.data.conversion import check_block
 from lsde.runtime.arrays import Array
 
-DRAWN = 200_000  # the most rows of a Dask input, or on a page
-_FEW = 0.01  # the share of the rows, on each side, that may lie outside a frame
-_FEWEST_ROWS = 20  # among which any can be called far
-_FAR = 0.6  # of the others' span, beyond their edge
-_MARGIN, _NARROWEST = 0.04, 0.25  # of a frame's longer side
+# The most rows that are drawn of a Dask input, or on an interactive page. More would show finer
+# detail, at the cost of memory and of a larger, slower page.
+DRAWN = 200_000
+
+# The share of the rows, at each end of each axis, that may be called far. The rest are the bulk.
+_TAIL_SHARE = 0.01
+# A row is far if it lies beyond the bulk by this many times the bulk's longest side. Less would cut
+# off ordinary tails, and more would let a few rows shrink the picture of the others.
+_FAR_MARGIN = 0.6
+# Among fewer rows than this, none is called far: they are too few to have a bulk.
+_FEWEST_ROWS_FOR_FAR = 20
+
+# The blank space on each side of a frame, as a share of the longer side of the points within it.
+_FRAME_MARGIN = 0.04
+# The least ratio of a frame's shorter side to its longer, before margins, so that a map that lies
+# along a line is not drawn in a sliver.
+_LEAST_ASPECT = 0.25
 
 
 def embedder_of(model: Any) -> Any:
-    """Return the estimator that has the map, which a kernel holds within it."""
+    """Return the embedder inside an ``SDEKernel``, and any other object as it is."""
     return getattr(model, "embedder_", model)
 
 
-def shown_by(model: Any) -> Any:
-    """Return the map of a fitted model. Anything else is taken for a map."""
+def embedding_of(model: Any) -> Any:
+    """Return the map of a fitted model. Anything else is taken for a map, and returned as it is."""
     return embedder_of(model).embedding_ if isinstance(model, BaseEstimator) else model
 
 
 def coordinates_of(model: Any) -> Array:
-    """Return a model's map, or a map in any form, as an array."""
-    return check_block(shown_by(model))
+    """Return a fitted model's map, or a map in any form, as a checked array."""
+    return check_block(embedding_of(model))
 
 
-def plane_of(model: Any) -> Array:
-    """Return the first two coordinates. A map of one column lies along a line."""
-    return np.pad(coordinates_of(model), ((0, 0), (0, 1)))[:, :2]
+def first_two_coordinates(model: Any) -> Array:
+    """Return the (n, 2) array to draw for a model or a map. A map of one column gets zeros."""
+    with_zero_column = np.pad(coordinates_of(model), ((0, 0), (0, 1)))
+    return with_zero_column[:, :2]
 
 
-def are_far(values: Array) -> Array:
-    """Return the mask of the few rows that lie so far out that the others would be squeezed."""
-    if len(values) < _FEWEST_ROWS:
+def _are_far(values: Array) -> Array:
+    """Return the mask of the few rows of a 2-D array that lie far outside the bulk of the rest."""
+    if len(values) < _FEWEST_ROWS_FOR_FAR:
         return np.zeros(len(values), bool)
-    ordered, few = np.sort(values, axis=0), int(np.ceil(_FEW * len(values)))
-    low, high = ordered[few], ordered[-1 - few]
-    reach = _FAR * (high - low).max() or np.inf
-    return ((values < low - reach) | (values > high + reach)).any(axis=1)
+    ordered = np.sort(values, axis=0)
+    n_tail = int(np.ceil(_TAIL_SHARE * len(values)))
+    low = ordered[n_tail]
+    high = ordered[-1 - n_tail]
+    margin = _FAR_MARGIN * (high - low).max()
+    if margin == 0:  # the bulk is one point, so the tails are all that there is to see
+        return np.zeros(len(values), bool)
+    return ((values < low - margin) | (values > high + margin)).any(axis=1)
 
 
 def color_limits(values: Array) -> tuple[float, float]:
     """Return the range of a colour scale: that of the finite values, without a few far ones."""
-    values = values[np.isfinite(values)]
-    usual = values[~are_far(values[:, None])]
-    return (float(usual.min()), float(usual.max())) if len(usual) else (0.0, 1.0)
+    finite = values[np.isfinite(values)]
+    usual = finite[~_are_far(finite[:, None])]
+    if not len(usual):
+        return 0.0, 1.0
+    return float(usual.min()), float(usual.max())
 
 
 class Frame(NamedTuple):
-    """The corners of the part of a map that is shown, and marks for the rows beyond."""
+    """The rectangle of a map that is shown, with marks for the rows that lie outside it."""
 
-    low: Array
-    high: Array
-    marks: Array  # on the frame's edge, in the direction of each of those rows
+    low: Array  # the lower left corner
+    high: Array  # the upper right corner
+    marks: Array  # (n_outside, 2): just within the edge, in each row's direction from the centre
 
     @classmethod
     def around(cls, points: Array) -> "Frame":
-        """Frame all the points but a few far ones. It depends on nothing else."""
-        is_far = are_far(points)
-        low, high = points[~is_far].min(axis=0), points[~is_far].max(axis=0)
-        centre, longer = (low + high) / 2, (high - low).max() or 1.0
-        half = np.maximum(high - low, _NARROWEST * longer) / 2 + _MARGIN * longer
+        """Return the frame of all these (n, 2) points but a few far ones."""
+        is_far = _are_far(points)
+        low = points[~is_far].min(axis=0)
+        high = points[~is_far].max(axis=0)
+        centre = (low + high) / 2
+        longer_side = (high - low).max() or 1.0
+        margin = _FRAME_MARGIN * longer_side
+        half_sides = np.maximum(high - low, _LEAST_ASPECT * longer_side) / 2 + margin
+
+        # Draw each far row in towards the centre, as far as the middle of the margin.
         offsets = points[is_far] - centre
-        beyond = np.abs(offsets / (half - _MARGIN * longer / 2)).max(axis=1, keepdims=True)
-        return cls(centre - half, centre + half, centre + (offsets / beyond)[beyond[:, 0] > 1])
+        overshoot = np.abs(offsets / (half_sides - margin / 2)).max(axis=1, keepdims=True)
+        is_outside = overshoot[:, 0] > 1
+        marks = centre + (offsets / overshoot)[is_outside]
+        return cls(centre - half_sides, centre + half_sides, marks)
 
     @property
     def note(self) -> str:
-        """Say what the marks stand for."""
+        """A caption that says what the marks stand for."""
         count = len(self.marks)
-        return f"{count:,} far row{'s' * (count > 1)}, marked at the edge"
+        noun = "rows" if count > 1 else "row"
+        return f"{count:,} far {noun}, marked at the edge"

@@ -1,4 +1,7 @@
-"""Pictures of a map beside its rows: its faults, its rods and its images."""
+"""Draw a map together with what it was made from: its faults, its rows' images and its rods.
+
+A *rod* is an edge of the neighbour graph, whose length the solve tries to keep.
+"""
 
 import sys
 from typing import Any
@@ -23,18 +26,41 @@ from lsde.graph.farthest import thin
 from lsde.metrics import local_distortion
 from lsde.neighbors.search import exact_neighbors
 from lsde.place.quality import NEAREST
-from lsde.plot.inputs import coordinates_of, embedder_of, plane_of, shown_by
+from lsde.plot.axes import given_or_new
+from lsde.plot.inputs import coordinates_of, embedder_of, embedding_of, first_two_coordinates
 from lsde.plot.labels import GREY
 from lsde.plot.scatter import embedding
 from lsde.runtime.arrays import Array
 
-_MEASURED = 20_000  # rows of a Dask input
+# The most rows of a Dask input whose distances are measured for a plot, as in ``lsde.metrics``.
+# They are brought into memory and searched exactly, whose cost can grow as their square.
+_MEASURED = 20_000
+# The colours of rods are logarithmic from the largest value down to this many times less, and
+# linear below. A few rods bear far more than the others, and would use up a linear scale.
+_LOG_COLOR_RANGE = 100
 
 
 def distortion(model: Any, X: ArrayLike, *, ax: Axes | None = None, **scatter: Any) -> Axes:
-    """The map, with each row coloured by ``metrics.local_distortion``. X holds the mapped rows."""
-    X, coordinates = _beside(model, X)
-    values = local_distortion(X, coordinates, metric=_metric(model))
+    """Draw a map with each row coloured by ``metrics.local_distortion``, to show where it is wrong.
+
+    Parameters
+    ----------
+    model : fitted estimator, or array-like of shape (n_samples, n_components)
+        The map. An estimator of lsde also supplies the metric and any scaling of the columns.
+    X : array-like of shape (n_samples, n_features)
+        The rows that were mapped.
+    ax : Axes or None, default=None
+        The axes to draw on. None makes a new figure.
+    **scatter : dict
+        Passed to ``Axes.scatter``.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
+    X, coordinates = _rows_and_coordinates(model, X)
+    values = local_distortion(X, coordinates, metric=_metric_of(model))
     style = {"cmap": "viridis", "vmin": 0, "vmax": 1} | scatter
     ax = embedding(coordinates, values, ax=ax, colorbar=False, **style)
     ax.figure.colorbar(ax.collections[-1], ax=ax, label="distortion", extend="max")
@@ -42,24 +68,44 @@ def distortion(model: Any, X: ArrayLike, *, ax: Axes | None = None, **scatter: A
 
 
 def distances(model: Any, X: ArrayLike, *, count: int = 5000, ax: Axes | None = None) -> Axes:
-    """Distances on the map against those in X, for about ``count`` near and as many random pairs.
+    """Draw distances on a map against those in the data, as a Shepard diagram.
 
     Unfolding moves far pairs apart, so only the neighbours belong on the diagonal.
+
+    Parameters
+    ----------
+    model : fitted estimator, or array-like of shape (n_samples, n_components)
+        The map. An estimator of lsde also supplies the metric and any scaling of the columns.
+    X : array-like of shape (n_samples, n_features)
+        The rows that were mapped.
+    count : int, default=5000
+        The number of random pairs to draw. About as many pairs of neighbours are drawn too.
+    ax : Axes or None, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
-    X, coordinates = _beside(model, X)
-    points = points_from_input(X, _metric(model))
+    X, coordinates = _rows_and_coordinates(model, X)
+    points = points_from_input(X, _metric_of(model))
     check_consistent_length(coordinates, points.rows)
-    rng, n = np.random.default_rng(0), len(points)
-    some = rng.permutation(n)[: count // NEAREST + 1]
-    near = exact_neighbors(points, some, min(NEAREST, n - 1)).pairs()[0]
-    groups = {
+
+    rng = np.random.default_rng(0)
+    n = len(points)
+    queries = rng.permutation(n)[: count // NEAREST + 1]
+    # Each pair holds a position in ``queries``, and the row number of one of its neighbours.
+    near_pairs = exact_neighbors(points, queries, min(NEAREST, n - 1)).pairs()[0]
+    ends_by_label = {
         "any two rows": rng.integers(n, size=(2, count)),
-        "neighbours": np.array([some[near[:, 0]], near[:, 1]]),
+        "neighbours": np.array([queries[near_pairs[:, 0]], near_pairs[:, 1]]),
     }
-    ax = ax or plt.subplots(layout="constrained")[1]
-    for label, (i, j) in groups.items():
-        mapped = np.linalg.norm(coordinates[i] - coordinates[j], axis=1)
-        ax.scatter(points.between(i, j), mapped, s=4, linewidth=0, alpha=0.5, label=label)
+
+    ax = given_or_new(ax)
+    for label, (i, j) in ends_by_label.items():
+        on_map = np.linalg.norm(coordinates[i] - coordinates[j], axis=1)
+        ax.scatter(points.between(i, j), on_map, s=4, linewidth=0, alpha=0.5, label=label)
     ax.axline((0, 0), slope=1, color="0.4", linestyle=":")
     ax.set(xlabel="distance in the data", ylabel="distance on the map")
     ax.legend(markerscale=3)
@@ -69,21 +115,38 @@ def distances(model: Any, X: ArrayLike, *, count: int = 5000, ax: Axes | None = 
 def thumbnails(
     model: Any, images: ArrayLike, *, count: int = 30, size: float = 28, ax: Axes | None = None
 ) -> Axes:
-    """Draw ``count`` well-spread images, each ``size`` points high, at their rows' coordinates.
+    """Draw a map in grey, with the images of some evenly spread rows at their coordinates.
 
-    ``images`` has shape (n, height, width) or (n, height, width, 3).
+    Parameters
+    ----------
+    model : fitted estimator, or array-like of shape (n_samples, n_components)
+        The map.
+    images : array-like of shape (n_samples, height, width) or (n_samples, height, width, 3)
+        An image for each row, in any range of values.
+    count : int, default=30
+        The number of images to draw.
+    size : float, default=28
+        The height of each, in points.
+    ax : Axes or None, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
-    shown = computed_with(images, shown_by(model), "the map")
-    points, pictures = plane_of(shown), np.asarray(opened(images))
+    points = first_two_coordinates(computed_with(images, embedding_of(model), "the map"))
+    pictures = np.asarray(opened(images))
     if pictures.ndim not in (3, 4) or len(pictures) != len(points):
         raise ValueError(
             f"images must hold one picture for each of the {len(points)} rows, not shape "
             f"{pictures.shape}. Try X.reshape(-1, height, width)."
         )
     ax = embedding(points, "0.6", ax=ax)
-    low, high = float(pictures.min()), float(pictures.max())
+    darkest = float(pictures.min())
+    value_range = (float(pictures.max()) - darkest) or 1
     for row in thin(EuclideanPoints(points), count):
-        picture = (pictures[row] - low) / (high - low or 1)
+        picture = (pictures[row] - darkest) / value_range
         image = OffsetImage(
             picture, zoom=size / len(picture), cmap="gray", norm=plt.Normalize(0, 1)
         )
@@ -93,57 +156,89 @@ def thumbnails(
 
 
 def graph(model: Any, color: str = "strain", *, ax: Axes | None = None) -> Axes:
-    """Draw the rods of a fitted model on its map, coloured by "strain" or dual "weight".
+    """Draw the ``edges_`` of a fitted model on its map.
 
-    "rejected" draws them grey, and over them ``rejected_edges_`` in red.
+    Parameters
+    ----------
+    model : fitted estimator of lsde
+        The model whose edges and map are drawn.
+    color : {"strain", "weight", "rejected"}, default="strain"
+        "strain" colours the edges by ``edge_strain_``, and "weight" by ``edge_weights_``.
+        "rejected" draws them grey, and over them ``rejected_edges_`` in red.
+    ax : Axes or None, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
     if color not in ("strain", "weight", "rejected"):
         raise ValueError(f"color must be 'strain', 'weight' or 'rejected', not {color!r}.")
     model = embedder_of(model)
-    points, ax = plane_of(model), _map_axes(ax)
-    lines, drawn = _lines(model, points, model.edges_)
-    if color == "rejected":
-        ax.add_collection(LineCollection(list(lines), colors=GREY, lw=0.6))
-        wrong = _lines(model, points, model.rejected_edges_)[0]
-        label = f"{len(wrong):,} rejected"
-        ax.add_collection(LineCollection(list(wrong), colors="tab:red", lw=1, label=label))
-        ax.legend(loc="upper right")
+    points = first_two_coordinates(model)
+    ax = given_or_new(ax)
+    ax.set_aspect("equal", adjustable="datalim")
+    if color == "strain":
+        _draw_rods_by_value(ax, model, points, model.edge_strain_, "strain")
+    elif color == "weight":
+        _draw_rods_by_value(ax, model, points, model.edge_weights_, "dual weight")
     else:
-        values = model.edge_strain_ if color == "strain" else model.edge_weights_
-        largest, order = np.abs(values).max(initial=0) or 1, np.argsort(np.abs(values[drawn]))
-        norm = SymLogNorm(largest / 100, vmin=-largest, vmax=largest)
-        rods = LineCollection(
-            list(lines[order]), array=values[drawn][order], cmap="coolwarm", norm=norm, lw=0.9
-        )
-        ax.add_collection(rods)
-        ax.figure.colorbar(rods, ax=ax, label="strain" if color == "strain" else "dual weight")
+        _draw_rejected_rods(ax, model, points)
     ax.autoscale_view()
     return ax
 
 
-def _lines(model: Any, points: Array, edges: Array) -> tuple[Array, Array]:
-    """The ends of the edges on the map, and the mask of those whose rows a stream still keeps."""
-    rows = getattr(model, "kept_indices_", np.arange(len(points)))
-    known = np.isin(edges[:, 0], rows) & np.isin(edges[:, 1], rows)
-    return points[np.searchsorted(rows, edges[known])], known
+def _draw_rods_by_value(ax: Axes, model: Any, points: Array, values: Array, label: str) -> None:
+    """Draw the rods coloured by a signed value for each, with those of greatest size on top."""
+    segments, is_on_map = _segments(model, points, model.edges_)
+    largest = np.abs(values).max(initial=0) or 1
+    norm = SymLogNorm(largest / _LOG_COLOR_RANGE, vmin=-largest, vmax=largest)
+    values = values[is_on_map]
+    order = np.argsort(np.abs(values))
+    rods = LineCollection(
+        list(segments[order]), array=values[order], cmap="coolwarm", norm=norm, lw=0.9
+    )
+    ax.add_collection(rods)
+    ax.figure.colorbar(rods, ax=ax, label=label)
 
 
-def _map_axes(ax: Axes | None) -> Axes:
-    ax = ax or plt.subplots(layout="constrained")[1]
-    ax.set_aspect("equal", adjustable="datalim")
-    return ax
+def _draw_rejected_rods(ax: Axes, model: Any, points: Array) -> None:
+    """Draw the rods in grey, and over them in red the distances that the fit overruled."""
+    kept, _ = _segments(model, points, model.edges_)
+    rejected, _ = _segments(model, points, model.rejected_edges_)
+    label = f"{len(rejected):,} rejected"
+    ax.add_collection(LineCollection(list(kept), colors=GREY, lw=0.6))
+    ax.add_collection(LineCollection(list(rejected), colors="tab:red", lw=1, label=label))
+    ax.legend(loc="upper right")
 
 
-def _metric(model: Any) -> Any:
+def _segments(model: Any, points: Array, edges: Array) -> tuple[Array, Array]:
+    """Return the coordinates of the ends of edges, as (n, 2, 2), and the mask of those edges.
+
+    ``edges`` holds input row numbers, or a stream's arrival numbers. An edge is left out if the
+    embedding of a stream lacks one of its rows.
+    """
+    row_numbers = getattr(model, "kept_indices_", np.arange(len(points)))
+    is_on_map = np.isin(edges[:, 0], row_numbers) & np.isin(edges[:, 1], row_numbers)
+    return points[np.searchsorted(row_numbers, edges[is_on_map])], is_on_map
+
+
+def _metric_of(model: Any) -> Any:
+    """Return the metric of one of lsde's embedders, and "euclidean" for any other map."""
     return model.metric if hasattr(embedder_of(model), "certificate_") else "euclidean"
 
 
-def _beside(model: Any, X: Any) -> tuple[Any, Array]:
-    """The rows and their coordinates. A table of distances is read whole."""
+def _rows_and_coordinates(model: Any, X: Any) -> tuple[Any, Array]:
+    """Return the rows of X, scaled as the model scales them, and their coordinates on its map.
+
+    Of Dask input a sample is returned. A table of distances is read whole, as it must stay square.
+    """
     scaling = model._scaling if isinstance(model, Model) else None
-    X, shown = sampled(
-        sys.maxsize if _metric(model) == "precomputed" else _MEASURED,
-        X if scaling is None else coded(X, scaling.kinds),
-        shown_by(model),
-    )
-    return X if scaling is None else scaling(check_block(X, model.metric)), coordinates_of(shown)
+    most_rows = sys.maxsize if _metric_of(model) == "precomputed" else _MEASURED
+    if scaling is not None:
+        X = coded(X, scaling.kinds)
+    X, coordinates = sampled(most_rows, X, embedding_of(model))
+    if scaling is not None:
+        X = scaling(check_block(X, model.metric))
+    return X, coordinates_of(coordinates)

@@ -1,7 +1,7 @@
-"""A map to explore in a browser. Needs the ``interactive`` extra."""
+"""Draw a map with plotly, as a page to explore in a browser. It needs the ``interactive`` extra."""
 
 import html
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,66 +10,100 @@ import plotly.graph_objects as go
 from lsde.data.containers import is_dask_table
 from lsde.data.frames import as_table
 from lsde.data.together import drawn, length, rows_at, with_lengths
-from lsde.plot.inputs import DRAWN, Frame, color_limits, embedder_of, plane_of, shown_by
+from lsde.plot.inputs import (
+    DRAWN,
+    Frame,
+    color_limits,
+    embedder_of,
+    embedding_of,
+    first_two_coordinates,
+)
 from lsde.plot.labels import GREY, Classes, are_labels, as_quantity, names_of
 from lsde.runtime.arrays import Array
 
-# plotly reads tags and entities in any text, %{...} in a template, and TeX between dollar signs.
+# Besides HTML, plotly reads %{...} in a template, and TeX between dollar signs.
 _ESCAPES = str.maketrans({"$": "&#36;", "%": "&#37;"})
+
+# The side, in pixels, of the square that the dots would fill if they were packed in a grid. Dots
+# shrink as the rows grow, so that a map of many is not one blot.
+_PACKED_SIDE = 600
+# The least diameter of a dot, in pixels, at which it still shows.
+_LEAST_DOT_SIZE = 2.5
+# The diameter of a dot among few rows, in pixels.
+_FULL_DOT_SIZE = 9
+
+
+class _Trace(NamedTuple):
+    """Some dots that plotly draws, and hides, together."""
+
+    name: str | None  # in the legend, or None for no entry
+    positions: Array  # of its rows, among those that are drawn
+    marker: dict[str, Any]
 
 
 def interactive(model: Any, color: Any = None, hover: Any = None) -> go.Figure:
-    """Return a plotly figure of the first two coordinates of a fitted model, or of an array.
+    """Return a plotly figure of the first two coordinates of a map.
 
-    ``color`` is read as in ``embedding``, and a click on the legend hides a class. ``hover`` is a
-    data frame, a dictionary of columns or one column, with a value for each row; by default the
-    row's number, or its key in a stream. Past 200,000 rows a sample is drawn, and the figure says
-    so. ``write_html(path)`` saves one file that opens with no network.
+    Past 200,000 rows a sample is drawn, and the figure says so.
+
+    Parameters
+    ----------
+    model : fitted estimator, or array-like of shape (n_samples, n_components)
+        The map.
+    color : array-like of shape (n_samples,), default=None
+        Labels or a quantity, which are told apart as in ``embedding``. A click on the legend hides
+        a class.
+    hover : data frame, dictionary of columns or one column, default=None
+        The values to show when the pointer is over a row. By default that is the row's number, or
+        its key in a stream.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+        The figure. Its ``write_html(path)`` saves one file that opens with no network.
     """
     if hover is None and hasattr(embedder_of(model), "ids_"):
         hover = {"id": embedder_of(model).ids_}
-    columns = _columns(hover)
-    inputs = with_lengths(shown_by(model), *columns.values(), *[color] * (color is not None))
-    n = length(inputs[0])
-    rows = drawn(n, DRAWN)
-    shown, *values = rows_at(rows, *inputs)
-    points, colors = plane_of(shown), None if color is None else values.pop()
-    details = dict(zip(columns, values)) or {"row": rows}
-    cells = np.column_stack([_as_text(column) for column in details.values()])
-    lines = (f"{_literal(name)}: %{{customdata[{i}]}}" for i, name in enumerate(details))
-    style = {"mode": "markers", "hovertemplate": "<br>".join(lines)}
-    size = float(np.clip(600 / np.sqrt(len(points)), 2.5, 9))
+    hover_columns = _hover_columns(hover)
 
-    figure, title = go.Figure(), _literal(getattr(color, "name", None) or "")
-    for name, own, marker in _groups(colors, len(points), title):
-        x, y = points[own].T
-        trace = {"x": x, "y": y, "customdata": cells[own], "marker": marker | {"size": size}}
-        figure.add_scattergl(name=name or "", showlegend=name is not None, **trace, **style)
-    frame, notes = Frame.around(points), list[str]()
-    if len(rows) < n:
-        notes.append(f"a sample of {len(rows):,} of the {n:,} rows")
+    # Take the same rows of the map, of each hover column and, last, of the colours.
+    inputs = [embedding_of(model), *hover_columns.values()]
+    if color is not None:
+        inputs.append(color)
+    inputs = with_lengths(*inputs)
+    n_samples = length(inputs[0])
+    row_numbers = drawn(n_samples, DRAWN)
+    coordinates, *values = rows_at(row_numbers, *inputs)
+    points = first_two_coordinates(coordinates)
+    color_values = None if color is None else values.pop()
+    hover_values = dict(zip(hover_columns, values)) if hover_columns else {"row": row_numbers}
+
+    figure = go.Figure()
+    color_title = _escape(getattr(color, "name", None) or "")
+    _add_dots(figure, points, _traces(color_values, len(points), color_title), hover_values)
+    frame = Frame.around(points)
+    _show_frame(figure, frame)
+
+    notes = []
+    if len(row_numbers) < n_samples:
+        notes.append(f"a sample of {len(row_numbers):,} of the {n_samples:,} rows")
     if len(frame.marks):
         notes.append(frame.note)
-        x, y = frame.marks.T
-        marker = {"symbol": "x", "color": "#333"}
-        figure.add_scatter(
-            x=x, y=y, mode="markers", marker=marker, showlegend=False, hoverinfo="skip"
-        )
-    figure.update_xaxes(range=[frame.low[0], frame.high[0]], visible=False)
-    figure.update_yaxes(range=[frame.low[1], frame.high[1]], visible=False, scaleanchor="x")
     return figure.update_layout(
         template="plotly_white",
         title={"text": "; ".join(notes), "font": {"size": 12}},
-        legend={"title": {"text": title}, "itemsizing": "constant"},
+        legend={"title": {"text": color_title}, "itemsizing": "constant"},
         margin={"l": 10, "r": 10, "t": 40, "b": 10},
     )
 
 
-def _columns(hover: Any) -> dict[Any, Any]:
+def _hover_columns(hover: Any) -> dict[Any, Any]:
     """Return the columns of the hover text by their names. Those on Dask stay there."""
-    if hover is None or isinstance(hover, dict):
-        return hover or {}
-    if not is_dask_table(hover) and hasattr(hover, "to_pandas"):
+    if hover is None:
+        return {}
+    if isinstance(hover, dict):
+        return hover
+    if not is_dask_table(hover) and hasattr(hover, "to_pandas"):  # polars or Arrow
         hover = as_table(hover)
     if hasattr(hover, "columns"):
         return {name: hover[name] for name in hover.columns}
@@ -78,50 +112,112 @@ def _columns(hover: Any) -> dict[Any, Any]:
             f"hover has shape {np.shape(hover)}. Pass a data frame, a dictionary of columns, or "
             "one value for each row."
         )
-    return {getattr(hover, "name", None) or "value": hover}
+    name = getattr(hover, "name", None) or "value"
+    return {name: hover}
 
 
-def _groups(colors: Any, n: int, title: str) -> list[tuple[str | None, Array, dict[str, Any]]]:
-    """Split the rows into traces: each one's name in the legend, its rows and its marker."""
-    grey = {"color": _css(GREY)}
-    if colors is None:
-        return [(None, np.arange(n), {})]
-    if np.ndim(colors) != 1:
-        raise ValueError(f"color has shape {np.shape(colors)}. Pass one value for each row.")
-    if not are_labels(colors):
-        values = as_quantity(colors)
-        low, high = color_limits(values)
-        missing, known = np.flatnonzero(np.isnan(values)), np.flatnonzero(~np.isnan(values))
-        scale = {"color": values[known], "cmin": low, "cmax": high, "colorscale": "Viridis"}
-        scale["colorbar"] = {"title": {"text": title}}
-        return [(None, missing, grey)] * bool(len(missing)) + [(None, known, scale)]
-    classes = Classes.of(colors)
-    codes, palette = classes.codes, [*map(_css, classes.colors)]
-    groups: list[tuple[str | None, Array, dict[str, Any]]] = []
-    if len(missing := np.flatnonzero(codes < 0)):
-        groups.append((classes.missing, missing, grey))
-    for place in classes.listed:
-        name = _literal(classes.names[place]) or " "  # plotly would number a trace with no name
-        groups.append((name, np.flatnonzero(codes == place), {"color": palette[place]}))
-    if len(rest := np.flatnonzero((codes >= 0) & ~np.isin(codes, classes.listed))):
-        name = f"{len(classes.names) - len(classes.listed):,} more"
-        groups.append((name, rest, {"color": np.array(palette)[codes[rest]]}))
-    return groups
+def _add_dots(
+    figure: go.Figure, points: Array, traces: list[_Trace], hover_values: dict[Any, Any]
+) -> None:
+    """Draw the traces at these (n, 2) points, with a line of hover text for each named column."""
+    hover_texts = np.column_stack([_hover_texts(column) for column in hover_values.values()])
+    hover_template = "<br>".join(
+        f"{_escape(name)}: %{{customdata[{i}]}}" for i, name in enumerate(hover_values)
+    )
+    dot_size = float(np.clip(_PACKED_SIDE / np.sqrt(len(points)), _LEAST_DOT_SIZE, _FULL_DOT_SIZE))
+    for trace in traces:
+        x, y = points[trace.positions].T
+        figure.add_scattergl(
+            x=x,
+            y=y,
+            name=trace.name or "",
+            showlegend=trace.name is not None,
+            mode="markers",
+            marker=trace.marker | {"size": dot_size},
+            customdata=hover_texts[trace.positions],
+            hovertemplate=hover_template,
+        )
 
 
-def _as_text(column: Any) -> Array:
-    """Write each value as plotly must be given it. Each distinct one is written once."""
+def _show_frame(figure: go.Figure, frame: Frame) -> None:
+    """Limit the view to the frame, with one scale on both axes, and mark the rows outside it."""
+    if len(frame.marks):
+        x, y = frame.marks.T
+        cross = {"symbol": "x", "color": "#333"}
+        figure.add_scatter(
+            x=x, y=y, mode="markers", marker=cross, showlegend=False, hoverinfo="skip"
+        )
+    figure.update_xaxes(range=[frame.low[0], frame.high[0]], visible=False)
+    figure.update_yaxes(range=[frame.low[1], frame.high[1]], visible=False, scaleanchor="x")
+
+
+def _traces(color_values: Any, n_rows: int, color_title: str) -> list[_Trace]:
+    """Split the rows that are drawn into traces, by their colour values if they have any."""
+    if color_values is None:
+        return [_Trace(None, np.arange(n_rows), {})]
+    if np.ndim(color_values) != 1:
+        raise ValueError(f"color has shape {np.shape(color_values)}. Pass one value for each row.")
+    if are_labels(color_values):
+        return _traces_of_classes(Classes.of(color_values))
+    return _traces_of_quantity(as_quantity(color_values), color_title)
+
+
+def _traces_of_quantity(values: Array, title: str) -> list[_Trace]:
+    """Return a grey trace for any missing values, and one with a colour bar for the others."""
+    traces = []
+    is_missing = np.isnan(values)
+    if is_missing.any():
+        traces.append(_Trace(None, np.flatnonzero(is_missing), {"color": _css_color(GREY)}))
+    known = np.flatnonzero(~is_missing)
+    low, high = color_limits(values)
+    marker = {
+        "color": values[known],
+        "cmin": low,
+        "cmax": high,
+        "colorscale": "Viridis",
+        "colorbar": {"title": {"text": title}},
+    }
+    traces.append(_Trace(None, known, marker))
+    return traces
+
+
+def _traces_of_classes(classes: Classes) -> list[_Trace]:
+    """Return a trace for any unlabelled rows, one for each listed class, and one for the rest."""
+    codes = classes.codes
+    listed = classes.listed
+    palette = [_css_color(color) for color in classes.colors]
+    traces = []
+
+    unlabelled = np.flatnonzero(codes < 0)
+    if len(unlabelled):
+        traces.append(_Trace(classes.name_for_missing, unlabelled, {"color": _css_color(GREY)}))
+
+    for code in listed:
+        name = _escape(classes.names[code]) or " "  # plotly would number a trace with no name
+        traces.append(_Trace(name, np.flatnonzero(codes == code), {"color": palette[code]}))
+
+    unlisted = np.flatnonzero((codes >= 0) & ~np.isin(codes, listed))
+    if len(unlisted):
+        name = f"{len(classes.names) - len(listed):,} more"
+        traces.append(_Trace(name, unlisted, {"color": np.array(palette)[codes[unlisted]]}))
+    return traces
+
+
+def _hover_texts(column: Any) -> Array:
+    """Return each value of a column as escaped text. Each distinct one is formatted only once."""
     codes, distinct = pd.factorize(pd.Series(column))
     if distinct.dtype.kind == "f":
         texts = [f"{value:.0f}" if value.is_integer() else f"{value:.6g}" for value in distinct]
     else:
-        texts = [_literal(name) for name in names_of(distinct)]
-    return np.array([*texts, "missing"], object)[codes]
+        texts = [_escape(name) for name in names_of(distinct)]
+    return np.array([*texts, "missing"], object)[codes]  # a missing value has the code -1
 
 
-def _literal(text: Any) -> str:
+def _escape(text: Any) -> str:
+    """Return text that plotly will show as it is written, and not read as markup."""
     return html.escape(str(text), quote=False).translate(_ESCAPES)
 
 
-def _css(color: Any) -> str:
-    return "#" + bytes(round(255 * part) for part in color).hex()
+def _css_color(rgb: Any) -> str:
+    """Return red, green and blue from 0 to 1 in the form "#rrggbb"."""
+    return "#" + bytes(round(255 * channel) for channel in rgb).hex()

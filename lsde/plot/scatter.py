@@ -12,121 +12,197 @@ from matplotlib.transforms import Bbox
 from sklearn.utils import check_consistent_length
 
 from lsde.data.together import sampled
-from lsde.plot.inputs import DRAWN, Frame, color_limits, plane_of, shown_by
-from lsde.plot.labels import GREY, MOST_INTEGERS, Classes, are_labels, as_quantity
-from lsde.plot.text import legend_entry, literal
+from lsde.plot.axes import escape_math, given_or_new, legend_entry
+from lsde.plot.inputs import DRAWN, Frame, color_limits, embedding_of, first_two_coordinates
+from lsde.plot.labels import GREY, MOST_INTEGER_LABELS, Classes, are_labels, as_quantity
 from lsde.runtime.arrays import Array
 
-_PER_POINT = "s", "sizes", "alpha", "linewidth", "edgecolor"
-_LEGEND_ROWS = 21
+# The keywords of ``Axes.scatter``, besides the colour, that may hold a value for each row.
+_PER_ROW_KEYWORDS = "s", "sizes", "alpha", "linewidth", "edgecolor"
+# The keywords that set the limits of a colour scale.
+_LIMIT_KEYWORDS = {"norm", "vmin", "vmax"}
+
+# The area that all the dots share, in square points, so that a map of many rows is not one blot.
+_TOTAL_DOT_AREA = 20_000
+# The least area of one dot, in square points, at which it still shows.
+_LEAST_DOT_AREA = 0.5
+# The area of a dot among few rows, and in a legend, in square points.
+_FULL_DOT_AREA = 25
+
+# A legend gets a further column for every so many entries, to fit the height of a usual figure.
+_ENTRIES_PER_LEGEND_COLUMN = 21
+# The greatest share of the width of the user's axes that is given up to a legend.
+_MOST_LEGEND_SHARE = 0.5
 
 
 def embedding(
     model: Any, color: Any = None, *, ax: Axes | None = None, colorbar: bool = True, **scatter: Any
 ) -> Axes:
-    """Scatter the first two coordinates of a fitted model, or of an array, coloured by a value.
+    """Draw the first two coordinates of a map as dots, coloured by a value.
 
-    Labels get a colour each and a legend beside the map: text, booleans, categoricals, a
-    clusterer's numbers and up to 20 other integers, unless a smooth ``cmap``, limits or a ``label``
-    make those a scale. Other numbers get a ``colorbar``. A missing value and a clusterer's -1 are
-    grey. A few far rows are left outside the frame, and marked at its edge. Other keywords go to
-    ``Axes.scatter``.
+    A few far rows are left outside the frame, and marked at its edge. The frame depends on the
+    coordinates alone, so panels of one map can be compared.
+
+    Parameters
+    ----------
+    model : fitted estimator, or array-like of shape (n_samples, n_components)
+        The map.
+    color : array-like of shape (n_samples,), or a matplotlib colour, default=None
+        Labels get a colour each, and a legend beside the map. They are text, booleans,
+        categoricals, a clusterer's numbers, or up to 20 other integers. Other numbers are a
+        quantity, and get a colour scale. So do integers, if a smooth ``cmap``, limits or a
+        ``label`` are given. A missing value and a clusterer's -1 are grey.
+    ax : Axes or None, default=None
+        The axes to draw on. None makes a new figure.
+    colorbar : bool, default=True
+        Whether a quantity gets a colour bar.
+    **scatter : dict
+        Passed to ``Axes.scatter``.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
-    given = normalize_kwargs(scatter, PathCollection)
-    given["c"] = given.get("c", color)
-    per_row = [name for name in ("c", *_PER_POINT) if _is_per_row(given.get(name))]
-    shown, *values = sampled(DRAWN, shown_by(model), *(given[name] for name in per_row))
-    points, is_own_figure = plane_of(shown), ax is None
-    style: dict[str, Any] = {"s": np.clip(20_000 / len(points), 0.5, 25), "linewidth": 0}
-    style |= given | dict(zip(per_row, values))
-    color = style.pop("c")
-    if np.ndim(color):
-        check_consistent_length(points, color)
-    ax = ax or plt.subplots(layout="constrained")[1]
-    showed = ax.dataLim.frozen()
-    if np.ndim(color) != 1:
+    points, color, style = _dots_to_draw(model, color, scatter)
+    is_own_figure = ax is None
+    ax = given_or_new(ax)
+    earlier_limits = ax.dataLim.frozen()
+
+    if np.ndim(color) != 1:  # none, one for all, or each row's red, green and blue
         ax.scatter(points[:, 0], points[:, 1], c=color, **style)
     elif are_labels(color, may_be_integers=not _asks_for_a_scale(style)):
         _scatter_labels(ax, points, Classes.of(color), style)
         _make_room_for_the_legend(ax, is_own_figure)
     else:
         _scatter_quantity(ax, points, color, style, colorbar)
-    frame = _set_frame(ax, points, showed)
+
+    frame = Frame.around(points)
+    _show_frame(ax, frame, earlier_limits)
     if len(frame.marks):
         ax.plot(*frame.marks.T, "x", color="0.2", markersize=5)
         ax.text(0, 1.01, frame.note, fontsize="x-small", color="0.3", transform=ax.transAxes)
     return ax
 
 
+def _dots_to_draw(
+    model: Any, color: Any, keywords: dict[str, Any]
+) -> tuple[Array, Any, dict[str, Any]]:
+    """Return the dots' (n, 2) coordinates, their colour, and the other keywords for ``scatter``.
+
+    If any input is on Dask, the same sample is taken of all that have a value for each row.
+    """
+    given = normalize_kwargs(keywords, PathCollection)
+    given.setdefault("c", color)
+    per_row_names = [name for name in ("c", *_PER_ROW_KEYWORDS) if _is_per_row(given.get(name))]
+    coordinates, *per_row_values = sampled(
+        DRAWN, embedding_of(model), *(given[name] for name in per_row_names)
+    )
+    points = first_two_coordinates(coordinates)
+
+    dot_area = np.clip(_TOTAL_DOT_AREA / len(points), _LEAST_DOT_AREA, _FULL_DOT_AREA)
+    defaults: dict[str, Any] = {"s": dot_area, "linewidth": 0}
+    style = defaults | given | dict(zip(per_row_names, per_row_values))
+    color = style.pop("c")
+    if np.ndim(color):
+        check_consistent_length(points, color)
+    return points, color, style
+
+
 def _is_per_row(value: Any) -> bool:
-    return bool(np.ndim(value)) and not isinstance(value, tuple)
+    """Return whether a keyword holds a value for each row. A tuple is taken for one colour."""
+    return np.ndim(value) > 0 and not isinstance(value, tuple)
 
 
 def _asks_for_a_scale(style: dict[str, Any]) -> bool:
-    is_smooth = "cmap" in style and plt.get_cmap(style["cmap"]).N > MOST_INTEGERS
-    return is_smooth or bool(style.keys() & {"norm", "vmin", "vmax", "label"})
+    """Return whether the user's keywords show that integers are meant as a quantity."""
+    has_smooth_cmap = "cmap" in style and plt.get_cmap(style["cmap"]).N > MOST_INTEGER_LABELS
+    return has_smooth_cmap or "label" in style or not _LIMIT_KEYWORDS.isdisjoint(style)
 
 
-def _set_frame(ax: Axes, points: Array, showed: Bbox) -> Frame:
-    """Set limits that depend on the points alone, so that panels of one map are alike.
+def _show_frame(ax: Axes, frame: Frame, earlier_limits: Bbox) -> None:
+    """Set the axes' limits to the frame, widened to keep in view what they showed before.
 
-    What the axes ``showed`` stays in view, and whatever is drawn on them later widens them.
+    Autoscaling stays on, so whatever is drawn on them later widens them too.
     """
-    frame = Frame.around(points)
     ax.set_aspect("equal", adjustable="box")
     ax.margins(0)
-    ax.dataLim.set(showed)
+    ax.dataLim.set(earlier_limits)
     ax.update_datalim([frame.low, frame.high])
     ax.autoscale_view()
-    return frame
 
 
 def _scatter_quantity(
     ax: Axes, points: Array, color: Any, style: dict[str, Any], colorbar: bool
 ) -> None:
-    values, extend = as_quantity(color), "neither"
-    if not style.keys() & {"norm", "vmin", "vmax"}:
-        style["vmin"], style["vmax"] = low, high = color_limits(values)
-        beyond = (values < low).any() + 2 * (values > high).any()
-        extend = ("neither", "min", "max", "both")[beyond]
+    """Draw dots coloured by a number, on a scale that a few far values do not stretch."""
+    values = as_quantity(color)
+    extend = "neither"
+    if _LIMIT_KEYWORDS.isdisjoint(style):
+        low, high = color_limits(values)
+        style["vmin"] = low
+        style["vmax"] = high
+        extend = _exceeded_ends(values, low, high)
     cmap = plt.get_cmap(style.pop("cmap", None)).with_extremes(bad=GREY)
     style.setdefault("plotnonfinite", True)
     dots = ax.scatter(points[:, 0], points[:, 1], c=values, cmap=cmap, **style)
     if colorbar:
         name = style.get("label", getattr(color, "name", None))
-        label = "" if name is None else literal(name)
+        label = "" if name is None else escape_math(name)
         ax.figure.colorbar(dots, ax=ax, label=label, extend=extend, shrink=0.8)
 
 
-def _scatter_labels(ax: Axes, points: Array, classes: Classes, style: dict[str, Any]) -> None:
-    colors, codes = classes.colors, classes.codes
-    if "cmap" in style:
-        colors = _colors_from(style.pop("cmap"), classes)
-    style = {name: value for name, value in style.items() if name not in ("color", "label")}
+def _exceeded_ends(values: Array, low: float, high: float) -> str:
+    """Return the ends of a scale that some values lie beyond, as a colour bar's ``extend``."""
+    any_above = (values > high).any()
+    if (values < low).any():
+        return "both" if any_above else "min"
+    return "max" if any_above else "neither"
 
-    def draw(rows: Array, **more: Any) -> None:
-        own: dict[str, Any] = {
+
+def _scatter_labels(ax: Axes, points: Array, classes: Classes, style: dict[str, Any]) -> None:
+    """Draw dots coloured by class, and their legend."""
+    colors = _colors_from_cmap(style["cmap"], classes) if "cmap" in style else classes.colors
+    style = {name: value for name, value in style.items() if name not in ("cmap", "color", "label")}
+
+    def draw(rows: Array, **overrides: Any) -> None:
+        """Draw these rows, with their own part of each keyword that has a value for every row."""
+        of_these_rows: dict[str, Any] = {
             name: np.asarray(style[name])[rows]
-            for name in _PER_POINT
+            for name in _PER_ROW_KEYWORDS
             if np.shape(style.get(name, 0))[:1] == (len(points),)
         }
-        ax.scatter(*points[rows].T, **style | own | more)
+        ax.scatter(*points[rows].T, **(style | of_these_rows | overrides))
 
-    if len(missing := np.flatnonzero(codes < 0)):
-        draw(missing, color=GREY, label=classes.missing)
+    unlabelled = np.flatnonzero(classes.codes < 0)
+    if len(unlabelled):
+        draw(unlabelled, color=GREY, label=classes.name_for_missing)
+
     # In random order, or the last label would cover the others. Noise lies below them all.
-    order = np.random.default_rng(0).permutation(np.flatnonzero(codes >= 0))
-    order = order[np.argsort(classes.slots[codes[order]] >= 0, kind="stable")]
-    draw(order, color=colors[codes[order]])
-    plain = {name: value for name, value in style.items() if name not in _PER_POINT}
-    for place in classes.listed:  # for this legend, and any that replaces it
-        label = legend_entry(classes.names[place])
-        ax.scatter([], [], color=colors[place], label=label, linewidth=0, **plain)
-    if rest := len(classes.names) - len(classes.listed):
-        ax.scatter([], [], color="none", label=f"and {rest:,} more")
+    order = np.random.default_rng(0).permutation(np.flatnonzero(classes.codes >= 0))
+    is_in_a_class = classes.color_numbers[classes.codes[order]] >= 0
+    order = order[np.argsort(is_in_a_class, kind="stable")]
+    draw(order, color=colors[classes.codes[order]])
+
+    _add_legend(ax, classes, colors, style)
+
+
+def _add_legend(ax: Axes, classes: Classes, colors: Array, style: dict[str, Any]) -> None:
+    """Put a legend of the classes, which have these colours, to the right of the axes."""
+    listed = classes.listed
+    common_style = {name: value for name, value in style.items() if name not in _PER_ROW_KEYWORDS}
+    # The entries are empty scatters on the axes, so that a legend that replaces this one has them.
+    for position in listed:
+        label = legend_entry(classes.names[position])
+        ax.scatter([], [], color=colors[position], label=label, linewidth=0, **common_style)
+    n_unlisted = len(classes.names) - len(listed)
+    if n_unlisted:
+        ax.scatter([], [], color="none", label=f"and {n_unlisted:,} more")
+
+    n_columns = len(listed) // _ENTRIES_PER_LEGEND_COLUMN + 1
     legend = ax.legend(
-        ncols=len(classes.listed) // _LEGEND_ROWS + 1,
-        fontsize="small" if len(classes.listed) < _LEGEND_ROWS else "x-small",
+        ncols=n_columns,
+        fontsize="small" if n_columns == 1 else "x-small",
         loc="center left",
         bbox_to_anchor=(1, 0.5),
         frameon=False,
@@ -135,29 +211,36 @@ def _scatter_labels(ax: Axes, points: Array, classes: Classes, style: dict[str, 
     )
     for handle in legend.legend_handles:
         if isinstance(handle, PathCollection):
-            handle.set_sizes([25])
+            handle.set_sizes([_FULL_DOT_AREA])
 
 
-def _colors_from(name: Any, classes: Classes) -> Array:
-    """Take a colour for each class from a colour map. Noise stays grey."""
-    cmap, is_a_class = plt.get_cmap(name), classes.slots >= 0
-    count = int(is_a_class.sum())
-    if count > cmap.N:
-        cmap = LinearSegmentedColormap.from_list("stretched", cmap(np.arange(cmap.N)), count)
+def _colors_from_cmap(cmap_or_name: Any, classes: Classes) -> Array:
+    """Return an RGBA colour for each class from the user's colour map. Noise stays grey.
+
+    A qualitative map gives its colours in order, and a smooth one gives evenly spaced colours.
+    """
+    cmap = plt.get_cmap(cmap_or_name)
+    is_a_class = classes.color_numbers >= 0
+    n_classes = int(is_a_class.sum())
+    if n_classes > cmap.N:
+        cmap = LinearSegmentedColormap.from_list("stretched", cmap(np.arange(cmap.N)), n_classes)
+    is_qualitative = cmap.N <= MOST_INTEGER_LABELS
+    positions = np.arange(n_classes) if is_qualitative else np.linspace(0, 1, n_classes)
     colors = np.tile([*GREY, 1.0], (len(is_a_class), 1))
-    places = np.arange(count) if cmap.N <= MOST_INTEGERS else np.linspace(0, 1, count)
-    colors[is_a_class] = cmap(places)
+    colors[is_a_class] = cmap(positions)
     return colors
 
 
 def _make_room_for_the_legend(ax: Axes, is_own_figure: bool) -> None:
     """Widen a new figure. In the user's, narrow the axes, unless a layout engine will."""
-    figure, legend = ax.figure.figure, ax.get_legend()  # a subfigure's is the whole figure
+    figure = ax.figure.figure  # the whole figure, even if the axes are in a subfigure
+    legend = ax.get_legend()
     assert legend is not None
-    width = legend.get_window_extent().width
+    legend_pixels = legend.get_window_extent().width
     if is_own_figure:
-        figure.set_figwidth(figure.get_figwidth() + width / figure.dpi)
+        figure.set_figwidth(figure.get_figwidth() + legend_pixels / figure.dpi)
     elif figure.get_layout_engine() is None:
         box = ax.get_position(original=True)
-        share = min(0.5, width / (box.width * ax.figure.bbox.width))
-        ax.set_position(box.shrunk(1 - share, 1))
+        axes_pixels = box.width * ax.figure.bbox.width
+        legend_share = min(_MOST_LEGEND_SHARE, legend_pixels / axes_pixels)
+        ax.set_position(box.shrunk(1 - legend_share, 1))
