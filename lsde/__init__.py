@@ -1,4 +1,21 @@
-"""Fast, certified semidefinite embedding (maximum variance unfolding)."""
+"""Fast, certified semidefinite embedding (maximum variance unfolding).
+
+lsde makes maps of data. It ties neighbouring rows together, pulls them as far apart as those ties
+allow, and proves how near to optimal the result is. Data that cannot lie flat is then laid out
+around that result, so that neighbours stay close.
+
+The estimators follow scikit-learn. Start with the first:
+
+- ``LandmarkSDE`` maps real data of any size, in memory or on Dask.
+- ``SDE`` solves exactly for every row.
+- ``IncrementalSDE`` follows a stream whose rows are added, corrected and erased.
+- ``OutlierDetector`` scores outliers, with no map.
+- ``SDEKernel`` makes kernels for support vector machines.
+
+``load`` reads a saved estimator, and ``explain`` says which columns set a group of rows apart.
+``metrics`` and ``plot`` judge and draw a map, ``datasets`` and ``study`` test a method, ``stages``
+runs a fit one step at a time, and ``limits`` sets what is refused as too large.
+"""
 
 from importlib import import_module
 from types import ModuleType
@@ -38,12 +55,12 @@ __all__ = [
     "study",
 ]
 
-
+# Pickles of earlier releases name classes that have since moved or gone.
 old_addresses.restore()
 
 
 def __getattr__(name: str) -> ModuleType:
-    """``lsde.plot`` needs an extra, so it is imported on first use."""
+    """Import ``lsde.plot`` on first use, since it needs an extra."""
     if name == "plot":
         return import_module("lsde.plot")
     raise AttributeError(f"module 'lsde' has no attribute {name!r}")

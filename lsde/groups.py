@@ -1,4 +1,8 @@
-"""Which columns set each group of rows apart from the others."""
+"""Find the columns that set each group of rows apart from the others.
+
+Each column is judged alone, by the area under the ROC curve (AUC) of its values as a test for the
+group. That is the Mann-Whitney statistic, and is worked out from ranks.
+"""
 
 from typing import Any
 
@@ -16,8 +20,17 @@ from lsde.data.validation import rows_of
 from lsde.runtime.arrays import Array, Rows, dense, offsets, row_width
 from lsde.runtime.workers import Workers
 
+# The most groups. Each gets a figure for every column, and labels with more distinct values than
+# this are more likely a quantity or keys.
 _MOST_GROUPS = 1000
-_RANKED_VALUES, _FEWEST_RANKED = 4_000_000, 200  # in all, and rows of each group
+# The most stored values that are sorted for the scores. Past this, the rows are sampled, which
+# trades the precision of the scores for time and memory.
+_RANKED_VALUES = 4_000_000
+# The rows that such a sample takes from each group even if that passes the limit above, so that
+# every score rests on enough rows. A smaller group is taken whole.
+_FEWEST_RANKED_PER_GROUP = 200
+# The first rows, from which the number of stored values in a typical row is estimated.
+_ROWS_FOR_WIDTH = 200
 
 
 def explain(X: Any, groups: Any, *, names: Any = None, top: int | None = None) -> Any:
@@ -26,22 +39,26 @@ def explain(X: Any, groups: Any, *, names: Any = None, top: int | None = None) -
     Parameters
     ----------
     X : array, data frame, sparse matrix, or Dask array or frame
-        Missing values are passed over. Each category of a categorical or text column counts as a
-        column of its own, named like "carrier=AA", whose means are shares.
+        The rows. Missing values are passed over. Each category of a categorical or text column
+        counts as a column of its own, named like "carrier=AA", whose means are shares.
     groups : array of shape (n_samples,)
         A label for each row, or a mask for one group. A row with no label is among the others.
     names : sequence or None, default=None
-        Of the columns, such as a vectoriser's ``get_feature_names_out()``.
+        The names of the columns, such as a vectoriser's ``get_feature_names_out()``. None takes a
+        data frame's own, or else the columns' positions.
     top : int or None, default=None
-        The most columns to list for each group.
+        The most columns to list for each group. None lists them all.
 
     Returns
     -------
     pandas.DataFrame
-        Indexed by group and column, the most telling column first. "mean" is the group's and
-        "others" that of the other rows. "score" is |2 AUC - 1|: 0 if a row of the group is as
-        likely to lie above another row as below it, and 1 if a threshold parts them. Past four
-        million values, it is estimated from a sample of each group.
+        A row for each group and column, indexed by both, with the most telling column first.
+
+        - "mean" is the column's mean in the group.
+        - "others" is its mean in all the other rows.
+        - "score" is |2 AUC - 1|, where AUC is the area under the ROC curve. It is 0 if a row of the
+          group is as likely to lie above another row as below it, and 1 if a threshold parts them.
+          Past four million values, it is estimated from a sample of each group.
 
     Examples
     --------
@@ -57,119 +74,187 @@ def explain(X: Any, groups: Any, *, names: Any = None, top: int | None = None) -
         raise ValueError(f"top must be None or a whole number of at least 1, not {top!r}.")
     groups = computed_with(X, groups, "groups")
     refuse_another_index(X, groups, "groups")
-    rows, columns, listed = _rows_and_columns(X, names)
-    members, labels = _members(groups, rows.shape[0])
-    workers, count = Workers(-1), len(labels) + 1  # the last group has the rows with no label
-    sums, counts = workers.reduce(_sums, np.add, count, blocks_with(rows, members), "Summing")
-    with np.errstate(invalid="ignore", divide="ignore"):  # a group may lack a column altogether
-        figures = {
-            "mean": sums / counts,
-            "others": (sums.sum(axis=0) - sums) / (counts.sum(axis=0) - counts),
-            "score": np.nan_to_num(np.abs(2 * _sampled_auc(rows, members, count, workers) - 1)),
-        }
-    order = listed[np.argsort(-figures["score"][:-1, listed], axis=1, kind="stable")[:, :top]]
-    group = np.arange(len(labels)).repeat(order.shape[1])
-    index = pd.MultiIndex.from_arrays([labels[group], columns[order.ravel()]])
-    values = {name: figure[group, order.ravel()] for name, figure in figures.items()}
+    rows, column_names, reported_columns = _numeric_rows(X, names)
+    group_of_row, labels = _number_groups(groups, rows.shape[0])
+
+    # The rows with no label form one more group, the last, which is not reported.
+    figures = _figures(rows, group_of_row, len(labels) + 1)
+    scores = figures["score"][:-1, reported_columns]
+    best_columns = reported_columns[np.argsort(-scores, axis=1, kind="stable")[:, :top]]
+
+    # The group and the column of each row of the result.
+    group = np.arange(len(labels)).repeat(best_columns.shape[1])
+    column = best_columns.ravel()
+    index = pd.MultiIndex.from_arrays([labels[group], column_names[column]])
+    values = {name: figure[group, column] for name, figure in figures.items()}
     return pd.DataFrame(values, index.set_names(["group", "column"]))
 
 
-def _rows_and_columns(X: Any, names: Any) -> tuple[Rows, Any, Array]:
-    """Return X as numbers, their columns' names, and the positions of those that mean something."""
+def _numeric_rows(X: Any, names: Any) -> tuple[Rows, Any, Array]:
+    """Return X as numbers, an index of their columns' names, and the positions of those to report.
+
+    Each category gets an indicator column, after the table's own. The categorical column itself is
+    left as zeros, and is not reported.
+    """
     import pandas as pd
 
     kinds = categories.kinds_of(X)
     rows = rows_of(categories.coded(X, kinds), "nan_euclidean")
     width = rows.shape[1]
     if names is None:
-        names = getattr(example_of(X) if is_dask_table(X) else as_table(X), "columns", range(width))
-    if len(names := list(names)) != width:
+        table = example_of(X) if is_dask_table(X) else as_table(X)
+        names = getattr(table, "columns", range(width))
+    names = list(names)
+    if len(names) != width:
         raise ValueError(
             f"There are {len(names):,} names for {width:,} columns. Pass one for each."
         )
     if categories.CATEGORY in kinds:
         scaling = learn_scaling(X, names).unweighted()
         rows = scaling(rows)
-        for place, codes in scaling.codes.items():
-            values = (scaling.names[code] for code in codes.tolist())
-            names += [f"{names[place]}={'missing' if v is None else v}" for v in values]
-    listed = np.delete(np.arange(len(names)), categories.categorical(kinds))
-    return rows, pd.Index(names, tupleize_cols=False), listed
+        for column, codes in scaling.codes.items():
+            for code in codes.tolist():
+                category = scaling.names[code]
+                names.append(f"{names[column]}={'missing' if category is None else category}")
+    reported_columns = np.delete(np.arange(len(names)), categories.categorical(kinds))
+    return rows, pd.Index(names, tupleize_cols=False), reported_columns
 
 
-def _members(groups: Any, n: int) -> tuple[Array, Any]:
-    """Return each row's group as a number, and the groups' labels, in order."""
+def _number_groups(groups: Any, n_rows: int) -> tuple[Array, Any]:
+    """Return each row's group as a position among the labels, and the sorted distinct labels.
+
+    A row with no label gets the position after the last.
+    """
     import pandas as pd
 
-    if np.ndim(groups) != 1 or len(groups) != n:
+    if np.ndim(groups) != 1 or len(groups) != n_rows:
         raise ValueError(
             f"groups has shape {np.shape(groups)}. Pass a label or a boolean for each of X's "
-            f"{n:,} rows."
+            f"{n_rows:,} rows."
         )
     values = pd.Series(groups)
-    if values.dtype.kind == "b":
+    if values.dtype.kind == "b":  # a mask is one group, so False becomes no label
         values = values.astype(object).where(values.fillna(False).astype(bool))
-    members, labels = pd.factorize(values, sort=True)
+    group_of_row, labels = pd.factorize(values, sort=True)
     if len(labels) > _MOST_GROUPS:
         raise ValueError(
             f"groups has {len(labels):,} distinct values, and the limit is {_MOST_GROUPS:,}. Bin "
             "them, or pass a mask of the rows to explain."
         )
-    if not np.ptp(members):
+    if np.ptp(group_of_row) == 0:
         raise ValueError("groups parts no rows from the others. Give some rows another label.")
-    return np.where(members < 0, len(labels), members), labels
+    return np.where(group_of_row < 0, len(labels), group_of_row), labels
 
 
-def _indicator(members: Array, count: int, weights: Array) -> sparse.csr_array:
-    """Return the matrix that sums each group's rows with these weights."""
-    return sparse.csr_array((weights, (members, np.arange(len(members)))), (count, len(members)))
+def _figures(rows: Rows, group_of_row: Array, n_groups: int) -> dict[str, Array]:
+    """Return the "mean", "others" and "score" of ``explain``, each as (n_groups, n_columns)."""
+    workers = Workers(-1)
+    sums, counts = workers.reduce(
+        _sums_and_counts, np.add, n_groups, blocks_with(rows, group_of_row), "Summing"
+    )
+    with np.errstate(invalid="ignore", divide="ignore"):  # a group may lack a column altogether
+        auc = _sampled_auc(rows, group_of_row, n_groups, workers)
+        return {
+            "mean": sums / counts,
+            "others": (sums.sum(axis=0) - sums) / (counts.sum(axis=0) - counts),
+            "score": np.nan_to_num(np.abs(2 * auc - 1)),
+        }
 
 
-def _sums(count: int, item: tuple[Rows, tuple[int, Array]]) -> Array:
-    """Sum and count each group's values in each column of a block. Sparse blocks have no gaps."""
-    block, (_, members) = item
-    by_group = _indicator(members, count, np.ones(len(members)))
-    if not sparse.issparse(block):
-        return np.array([by_group @ np.nan_to_num(block), by_group @ ~np.isnan(block)])
-    return np.array(np.broadcast_arrays(dense(by_group @ block), by_group.sum(axis=1)[:, None]))
+def _membership(group_of_row: Array, n_groups: int, weights: Array) -> sparse.csr_array:
+    """Return the (n_groups, n_rows) matrix that sums each group's rows with these weights."""
+    n_rows = len(group_of_row)
+    return sparse.csr_array((weights, (group_of_row, np.arange(n_rows))), (n_groups, n_rows))
 
 
-def _sampled_auc(rows: Rows, members: Array, count: int, workers: Workers) -> Array:
-    """Rank all the rows if they are few, and otherwise some of each group, weighted to suit."""
-    n, sizes = len(members), np.bincount(members, minlength=count)
-    room = _RANKED_VALUES // row_width(take_rows(rows, np.arange(min(n, _FEWEST_RANKED)), workers))
-    taken = np.minimum(sizes, n if n <= room else max(_FEWEST_RANKED, room // count))
-    shuffled = np.random.default_rng(0).permutation(n)
-    by_group = shuffled[np.argsort(members[shuffled], kind="stable")]
-    ranks = np.arange(n) - offsets(sizes)[:-1].repeat(sizes)
-    some = np.sort(by_group[ranks < taken.repeat(sizes)])
-    weights = (sizes / taken.clip(1))[members[some]]
-    return _auc(take_rows(rows, some, workers), _indicator(members[some], count, weights))
+def _sums_and_counts(n_groups: int, item: tuple[Rows, tuple[int, Array]]) -> Array:
+    """Sum and count each group's known values in a block, as a (2, n_groups, n_columns) array.
 
-
-def _auc(rows: Rows, by_group: sparse.csr_array) -> Array:
-    """For each group and column, the chance that a row of the group lies above another row.
-
-    This is Mann and Whitney's statistic, with weights. Zeros are counted, and not sorted.
+    ``item`` holds the block, with its first row's number and its rows' groups.
     """
-    entries, weights, width = sparse.coo_array(rows), by_group.sum(axis=0), rows.shape[1]
+    block, (_, group_of_row) = item
+    membership = _membership(group_of_row, n_groups, np.ones(len(group_of_row)))
+    if sparse.issparse(block):  # it has no missing values
+        group_sizes = membership.sum(axis=1)[:, None]
+        return np.array(np.broadcast_arrays(dense(membership @ block), group_sizes))
+    return np.array([membership @ np.nan_to_num(block), membership @ ~np.isnan(block)])
+
+
+def _sampled_auc(rows: Rows, group_of_row: Array, n_groups: int, workers: Workers) -> Array:
+    """Return each group's AUC in each column: from all rows if they are few, or from a sample.
+
+    The sample takes equally many rows of each group, so that a small one is not missed. Each is
+    weighted by the number of its group's rows that it stands for.
+    """
+    n_rows = len(group_of_row)
+    group_sizes = np.bincount(group_of_row, minlength=n_groups)
+    values_per_row = row_width(take_rows(rows, np.arange(min(n_rows, _ROWS_FOR_WIDTH)), workers))
+    affordable_rows = _RANKED_VALUES // values_per_row
+    if n_rows <= affordable_rows:
+        sample_sizes = group_sizes
+    else:
+        most_per_group = max(_FEWEST_RANKED_PER_GROUP, affordable_rows // n_groups)
+        sample_sizes = np.minimum(group_sizes, most_per_group)
+
+    # Order the rows by group, and at random within each. Then take the first of each group.
+    shuffled = np.random.default_rng(0).permutation(n_rows)
+    by_group = shuffled[np.argsort(group_of_row[shuffled], kind="stable")]
+    position_in_group = np.arange(n_rows) - offsets(group_sizes)[:-1].repeat(group_sizes)
+    chosen = np.sort(by_group[position_in_group < sample_sizes.repeat(group_sizes)])
+
+    weights = (group_sizes / sample_sizes.clip(1))[group_of_row[chosen]]
+    membership = _membership(group_of_row[chosen], n_groups, weights)
+    return _auc(take_rows(rows, chosen, workers), membership)
+
+
+def _auc(rows: Rows, membership: sparse.csr_array) -> Array:
+    """Return for each group and column the chance that a row of the group lies above another row.
+
+    This is the Mann-Whitney statistic, with the rows weighted as in ``membership``. A value's
+    *rank* is the weight of the lesser values in its column, plus half that of the equal ones. If
+    the group has the weight g and all rows the weight w, the AUC is (mean rank - g / 2) / (w - g).
+    Missing values count in neither.
+    """
+    entries = sparse.coo_array(rows)
     entries.eliminate_zeros()
-    is_gap = np.isnan(entries.data)
-    gaps = sparse.csr_array((is_gap * 1.0, entries.coords), rows.shape)
-    in_group = by_group.sum(axis=1)[:, None] - dense(by_group @ gaps)
-    in_all = in_group.sum(axis=0)
+    missing = sparse.csr_array((np.isnan(entries.data).astype(float), entries.coords), rows.shape)
+    group_weights = membership.sum(axis=1)[:, None] - dense(membership @ missing)
+    total_weights = group_weights.sum(axis=0)
 
-    order = np.flatnonzero(~is_gap)
+    relative_ranks, rank_of_zero = _sparse_ranks(entries, membership.sum(axis=0), total_weights)
+    mean_ranks = dense(membership @ relative_ranks) / group_weights + rank_of_zero
+    return (mean_ranks - group_weights / 2) / (total_weights - group_weights)
+
+
+def _sparse_ranks(
+    entries: sparse.coo_array, row_weights: Array, total_weights: Array
+) -> tuple[sparse.csr_array, Array]:
+    """Return each value's rank less that of a zero in its column, and each column's rank of zero.
+
+    Ranks are as in ``_auc``. Taken relative to zero's they are as sparse as the values, so zeros
+    are only counted and never sorted. ``entries`` stores no zeros, and ``total_weights`` has the
+    weight of each column's known values, zeros included.
+    """
+    width = entries.shape[1]
+    order = np.flatnonzero(~np.isnan(entries.data))
     order = order[np.lexsort((entries.data[order], entries.col[order]))]
-    row, column, value = entries.row[order], entries.col[order], entries.data[order]
-    # A run holds the equal values of one column, whose rank is the weight below its middle.
-    run = np.cumsum((np.diff(column, prepend=-1) != 0) | (np.diff(value, prepend=np.nan) != 0)) - 1
-    of_runs, of_columns = np.bincount(run, weights[row]), np.bincount(column, weights[row], width)
-    below = (of_runs.cumsum() - of_runs / 2)[run] - (of_columns.cumsum() - of_columns)[column]
-    zeros = in_all - of_columns
-    rank_of_zero = np.bincount(column, weights[row] * (value < 0), width) + zeros / 2
-    above_zero = below + zeros[column] * (value > 0) - rank_of_zero[column]
+    row = entries.row[order]
+    column = entries.col[order]
+    value = entries.data[order]
+    weight = row_weights[row]
 
-    ranks = sparse.csr_array((above_zero, (row, column)), rows.shape)
-    mean_ranks = dense(by_group @ ranks) / in_group + rank_of_zero
-    return (mean_ranks - in_group / 2) / (in_all - in_group)
+    # Rank the nonzero values among themselves. A run is the equal values of one column.
+    starts_a_run = (np.diff(column, prepend=-1) != 0) | (np.diff(value, prepend=np.nan) != 0)
+    run = np.cumsum(starts_a_run) - 1
+    run_weights = np.bincount(run, weight)
+    nonzero_weights = np.bincount(column, weight, width)
+    weight_before_column = nonzero_weights.cumsum() - nonzero_weights
+    weight_to_middle_of_run = run_weights.cumsum() - run_weights / 2
+    rank_among_nonzero = weight_to_middle_of_run[run] - weight_before_column[column]
+
+    # The zeros lie above the negative values and below the positive ones.
+    zero_weights = total_weights - nonzero_weights
+    rank_of_zero = np.bincount(column, np.where(value < 0, weight, 0), width) + zero_weights / 2
+    rank = rank_among_nonzero + np.where(value > 0, zero_weights[column], 0)
+    relative_ranks = sparse.csr_array((rank - rank_of_zero[column], (row, column)), entries.shape)
+    return relative_ranks, rank_of_zero

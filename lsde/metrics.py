@@ -1,6 +1,9 @@
 """Measures of how good an embedding is.
 
-If an input is a Dask array or data frame, they are taken among a sample of 20,000 rows. Neighbours
+``procrustes_error`` compares a map with true coordinates, and the others compare it with the data.
+They take the map of any method.
+
+If an input is a Dask array or data frame, they are measured on a sample of 20,000 rows. Neighbours
 are farther apart in a sample, so its figures are not those of a model's ``quality_``.
 """
 
@@ -31,25 +34,42 @@ __all__ = [
     "neighbor_recall",
     "procrustes_error",
 ]
+
+# The most rows of a Dask input that are measured. They are brought into memory and searched
+# exactly, whose cost can grow as their square. Fewer would lie farther from their neighbours.
 _SAMPLE = 20_000
 
 
 def procrustes_error(truth: ArrayLike, embedding: ArrayLike) -> float:
-    """The RMS distance to the true coordinates, relative to their spread.
+    """Return a map's RMS distance from the true coordinates, relative to their RMS radius.
 
-    The embedding first gets the best shift, rotation, reflection and scale. 0 is perfect and 1 is
-    no better than a single point. The narrower array is padded with zero columns.
+    The map first gets the best shift, rotation, reflection and scale. The narrower of the two
+    arrays is padded with columns of zeros.
+
+    Parameters
+    ----------
+    truth : array-like of shape (n_samples, n_true_components)
+        The true coordinates, or any other map to compare with.
+    embedding : array-like of shape (n_samples, n_components)
+        The map.
+
+    Returns
+    -------
+    float
+        The error. 0 is perfect, and 1 is no better than a single point.
     """
     truth, embedding = sampled(_SAMPLE, truth, embedding)
     check_consistent_length(truth, embedding)
-    arrays = [_columns(truth), _columns(embedding)]
-    width = max(array.shape[1] for array in arrays)
-    target, found = (np.pad(array, ((0, 0), (0, width - array.shape[1]))) for array in arrays)
-    if not np.ptp(found, axis=0).any():
+    target = _as_coordinates(truth)
+    source = _as_coordinates(embedding)
+    width = max(target.shape[1], source.shape[1])
+    target = _pad_columns(target, width)
+    source = _pad_columns(source, width)
+    if not np.ptp(source, axis=0).any():  # the map is a single point
         return 1.0
     if not np.ptp(target, axis=0).any():
         raise ValueError("All the rows of truth are alike. Pass coordinates that differ.")
-    return relative_error(found, target)
+    return relative_error(source, target)
 
 
 def edge_distortion(
@@ -61,104 +81,208 @@ def edge_distortion(
     rescale: bool = False,
     metric: Metric | None = None,
 ) -> float:
-    """The RMS error in the lengths of edges, relative to their RMS length in X.
+    """Return the RMS error in the lengths of edges on a map, relative to their RMS length in X.
 
-    ``edges`` holds pairs of row numbers and defaults to each row with its ``n_neighbors`` nearest.
-    ``rescale`` first gives the embedding its best scale, for methods that do not keep units.
-    X holds rows, or distances with ``metric="precomputed"``. None is the Euclidean metric.
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The rows, or with ``metric="precomputed"`` the distances between them.
+    embedding : array-like of shape (n_samples, n_components)
+        The map.
+    edges : array-like of shape (n_edges, 2), default=None
+        Pairs of row numbers, such as a model's ``edges_``. None joins each row to its nearest.
+    n_neighbors : int, default=10
+        The number of nearest neighbours of each row, if ``edges`` is None.
+    rescale : bool, default=False
+        Whether to give the map its best scale first, for methods that do not keep units.
+    metric : str, callable or None, default=None
+        The distance between the rows of X, as in ``SDE``. None is Euclidean.
+
+    Returns
+    -------
+    float
+        The distortion. 0 is perfect.
     """
     if edges is not None and (is_lazy(X) or is_lazy(embedding)):
-        pairs, (X, embedding) = check_array(edges, dtype=np.intp), with_lengths(X, embedding)
-        numbers, edges = np.unique(pairs[drawn(len(pairs), _SAMPLE // 2)], return_inverse=True)
-        X, embedding = _among(numbers, X, embedding, metric)
-    points, Y, _ = _paired(X, embedding, metric)
+        X, embedding, edges = _sample_edges(X, embedding, edges, metric)
+    points, coordinates, _ = _points_and_coordinates(X, embedding, metric)
     if edges is None:
         edges = unique_edges(len(points), Search("exact").neighbors(points, n_neighbors).pairs()[0])
     pairs = check_array(edges, dtype=np.intp)
-    true, found = (
-        points.between(*pairs.T),
-        np.sqrt(squared_edge_lengths(Y, pairs)),
-    )
-    if np.isinf(true).any():
+    data_lengths = points.between(*pairs.T)
+    map_lengths = np.sqrt(squared_edge_lengths(coordinates, pairs))
+    if np.isinf(data_lengths).any():
         raise ValueError("X stores no distance for some of these edges. Pass only stored pairs.")
-    if rescale and found.any():
-        found *= (found @ true) / (found @ found)
-    return length_error(true, found)
+    if rescale and map_lengths.any():
+        map_lengths *= (map_lengths @ data_lengths) / (map_lengths @ map_lengths)
+    return length_error(data_lengths, map_lengths)
 
 
 def neighbor_recall(
     X: ArrayLike, Y: ArrayLike, *, n_neighbors: int = NEAREST, metric: Metric | None = None
 ) -> float:
-    """The share of each row's nearest neighbours in X that are among its nearest in the map Y.
+    """Return the share of each row's nearest neighbours in X that are among its nearest on a map.
 
-    1 is perfect. Where distances in X tie, any row that is just as near counts.
+    Where distances in X tie, any row that is just as near counts.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The rows, or with ``metric="precomputed"`` the distances between them.
+    Y : array-like of shape (n_samples, n_components)
+        The map.
+    n_neighbors : int, default=10
+        The number of nearest neighbours of each row.
+    metric : str, callable or None, default=None
+        The distance between the rows of X, as in ``SDE``. None is Euclidean.
+
+    Returns
+    -------
+    float
+        The mean share over all rows. 1 is perfect.
     """
-    points, coordinates, _ = _paired(X, Y, metric)
-    return _compare_all(points, coordinates, n_neighbors).recall()
+    points, coordinates, _ = _points_and_coordinates(X, Y, metric)
+    return _compare_neighborhoods(points, coordinates, n_neighbors).recall()
 
 
 def density_correlation(
     X: ArrayLike, Y: ArrayLike, *, n_neighbors: int = NEAREST, metric: Metric | None = None
 ) -> float:
-    """The rank correlation of each row's mean distance to its nearest, in X and on the map Y.
+    """Return the rank correlation of each row's mean distance to its nearest, in X and on a map.
 
-    1 means that the map is crowded where the data is, and 0 that it says nothing of density.
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The rows, or with ``metric="precomputed"`` the distances between them.
+    Y : array-like of shape (n_samples, n_components)
+        The map.
+    n_neighbors : int, default=10
+        The number of nearest neighbours of each row.
+    metric : str, callable or None, default=None
+        The distance between the rows of X, as in ``SDE``. None is Euclidean.
+
+    Returns
+    -------
+    float
+        1 if the map is crowded just where the data is, and 0 if it says nothing of density.
     """
-    points, coordinates, _ = _paired(X, Y, metric)
-    return _compare_all(points, coordinates, n_neighbors).density()
+    points, coordinates, _ = _points_and_coordinates(X, Y, metric)
+    return _compare_neighborhoods(points, coordinates, n_neighbors).density()
 
 
 def global_correlation(X: ArrayLike, Y: ArrayLike, *, metric: Metric | None = None) -> float:
-    """The rank correlation of all distances in X and on the map Y, among at most 1,000 rows.
+    """Return the rank correlation of all distances in X and on a map, among at most 1,000 rows.
 
     Distances in X are straight, so a sheet that is rightly unrolled scores low.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The rows, or with ``metric="precomputed"`` the distances between them.
+    Y : array-like of shape (n_samples, n_components)
+        The map.
+    metric : str, callable or None, default=None
+        The distance between the rows of X, as in ``SDE``. None is Euclidean.
+
+    Returns
+    -------
+    float
+        1 if the map keeps the order of all distances, and 0 if it says nothing of them.
     """
-    points, coordinates, _ = _paired(X, Y, metric)
+    points, coordinates, _ = _points_and_coordinates(X, Y, metric)
     if not points.complete:
         raise ValueError("A sparse graph lacks most distances. Pass the rows or a dense matrix.")
-    some = judged(len(points))
-    return global_correlations(points.take(some), coordinates[some])[0]
+    chosen = judged(len(points))
+    [correlation] = global_correlations(points.take(chosen), coordinates[chosen])
+    return correlation
 
 
 def local_distortion(
     X: ArrayLike, Y: ArrayLike, *, n_neighbors: int = NEAREST, metric: Metric | None = None
 ) -> Array:
-    """For each row, the RMS error in its distances to its nearest neighbours, over their RMS.
+    """Return for each row the relative RMS error in its distances to its nearest neighbours.
 
-    The map Y first gets the one scale that suits all rows best. 0 is perfect. With Dask input,
-    the rows outside the sample get NaN.
+    The map first gets the one scale that suits all rows best.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The rows, or with ``metric="precomputed"`` the distances between them.
+    Y : array-like of shape (n_samples, n_components)
+        The map.
+    n_neighbors : int, default=10
+        The number of nearest neighbours of each row.
+    metric : str, callable or None, default=None
+        The distance between the rows of X, as in ``SDE``. None is Euclidean.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        Each row's RMS error, over the RMS of those distances in X. 0 is perfect. With Dask input,
+        the rows outside the sample get NaN.
     """
-    points, coordinates, measured = _paired(X, Y, metric)
-    errors = np.full(len(measured), np.nan)
-    errors[measured] = _compare_all(points, coordinates, n_neighbors).row_distortions()
+    points, coordinates, is_measured = _points_and_coordinates(X, Y, metric)
+    errors = np.full(len(is_measured), np.nan)
+    errors[is_measured] = _compare_neighborhoods(points, coordinates, n_neighbors).row_distortions()
     return errors
 
 
-def _compare_all(points: Points, coordinates: Array, n_neighbors: int) -> Comparison:
+def _compare_neighborhoods(points: Points, coordinates: Array, n_neighbors: int) -> Comparison:
+    """Compare every point's exact nearest neighbours in the data with those on the map."""
     check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
     near = Search("exact").neighbors(points, n_neighbors)
     return compare(points, coordinates, np.arange(len(points)), near)
 
 
-def _paired(X: Any, Y: Any, metric: Metric | None) -> tuple[Points, Array, Array]:
-    """The points and their coordinates, and the mask of the rows that those are."""
-    measured = None
+def _points_and_coordinates(X: Any, Y: Any, metric: Metric | None) -> tuple[Points, Array, Array]:
+    """Return the points to measure, their coordinates, and the mask of the input rows they are.
+
+    They are all the rows, or a sample if either input is on Dask.
+    """
+    is_measured = None
     if is_lazy(X) or is_lazy(Y):
         X, Y = with_lengths(X, Y)
-        measured = np.zeros(length(X), bool)
-        measured[numbers := drawn(length(X), _SAMPLE)] = True
-        X, Y = _among(numbers, X, Y, metric)
-    points, coordinates = points_from_input(X, metric), _columns(Y)
+        row_numbers = drawn(length(X), _SAMPLE)
+        is_measured = np.zeros(length(X), bool)
+        is_measured[row_numbers] = True
+        X, Y = _select_rows(row_numbers, X, Y, metric)
+    points = points_from_input(X, metric)
+    coordinates = _as_coordinates(Y)
     check_consistent_length(points.rows, coordinates)
-    return points, coordinates, np.ones(len(points), bool) if measured is None else measured
+    if is_measured is None:
+        is_measured = np.ones(len(points), bool)
+    return points, coordinates, is_measured
 
 
-def _among(numbers: Array, X: Any, Y: Any, metric: Metric | None) -> tuple[Any, Any]:
-    X, Y = rows_at(numbers, X, Y)
-    return check_block(X, metric)[:, numbers] if metric == "precomputed" else X, Y
+def _sample_edges(X: Any, Y: Any, edges: Any, metric: Metric | None) -> tuple[Any, Any, Array]:
+    """Sample the edges of Dask input, and bring only the rows at their ends into memory.
+
+    Return those rows of X and of the map Y, and the sampled edges as positions among them.
+    """
+    pairs = check_array(edges, dtype=np.intp)
+    X, Y = with_lengths(X, Y)
+    pairs = pairs[drawn(len(pairs), _SAMPLE // 2)]  # each has two rows
+    row_numbers, renumbered_pairs = np.unique(pairs, return_inverse=True)
+    X, Y = _select_rows(row_numbers, X, Y, metric)
+    return X, Y, renumbered_pairs
 
 
-def _columns(values: Any) -> Array:
-    values = as_table(opened(values))
-    table = np.ma.column_stack([values]) if np.ndim(values) == 1 else values
+def _select_rows(row_numbers: Array, X: Any, Y: Any, metric: Metric | None) -> tuple[Any, Any]:
+    """Return these rows of X and of Y, in memory. A table of distances stays square."""
+    X, Y = rows_at(row_numbers, X, Y)
+    if metric == "precomputed":
+        X = check_block(X, metric)[:, row_numbers]
+    return X, Y
+
+
+def _as_coordinates(values: Any) -> Array:
+    """Return a map in any form as a checked 2-D array of float64. A vector is one column."""
+    table = as_table(opened(values))
+    if np.ndim(table) == 1:
+        table = np.ma.column_stack([table])
     return dense(check_block(table)).astype(np.float64)
+
+
+def _pad_columns(array: Array, width: int) -> Array:
+    """Return a 2-D array with columns of zeros added up to this width."""
+    return np.pad(array, ((0, 0), (0, width - array.shape[1])))
