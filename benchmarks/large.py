@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from lsde import LandmarkSDE, stages
 from lsde.embed.layout import levels
-from lsde.neighbors.indexed import CHECKED, indexed
+from lsde.neighbors.indexed_points import CHECKED_ROWS, build_index
 from lsde.neighbors.lists import Neighbors
 from lsde.neighbors.search import Search
 from lsde.runtime.workers import Workers
@@ -104,7 +104,7 @@ def beside_umap(folder):
 
 def by_cells(X):
     workers = Workers(-1)
-    return Search(workers=workers).neighbors(indexed(X, False, False, 0, workers), 15).indices
+    return Search(workers=workers).neighbors(build_index(X, False, False, 0, workers), 15).indices
 
 
 def neighbors(folder):
@@ -157,7 +157,7 @@ def shifted(n):
 
 def kernels(folder):
     """Each main kernel of a fit on one core, beside the machine's limits"""
-    from lsde.data.distances import measure
+    from lsde.data.compiled_search import measure_listed_rows
     from lsde.embed.layout.objective import Objective
     from lsde.embed.layout.springs import Springs
     from lsde.embed.layout.weights import Weights
@@ -168,7 +168,7 @@ def kernels(folder):
         return min(timed(function, *arguments)[0] for _ in range(4))
 
     X = fashion()[0]
-    points, Y = indexed(X, False, False, 0, Workers(-1)), LandmarkSDE().fit_transform(X)
+    points, Y = build_index(X, False, False, 0, Workers(-1)), LandmarkSDE().fit_transform(X)
     near = Search(workers=Workers(-1)).neighbors(points, 15)
     A, copied = np.ones((2000, 2000), np.float32), np.ones(20_000_000)
     with threadpool_limits(1):
@@ -183,7 +183,7 @@ def kernels(folder):
     rate = 2 * 2048 * reduced.size / best(panels.nearest, reduced, np.zeros((4096, 1), int), 32)
     row("Scanning cells", f"{rate / 1e9:.0f} GFlop/s", rate / flops)
     found = near.indices.astype(np.int32)
-    rate = found.size * X.shape[1] / best(measure, points.rows, points.rows, found)
+    rate = found.size * X.shape[1] / best(measure_listed_rows, points.rows, points.rows, found)
     row("Measuring candidates", f"{rate / 1e9:.0f} GB/s", rate / traffic)
     order = cKDTree(Y).indices
     near = Neighbors(np.argsort(order)[near.indices[order]], near.distances[order])
@@ -195,7 +195,7 @@ def kernels(folder):
         )  # as the last steps see it
         objective.repulsion.regroup(Y)
         repulsion = best(objective.repulsion, Y)
-        step = best(objective.slope, Y, objective.repulsion(Y), weights.crowding, 1.0, None)
+        step = best(objective.evaluate, Y, objective.repulsion(Y), weights.crowding, 1.0, None)
     rate = 20 * len(objective.springs.ends) / step
     row("Springs", f"{rate / 1e9:.0f} GB/s", rate / traffic)
     row("Repulsion", f"{1e9 * repulsion / len(Y):.0f} ns a row", "")
@@ -213,9 +213,14 @@ def stage_by_stage(folder):
     traffic = 2 * X.nbytes / best(np.copyto, copy, X)[0]
     print(f"Matrix product {flops / 1e9:.0f} GFlop/s, copy {traffic / 1e9:.0f} GB/s\n")
     header("Stage", "Seconds", "Limit", "Share")
-    seconds, points = best(indexed, X, False, False, 0, workers)
+    seconds, points = best(build_index, X, False, False, 0, workers)
     axes, cells = points.index().reduced.shape[1], points.cells
-    row("Axes and cells", seconds, "arithmetic", 2 * X.size * (axes + CHECKED) / flops / seconds)
+    row(
+        "Axes and cells",
+        seconds,
+        "arithmetic",
+        2 * X.size * (axes + CHECKED_ROWS) / flops / seconds,
+    )
     seconds = best(Search(workers=workers).neighbors, points, 15)[0]
     pairs = len(X) ** 2 * cells.probes / len(cells.means)
     row("Search", seconds, "arithmetic", 2 * axes * pairs / flops / seconds)

@@ -6,7 +6,7 @@ import tempfile
 import numpy as np
 from common import header, isolated, main, row, timed
 
-from lsde.data.sources import points_from_rows
+from lsde.data.point_factory import points_from_rows
 from lsde.neighbors.search import Search
 
 

@@ -56,7 +56,7 @@ __all__ = [
 ]
 
 # Pickles of earlier releases name classes that have since moved or gone.
-old_addresses.restore()
+old_addresses.install_stand_ins()
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -20,9 +20,9 @@ class Notice(NamedTuple):
     category: type[Warning]
 
 
-Held = list[Notice]
+Notices = list[Notice]
 # The list that collects warnings in the present thread or task, or None if they are to be given.
-_collector = ContextVar[Held | None]("collector", default=None)
+_collector = ContextVar[Notices | None]("collector", default=None)
 
 
 class ProblemTooLargeError(ValueError):
@@ -75,12 +75,12 @@ class NonEuclideanWarning(UserWarning):
 
 
 @contextmanager
-def held_back() -> Iterator[Held]:
+def collect_warnings() -> Iterator[Notices]:
     """Collect lsde's warnings in the list that is yielded, instead of giving them.
 
     This affects only the present thread, whereas ``warnings.catch_warnings`` is not thread-safe.
     """
-    notices: Held = []
+    notices: Notices = []
     token = _collector.set(notices)
     try:
         yield notices
@@ -89,7 +89,7 @@ def held_back() -> Iterator[Held]:
 
 
 def warn(topic: str, message: str, category: type[Warning] = UserWarning) -> None:
-    """Give a warning at the first caller outside lsde, or collect it inside ``held_back``.
+    """Give a warning at the first caller outside lsde, or collect it inside ``collect_warnings``.
 
     ``topic`` is a fixed name for the cause, such as "separate_parts".
     """

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from lsde.data import categories
-from lsde.data.blocks import blocks_with, take_rows
+from lsde.data.blocks import split_into_blocks, take_rows
 from lsde.data.containers import is_dask_table
 from lsde.data.frames import as_table, example_of
 from lsde.data.labels import refuse_another_index
+from lsde.data.pairing import compute_paired
 from lsde.data.scaling import learn_scaling
-from lsde.data.together import computed_with
-from lsde.data.validation import rows_of
+from lsde.data.validation import check_rows_for_metric
 from lsde.runtime.arrays import Array, Rows, dense, offsets, row_width
 from lsde.runtime.workers import Workers
 
@@ -72,7 +72,7 @@ def explain(X: Any, groups: Any, *, names: Any = None, top: int | None = None) -
 
     if top is not None and (not isinstance(top, int | np.integer) or top < 1):
         raise ValueError(f"top must be None or a whole number of at least 1, not {top!r}.")
-    groups = computed_with(X, groups, "groups")
+    groups = compute_paired(X, groups, "groups")
     refuse_another_index(X, groups, "groups")
     rows, column_names, reported_columns = _numeric_rows(X, names)
     group_of_row, labels = _number_groups(groups, rows.shape[0])
@@ -98,8 +98,8 @@ def _numeric_rows(X: Any, names: Any) -> tuple[Rows, Any, Array]:
     """
     import pandas as pd
 
-    kinds = categories.kinds_of(X)
-    rows = rows_of(categories.coded(X, kinds), "nan_euclidean")
+    kinds = categories.find_column_kinds(X)
+    rows = check_rows_for_metric(categories.encode_categories(X, kinds), "nan_euclidean")
     width = rows.shape[1]
     if names is None:
         table = example_of(X) if is_dask_table(X) else as_table(X)
@@ -116,7 +116,7 @@ def _numeric_rows(X: Any, names: Any) -> tuple[Rows, Any, Array]:
             for code in codes.tolist():
                 category = scaling.names[code]
                 names.append(f"{names[column]}={'missing' if category is None else category}")
-    reported_columns = np.delete(np.arange(len(names)), categories.categorical(kinds))
+    reported_columns = np.delete(np.arange(len(names)), categories.find_categorical_columns(kinds))
     return rows, pd.Index(names, tupleize_cols=False), reported_columns
 
 
@@ -150,7 +150,7 @@ def _figures(rows: Rows, group_of_row: Array, n_groups: int) -> dict[str, Array]
     """Return the "mean", "others" and "score" of ``explain``, each as (n_groups, n_columns)."""
     workers = Workers(-1)
     sums, counts = workers.reduce(
-        _sums_and_counts, np.add, n_groups, blocks_with(rows, group_of_row), "Summing"
+        _sums_and_counts, np.add, n_groups, split_into_blocks(rows, group_of_row), "Summing"
     )
     with np.errstate(invalid="ignore", divide="ignore"):  # a group may lack a column altogether
         auc = _sampled_auc(rows, group_of_row, n_groups, workers)

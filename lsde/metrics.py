@@ -14,16 +14,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length, check_scalar
 
-from lsde.data.containers import is_lazy, opened
+from lsde.data.containers import is_lazy, load_matrix
 from lsde.data.conversion import check_block
 from lsde.data.frames import as_table
+from lsde.data.pairing import (
+    as_paired_arrays,
+    count_rows,
+    draw_row_numbers,
+    sample_if_lazy,
+    take_paired_rows,
+)
+from lsde.data.point_factory import points_from_input
 from lsde.data.points import Metric, Points
-from lsde.data.sources import points_from_input
-from lsde.data.together import drawn, length, rows_at, sampled, with_lengths
 from lsde.graph.edges import unique_edges
 from lsde.neighbors.search import Search
 from lsde.place.procrustes import relative_error
-from lsde.place.quality import NEAREST, Comparison, compare, global_correlations, judged
+from lsde.place.quality import NEAREST, Comparison, compare, fixed_sample, global_correlations
 from lsde.runtime.arrays import Array, dense, length_error, squared_edge_lengths
 
 __all__ = [
@@ -37,7 +43,7 @@ __all__ = [
 
 # The most rows of a Dask input that are measured. They are brought into memory and searched
 # exactly, whose cost can grow as their square. Fewer would lie farther from their neighbours.
-_SAMPLE = 20_000
+_MOST_MEASURED_ROWS = 20_000
 
 
 def procrustes_error(truth: ArrayLike, embedding: ArrayLike) -> float:
@@ -58,7 +64,7 @@ def procrustes_error(truth: ArrayLike, embedding: ArrayLike) -> float:
     float
         The error. 0 is perfect, and 1 is no better than a single point.
     """
-    truth, embedding = sampled(_SAMPLE, truth, embedding)
+    truth, embedding = sample_if_lazy(_MOST_MEASURED_ROWS, truth, embedding)
     check_consistent_length(truth, embedding)
     target = _as_coordinates(truth)
     source = _as_coordinates(embedding)
@@ -192,7 +198,7 @@ def global_correlation(X: ArrayLike, Y: ArrayLike, *, metric: Metric | None = No
     points, coordinates, _ = _points_and_coordinates(X, Y, metric)
     if not points.complete:
         raise ValueError("A sparse graph lacks most distances. Pass the rows or a dense matrix.")
-    chosen = judged(len(points))
+    chosen = fixed_sample(len(points))
     [correlation] = global_correlations(points.take(chosen), coordinates[chosen])
     return correlation
 
@@ -241,9 +247,9 @@ def _points_and_coordinates(X: Any, Y: Any, metric: Metric | None) -> tuple[Poin
     """
     is_measured = None
     if is_lazy(X) or is_lazy(Y):
-        X, Y = with_lengths(X, Y)
-        row_numbers = drawn(length(X), _SAMPLE)
-        is_measured = np.zeros(length(X), bool)
+        X, Y = as_paired_arrays(X, Y)
+        row_numbers = draw_row_numbers(count_rows(X), _MOST_MEASURED_ROWS)
+        is_measured = np.zeros(count_rows(X), bool)
         is_measured[row_numbers] = True
         X, Y = _select_rows(row_numbers, X, Y, metric)
     points = points_from_input(X, metric)
@@ -260,8 +266,8 @@ def _sample_edges(X: Any, Y: Any, edges: Any, metric: Metric | None) -> tuple[An
     Return those rows of X and of the map Y, and the sampled edges as positions among them.
     """
     pairs = check_array(edges, dtype=np.intp)
-    X, Y = with_lengths(X, Y)
-    pairs = pairs[drawn(len(pairs), _SAMPLE // 2)]  # each has two rows
+    X, Y = as_paired_arrays(X, Y)
+    pairs = pairs[draw_row_numbers(len(pairs), _MOST_MEASURED_ROWS // 2)]  # each has two rows
     row_numbers, renumbered_pairs = np.unique(pairs, return_inverse=True)
     X, Y = _select_rows(row_numbers, X, Y, metric)
     return X, Y, renumbered_pairs
@@ -269,7 +275,7 @@ def _sample_edges(X: Any, Y: Any, edges: Any, metric: Metric | None) -> tuple[An
 
 def _select_rows(row_numbers: Array, X: Any, Y: Any, metric: Metric | None) -> tuple[Any, Any]:
     """Return these rows of X and of Y, in memory. A table of distances stays square."""
-    X, Y = rows_at(row_numbers, X, Y)
+    X, Y = take_paired_rows(row_numbers, X, Y)
     if metric == "precomputed":
         X = check_block(X, metric)[:, row_numbers]
     return X, Y
@@ -277,7 +283,7 @@ def _select_rows(row_numbers: Array, X: Any, Y: Any, metric: Metric | None) -> t
 
 def _as_coordinates(values: Any) -> Array:
     """Return a map in any form as a checked 2-D array of float64. A vector is one column."""
-    table = as_table(opened(values))
+    table = as_table(load_matrix(values))
     if np.ndim(table) == 1:
         table = np.ma.column_stack([table])
     return dense(check_block(table)).astype(np.float64)

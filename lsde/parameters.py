@@ -19,7 +19,7 @@ from lsde.neighbors.search import Search
 from lsde.runtime.workers import Workers
 from lsde.sdp.problem import Rods
 from lsde.sdp.solvers.base import Stopping
-from lsde.solve.plan import Solving
+from lsde.solve.plan import SolveOptions
 
 Parameters = Mapping[str, Any]
 
@@ -41,53 +41,55 @@ _UNFIXED_TIME_UNITS = "Y", "M", "generic"
 _CHECKS: dict[str, Callable[[Parameters], Any]] = {
     "metric": lambda p: _check_metric(p["metric"]),
     "n_jobs": lambda p: _check_n_jobs(p["n_jobs"]),
-    "n_components": lambda p: count(p, "n_components", 1, "auto", most=_MAX_COMPONENTS),
-    "n_neighbors": lambda p: count(p, "n_neighbors", 1, "auto"),
+    "n_components": lambda p: check_count(p, "n_components", 1, "auto", most=_MAX_COMPONENTS),
+    "n_neighbors": lambda p: check_count(p, "n_neighbors", 1, "auto"),
     "C": lambda p: _check_stiffness(p),
-    "loss": lambda p: choice(p, "loss", "squared", "absolute"),
-    "constraints": lambda p: choice(p, "constraints", "equality", "inequality"),
+    "loss": lambda p: check_choice(p, "loss", "squared", "absolute"),
+    "constraints": lambda p: check_choice(p, "constraints", "equality", "inequality"),
     "robust": lambda p: _check_switch(p, "robust"),
     "contamination": lambda p: _check_contamination(p["contamination"]),
-    "solver": lambda p: choice(p, "solver", "auto", "patch", "dense", "lowrank", "scs"),
-    "tol": lambda p: positive(p, "tol"),
-    "max_iter": lambda p: count(p, "max_iter", 1, None),
-    "neighbor_search": lambda p: choice(p, "neighbor_search", "auto", "exact", "approximate"),
+    "solver": lambda p: check_choice(p, "solver", "auto", "patch", "dense", "lowrank", "scs"),
+    "tol": lambda p: check_positive(p, "tol"),
+    "max_iter": lambda p: check_count(p, "max_iter", 1, None),
+    "neighbor_search": lambda p: check_choice(p, "neighbor_search", "auto", "exact", "approximate"),
     "random_state": lambda p: _seed_from(p["random_state"]),
     "verbose": lambda p: bool(p["verbose"]),
-    "polish": lambda p: choice(p, "polish", False, True),
+    "polish": lambda p: check_choice(p, "polish", False, True),
     "layout": lambda p: _check_switch(p, "layout"),
-    "separation": lambda p: share(p, "separation"),
-    "label_weight": lambda p: share(p, "label_weight"),
+    "separation": lambda p: check_share(p, "separation"),
+    "label_weight": lambda p: check_share(p, "label_weight"),
     "init": lambda p: p["init"],
-    "n_landmarks": lambda p: count(p, "n_landmarks", 2, "auto"),
-    "max_anchors": lambda p: count(p, "max_anchors", _MIN_ANCHOR_CAP, "auto"),
-    "method": lambda p: choice(p, "method", "skeleton", "factorized"),
-    "exact": lambda p: choice(p, "exact", False, True),
-    "standardize": lambda p: choice(p, "standardize", False, True),
-    "window": lambda p: window_of(p["window"]),
-    "keep_history": lambda p: choice(p, "keep_history", False, True),
+    "n_landmarks": lambda p: check_count(p, "n_landmarks", 2, "auto"),
+    "max_anchors": lambda p: check_count(p, "max_anchors", _MIN_ANCHOR_CAP, "auto"),
+    "method": lambda p: check_choice(p, "method", "skeleton", "factorized"),
+    "exact": lambda p: check_choice(p, "exact", False, True),
+    "standardize": lambda p: check_choice(p, "standardize", False, True),
+    "window": lambda p: check_window(p["window"]),
+    "keep_history": lambda p: check_choice(p, "keep_history", False, True),
 }
 
 
-def checked(parameters: Parameters) -> dict[str, Any]:
+def check_parameters(parameters: Parameters) -> dict[str, Any]:
     """Return the checked form of all the parameters that have a check, and drop any others."""
     params = {name: check(parameters) for name, check in _CHECKS.items() if name in parameters}
     _refuse_contradictions(params)
     return params
 
 
-def search_of(params: Parameters) -> Search:
+def search_from(params: Parameters) -> Search:
     """Return the neighbour search that checked parameters ask for, with its seed and threads."""
     method = params.get("neighbor_search", "auto")
     return Search(method, params["random_state"], Workers(params["n_jobs"], params["verbose"]))
 
 
-def solving_of(params: Parameters, verbose: bool) -> Solving:
+def solve_options_from(params: Parameters, verbose: bool) -> SolveOptions:
     """Return the options for a solve that checked parameters ask for."""
     # Under inequality constraints, a rod does not resist shrinking.
     shrink_C = params["C"] if params["constraints"] == "equality" else 0.0
     rods = Rods(params["C"], params["loss"], shrink_C)
-    return Solving(rods, params["solver"], Stopping(params["tol"], params["max_iter"]), verbose)
+    return SolveOptions(
+        rods, params["solver"], Stopping(params["tol"], params["max_iter"]), verbose
+    )
 
 
 def may_lay_out(params: Parameters) -> bool:
@@ -163,7 +165,7 @@ def _refuse_unused_solve_options(params: Parameters) -> None:
         )
 
 
-def choice(parameters: Parameters, name: str, *options: Any) -> Any:
+def check_choice(parameters: Parameters, name: str, *options: Any) -> Any:
     """Return the parameter ``name``, which must be one of the ``options``."""
     value = parameters[name]
     if not np.isscalar(value) or value not in options:
@@ -171,7 +173,7 @@ def choice(parameters: Parameters, name: str, *options: Any) -> Any:
     return value
 
 
-def count(
+def check_count(
     parameters: Parameters, name: str, least: int, *words: Any, most: float = np.inf
 ) -> int | None:
     """Return the parameter ``name`` as a whole number, or None if it is one of the ``words``."""
@@ -185,7 +187,7 @@ def count(
     raise ValueError(f"{name} must be a whole number {bounds}{others}, not {value!r}.")
 
 
-def share(parameters: Parameters, name: str) -> float:
+def check_share(parameters: Parameters, name: str) -> float:
     """Return the parameter ``name``, which must be a number from 0 to 1."""
     value = parameters[name]
     if isinstance(value, Real) and 0 <= float(value) <= 1:
@@ -193,7 +195,7 @@ def share(parameters: Parameters, name: str) -> float:
     raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}.")
 
 
-def positive(parameters: Parameters, name: str) -> float:
+def check_positive(parameters: Parameters, name: str) -> float:
     """Return the parameter ``name``, which must be a number above 0."""
     value = parameters[name]
     if isinstance(value, Real) and float(value) > 0:
@@ -201,7 +203,7 @@ def positive(parameters: Parameters, name: str) -> float:
     raise ValueError(f"{name} must be a number above 0, not {value!r}.")
 
 
-def window_of(value: Any) -> int | np.timedelta64 | None:
+def check_window(value: Any) -> int | np.timedelta64 | None:
     """Return a stream's window as a number of rows, as a span in microseconds, or as None."""
     if value is None:
         return None
@@ -224,7 +226,7 @@ def window_of(value: Any) -> int | np.timedelta64 | None:
 
 def _check_switch(parameters: Parameters, name: str) -> bool | None:
     """Return the parameter ``name`` as True or False, or None if it is "auto"."""
-    value = choice(parameters, name, "auto", False, True)
+    value = check_choice(parameters, name, "auto", False, True)
     return None if value == "auto" else bool(value)
 
 
@@ -232,7 +234,7 @@ def _check_stiffness(parameters: Parameters) -> float:
     """Return ``C`` as a number. The default depends on ``loss``."""
     value = parameters["C"]
     if isinstance(value, str) and value == "auto":
-        return _DEFAULT_C[choice(parameters, "loss", *_DEFAULT_C)]
+        return _DEFAULT_C[check_choice(parameters, "loss", *_DEFAULT_C)]
     if isinstance(value, Real) and float(value) > 0:
         return float(value)
     raise ValueError(f"C must be 'auto' or a number above 0, not {value!r}.")

@@ -10,8 +10,14 @@ from typing import Any
 
 from lsde import stages
 from lsde.data.validation import CheckedRows
-from lsde.embed.layout.starting_map import is_near
-from lsde.parameters import Parameters, checked, may_lay_out, search_of, solving_of
+from lsde.embed.layout.starting_map import resembles_start
+from lsde.parameters import (
+    Parameters,
+    check_parameters,
+    may_lay_out,
+    search_from,
+    solve_options_from,
+)
 from lsde.runtime.arrays import Rows
 from lsde.skeleton.forecast import refuse_too_many_landmarks, refuse_too_many_rows
 
@@ -23,39 +29,41 @@ def fit(X: Rows, parameters: Parameters, y: Any = None, given: Any = None) -> st
     ``exact=True`` to its parameters, for a solve on every row.
     """
     if given is None:
-        _refuse_too_large_a_solve(X, checked(parameters))
-    neighbors = run(stages.neighbors, parameters, CheckedRows(X), neighbors=given)
-    graph = run(stages.graph, parameters, neighbors)
-    unfolding = run(stages.unfold, parameters, graph)
-    return mapped(neighbors, unfolding, parameters, y)
+        _refuse_too_large_a_solve(X, check_parameters(parameters))
+    neighbors = run_stage(stages.neighbors, parameters, CheckedRows(X), neighbors=given)
+    graph = run_stage(stages.graph, parameters, neighbors)
+    unfolding = run_stage(stages.unfold, parameters, graph)
+    return restore_or_lay_out(neighbors, unfolding, parameters, y)
 
 
-def mapped(
+def restore_or_lay_out(
     neighbors: stages.Neighborhoods,
     unfolding: stages.Unfolding,
     parameters: Parameters,
     y: Any = None,
 ) -> stages.Map:
     """Turn a solve into a map: at true scale if that will do, and otherwise as a layout."""
-    restored = at_true_scale(unfolding, parameters)
+    restored = try_true_scale(unfolding, parameters)
     if restored is not None:
         return restored
-    return run(stages.layout, parameters, neighbors, unfolding, y=y)
+    return run_stage(stages.layout, parameters, neighbors, unfolding, y=y)
 
 
-def at_true_scale(unfolding: stages.Unfolding, parameters: Parameters) -> stages.Map | None:
+def try_true_scale(unfolding: stages.Unfolding, parameters: Parameters) -> stages.Map | None:
     """Return the map of ``stages.restore``, or None if data or parameters call for a layout."""
-    params = checked(parameters)
+    params = check_parameters(parameters)
     if not may_lay_out(params) or len(unfolding.graph.sample.rows) < 2:
-        return run(stages.restore, parameters, unfolding)
+        return run_stage(stages.restore, parameters, unfolding)
     if params["layout"] or params.get("label_weight") or not unfolding.fits:
         return None
-    restored = run(stages.restore, parameters, unfolding)
+    restored = run_stage(stages.restore, parameters, unfolding)
     # A map at true scale can be turned on to a starting map, but only a layout can take its shape.
-    return restored if is_near(params.get("init"), restored.fitted) else None
+    return restored if resembles_start(params.get("init"), restored.fitted) else None
 
 
-def run(stage: Callable[..., Any], parameters: Parameters, *inputs: Any, **keywords: Any) -> Any:
+def run_stage(
+    stage: Callable[..., Any], parameters: Parameters, *inputs: Any, **keywords: Any
+) -> Any:
     """Call a stage on ``inputs``, with ``keywords`` and those of the parameters that it takes."""
     names = parameters.keys() & inspect.signature(stage).parameters.keys()
     return stage(*inputs, **{name: parameters[name] for name in names}, **keywords)
@@ -63,8 +71,8 @@ def run(stage: Callable[..., Any], parameters: Parameters, *inputs: Any, **keywo
 
 def _refuse_too_large_a_solve(X: Rows, params: Parameters) -> None:
     """Raise before the real work begins, if checked parameters forecast a solve past the limits."""
-    search = search_of(params)
-    options = solving_of(params, verbose=False)
+    search = search_from(params)
+    options = solve_options_from(params, verbose=False)
     if params.get("exact"):
         refuse_too_many_rows(X, params["metric"], params["n_neighbors"], search, options)
     else:

@@ -29,28 +29,39 @@ from sklearn.utils import check_array
 
 from lsde.data.conversion import as_floats
 from lsde.data.labels import Labels, class_numbers
+from lsde.data.pairing import compute_paired
 from lsde.data.points import Metric
-from lsde.data.together import computed_with
-from lsde.data.validation import is_dask_array, rows_of
-from lsde.embed.layout.maps import Shaping, around_kernel, around_outline, from_a_start
-from lsde.embed.layout.starting_map import at_unit_size, checked_start, turned_to
+from lsde.data.validation import check_rows_for_metric, is_dask_array
+from lsde.embed.layout.maps import (
+    LayoutOptions,
+    lay_out_around_kernel,
+    lay_out_around_outline,
+    lay_out_from_init,
+)
+from lsde.embed.layout.starting_map import align_to_start, at_unit_size, checked_start
 from lsde.embed.map import Map
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.trial import can_be_judged
-from lsde.parameters import SEPARATION, Parameters, checked, may_lay_out, search_of, solving_of
+from lsde.parameters import (
+    SEPARATION,
+    Parameters,
+    check_parameters,
+    may_lay_out,
+    search_from,
+    solve_options_from,
+)
 from lsde.recipes.kind import decide_kind, recipe_for
 from lsde.recipes.recipe import GraphOptions
 from lsde.runtime.arrays import Array
-from lsde.sample.anchor_graph import SMALL, AnchorGraph, anchor_cap, refuse_a_capped_graph
+from lsde.sample.anchor_graph import SMALL_FIT_ROWS, AnchorGraph, anchor_cap, refuse_a_capped_graph
 from lsde.sample.draw import find_neighborhoods, sample_size
-from lsde.sample.given import check_graph_alone, graph_beside
+from lsde.sample.given_graph.checks import check_graph_alone, check_graph_with_rows
 from lsde.sample.labelling import labels_for
-from lsde.sample.layout_limit import LayoutLimit
-from lsde.sample.layout_rows import layout_rows
+from lsde.sample.layout_rows import LayoutLimit, choose_layout_rows
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.skeleton.forecast import refuse_past_exact_rows
-from lsde.solve.plan import Solving
-from lsde.solve.solve import rank_for, single_point_result, solve_plan
+from lsde.solve.plan import SolveOptions
+from lsde.solve.result import single_point_result, solve_plan, spectrum_size_for
 from lsde.solve.spectrum import intrinsic_dimension
 from lsde.solve.user_warnings import warn_about_solve
 
@@ -97,12 +108,12 @@ def neighbors(
     Later stages read X again, so do not change it until they are done. They also keep to the
     search, threads and seed that are set here.
     """
-    params = checked(locals())
-    search = search_of(params)
+    params = check_parameters(locals())
+    search = search_from(params)
     screens_rows = bool(params["robust"])
     trusts_table = params["robust"] is False
-    neighbors = computed_with(X, neighbors, "neighbors")
-    rows = rows_of(X, metric, refuse_past_exact_rows if exact else None)
+    neighbors = compute_paired(X, neighbors, "neighbors")
+    rows = check_rows_for_metric(X, metric, refuse_past_exact_rows if exact else None)
 
     is_a_graph = neighbors is not None or (metric == "precomputed" and sparse.issparse(rows))
     if is_a_graph:
@@ -110,7 +121,9 @@ def neighbors(
     rows_behind_graph = None
     if neighbors is not None:
         # The fit is now that of the graph. The rows return with the finished map.
-        rows, rows_behind_graph = graph_beside(rows, neighbors, metric, search, screens_rows)
+        rows, rows_behind_graph = check_graph_with_rows(
+            rows, neighbors, metric, search, screens_rows
+        )
         metric = "precomputed"
     elif is_a_graph:
         check_graph_alone(rows)
@@ -134,7 +147,9 @@ def neighbors(
     )
     assert sample.source is not None
     names = tuple(getattr(X, "columns", ()))
-    return replace(sample, source=replace(sample.source, names=names, beside=rows_behind_graph))
+    return replace(
+        sample, source=replace(sample.source, names=names, rows_of_graph=rows_behind_graph)
+    )
 
 
 def _limit_on_layout(params: Parameters, n_sampled: int, on_dask: bool) -> LayoutLimit:
@@ -146,7 +161,9 @@ def _limit_on_layout(params: Parameters, n_sampled: int, on_dask: bool) -> Layou
     if not lays_out:
         max_rows = min(max_rows or n_sampled, n_sampled)
     has_tiles = True  # a batch fit lays out the rows beyond the limit in tiles
-    return LayoutLimit(rank_for(params["n_components"]), max_rows, lays_out, has_tiles, on_dask)
+    return LayoutLimit(
+        spectrum_size_for(params["n_components"]), max_rows, lays_out, has_tiles, on_dask
+    )
 
 
 def graph(
@@ -170,11 +187,13 @@ def graph(
     between the averaged rows. An integer ``n_neighbors`` keeps the rows' own. ``n_components`` only
     says what counts as noise: in three components, a thick sheet is a solid.
     """
-    params = checked(locals())
+    params = check_parameters(locals())
     _expect_result_of("neighbors", neighbors, Neighborhoods)
     if exact and neighbors.sampled:
         raise ValueError("These neighbours are of a sample. Pass exact=True to neighbors too.")
-    max_solved = params["n_landmarks"] or min(SMALL, params["max_anchors"] or SMALL)
+    max_solved = params["n_landmarks"] or min(
+        SMALL_FIT_ROWS, params["max_anchors"] or SMALL_FIT_ROWS
+    )
     options = GraphOptions(
         every_row=exact or (not neighbors.sampled and len(neighbors.rows) <= max_solved),
         n_neighbors=params["n_neighbors"],
@@ -207,7 +226,7 @@ def unfold(
     Unless ``robust`` is False, the rows and distances that would fold the map are left out of it.
     A graph that you have edited is solved as it is.
     """
-    params = checked(locals())
+    params = check_parameters(locals())
     _expect_result_of("graph", graph, AnchorGraph)
     sample = graph.sample
     if graph.every_row and (params["n_landmarks"] or np.inf) < len(sample.rows):
@@ -215,7 +234,7 @@ def unfold(
             "This graph was made for a solve on every row. Pass n_landmarks to graph too, without "
             "exact=True."
         )
-    options = solving_of(params, sample.search.workers.verbose)
+    options = solve_options_from(params, sample.search.workers.verbose)
     # A verdict on what to overrule may ask for the same graph several times.
     unfold_as_it_is = cache(partial(_unfold_as_it_is, params=params, options=options))
     unfolding = None
@@ -231,7 +250,7 @@ def unfold(
     return unfolding
 
 
-def _unfold_as_it_is(graph: AnchorGraph, params: Parameters, options: Solving) -> Unfolding:
+def _unfold_as_it_is(graph: AnchorGraph, params: Parameters, options: SolveOptions) -> Unfolding:
     """Choose a graph's skeleton and solve it, with no verdict on it and no warnings."""
     recipe = recipe_for(graph.sample)
     if params["method"] == "factorized":
@@ -243,7 +262,7 @@ def _unfold_as_it_is(graph: AnchorGraph, params: Parameters, options: Solving) -
         skeleton = recipe.skeleton(graph, params["n_landmarks"], options)
     solved_rows = skeleton.rows[skeleton.solved]
     result = solve_plan(skeleton.plan, solved_rows, skeleton.k, params["n_components"])
-    result = result.covering(skeleton.scope, skeleton.landmarks)
+    result = result.with_scope(skeleton.scope, skeleton.landmarks)
     if graph.is_averaged:
         result = result.with_averaged_lengths()
     width = params["n_components"] or max(1, intrinsic_dimension(result.ratios))
@@ -263,7 +282,7 @@ def restore(
     does that even if it does not fit. Otherwise, or without ``polish``, the result is the kernel's
     own map. It is turned to lie on any ``init``.
     """
-    params = checked(locals())
+    params = check_parameters(locals())
     _expect_result_of("unfold", unfolding, Unfolding)
     anchor_graph = unfolding.graph
     polished = polish and (params["layout"] is False or unfolding.fits)
@@ -272,7 +291,7 @@ def restore(
         fitted = replace(fitted, misfit=unfolding.misfit)
     start = _checked_start(init, anchor_graph.sample, fitted.width)
     if start is not None:
-        fitted = turned_to(start, fitted)
+        fitted = align_to_start(start, fitted)
     first_sample = anchor_graph.drawn or anchor_graph.sample
     return Map(fitted, anchor_graph.measured_sample, first_sample).with_rows_in_place_of_graph()
 
@@ -293,7 +312,7 @@ def layout(
     row for each row of X. The map has as many columns as it has. An ``init`` takes its place, and
     is kept to more closely. ``y`` counts only with a ``label_weight``.
     """
-    params = checked(locals())
+    params = check_parameters(locals())
     _expect_result_of("neighbors", neighbors, Neighborhoods)
     if len(neighbors.rows) < 2:
         raise ValueError("A layout needs two distinct rows or more. Use restore for a single one.")
@@ -307,20 +326,20 @@ def layout(
         result = outline.solve
     else:
         own_outline = _checked_outline(outline, neighbors)
-        sample = layout_rows(neighbors)
+        sample = choose_layout_rows(neighbors)
         width = own_outline.shape[1]
         # Every map records a solve, and here there was none.
         result = single_point_result(sample.rows[:1], np.inf, width)
 
     labels = _checked_labels(y, sample, params["label_weight"])
-    options = Shaping(params["n_neighbors"], params["separation"], labels)
+    options = LayoutOptions(params["n_neighbors"], params["separation"], labels)
     start = _checked_start(init, neighbors, width)
     if start is not None:
-        fitted = from_a_start(sample, result, at_unit_size(start), options)
+        fitted = lay_out_from_init(sample, result, at_unit_size(start), options)
     elif isinstance(outline, Unfolding):
-        fitted = around_kernel(sample, outline, options)
+        fitted = lay_out_around_kernel(sample, outline, options)
     else:
-        fitted = around_outline(sample, result, own_outline[sample.rows], options)
+        fitted = lay_out_around_outline(sample, result, own_outline[sample.rows], options)
     if isinstance(outline, Unfolding):
         fitted = replace(fitted, misfit=outline.misfit)
 
@@ -331,7 +350,7 @@ def layout(
         fitted, tile_coordinates = lay_out_tiles(fitted, sample, options)
     finished = Map(fitted, sample, neighbors, tile_coordinates)
     if start is not None:
-        finished = finished.with_anchors_moved(turned_to(start, fitted))
+        finished = finished.with_anchors_moved(align_to_start(start, fitted))
     return finished.with_rows_in_place_of_graph()
 
 
@@ -368,7 +387,7 @@ def _checked_outline(outline: Any, neighbors: Neighborhoods) -> Array:
 def _in_memory(values: Any, name: str, sample: Neighborhoods) -> Any:
     """Compute an argument that has a value for each input row, if it is a Dask collection."""
     assert sample.source is not None
-    return computed_with(sample.source.X, values, name)
+    return compute_paired(sample.source.X, values, name)
 
 
 def _expect_result_of(stage: str, value: Any, result_type: type) -> None:

@@ -14,10 +14,10 @@ from threadpoolctl import threadpool_limits
 
 import lsde
 from lsde import IncrementalSDE, LandmarkSDE, datasets, limits, stages
-from lsde.data.distances import measure
+from lsde.data.compiled_search import measure_listed_rows
 from lsde.metrics import neighbor_recall, procrustes_error
-from lsde.neighbors import indexed as indexing
-from lsde.neighbors.indexed import IndexedPoints, indexed
+from lsde.neighbors import indexed_points as indexing
+from lsde.neighbors.indexed_points import IndexedPoints, build_index
 from lsde.neighbors.scan import Panels
 from lsde.neighbors.search import Search
 from lsde.runtime.workers import Workers
@@ -36,7 +36,10 @@ def test_a_scan_of_every_cell_is_exact(n, axes, k, tied):
     found = Panels.of(rows, cells, rows[[0, -1, 0]]).nearest(
         queries, np.tile([2, 0, 1], (23, 1)), k
     )
-    distances, expected = measure(queries, rows, found), np.sort(cdist(queries, rows))[:, :k]
+    distances, expected = (
+        measure_listed_rows(queries, rows, found),
+        np.sort(cdist(queries, rows))[:, :k],
+    )
     np.testing.assert_allclose(np.sort(distances)[:, :n], expected, atol=1e-2)
     np.testing.assert_allclose(distances[:, 0], expected[:, 0], atol=1e-2)
     assert (found >= 0).sum() == len(np.unique(found[found >= 0] + n * np.nonzero(found >= 0)[0]))
@@ -55,10 +58,14 @@ HARD = {
 
 @pytest.mark.parametrize("kind", HARD)
 def test_the_search_widens_until_it_finds_the_neighbours(kind, monkeypatch):
-    monkeypatch.setattr(indexing, "_FREE", 0)
-    monkeypatch.setattr(indexing, "_PROBES", 1)
+    monkeypatch.setattr(indexing, "_CHEAP_WORK", 0)
+    monkeypatch.setattr(indexing, "_FEWEST_PROBES", 1)
     X = HARD[kind]()
-    near = Search().neighbors(points := indexed(X, False, False, 0, Workers()), 15).take(slice(500))
+    near = (
+        Search()
+        .neighbors(points := build_index(X, False, False, 0, Workers()), 15)
+        .take(slice(500))
+    )
     table = cdist(X[:500], X)
     np.testing.assert_allclose(near.distances, np.take_along_axis(table, near.indices, 1))
     assert np.mean(near.distances <= np.sort(table)[:, 15:16] * (1 + 1e-9)) > 0.94
@@ -66,10 +73,10 @@ def test_the_search_widens_until_it_finds_the_neighbours(kind, monkeypatch):
 
 
 def test_a_search_that_cannot_be_widened_says_so(monkeypatch):
-    for name, value in ("_FREE", 0), ("_PROBES", 1), ("_MOST_WORK", 0):
+    for name, value in ("_CHEAP_WORK", 0), ("_FEWEST_PROBES", 1), ("_MOST_WORK", 0):
         monkeypatch.setattr(indexing, name, value)
     with pytest.warns(UserWarning, match="finds only about.*neighbor_search='exact'"):
-        indexed(HARD["noise"](), False, False, 0, Workers())
+        build_index(HARD["noise"](), False, False, 0, Workers())
 
 
 X = curved(6000).astype(np.float32)
@@ -78,8 +85,8 @@ X = curved(6000).astype(np.float32)
 @pytest.fixture(autouse=True)
 def small_scale(monkeypatch):
     """So that a few thousand rows take the paths of a few hundred thousand."""
-    monkeypatch.setattr("lsde.sample.layout_limit.SAMPLE_ROWS", 2000)
-    monkeypatch.setattr("lsde.embed.layout.levels._COARSEST", 3000)
+    monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 2000)
+    monkeypatch.setattr("lsde.embed.layout.levels._COARSEST_ROWS", 3000)
     monkeypatch.setattr(indexing, "_WORTH_INDEXING", 1e8)
 
 
@@ -146,7 +153,7 @@ def test_a_sheet_under_much_noise_keeps_few_anchors_and_its_true_scale(
     n_neighbors, most, monkeypatch
 ):
     """With an integer n_neighbors the noise is not averaged out, and the rows pass for a cloud."""
-    monkeypatch.setattr("lsde.recipes.cloud._ANCHORS", 1500)
+    monkeypatch.setattr("lsde.recipes.cloud._MAX_MAP_ANCHORS", 1500)
     rows, flat = datasets.make_swiss_roll(6000, n_noise_features=20, noise=0.5, random_state=0)
     model = LandmarkSDE(n_neighbors=n_neighbors).fit(rows)
     assert not model.laid_out_

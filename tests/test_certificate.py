@@ -102,7 +102,7 @@ def test_one_time_limit_covers_all_the_runs_of_scs(monkeypatch):
 def test_the_eigenvectors_restart_until_they_converge_or_warn(monkeypatch):
     X, model = cloud(200, 10), Unpolished(n_neighbors=3, solver="patch")
     expected = model.fit_transform(X)
-    monkeypatch.setattr(eigen, "_BLOCKS", 3)
+    monkeypatch.setattr(eigen, "_BASIS_BLOCKS", 3)
     np.testing.assert_allclose(model.fit_transform(X), expected, atol=1e-7)
     monkeypatch.setattr(eigen, "_RESTARTS", 1)
     with pytest.warns(ConvergenceWarning, match="eigenvectors"):

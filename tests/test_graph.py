@@ -31,8 +31,8 @@ from lsde import (
     NonEuclideanWarning,
     datasets,
 )
+from lsde.data.point_factory import points_from_rows
 from lsde.data.points import EuclideanPoints
-from lsde.data.sources import points_from_rows
 from lsde.graph.connect import connect
 from lsde.metrics import procrustes_error
 from lsde.neighbors import search as neighbors
@@ -227,7 +227,7 @@ def test_faulty_approximate_neighbours_are_repaired(forced, monkeypatch):
     stand_in = types.SimpleNamespace(propose_neighbors=propose_neighbors)
     monkeypatch.setitem(sys.modules, "lsde.neighbors.approximate", stand_in)
     monkeypatch.setattr(neighbors, "APPROXIMATE_ABOVE", np.inf if forced else 0)
-    monkeypatch.setattr(neighbors, "RECALL", 0)  # or exact search would cover for the repair
+    monkeypatch.setattr(neighbors, "TARGET_RECALL", 0)  # or exact search would cover for the repair
     model = SDE(n_neighbors=3, neighbor_search="approximate" if forced else "auto").fit(X)
     assert calls
     assert edge_set(model) == expected

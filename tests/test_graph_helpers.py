@@ -12,23 +12,23 @@ from sklearn.neighbors import radius_neighbors_graph
 from support import cloud
 
 from lsde import stages
+from lsde.data.point_factory import points_from_rows
 from lsde.data.points import EuclideanPoints
-from lsde.data.sources import points_from_rows
 from lsde.graph.edges import Graph, close_cracks, unique_edges, within_hops
-from lsde.graph.farthest import farthest_points, thin
+from lsde.graph.farthest import even_subset, farthest_points
 from lsde.graph.paths import path_lengths
 from lsde.graph.surface import surface_graph
 from lsde.graph.tangents import pair_slopes
 from lsde.neighbors.continued import ContinuedSearch
 from lsde.neighbors.search import Search
-from lsde.skeleton.bracing import cells_braced_by_paths
+from lsde.skeleton.bracing import two_cell_path_rods
 
 
 def test_pruning_drops_exactly_the_edges_that_two_others_follow():
     X = np.array([[0, 0], [1, 0.1], [2, 0], [1, 2.0]])
     graph = surface_graph(points := EuclideanPoints(X), Search().neighbors(points, 12))
     assert [0, 2] in graph.edges.tolist()
-    assert graph.pruned().edges.tolist() == [e for e in graph.edges.tolist() if e != [0, 2]]
+    assert graph.without_chords().edges.tolist() == [e for e in graph.edges.tolist() if e != [0, 2]]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -61,7 +61,7 @@ def test_each_farthest_point_is_the_farthest_from_those_before():
 
 def test_thinning_evens_out_the_spacing():
     X = np.random.default_rng(0).random((3000, 2)) ** 3
-    kept = thin(points_from_rows(X, "euclidean"), 300)
+    kept = even_subset(points_from_rows(X, "euclidean"), 300)
     spacing = cdist(X, X[kept]).min(axis=1).max()
     assert len(kept) == 300
     assert pdist(X[kept]).min() > 0.5 * spacing
@@ -102,7 +102,7 @@ def test_rods_across_cells_are_paths_even_where_a_shorter_distance_is_stored(k):
     table = sparse.csr_array(cdist(X := cloud(300, 2, seed=k), X))
     graph = stages.graph(stages.neighbors(table, metric="precomputed"), n_neighbors=k)
     landmarks, links = np.arange(0, graph.links.n, 3), graph.links
-    rods = cells_braced_by_paths(graph, landmarks)
+    rods = two_cell_path_rods(graph, landmarks)
     paths = csgraph.dijkstra(sparse.csr_array((links.distances, links.edges.T), (300, 300)), False)
     inner = rods.inner()
     np.testing.assert_allclose(inner.distances, paths[tuple(landmarks[inner.edges].T)])

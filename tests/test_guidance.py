@@ -92,7 +92,7 @@ def test_labels_cannot_part_copies():
 
 def test_labels_and_a_start_reach_the_rows_of_tiles(monkeypatch):
     monkeypatch.setattr(limits, "TILE_ROWS", 700)
-    monkeypatch.setattr("lsde.sample.layout_limit.SAMPLE_ROWS", 700)
+    monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 700)
     lazy = da.from_array(DIGITS, (500, -1))
     model = landmark(label_weight=0.5).fit(lazy, RANDOM)
     assert len(model.anchor_indices_) == 700 and purity(model.embedding_, RANDOM) > 0.9

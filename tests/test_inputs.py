@@ -16,7 +16,7 @@ from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 from support import MODES, assert_same_shape, batch_modes, cloud, every_mode, roll
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, OutlierDetector, SDEKernel, datasets, plot
-from lsde.data.sources import points_from_rows
+from lsde.data.point_factory import points_from_rows
 from lsde.metrics import edge_distortion, neighbor_recall, procrustes_error
 
 ESTIMATORS = MODES | {"kernel": SDEKernel}

@@ -349,7 +349,7 @@ def test_the_keys_of_a_saved_stream_are_its_arrival_numbers(path, tmp_path):
 
 
 def test_without_history_only_so_many_keys_are_kept(monkeypatch):
-    monkeypatch.setattr("lsde.stream.reservoir._KEYS", 3000)
+    monkeypatch.setattr("lsde.stream.reservoir._REMEMBERED_KEYS", 3000)
     model, X = stream(keep_history=False, max_anchors=100), cloud(12_000, 2)
     for numbers in np.split(np.arange(12_000), 6):
         model.partial_fit(X[numbers], ids=names(numbers))

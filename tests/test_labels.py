@@ -102,7 +102,7 @@ def test_an_index_in_another_order_is_refused():
 def test_the_labels_of_copies_count_in_any_order(tiled, monkeypatch):
     if tiled:
         monkeypatch.setattr(limits, "TILE_ROWS", 700)
-        monkeypatch.setattr("lsde.sample.layout_limit.SAMPLE_ROWS", 700)
+        monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 700)
     rng = np.random.default_rng(0)
     rows, classes = np.vstack([DIGITS[:800], DIGITS[:400]]), rng.integers(3, size=400)
     y = np.append(np.full(800, -1), classes)

@@ -13,7 +13,7 @@ from support import MODES, assert_certificate_is_true, cloud, roll, roll_truth
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, datasets
 from lsde.data.points import EuclideanPoints
-from lsde.graph.farthest import thin
+from lsde.graph.farthest import even_subset
 from lsde.graph.geometry import Geometry
 from lsde.graph.witness import Witnesses
 from lsde.metrics import edge_distortion, procrustes_error
@@ -198,7 +198,7 @@ def test_ground_that_the_sample_misses_gets_anchors():
 @pytest.mark.filterwarnings("ignore::lsde.NonEuclideanWarning")
 @pytest.mark.parametrize("metric", ["cosine", "cityblock", "sparse"])
 def test_the_counts_serve_other_metrics_and_sparse_rows(metric, monkeypatch):
-    monkeypatch.setattr("lsde.sample.layout_limit.SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 1000)
     X, truth = datasets.make_s_curve(2000, random_state=0)
     if metric == "sparse":
         X, metric = sparse.hstack([sparse.csr_array(X), sparse.csr_array((2000, 5000))]), "l2"
@@ -217,7 +217,7 @@ def test_very_many_landmarks_are_refused_before_they_are_built(monkeypatch):
 def test_new_rows_take_nothing_from_another_layer():
     """The anchors are so few that the next layer supplies some of the twelve nearest."""
     X, truth = shapes.roll(2400, 400)
-    anchors = thin(EuclideanPoints(X[:2000]), 600)
+    anchors = even_subset(EuclideanPoints(X[:2000]), 600)
     extension = Extension(EuclideanPoints(X[anchors]), truth[anchors])
     nearest = extension.points.nearest(X[2000:], 12)[0]
     strangers = np.abs(truth[anchors][nearest, 0] - truth[2000:, :1]) > 30

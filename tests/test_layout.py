@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, stages
 from lsde.data.points import EuclideanPoints
 from lsde.embed.layout import tree
-from lsde.embed.layout.coarsening import between_cells, drawn, parents_among
+from lsde.embed.layout.coarsening import cell_neighbors, choose_cell_centres, parents_among
 from lsde.embed.layout.levels import lay_out
 from lsde.embed.layout.objective import Objective
 from lsde.embed.layout.repulsion import Repulsion
@@ -62,8 +62,8 @@ def stated_objective(Y, X, outline, weights, rod_scale):
     error, limit = np.sqrt(squared + 0.05 * w) / rod_scale - D, weights.rod_limit
     strain = weights.stiffness * v * limit**2 * np.sqrt(1 + error**2 / (limit**2 * w))
     Y, outline = Y - Y.mean(axis=0), outline - outline.mean(axis=0)
-    misfit = 1 - (Y * outline).sum() ** 2 / (Y**2).sum() / (outline**2).sum()
-    return (attraction + repulsion + strain).sum() / 2 + weights.tie * n * misfit / 4
+    outline_mismatch = 1 - (Y * outline).sum() ** 2 / (Y**2).sum() / (outline**2).sum()
+    return (attraction + repulsion + strain).sum() / 2 + weights.tie * n * outline_mismatch / 4
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 7])
@@ -75,7 +75,7 @@ def test_the_gradient_is_that_of_the_stated_objective(width, separation):
     Y -= Y.mean(axis=0)
     objective = Objective(Springs.between(nearest(X), weights), outline, weights, LoopThreads(1))
     objective.repulsion.regroup(single := Y.astype(np.float32))
-    found = objective.slope(
+    found = objective.evaluate(
         single, objective.repulsion(single), weights.crowding, 1.5, None
     ).gradient
 
@@ -370,8 +370,8 @@ def test_many_small_parts_keep_their_rows_together_and_apart(seed):
 def test_coarse_neighbours_are_the_cells_most_listed_and_never_cross_a_gap(columns):
     X = np.vstack([cloud(600, columns), cloud(30, columns, 1) + 30])
     near, parts = nearest(X), np.arange(630) >= 600
-    parents = parents_among(near, chosen := drawn(near, 100))
-    cells, links = between_cells(near, chosen, parents), np.zeros((100, 100))
+    parents = parents_among(near, chosen := choose_cell_centres(near, 100))
+    cells, links = cell_neighbors(near, chosen, parents), np.zeros((100, 100))
     np.add.at(links, (parents[:, None], parents[near.indices]), np.arange(1, 16) ** -0.5)
     links = (links + links.T) * (1 - np.eye(100))
     listed = np.isfinite(cells.distances)

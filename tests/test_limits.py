@@ -17,7 +17,7 @@ X = cloud(2400, 8) + 6 * np.eye(8)[np.arange(2400) % 3]
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr("lsde.sample.layout_limit.SAMPLE_ROWS", 800)
+    monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 800)
 
 
 def fit(rows):

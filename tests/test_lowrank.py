@@ -51,7 +51,7 @@ def test_the_rank_grows_to_what_the_optimum_needs():
 
 @pytest.mark.parametrize("constraints", ["equality", "inequality"])
 def test_threads_change_no_digit(constraints, monkeypatch):
-    monkeypatch.setattr(team, "_TOGETHER_ABOVE", 0)
+    monkeypatch.setattr(team, "_TEAM_ABOVE_BYTES", 0)
     kernels = []
     for threads in (1, 2, 3):
         monkeypatch.setattr("lsde.sdp.solvers.lowrank.solver.available_threads", threads.__int__)
@@ -110,7 +110,7 @@ def interruptible():
 
 
 def test_ctrl_c_frees_the_team_and_leaves_the_model(monkeypatch, interruptible):
-    monkeypatch.setattr(team, "_TOGETHER_ABOVE", 0)
+    monkeypatch.setattr(team, "_TEAM_ABOVE_BYTES", 0)
     model, run = (
         Unpolished(n_neighbors=4, solver="lowrank", tol=0.1).fit(WIDE[:40]),
         team.Lockstep.run,

@@ -15,8 +15,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from support import assert_optimal, assert_same_shape, cloud, roll
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, NonEuclideanWarning, datasets
+from lsde.data.point_factory import points_from_input
 from lsde.data.projection import project
-from lsde.data.sources import points_from_input
 from lsde.metrics import (
     density_correlation,
     global_correlation,

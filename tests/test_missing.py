@@ -66,7 +66,7 @@ def test_rows_that_could_lie_on_several_layers_are_left_out(estimator):
 
 
 def test_vague_rows_outside_the_sample_witness_nothing(monkeypatch):
-    monkeypatch.setattr("lsde.sample.layout_limit.SAMPLE_ROWS", 2000)
+    monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 2000)
     X, flat = shapes.roll(6000)
     X = shapes.turned(X, 20, 0)
     X[::20, 1:] = np.nan

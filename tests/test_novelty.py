@@ -7,8 +7,7 @@ from sklearn.metrics import roc_auc_score
 from support import cloud, every_mode
 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, datasets, load
-from lsde.outliers import novelty
-from lsde.sample import screening
+from lsde.outliers import novelty, screening
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from support import MODES, batch_modes, cloud, every_mode, neighbourhood_edges, 
 from lsde import SDE, IncrementalSDE, LandmarkSDE, ProblemTooLargeError, SDEKernel
 from lsde.embed.layout.springs import Springs
 from lsde.neighbors import search as neighbors
-from lsde.neighbors.indexed import IndexedPoints
+from lsde.neighbors.indexed_points import IndexedPoints
 
 
 @pytest.mark.parametrize("make", [*MODES.values(), SDEKernel])
@@ -35,10 +35,10 @@ def test_the_factorised_method_has_one_solver():
 @every_mode
 @pytest.mark.parametrize("robust", [False, True])
 def test_exact_search_is_obeyed_by_every_stage(make, robust, monkeypatch):
-    for name in "neighbors.indexed._WORTH_INDEXING", "outliers.reference._WORTH_INDEXING":
+    for name in "neighbors.indexed_points._WORTH_INDEXING", "outliers.reference._WORTH_INDEXING":
         monkeypatch.setattr(f"lsde.{name}", -1)
-    monkeypatch.setattr("lsde.neighbors.indexed.CHECKED", 4)
-    monkeypatch.setattr("lsde.embed.layout.levels._COARSEST", 100)
+    monkeypatch.setattr("lsde.neighbors.indexed_points.CHECKED_ROWS", 4)
+    monkeypatch.setattr("lsde.embed.layout.levels._COARSEST_ROWS", 100)
     made, X = [], cloud(200, 8)
     index = IndexedPoints.index
     monkeypatch.setattr(IndexedPoints, "index", lambda *given: made.append(1) or index(*given))

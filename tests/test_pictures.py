@@ -100,7 +100,7 @@ def test_what_the_axes_showed_stays_in_view():
 
 @pytest.mark.parametrize("lazy", [False, True])
 def test_a_page_of_many_rows_is_a_sample_that_says_so(lazy, monkeypatch):
-    monkeypatch.setattr("lsde.plot.page.DRAWN", 200)
+    monkeypatch.setattr("lsde.plot.page.MOST_DRAWN_ROWS", 200)
     frame = pd.DataFrame({"key": np.arange(len(Y)) + 10**7, "odd": np.arange(len(Y)) % 2 == 1})
     points, frame = (da.from_array(Y, 100), dd.from_pandas(frame, 3)) if lazy else (Y, frame)
     figure = plot.interactive(points, frame["odd"], frame)

@@ -33,7 +33,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_neighbours_are_sought_among_all_distinct_rows_not_the_sample(form, monkeypatch):
-    monkeypatch.setattr("lsde.sample.layout_limit.SAMPLE_ROWS", 300)
+    monkeypatch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", 300)
     X = cloud(1000, 4) * [1, 1, 0.4, 0.4]
     metric = "precomputed" if form == "distances" else "euclidean"
     model = LandmarkSDE(n_landmarks=50, metric=metric).fit(FORMS[form](np.vstack([X, X[:400]])))

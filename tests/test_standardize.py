@@ -15,7 +15,7 @@ from support import cloud
 
 import lsde
 from lsde import SDE, IncrementalSDE, LandmarkSDE, OutlierDetector, SDEKernel, plot
-from lsde.data.categories import coded
+from lsde.data.categories import encode_categories
 from lsde.data.scaling import learn_scaling
 from lsde.metrics import procrustes_error
 
@@ -65,7 +65,7 @@ def test_every_column_weighs_the_same_and_a_constant_nothing(form):
     rows = table(500)
     rows.loc[::7, "metres"] = np.nan
     scaling = learn_scaling(form(rows), None)
-    scaled = scaling(coded(rows, scaling.kinds).to_numpy(float))
+    scaled = scaling(encode_categories(rows, scaling.kinds).to_numpy(float))
     variances = np.bincount(scaling.origins, np.nanvar(scaled, axis=0))
     np.testing.assert_allclose(variances, [1, 1, 1, 1, 1, 0], atol=1e-12)
 

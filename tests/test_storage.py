@@ -23,7 +23,7 @@ from support import MODES, roll, run_python
 
 import lsde
 from lsde import SDE, IncrementalSDE, LandmarkSDE, SDEKernel, datasets
-from lsde.io.draft import replacing
+from lsde.io.atomic_write import replace_atomically
 
 X = datasets.make_s_curve(80, random_state=0)[0]
 CASES = {
@@ -208,7 +208,7 @@ as_root = pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="gives f
 
 
 def test_a_save_spares_the_draft_of_one_that_is_under_way(saved, tmp_path):
-    with replacing(path := tmp_path / "model") as file:
+    with replace_atomically(path := tmp_path / "model") as file:
         file.write(b"slower")
         saved[1].save(path)
     assert path.read_bytes() == b"slower"
@@ -223,7 +223,7 @@ def test_a_draft_that_is_removed_before_it_is_locked_is_begun_again(saved, tmp_p
         assert list(tmp_path.iterdir()) == [path]
 
     monkeypatch.setattr("fcntl.flock", overtaken)
-    with replacing(path := tmp_path / "model") as file:
+    with replace_atomically(path := tmp_path / "model") as file:
         file.write(b"slower")
     assert path.read_bytes() == b"slower"
 

@@ -71,7 +71,7 @@ def test_junk_in_every_batch_costs_the_others_little(size):
 
 @pytest.mark.parametrize("window", [None, 900])
 def test_a_stream_that_is_searched_by_cells_resumes_exactly(window, monkeypatch):
-    monkeypatch.setattr("lsde.neighbors.indexed._WORTH_INDEXING", 0)
+    monkeypatch.setattr("lsde.neighbors.indexed_points._WORTH_INDEXING", 0)
     X = DIGITS @ np.random.default_rng(0).normal(size=(64, 200))
     steady, resumed = (IncrementalSDE(window=window).fit(X[:700]) for _ in range(2))
     for batch in np.split(X[700:1300], [70, 73, 200, 201, 390, 590]):

@@ -32,7 +32,7 @@ X = cloud(6000, 8) + 6 * np.eye(8)[np.arange(6000) % 3]
 def small_tiles():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(limits, "TILE_ROWS", TILE)
-        patch.setattr("lsde.sample.layout_limit.SAMPLE_ROWS", TILE)
+        patch.setattr("lsde.sample.layout_rows.SAMPLE_ROWS", TILE)
         yield
 
 
@@ -317,7 +317,11 @@ def test_lazy_results_line_up_with_their_table(columns, tmp_path, on_threads):
 
 @pytest.mark.parametrize("most", [100, 20_000])
 def test_measures_and_plots_take_a_sample_of_dask_input(most, monkeypatch, on_threads):
-    for name in "metrics._SAMPLE", "plot.scatter.DRAWN", "plot.maps._MEASURED":
+    for name in (
+        "metrics._MOST_MEASURED_ROWS",
+        "plot.scatter.MOST_DRAWN_ROWS",
+        "plot.maps._MOST_MEASURED_ROWS",
+    ):
         monkeypatch.setattr(f"lsde.{name}", most)
     rows, n = cloud(300, 2), min(most, 300)
     table = dd.from_pandas(pd.DataFrame(rows).assign(kind=["a", "b", "c"] * 100), 4)

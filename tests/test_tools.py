@@ -12,7 +12,7 @@ from support import cloud, every_mode, roll
 
 from lsde import SDE, datasets, plot
 from lsde.metrics import edge_distortion, local_distortion, procrustes_error
-from lsde.plot.labels import names_of
+from lsde.plot.labels import label_texts
 
 
 @pytest.mark.parametrize(
@@ -252,4 +252,4 @@ def test_sizes_follow_their_rows_among_labels(ax):
 
 def test_missing_labels_are_found_without_pandas(monkeypatch):
     monkeypatch.delitem(sys.modules, "pandas")
-    assert names_of(["nan", np.nan, "None", None]) == ["nan", None, "None", None]
+    assert label_texts(["nan", np.nan, "None", None]) == ["nan", None, "None", None]

@@ -137,7 +137,7 @@ def test_sparse_rows_are_forgotten(tmp_path):
 
 
 def test_a_layout_that_is_searched_by_cells_forgets(monkeypatch, tmp_path):
-    monkeypatch.setattr("lsde.neighbors.indexed._WORTH_INDEXING", 0)
+    monkeypatch.setattr("lsde.neighbors.indexed_points._WORTH_INDEXING", 0)
     X = cloud(1320, 8)
     model = IncrementalSDE(window=1000, n_landmarks=20).fit(X[:1300]).partial_fit(X[1300:])
     assert model.drift_ < 0.05 * model.embedding_.std()

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster, get_task_stream
 from support import cloud
 
 from lsde import SDE, NonEuclideanWarning, SDEKernel
-from lsde.exceptions import held_back, warn
+from lsde.exceptions import collect_warnings, warn
 from lsde.runtime import shuffle
 from lsde.runtime.workers import Workers
 
@@ -88,8 +88,8 @@ def test_a_client_that_is_not_the_default_shuffles_between_workers(client):
 
 
 def test_rows_that_are_lost_between_workers_raise(client, monkeypatch):
-    framed = shuffle._framed
-    monkeypatch.setattr(shuffle, "_framed", lambda split, count: framed(split, count).iloc[1:])
+    framed = shuffle._to_frame
+    monkeypatch.setattr(shuffle, "_to_frame", lambda split, count: framed(split, count).iloc[1:])
     with dask.config.set(scheduler=client), pytest.raises(OSError, match="0 blocks, not 3"):
         regrouped()
 
@@ -112,7 +112,7 @@ def test_the_warnings_of_tasks_reach_the_caller_once_each(anywhere):
     caught = [entry for entry in caught if entry.category is NonEuclideanWarning]
     assert [str(entry.message)[5:] for entry in caught] == ["total", "total", "split", "join"]
     assert {entry.filename for entry in caught} == {__file__}
-    with held_back() as held:  # as a stream does, so as to give each only once
+    with collect_warnings() as held:  # as a stream does, so as to give each only once
         Workers().map(warning(total), None, BLOCKS, "")
     assert held == [("test", "from total", NonEuclideanWarning)]
 

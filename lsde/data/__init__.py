@@ -13,12 +13,12 @@ Reading the input:
 Input that may be on Dask:
 
 - ``blocks`` runs a function over the rows, a block at a time.
-- ``passes`` prepares an array to be read several times.
-- ``together`` pairs the rows of X with those of its labels, keys or map.
+- ``dask_passes`` prepares an array to be read several times.
+- ``pairing`` pairs the rows of X with those of its labels, keys or map.
 
 Measuring distances:
 
-- ``sources`` chooses the subclass of ``Points`` that suits an input and a metric.
+- ``point_factory`` chooses the subclass of ``Points`` that suits an input and a metric.
 - The subclasses are in ``points`` (Euclidean), ``metric`` (other metrics), ``precomputed`` (given
   distances) and ``imputation`` (missing values).
 - ``exact_index`` and ``compiled_search`` find Euclidean nearest neighbours exactly.

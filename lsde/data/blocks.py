@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from lsde.data.containers import computed, is_dask_array
+from lsde.data.containers import compute_if_lazy, is_dask_array
 from lsde.data.conversion import unmeasurable_rows
 from lsde.data.validation import check_partition
 from lsde.runtime.arrays import Array, Rows, offsets, row_width, slices, split_indices, stack
-from lsde.runtime.schedulers import for_lazy_tasks, opened, run_task, warning_the_client
+from lsde.runtime.schedulers import forward_warnings, run_task, send_to_lazy_tasks, unwrap_sent
 from lsde.runtime.workers import Workers
 
 # Rows in memory are cut into blocks of at most this many rows ...
@@ -40,7 +40,7 @@ def _blocks_and_sizes(X: Rows) -> tuple[list[Any], list[int]]:
     return [X[part] for part in parts], [part.stop - part.start for part in parts]
 
 
-def blocks_with(X: Rows, *per_row: Array | None) -> list[tuple[Any, tuple[Any, ...]]]:
+def split_into_blocks(X: Rows, *per_row: Array | None) -> list[tuple[Any, tuple[Any, ...]]]:
     """Return ``(block, (number of its first row, *parts))`` for each block, as items for tasks.
 
     Each of ``per_row`` is an array over all the rows of X, and gives the block's part of it. One
@@ -55,7 +55,9 @@ def blocks_with(X: Rows, *per_row: Array | None) -> list[tuple[Any, tuple[Any, .
     return items
 
 
-def skipping_blanks(function: BlockFunction, metric: Any, shape: tuple[int, ...]) -> BlockFunction:
+def skip_unmeasurable_rows(
+    function: BlockFunction, metric: Any, shape: tuple[int, ...]
+) -> BlockFunction:
     """Wrap a block function so that the rows that the metric cannot measure get NaN.
 
     ``function`` never sees those rows. ``shape`` is that of its result for one row.
@@ -98,7 +100,9 @@ def summarise_rows(
     gets its arguments in the order of the rows. It must be exactly associative, so that the chunks
     cannot change the result.
     """
-    return workers.reduce(_summarise, merge, (function, shared), blocks_with(X, counted), label)
+    return workers.reduce(
+        _summarise, merge, (function, shared), split_into_blocks(X, counted), label
+    )
 
 
 def _summarise(task: tuple[Callable[..., Any], Any], item: tuple[Rows, tuple[int, Any]]) -> Any:
@@ -140,7 +144,7 @@ def map_rows_lazily(function: BlockFunction, shared: Any, X: Any, shape: tuple[i
     """
     return X.map_blocks(
         _lazy_block,
-        for_lazy_tasks((function, shared, shape)),
+        send_to_lazy_tasks((function, shared, shape)),
         chunks=(X.chunks[0], *((size,) for size in shape)),
         drop_axis=[] if shape else [1],
         meta=np.empty((0, *shape)),
@@ -149,10 +153,10 @@ def map_rows_lazily(function: BlockFunction, shared: Any, X: Any, shape: tuple[i
 
 def _lazy_block(block: Rows, task: Any) -> Array:
     """Apply a task, which is ``(function, shared, shape)``, to a block that may be empty."""
-    function, shared, shape = opened(task)
+    function, shared, shape = unwrap_sent(task)
     if not block.shape[0]:
         return np.empty((0, *shape))
-    with warning_the_client():
+    with forward_warnings():
         return run_task(function, shared, block)
 
 
@@ -168,10 +172,10 @@ def map_frame_lazily(
 
     index = frame._meta.index
     if names is None:
-        task = for_lazy_tasks((function, shared, ()))
+        task = send_to_lazy_tasks((function, shared, ()))
         meta = pd.Series(index=index, dtype=float)
         return frame.map_partitions(_lazy_partition, task, metric, None, meta=meta)
-    task = for_lazy_tasks((function, shared, (len(names),)))
+    task = send_to_lazy_tasks((function, shared, (len(names),)))
     meta = pd.DataFrame(index=index, columns=names, dtype=float)
     return frame.map_partitions(_lazy_partition, task, metric, list(names), meta=meta)
 
@@ -184,7 +188,7 @@ def _lazy_partition(part: Any, task: Any, metric: Any, names: list[str] | None) 
     return pd.DataFrame(values, part.index, names) if names else pd.Series(values, part.index)
 
 
-def frame_like(frame: Any, values: Array, names: Array) -> Any:
+def frame_with_index_of(frame: Any, values: Array, names: Array) -> Any:
     """Return ``values`` as a Dask frame with the index of ``frame``, and the columns ``names``.
 
     ``values`` is in memory, and has one row for each row of the Dask ``frame``.
@@ -196,10 +200,10 @@ def frame_like(frame: Any, values: Array, names: Array) -> Any:
     index_only = frame.map_partitions(_without_columns).optimize()
     partitions = index_only.to_delayed()
     meta = index_only._meta.assign(**dict.fromkeys(names, np.nan))
-    bounds = offsets(np.array(computed(index_only.map_partitions(len))))
+    bounds = offsets(np.array(compute_if_lazy(index_only.map_partitions(len))))
     parts = []
     for (start, end), partition in zip(pairwise(bounds), partitions, strict=True):
-        own_values = for_lazy_tasks(values[start:end], values.nbytes)
+        own_values = send_to_lazy_tasks(values[start:end], values.nbytes)
         parts.append(dask.delayed(_with_values)(partition, own_values, list(names)))
     return dd.from_delayed(parts, meta, index_only.divisions)
 
@@ -212,4 +216,4 @@ def _without_columns(part: Any) -> Any:
 
 def _with_values(part: Any, values: Any, names: list[str]) -> Any:
     """Return a frame of these values, with the index of this partition."""
-    return type(part)(opened(values), index=part.index, columns=names)
+    return type(part)(unwrap_sent(values), index=part.index, columns=names)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lsde.data.containers import computed, is_dask_table
+from lsde.data.containers import compute_if_lazy, is_dask_table
 from lsde.data.frames import as_table, example_of, holds_text
 
 # The kinds of column. Saved models hold these strings.
@@ -25,11 +25,11 @@ MOST_CATEGORIES = 1000
 # The size of a hash. A double holds 53 bits exactly, so six is the most whole bytes that fit.
 _CODE_BYTES = 6
 
-Kinds = tuple[str, ...]  # the kind of each column of a frame; empty for any other input
-Names = dict[float, Any]  # the value that each code stands for
+ColumnKinds = tuple[str, ...]  # the kind of each column of a frame; empty for any other input
+CategoryNames = dict[float, Any]  # the value that each code stands for
 
 
-def kinds_of(X: Any) -> Kinds:
+def find_column_kinds(X: Any) -> ColumnKinds:
     """Return the kind of each column of a data frame. Text and categoricals are categories."""
     table = example_of(X) if is_dask_table(X) else as_table(X)
     if not hasattr(table, "iloc") or table.ndim != 2:
@@ -43,23 +43,23 @@ def _column_kind(column: Any) -> str:
     return BOOLEAN if column.dtype.kind == "b" else NUMBER
 
 
-def categorical(kinds: Kinds) -> list[int]:
+def find_categorical_columns(kinds: ColumnKinds) -> list[int]:
     """Return the positions of the categorical columns."""
     return [position for position, kind in enumerate(kinds) if kind == CATEGORY]
 
 
-def coded(X: Any, kinds: Kinds) -> Any:
+def encode_categories(X: Any, kinds: ColumnKinds) -> Any:
     """Return X with codes in its categorical columns. A Dask frame stays lazy."""
     if CATEGORY not in kinds:
         return X
     if is_dask_table(X):
-        meta = coded(example_of(X), kinds).iloc[:0]
-        return X.map_partitions(coded, kinds, meta=meta, enforce_metadata=False)
-    table, _ = encode_with_names(computed(X), kinds)
+        meta = encode_categories(example_of(X), kinds).iloc[:0]
+        return X.map_partitions(encode_categories, kinds, meta=meta, enforce_metadata=False)
+    table, _ = encode_with_names(compute_if_lazy(X), kinds)
     return table
 
 
-def encode_with_names(X: Any, kinds: Kinds) -> tuple[Any, Names]:
+def encode_with_names(X: Any, kinds: ColumnKinds) -> tuple[Any, CategoryNames]:
     """Return X, which is in memory, with codes in its categorical columns, and their values."""
     if CATEGORY not in kinds:
         return X, {}
@@ -71,18 +71,18 @@ def encode_with_names(X: Any, kinds: Kinds) -> tuple[Any, Names]:
     if np.shape(table)[1:] != (len(kinds),):
         return table, {}  # the check of its columns will say what is wrong
     table = table.copy(deep=False)
-    names: Names = {}
-    for position in categorical(kinds):
+    names: CategoryNames = {}
+    for position in find_categorical_columns(kinds):
         levels, distinct = pd.factorize(table.iloc[:, position])
         # A missing value has the level -1, and so reads the None at the end.
         values = [*map(_as_plain_value, distinct), None]
-        codes = np.array([code_of(value) for value in values])
+        codes = np.array([hash_category(value) for value in values])
         table.isetitem(position, codes[levels])
         names |= {codes[level]: values[level] for level in np.unique(levels)}
     return table, names
 
 
-def code_of(value: Any) -> float:
+def hash_category(value: Any) -> float:
     """Hash a category to a positive whole number that a float holds exactly.
 
     None stands for the category of missing values.
@@ -100,7 +100,7 @@ def _as_plain_value(value: Any) -> Any:
     return value if type(value) in (int, float, bool) else str(value)
 
 
-def refuse_too_many(codes_by_column: Mapping[int, Sized], columns: Any) -> None:
+def refuse_too_many_categories(codes_by_column: Mapping[int, Sized], columns: Any) -> None:
     """Raise if a column has too many categories.
 
     ``codes_by_column`` maps a column's position to its distinct codes. ``columns`` holds the names

@@ -19,7 +19,7 @@ _PREFETCH_AHEAD = 2
 _CACHE_LINE_BYTES = 64
 
 
-def measure(queries: Array, rows: Array, listed: Array) -> Array:
+def measure_listed_rows(queries: Array, rows: Array, listed: Array) -> Array:
     """Return the Euclidean distances from each dense query to the rows that are listed for it.
 
     ``listed`` holds positions in ``rows``, with one list for each query. The result has its shape,
@@ -78,7 +78,7 @@ def _measure_floats(queries: Array, rows: Array, listed: Array, distances: Array
             distances[q, rank] = np.sqrt(total) if row >= 0 else np.inf
 
 
-def least_excess(half_norms: Array, products: Array, k: int) -> tuple[Array, Array]:
+def select_least_differences(half_norms: Array, products: Array, k: int) -> tuple[Array, Array]:
     """Return the columns and the values of the k least entries of ``half_norms - products``.
 
     ``products`` has a row for each query, and the difference is never stored. Both results have

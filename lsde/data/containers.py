@@ -30,17 +30,17 @@ def is_dask_table(X: Any) -> bool:
     return module is not None and isinstance(X, module.DataFrame | module.Series)
 
 
-def computed(values: Any) -> Any:
+def compute_if_lazy(values: Any) -> Any:
     """Return the result of a Dask collection, and anything else as it is."""
     return Workers(-1).compute(values) if is_lazy(values) else values
 
 
-def opened(X: Any) -> Any:
+def load_matrix(X: Any) -> Any:
     """Return X, or the matrix that it computes or keeps in a file, in a form that numpy can read.
 
     Refuse a container whose items are containers again, which numpy would walk for ever.
     """
-    X = computed(X)
+    X = compute_if_lazy(X)
     if hasattr(X, "__array__") or sparse.issparse(X) or isinstance(X, Mapping):
         return X
     if hasattr(X, "obsm") or hasattr(X, "varm"):  # an AnnData object, or the like

@@ -13,14 +13,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from lsde.data.containers import opened
+from lsde.data.containers import load_matrix
 from lsde.data.frames import as_table, frame_values, refuse_text_and_times
 from lsde.exceptions import warn
 from lsde.runtime.arrays import Array, Rows, dense, offsets
 
 # The largest absolute value that input may hold. Squared distances are squared again, and the
 # fourth power must stay below 1e308, where double precision overflows.
-LARGEST = 1e75
+LARGEST_VALUE = 1e75
 # A batch of new rows is refused if this share of them or more are non-finite. So many point to a
 # missing column or the wrong metric, and not to a stray cell. scikit-learn's contract for an
 # estimator asks for an error there too.
@@ -49,7 +49,7 @@ def check_block(
     ``name_row`` is given if X is a block of a larger input. It turns a row's position in the block
     into what messages call that row.
     """
-    X = as_table(opened(X))
+    X = as_table(load_matrix(X))
     if metric == "precomputed" and not sparse.issparse(X) and _ndim(X) == 1:
         raise ValueError(
             "metric='precomputed' needs a matrix of distances. Reshape your data to (1, -1) if it "
@@ -63,8 +63,10 @@ def check_block(
         _check_non_finite_rows(rows, metric, alone, name_row)
         values = _stored_values(rows)
         largest = float(np.abs(values[np.isfinite(values)]).max(initial=0))
-    if largest > LARGEST:
-        raise ValueError(f"Input X holds {largest:.1e}, past the limit of {LARGEST:g}. Rescale it.")
+    if largest > LARGEST_VALUE:
+        raise ValueError(
+            f"Input X holds {largest:.1e}, past the limit of {LARGEST_VALUE:g}. Rescale it."
+        )
     # In a graph that is to be fitted, an empty row may still have edges, stored by other rows.
     if alone or metric != "precomputed":
         _check_blank_rows(rows, metric, alone, name_row or str)

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from lsde.runtime.arrays import Array, Rows, in_columns, slices, squared_norms
+from lsde.runtime.arrays import Array, Rows, select_sparse_columns, slices, squared_norms
 
 # The entries of a query-by-point table that are held at once, which bounds a search's memory.
 BLOCK_ENTRIES = 2_000_000
@@ -136,7 +136,7 @@ class _InvertedIndex:
     def __init__(self, rows: sparse.csr_array) -> None:
         n = rows.shape[0]
         self._used_columns = np.union1d(0, rows.indices)  # column 0 keeps it from being empty
-        self._by_column = sparse.csr_array(in_columns(rows, self._used_columns).T)
+        self._by_column = sparse.csr_array(select_sparse_columns(rows, self._used_columns).T)
         self._half_norms = (rows * rows).sum(axis=1) / 2
         points_per_column = np.diff(self._by_column.indptr)
         shared_by_all_pairs = np.square(points_per_column, dtype=float).sum()
@@ -145,7 +145,7 @@ class _InvertedIndex:
     def nearest(self, queries: Rows, k: int) -> Array:
         from lsde.data.compiled_search import nearest_sparse
 
-        queries = in_columns(queries, self._used_columns)
+        queries = select_sparse_columns(queries, self._used_columns)
         return nearest_sparse(queries, self._by_column, self._half_norms, k)
 
 
@@ -237,9 +237,9 @@ def least_columns(table: Array, k: int) -> Array:
 def _least_differences(half_norms: Array, products: Array, k: int) -> tuple[Array, Array]:
     """Return the columns and values of each row's k least ``half_norms - products``, ascending."""
     if products.size > _COMPILED_ABOVE_ENTRIES:
-        from lsde.data.compiled_search import least_excess
+        from lsde.data.compiled_search import select_least_differences
 
-        return least_excess(half_norms, products, k)
+        return select_least_differences(half_norms, products, k)
     differences = half_norms - products
     columns = least_columns(differences, k)
     values = np.take_along_axis(differences, columns, 1)

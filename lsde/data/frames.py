@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from lsde.data.containers import computed
-from lsde.data.passes import growing_slices
+from lsde.data.containers import compute_if_lazy
+from lsde.data.dask_passes import growing_slices
 from lsde.runtime.arrays import Array, Rows
 
 _REAL_KINDS = "biuf"  # numpy's letters for booleans, signed and unsigned integers, and floats
@@ -102,7 +102,7 @@ def _first_rows(table: Any) -> Any:
     """Return some of the first rows of a Dask frame or series, or no rows if it is empty."""
     heads = table.map_partitions(_head, meta=table._meta, enforce_metadata=False).optimize()
     for partitions in growing_slices(heads.npartitions):
-        rows = computed(heads.partitions[partitions])
+        rows = compute_if_lazy(heads.partitions[partitions])
         if len(rows):
             break
     return rows

@@ -86,7 +86,7 @@ def warn_of_vague_rows(count: int) -> None:
         )
 
 
-def check_columns_meet(rows: Array) -> None:
+def refuse_disjoint_columns(rows: Array) -> None:
     """Raise if the rows fall into groups that share no measured column, as nothing relates them."""
     present = ~np.isnan(rows)
     is_in_every_row = present[:, present.any(axis=0)].all(axis=0)

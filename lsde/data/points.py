@@ -24,7 +24,7 @@ from lsde.runtime.arrays import (
     Array,
     Rows,
     dense,
-    row_keys,
+    row_hashes,
     row_width,
     slices,
     squared_norms,
@@ -85,7 +85,7 @@ class Points(ABC):
         """Return the set of the points at these indices, in that order."""
         return replace(self, rows=self.rows[indices])
 
-    def narrowed(self, kept: Array) -> Self:
+    def take_most(self, kept: Array) -> Self:
         """Return the set of the points at the indices ``kept``, which are most of them.
 
         Unlike ``take``, this lets a subclass keep whatever speeds up its search.
@@ -111,7 +111,7 @@ class Points(ABC):
         """Return a new set under the same metric, from adapted rows and their input row numbers."""
         return replace(self, rows=rows)
 
-    def in_brief(self) -> "Points":
+    def on_search_axes(self) -> "Points":
         """Return the points on the few axes that their search uses, or as they are if none."""
         return self
 
@@ -181,7 +181,7 @@ class Points(ABC):
     def between(self, i: Array, j: Array) -> Array:
         """Return the distances between the points at the indices i and j, which have one shape."""
 
-    def to_listed(self, indices: Array) -> Array:
+    def distances_to_listed(self, indices: Array) -> Array:
         """Return the distances from point i to the points ``indices[i]``, for each row i."""
         owners = np.arange(len(indices))[:, None]
         return self.between(*np.broadcast_arrays(owners, indices))
@@ -199,7 +199,7 @@ class Points(ABC):
         rows = self.rows
         # A few columns tell most rows apart, and only the other rows are compared in full.
         hashed = rows if sparse.issparse(rows) else rows[:, :: rows.shape[1] // _HASHED_COLUMNS + 1]
-        _, buckets, sizes = np.unique(row_keys(hashed), return_inverse=True, return_counts=True)
+        _, buckets, sizes = np.unique(row_hashes(hashed), return_inverse=True, return_counts=True)
         first_copy = np.arange(len(self))
         seen: dict[bytes, int] = {}
         for i in np.flatnonzero(sizes[buckets] > 1).tolist():
@@ -255,7 +255,7 @@ class EuclideanPoints(Points):
                 "The model was fitted on sparse rows, which have no missing values. Fit it on "
                 "dense ones, or impute the values."
             )
-        return directions(rows, self.centred) if self.spherical else rows
+        return scale_to_unit_length(rows, self.centred) if self.spherical else rows
 
     def search_cost(self) -> float:
         """Estimate the multiply-adds that it takes to find every point's neighbours exactly."""
@@ -280,7 +280,7 @@ class EuclideanPoints(Points):
     def between(self, i: Array, j: Array) -> Array:
         return _paired_distances(self.rows, i, self.rows, j)
 
-    def to_listed(self, indices: Array) -> Array:
+    def distances_to_listed(self, indices: Array) -> Array:
         return self._measure_lists(self.rows[: len(indices)], indices)
 
     def table(self) -> Array:
@@ -297,9 +297,9 @@ class EuclideanPoints(Points):
         if sparse.issparse(self.rows) or self.rows.shape[1] < _COMPILED_FROM_COLUMNS:
             owners = np.arange(len(indices))[:, None]
             return _paired_distances(queries, owners, self.rows, indices)
-        from lsde.data.compiled_search import measure
+        from lsde.data.compiled_search import measure_listed_rows
 
-        return measure(queries, self.rows, indices)
+        return measure_listed_rows(queries, self.rows, indices)
 
 
 @dataclass(frozen=True)
@@ -334,7 +334,7 @@ def as_measured(points: Points) -> Points:
     return points.measured if isinstance(points, AveragedPoints) else points
 
 
-def directions(rows: Rows, centred: bool) -> Rows:
+def scale_to_unit_length(rows: Rows, centred: bool) -> Rows:
     """Scale rows to unit length, however small they are. If ``centred``, first centre each one."""
     if centred:
         rows = rows - rows.mean(axis=1, keepdims=True)

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_non_negative
 
 from lsde.data.points import Points, gram_from_distances, nearest_in_table
-from lsde.runtime.arrays import Array, Rows, adjacency, label_components, spans
+from lsde.runtime.arrays import Array, Rows, adjacency, concatenated_ranges, label_components
 
 # Two entries that should be equal, as d(i, j) and d(j, i) should, may differ by this share of the
 # largest distance. That forgives rounding; a greater difference is taken for a mistake.
@@ -149,7 +149,7 @@ class DistanceGraph(Points):
         owners = np.repeat(np.arange(len(counts)), counts)
         # Complex numbers sort by their real parts first: so by query, and then by distance.
         order = np.argsort(owners + 1j * queries.data, kind="stable")
-        chosen = order[spans(queries.indptr[:-1], counts.clip(max=k))]
+        chosen = order[concatenated_ranges(queries.indptr[:-1], counts.clip(max=k))]
         is_stored = np.arange(k) < counts[:, None]
         indices = np.zeros(is_stored.shape, np.intp)
         indices[is_stored] = queries.indices[chosen]

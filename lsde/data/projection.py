@@ -9,8 +9,8 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 from lsde.data.imputation import measured_means
 from lsde.data.points import Points
 from lsde.data.precomputed import DistanceGraph, DistanceTable
-from lsde.runtime.arrays import Array, Rows, dense, in_columns, slices
-from lsde.runtime.eigen import NEGLIGIBLE, leading_eigenpairs
+from lsde.runtime.arrays import Array, Rows, dense, select_sparse_columns, slices
+from lsde.runtime.eigen import NEGLIGIBLE_EIGENVALUE, leading_eigenpairs
 
 # The values of dense rows that are centred and projected at a time. This trades the size of the
 # temporary arrays against the number of calls.
@@ -35,7 +35,7 @@ class Projection(NamedTuple):
             rows = dense(rows[:, self.distance_columns]) ** 2
         if sparse.issparse(rows):
             if self.sparse_columns is not None:
-                rows = in_columns(rows, self.sparse_columns)
+                rows = select_sparse_columns(rows, self.sparse_columns)
             return rows @ self.axes - self.mean @ self.axes
         projected = np.empty((len(rows), self.axes.shape[1]))
         for block in slices(len(rows), _BLOCK_ENTRIES // max(1, rows.shape[1])):
@@ -74,7 +74,7 @@ def _classical_mds(points: DistanceTable, width: int) -> Projection:
     values = values[::-1][:width]
     vectors = vectors[:, ::-1][:, :width]
     # An infinite scale turns an axis with no real variance into zeros.
-    scale = np.sqrt(np.where(values > NEGLIGIBLE * values[0], values, np.inf))
+    scale = np.sqrt(np.where(values > NEGLIGIBLE_EIGENVALUE * values[0], values, np.inf))
     axes = (vectors.mean(axis=0) - vectors) / (2 * scale)
     return Projection(axes, mean, distance_columns=points.columns)
 
@@ -86,7 +86,7 @@ def _pca(rows: Rows, width: int, accuracy: float) -> Projection:
     centred: LinearOperator
     if sparse.issparse(rows):
         sparse_columns = np.union1d(0, rows.indices)  # column 0 keeps it from being empty
-        rows = in_columns(rows, sparse_columns)
+        rows = select_sparse_columns(rows, sparse_columns)
         mean = rows.mean(axis=0)
         mean_in_every_row = aslinearoperator(np.ones((n, 1))) @ aslinearoperator(mean[None])
         centred = aslinearoperator(rows) - mean_in_every_row

@@ -20,17 +20,17 @@ from scipy import sparse
 from lsde.data.blocks import BlockFunction
 from lsde.data.categories import (
     BOOLEAN,
-    Kinds,
-    Names,
-    categorical,
+    CategoryNames,
+    ColumnKinds,
     encode_with_names,
-    kinds_of,
-    refuse_too_many,
+    find_categorical_columns,
+    find_column_kinds,
+    refuse_too_many_categories,
 )
-from lsde.data.containers import computed, is_dask_array, is_dask_table
+from lsde.data.containers import compute_if_lazy, is_dask_array, is_dask_table
 from lsde.data.conversion import as_floats
+from lsde.data.dask_passes import in_row_blocks
 from lsde.data.frames import as_table
-from lsde.data.passes import in_row_blocks
 from lsde.runtime.arrays import Array, Rows, dense, row_width, slices
 from lsde.runtime.workers import Workers
 
@@ -49,27 +49,27 @@ class Moments(NamedTuple):
     squares: Array  # the sum of the squared offsets from the mean
 
 
-class Summary(NamedTuple):
+class ColumnSummary(NamedTuple):
     """What a scaling needs to know about some rows. The summaries of two blocks can be merged."""
 
     moments: Moments
     # The number of rows with each code, for each categorical column, by that column's position.
     levels: dict[int, Counter[float]]
-    names: Names
+    names: CategoryNames
 
     @classmethod
-    def of(cls, rows: Rows, kinds: Kinds, names: Names) -> "Summary":
+    def of(cls, rows: Rows, kinds: ColumnKinds, names: CategoryNames) -> "ColumnSummary":
         """Summarise rows in memory whose categories are already codes."""
         parts = slices(rows.shape[0], _BLOCK_ENTRIES // row_width(rows))
         moments = reduce(_pool_moments, (_column_moments(rows[part]) for part in parts))
         levels = {}
-        for position in categorical(kinds):
+        for position in find_categorical_columns(kinds):
             codes, frequencies = np.unique(rows[:, position], return_counts=True)
             levels[position] = Counter(dict(zip(codes.tolist(), frequencies.tolist())))
         return cls(moments, levels, names)
 
 
-def summarise(X: Any, kinds: Kinds, columns: Any) -> Summary | None:
+def summarise_columns(X: Any, kinds: ColumnKinds, columns: Any) -> ColumnSummary | None:
     """Summarise any input in one pass, or return None if it has no rows.
 
     ``columns`` holds the names of its columns, for errors, or is None.
@@ -80,28 +80,30 @@ def summarise(X: Any, kinds: Kinds, columns: Any) -> Summary | None:
     elif is_dask_array(X):
         blocks = in_row_blocks(X).to_delayed().ravel()
     else:
-        return _summary_of_block(shared, computed(X))
+        return _summary_of_block(shared, compute_if_lazy(X))
     return Workers(-1).reduce(_summary_of_block, _merge_summaries, shared, list(blocks), "Scaling")
 
 
-def _summary_of_block(shared: tuple[Kinds, Any], block: Any) -> Summary | None:
+def _summary_of_block(shared: tuple[ColumnKinds, Any], block: Any) -> ColumnSummary | None:
     """Encode and summarise one block of the input, or return None if it has no rows."""
     if not np.shape(block)[0]:
         return None
     kinds, columns = shared
     table, names = encode_with_names(block, kinds)
-    summary = Summary.of(as_floats(as_table(table)), kinds, names)
-    refuse_too_many(summary.levels, columns)  # before so many are sent to another worker
+    summary = ColumnSummary.of(as_floats(as_table(table)), kinds, names)
+    refuse_too_many_categories(summary.levels, columns)  # before so many are sent to another worker
     return summary
 
 
-def _merge_summaries(one: Summary | None, other: Summary | None) -> Summary | None:
+def _merge_summaries(
+    one: ColumnSummary | None, other: ColumnSummary | None
+) -> ColumnSummary | None:
     if one is None:
         return other
     if other is None:
         return one
     levels = {position: counts + other.levels[position] for position, counts in one.levels.items()}
-    return Summary(_pool_moments(one.moments, other.moments), levels, one.names | other.names)
+    return ColumnSummary(_pool_moments(one.moments, other.moments), levels, one.names | other.names)
 
 
 def _column_moments(rows: Rows) -> Moments:
@@ -141,15 +143,15 @@ def _pool_moments(one: Moments, other: Moments) -> Moments:
 class Scaling:
     """The function that takes a table's encoded rows to the columns that a model measures."""
 
-    kinds: Kinds
+    kinds: ColumnKinds
     # The divisor of each of the table's columns, or of its indicators if it is categorical.
     deviations: Array
     # The ascending codes that have an indicator, for each categorical column, by its position.
     codes: dict[int, Array]
-    names: Names
+    names: CategoryNames
 
     @classmethod
-    def of(cls, summary: Summary, kinds: Kinds) -> "Scaling":
+    def of(cls, summary: ColumnSummary, kinds: ColumnKinds) -> "Scaling":
         """Return the scaling for the summarised rows. A constant column keeps its units."""
         moments = summary.moments
         deviations = np.sqrt(moments.squares / moments.counts.clip(1))
@@ -165,9 +167,11 @@ class Scaling:
         return cls(kinds, deviations, codes, names)
 
     @classmethod
-    def before_any_rows(cls, kinds: Kinds) -> "Scaling":
+    def before_any_rows(cls, kinds: ColumnKinds) -> "Scaling":
         """Return the scaling of an empty stream, which knows only the kinds of its columns."""
-        return cls(kinds, np.zeros(0), dict.fromkeys(categorical(kinds), np.zeros(0)), {})
+        return cls(
+            kinds, np.zeros(0), dict.fromkeys(find_categorical_columns(kinds), np.zeros(0)), {}
+        )
 
     @property
     def origins(self) -> Array:
@@ -192,7 +196,7 @@ class Scaling:
             indicators[:] = one_hot / self.deviations[position]
         return scaled
 
-    def undone(self, scaled: Rows, columns: Any) -> Any:
+    def unscale(self, scaled: Rows, columns: Any) -> Any:
         """Return scaled rows in the table's own units.
 
         The result is an array, or a frame with these ``columns`` if any column holds categories or
@@ -230,14 +234,14 @@ def learn_scaling(X: Any, columns: Any) -> Scaling:
 
     ``columns`` holds the names of its columns, for errors, or is None.
     """
-    kinds = kinds_of(X)
-    summary = summarise(X, kinds, columns)
+    kinds = find_column_kinds(X)
+    summary = summarise_columns(X, kinds, columns)
     assert summary is not None
-    refuse_too_many(summary.levels, columns)
+    refuse_too_many_categories(summary.levels, columns)
     return Scaling.of(summary, kinds)
 
 
-def of_scaled_rows(function: BlockFunction, scaling: Scaling) -> BlockFunction:
+def with_scaled_input(function: BlockFunction, scaling: Scaling) -> BlockFunction:
     """Wrap a block function so that each block is scaled before the function sees it."""
 
     def wrapper(shared: Any, block: Rows) -> Array:

@@ -11,12 +11,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from lsde.data.containers import computed, is_dask_array, is_dask_table
+from lsde.data.containers import compute_if_lazy, is_dask_array, is_dask_table
 from lsde.data.conversion import as_floats, check_block
+from lsde.data.dask_passes import SizeCheck, guard_against_change, in_row_blocks, join_small_blocks
 from lsde.data.frames import as_table, example_of, frame_values
-from lsde.data.passes import SizeCheck, guard_against_change, in_row_blocks, join_small_blocks
 from lsde.runtime.arrays import Array, Rows
-from lsde.runtime.schedulers import warning_the_client
+from lsde.runtime.schedulers import forward_warnings
 
 
 class NoRowsError(ValueError):
@@ -46,7 +46,7 @@ def check_rows(
     ``check_size`` may refuse the number of rows, before all of them are read.
     """
     if not (is_dask_table(X) or is_dask_array(X)):
-        rows = _check_in_memory(estimator, as_table(computed(X)), reset, alone)
+        rows = _check_in_memory(estimator, as_table(compute_if_lazy(X)), reset, alone)
         if check_size is not None:
             check_size(rows.shape[0])
         return rows
@@ -71,7 +71,7 @@ def check_rows(
     return X.map_blocks(_check_dask_block, metric, starts, alone, meta=np.empty((0, 0)))
 
 
-def rows_of(X: Any, metric: Any, check_size: SizeCheck | None = None) -> Rows:
+def check_rows_for_metric(X: Any, metric: Any, check_size: SizeCheck | None = None) -> Rows:
     """Return X as ``check_rows`` does for a fit, to a caller that has a metric but no estimator."""
     if isinstance(X, CheckedRows):
         return X.rows
@@ -118,7 +118,7 @@ def _check_dask_block(
 
     if not block.shape[0]:
         return np.empty(block.shape)
-    with warning_the_client():
+    with forward_warnings():
         return check_block(block, metric, alone=alone, name_row=name_row)
 
 
@@ -173,5 +173,5 @@ def check_partition(part: Any, metric: Any) -> Rows:
 
     if not len(part):
         return np.empty((0, 0))
-    with warning_the_client():
+    with forward_warnings():
         return check_block(part, metric, alone=True, name_row=name_row)

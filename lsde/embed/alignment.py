@@ -4,7 +4,7 @@ import numpy as np
 
 from lsde.place.procrustes import Similarity
 from lsde.runtime.arrays import Array
-from lsde.runtime.eigen import NEGLIGIBLE
+from lsde.runtime.eigen import NEGLIGIBLE_EIGENVALUE
 
 # A bias against turning, relative to the covariance of the two maps. It settles only the directions
 # that the points in common leave open.
@@ -20,7 +20,7 @@ def principal_axes(coordinates: Array) -> tuple[Array, Array]:
     centred = coordinates - coordinates.mean(axis=0)
     values, axes = np.linalg.eigh(centred.T @ centred)
     values = values[::-1]
-    is_significant = values > NEGLIGIBLE * values[0]
+    is_significant = values > NEGLIGIBLE_EIGENVALUE * values[0]
     return values * is_significant, centred @ axes[:, ::-1] * is_significant
 
 

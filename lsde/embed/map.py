@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsde.data.blocks import map_rows, skipping_blanks, take_rows
+from lsde.data.blocks import map_rows, skip_unmeasurable_rows, take_rows
 from lsde.data.conversion import check_block
 from lsde.data.points import Points
 from lsde.place.fitted_map import FittedMap
 from lsde.place.quality import Quality
-from lsde.place.survey import survey
+from lsde.place.survey import place_and_measure
 from lsde.runtime.arrays import Array
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.sample.source import Source
@@ -29,9 +29,9 @@ class Map:
 
     fitted: FittedMap  # the anchors with their coordinates, from which other rows are placed
     sample: Neighborhoods  # the rows that shaped the map
-    drawn: Neighborhoods  # the fit's first rows; a layout may take more or fewer
+    initial_sample: Neighborhoods  # the fit's first rows; a layout may take more or fewer
     # If a layout ran in tiles, the coordinates of every input row. Those that no tile laid out are
-    # NaN until ``placed`` fills them in.
+    # NaN until ``embedding_and_quality`` fills them in.
     tile_coordinates: Array | None = None
 
     def __repr__(self) -> str:
@@ -39,7 +39,7 @@ class Map:
 
     @property
     def embedding(self) -> Array:
-        return self.placed[0].copy()
+        return self.embedding_and_quality[0].copy()
 
     def place(self, X: ArrayLike) -> Array:
         """Return coordinates for new rows in memory, as an estimator's ``transform`` does."""
@@ -57,7 +57,7 @@ class Map:
                 "X has other column names than the map was made from, or in another order. Select "
                 "the same columns."
             )
-        place_block = skipping_blanks(FittedMap.place, metric, (self.fitted.width,))
+        place_block = skip_unmeasurable_rows(FittedMap.place, metric, (self.fitted.width,))
         return map_rows(place_block, self.fitted, rows, self.sample.search.workers, "Placing")
 
     def with_anchors_moved(self, fitted: FittedMap) -> "Map":
@@ -79,14 +79,14 @@ class Map:
 
         Such a fit works on the graph alone up to here. Any other map is returned as it is.
         """
-        if self.sample.source is None or self.source.beside is None:
+        if self.sample.source is None or self.source.rows_of_graph is None:
             return self
-        data = self.source.beside
+        data = self.source.rows_of_graph
         source = replace(
             self.source,
             X=data.X,
             metric=data.metric,
-            beside=None,
+            rows_of_graph=None,
             judged_by_graph=data.own_distances,
         )
 
@@ -96,9 +96,14 @@ class Map:
         def on_rows(sample: Neighborhoods) -> Neighborhoods:
             return replace(sample, points=points_at(sample.rows), source=source)
 
-        anchors = self.sample.search.indexed(points_at(self.fitted.rows))
+        anchors = self.sample.search.index_if_worthwhile(points_at(self.fitted.rows))
         fitted = replace(self.fitted, extension=replace(self.fitted.extension, points=anchors))
-        return replace(self, fitted=fitted, sample=on_rows(self.sample), drawn=on_rows(self.drawn))
+        return replace(
+            self,
+            fitted=fitted,
+            sample=on_rows(self.sample),
+            initial_sample=on_rows(self.initial_sample),
+        )
 
     @property
     def source(self) -> Source:
@@ -111,7 +116,7 @@ class Map:
         """Whether the anchors are exactly the points of the sample."""
         return np.array_equal(self.fitted.rows, self.sample.rows)
 
-    def points_of_rows(self) -> Array:
+    def positions_in_sample(self) -> Array:
         """Return the position in the sample of each input row, or of its copy, or -1."""
         row_numbers, sample_positions = self.sample.origins
         positions = np.full(len(self.source.status), -1)
@@ -119,7 +124,7 @@ class Map:
         return positions
 
     @cached_property
-    def placed(self) -> tuple[Array, Quality | None]:
+    def embedding_and_quality(self) -> tuple[Array, Quality | None]:
         """The coordinates of every input row, and the map's quality if that was measured too.
 
         Rows outside the sample may never have been in memory. So if there are any, the quality is
@@ -131,7 +136,7 @@ class Map:
         workers = self.sample.search.workers
         if not self.holds_the_sample:
             return map_rows(FittedMap.place, self.fitted, X, workers, "Placing"), None
-        positions = self.points_of_rows()
+        positions = self.positions_in_sample()
         embedding = self.fitted.shown[positions]
         left_out = np.flatnonzero(positions < 0)
         if len(left_out):
@@ -153,6 +158,8 @@ class Map:
             fitted = replace(fitted, extension=extension)
             known = None if known is None else known / scale
         workers = self.sample.search.workers
-        embedding, quality = survey(fitted, self.source.X, self.source.inliers, workers, known)
+        embedding, quality = place_and_measure(
+            fitted, self.source.X, self.source.inliers, workers, known
+        )
         embedding *= scale
         return embedding, quality

@@ -23,14 +23,14 @@ from lsde.data.points import Points
 from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph, within_hops
 from lsde.graph.farthest import farthest_points
-from lsde.graph.tangents import MOST_DIMENSIONS, SOLID, typical_dimension
+from lsde.graph.tangents import MOST_DIMENSIONS, SOLID_DIMENSION, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array, adjacency, squared_edge_lengths
 
 # The greatest misfit of a kernel that fits. Unfolded sheets measure under 0.1, however noisy they
 # are, and real clouds over 0.16.
-FITS = 0.13
+MAX_MISFIT = 0.13
 # The number of cells. They are so few that noise averages out at their spacing.
 _N_CELLS = 200
 # The greatest share of the typical squared distance between near cells that is forgiven as noise
@@ -116,7 +116,7 @@ def _least_error(
     # a solid does must do better too, in proportion.
     variances = Y[cells.centres].var(axis=0)
     used_columns = 1 + np.searchsorted(variances.cumsum(), _USED_VARIANCE * variances.sum())
-    handicap = max(1, used_columns / SOLID)
+    handicap = max(1, used_columns / SOLID_DIMENSION)
     return min(sheet_error, float(error_in(Y, 0.0) * handicap))
 
 

@@ -17,7 +17,9 @@ _MARGIN = 0.15
 _SHELF_LENGTH = 1.2
 
 
-def side_by_side(Y: Array, parts: Array, width: int, spacing: float, equally_dense: bool) -> Array:
+def arrange_side_by_side(
+    Y: Array, parts: Array, width: int, spacing: float, equally_dense: bool
+) -> Array:
     """Return a centred map in which the parts, each on its own principal axes, do not overlap.
 
     ``parts`` labels each row of the map Y, whose first ``width`` columns will be shown. ``spacing``

@@ -12,15 +12,14 @@ from typing import Protocol
 
 import numpy as np
 
-from lsde.data.averaged import as_measured
-from lsde.data.points import Points
+from lsde.data.points import Points, as_measured
 from lsde.embed.alignment import align
 from lsde.embed.isometric.carry import add_strays
 from lsde.embed.isometric.refinement import Framework, Placement
 from lsde.embed.isometric.settings import MAX_POLISHED_COLUMNS, PolishSettings
 from lsde.embed.isometric.slack import prop_open, relax_with_slack
-from lsde.embed.misfit import FITS
-from lsde.embed.parts import side_by_side
+from lsde.embed.misfit import MAX_MISFIT
+from lsde.embed.parts import arrange_side_by_side
 from lsde.graph.edges import Graph
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.place.extension import Extension
@@ -30,7 +29,7 @@ from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sdp.certificate import Certificate
 from lsde.sdp.problem import Rods
 from lsde.skeleton.skeleton import Skeleton
-from lsde.solve.solve import Solve
+from lsde.solve.result import SolveResult
 from lsde.solve.spectrum import intrinsic_dimension
 
 # The decimals to which the misfit is rounded. A model keeps it, and more of them could tell of a
@@ -38,7 +37,7 @@ from lsde.solve.spectrum import intrinsic_dimension
 _MISFIT_DECIMALS = 3
 # The greatest misfit at which a polished kernel counts as a sheet. Tangent space alignment passes
 # over a few shortcuts between layers, so it must fit with room to spare.
-_MAX_POLISHED_SHEET_MISFIT = FITS / 2
+_MAX_POLISHED_SHEET_MISFIT = MAX_MISFIT / 2
 
 
 class PolishSteps(Protocol):
@@ -81,7 +80,7 @@ class Unfolding:
 
     graph: AnchorGraph
     skeleton: Skeleton
-    solve: Solve
+    solve: SolveResult
     requested_rods: Rods
     width: int  # the number of columns shown
     recipe: PolishSteps
@@ -125,12 +124,12 @@ class Unfolding:
 
     @property
     def fits(self) -> bool:
-        return self.misfit <= FITS
+        return self.misfit <= MAX_MISFIT
 
     @property
     def excess_misfit(self) -> float:
         """How far the kernel is from fitting: 0 if it fits, rising to 1 at twice the limit."""
-        return float(np.clip(self.misfit / FITS - 1, 0, 1))
+        return float(np.clip(self.misfit / MAX_MISFIT - 1, 0, 1))
 
     @cached_property
     def is_a_sheet(self) -> bool:
@@ -138,7 +137,7 @@ class Unfolding:
 
         Spare columns would give a sheet whose layers are tied together the room to fit.
         """
-        if self.misfit_in(2, polished=False) <= FITS:  # this spares the polish
+        if self.misfit_in(2, polished=False) <= MAX_MISFIT:  # this spares the polish
             return True
         polished_misfit = self.misfit if self.width <= 2 else self.misfit_in(2)
         return polished_misfit <= _MAX_POLISHED_SHEET_MISFIT
@@ -202,7 +201,9 @@ class Unfolding:
         start = self.solve.coordinates
         if self.graph.links.hinged:  # each part has swung into a plane of its own
             spacing = float(graph.distances.max())
-            start = side_by_side(start, graph.parts, self.width, spacing, equally_dense=False)
+            start = arrange_side_by_side(
+                start, graph.parts, self.width, spacing, equally_dense=False
+            )
         return Framework(points, graph, rods, start)
 
     @cached_property
@@ -269,7 +270,9 @@ class Unfolding:
         if parts_apart and links.hinged:
             spacing = float(np.median(links.distances))
             parts = links.parts[positions]
-            coordinates = side_by_side(coordinates, parts, self.width, spacing, equally_dense=False)
+            coordinates = arrange_side_by_side(
+                coordinates, parts, self.width, spacing, equally_dense=False
+            )
         points = skeleton.points
         if len(positions) != len(skeleton.rows):
             points = points.take(positions)

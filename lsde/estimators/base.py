@@ -27,37 +27,36 @@ from sklearn.utils.validation import check_is_fitted
 from lsde import limits, pipeline
 from lsde.data.blocks import (
     BlockFunction,
-    frame_like,
+    frame_with_index_of,
     map_frame_lazily,
     map_rows,
     map_rows_lazily,
-    skipping_blanks,
+    skip_unmeasurable_rows,
 )
-from lsde.data.categories import coded, kinds_of
+from lsde.data.categories import encode_categories, find_column_kinds
 from lsde.data.containers import is_dask_array, is_dask_table
 from lsde.data.conversion import check_block
+from lsde.data.dask_passes import SizeCheck
 from lsde.data.labels import class_numbers, refuse_another_index
-from lsde.data.passes import SizeCheck
-from lsde.data.scaling import Scaling, learn_scaling, of_scaled_rows
-from lsde.data.together import computed_with
+from lsde.data.pairing import compute_paired
+from lsde.data.scaling import Scaling, learn_scaling, with_scaled_input
 from lsde.data.validation import check_frame_columns, check_rows
 from lsde.embed.layout.starting_map import checked_start
 from lsde.estimators.batch_state import batch_state
 from lsde.estimators.locking import write_lock
 from lsde.exceptions import FarGroupsError, ProblemTooLargeError, warn
 from lsde.io import models
-from lsde.io.parts import maybe, scaling_from, scaling_tree
+from lsde.io.parts import apply_unless_none, scaling_from_tree, scaling_to_tree
 from lsde.outliers.novelty import Calibration
 from lsde.outliers.screen import Screen
-from lsde.parameters import checked, count
-from lsde.place.fitted_map import FittedMap
-from lsde.place.nearest import HeldRows, nearest_held
+from lsde.parameters import check_count, check_parameters
+from lsde.place.fitted_map import FittedMap, HeldRows, find_nearest_held
 from lsde.place.quality import Quality
 from lsde.runtime.arrays import Array, Rows, dense
 from lsde.runtime.workers import Workers
 from lsde.sdp.certificate import Certificate
 from lsde.skeleton.forecast import refuse_past_exact_rows
-from lsde.solve.solve import Solve
+from lsde.solve.result import SolveResult
 from lsde.solve.spectrum import intrinsic_dimension
 
 # The arrays of the kernel's size that ``Embedder.kernel`` is allowed to hold at once, for its dense
@@ -153,7 +152,7 @@ class Model(BaseEstimator):
 
     def _batch_scaling(self) -> Scaling | None:
         """Return the scaling that is stored in ``_scales``, or None if there is none."""
-        return maybe(scaling_from, getattr(self, "_scales", None))
+        return apply_unless_none(scaling_from_tree, getattr(self, "_scales", None))
 
     @property
     def _scaling(self) -> Scaling | None:
@@ -173,9 +172,11 @@ class Model(BaseEstimator):
         self.__dict__.pop("_scales", None)
         if not self.standardize:
             return check_rows(self, X, reset=True, check_size=check_size)
-        rows = check_rows(self, coded(X, kinds_of(X)), reset=True, check_size=check_size)
+        rows = check_rows(
+            self, encode_categories(X, find_column_kinds(X)), reset=True, check_size=check_size
+        )
         scaling = learn_scaling(X, self._column_names)
-        self._scales = scaling_tree(scaling)
+        self._scales = scaling_to_tree(scaling)
         return scaling(rows)
 
     def _prepare_for_new_rows(
@@ -186,11 +187,11 @@ class Model(BaseEstimator):
         The wrapper scales each block as the training rows were scaled. For a row that the metric
         cannot measure it gives NaN, in the ``row_shape`` that each row's result has.
         """
-        function = skipping_blanks(function, self.metric, row_shape)
+        function = skip_unmeasurable_rows(function, self.metric, row_shape)
         scaling = self._scaling
         if scaling is None:
             return function, X
-        return of_scaled_rows(function, scaling), coded(X, scaling.kinds)
+        return with_scaled_input(function, scaling), encode_categories(X, scaling.kinds)
 
     def _apply_to_rows(
         self, function: BlockFunction, X: Any, row_shape: tuple[int, ...], shared: Any
@@ -216,10 +217,10 @@ class Model(BaseEstimator):
             models.save(path, self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return models.pickled(self)
+        return models.encode_for_pickle(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(models.unpickled(type(self), state))
+        self.__dict__.update(models.decode_from_pickle(type(self), state))
 
 
 class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
@@ -233,14 +234,14 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         """Run a batch fit: with every row in the solve if ``exact``, and otherwise on landmarks."""
         parameters = self.get_params() | {"exact": exact}
         with self._all_or_nothing():
-            n_components = checked(parameters)["n_components"]  # None for "auto"
+            n_components = check_parameters(parameters)["n_components"]  # None for "auto"
             uses_labels = bool(parameters["label_weight"])
 
             # Bring what goes with the rows into memory, and make sure that it is in their order.
-            y = computed_with(X, y, "y") if uses_labels else None
-            neighbors = computed_with(X, neighbors, "neighbors")
+            y = compute_paired(X, y, "y") if uses_labels else None
+            neighbors = compute_paired(X, neighbors, "neighbors")
             if "init" in parameters:
-                parameters["init"] = computed_with(X, parameters["init"], "init")
+                parameters["init"] = compute_paired(X, parameters["init"], "init")
             refuse_another_index(X, y, "y")
             refuse_another_index(X, parameters.get("init"), "init")
 
@@ -272,7 +273,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         return self._fitted.map
 
     @property
-    def _solve(self) -> Solve:
+    def _solve(self) -> SolveResult:
         """The rods, the kernel and the spectrum of the last solve."""
         return self._map.solve
 
@@ -432,7 +433,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         that the model does not hold, as in tiles, have their own coordinates only in the embedding.
         """
         if self.laid_out_ and len(self._map.rows) < len(self._fitted.embedding):
-            return frame_like(training, self.embedding_, self.get_feature_names_out())
+            return frame_with_index_of(training, self.embedding_, self.get_feature_names_out())
         return self.transform(training)
 
     def transform(self, X: ArrayLike) -> Array:
@@ -466,7 +467,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
             )
         rows = fitted.invert(coordinates)
         scaling = self._scaling
-        return rows if scaling is None else scaling.undone(rows, self._column_names)
+        return rows if scaling is None else scaling.unscale(rows, self._column_names)
 
     def kneighbors(
         self, X: ArrayLike, n_neighbors: int = 10, return_distance: bool = True
@@ -493,7 +494,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
             The neighbours' input row numbers, or a stream's arrival numbers. A row that the metric
             cannot measure gets -1.
         """
-        k = count({"n_neighbors": n_neighbors}, "n_neighbors", 1)
+        k = check_count({"n_neighbors": n_neighbors}, "n_neighbors", 1)
         assert k is not None
         held = self._held_rows()
         n_held = sum(len(row_numbers) for _, row_numbers in held)
@@ -502,7 +503,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
                 f"n_neighbors={k}, but the model holds only {n_held:,} rows. Lower it."
             )
         # Each row's result is one array of floats: k distances, and then k row numbers.
-        found = self._apply_to_rows(nearest_held, X, (2 * k,), (held, k))
+        found = self._apply_to_rows(find_nearest_held, X, (2 * k,), (held, k))
         distances = _in_units_of_metric(found[:, :k], self.metric)
         indices = found[:, k:]
         indices = np.where(np.isnan(indices), -1, indices).astype(np.intp)

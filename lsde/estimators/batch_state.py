@@ -12,10 +12,10 @@ from scipy import sparse
 from lsde.data.blocks import take_rows
 from lsde.embed.map import Map
 from lsde.graph.geometry import Geometry
-from lsde.neighbors.lists import TIE, Neighbors
+from lsde.neighbors.lists import TIE_TOLERANCE, Neighbors
 from lsde.outliers.novelty import Novelty
 from lsde.place.extension import Extension
-from lsde.place.fitted_map import Fit
+from lsde.place.fitted_map import BatchState
 from lsde.place.quality import measure_quality
 from lsde.runtime.arrays import row_width
 
@@ -26,22 +26,22 @@ _MOST_REFERENCE_VALUES = 5e6
 _FEWEST_REFERENCE_ROWS = 5000
 # The relative amount by which each of a row's distances is raised over the one before, to break
 # ties. It is safely more than the difference that counts as a tie, and too small to show otherwise.
-_TIE_BREAK = 10 * TIE
+_TIE_BREAK = 10 * TIE_TOLERANCE
 
 
-def batch_state(result: Map, with_kernel_rows: bool) -> Fit:
+def batch_state(result: Map, with_kernel_rows: bool) -> BatchState:
     """Return the fitted state of a batch estimator.
 
     ``with_kernel_rows`` adds what ``kernel()`` needs to give a row for every input row.
     """
-    embedding, quality = result.placed
+    embedding, quality = result.embedding_and_quality
     if quality is None and not _can_measure_quality_later(result):
         at_data_scale = embedding[result.sample.rows] / result.fitted.extension.scale
         quality = measure_quality(result.sample.points, at_data_scale, _true_neighbors(result))
     fitted = replace(result.fitted, screen=result.source.screen)
     expansion = _kernel_expansion(result) if with_kernel_rows else None
     novelty = _novelty_reference(result)
-    return Fit(fitted, embedding, result.source.scores, novelty, expansion, quality)
+    return BatchState(fitted, embedding, result.source.scores, novelty, expansion, quality)
 
 
 def _can_measure_quality_later(result: Map) -> bool:
@@ -78,7 +78,7 @@ def _kernel_expansion(result: Map) -> sparse.csr_array:
     map, so that the polish cannot change ``kernel()``.
     """
     points = result.sample.points
-    point_of_row = result.points_of_rows()
+    point_of_row = result.positions_in_sample()
     n_samples = len(point_of_row)
     solved_rows = np.flatnonzero(point_of_row >= 0)
     other_rows = np.flatnonzero(point_of_row < 0)
@@ -105,7 +105,7 @@ def _novelty_reference(result: Map) -> Novelty:
     if screen is not None:
         return Novelty(screen.points, screen=screen, scores=result.source.sample_scores)
 
-    first_sample = result.drawn
+    first_sample = result.initial_sample
     points = first_sample.points
     point_of_row = first_sample.origins[1]
     rows_per_point = np.bincount(point_of_row[point_of_row >= 0])

@@ -13,14 +13,14 @@ from lsde.data.frames import as_table
 from lsde.data.points import Metric
 from lsde.data.validation import check_frame_columns
 from lsde.estimators.base import Model
-from lsde.outliers.blame import shares_by_column
-from lsde.outliers.novelty import Calibration, Detection, Novelty
+from lsde.outliers.attribution import shares_by_column
+from lsde.outliers.novelty import Calibration, DetectorState, Novelty
 from lsde.outliers.screen import Screen
-from lsde.parameters import checked, search_of
+from lsde.outliers.screening import score_all_rows, screen_among_themselves
+from lsde.parameters import check_parameters, search_from
 from lsde.runtime.arrays import Array
 from lsde.sample.draw import sample_size
-from lsde.sample.screening import score_all_rows, screen_among_themselves
-from lsde.sample.source import gather
+from lsde.sample.source import gather_points
 
 
 class OutlierDetector(OutlierMixin, Model):
@@ -108,17 +108,17 @@ class OutlierDetector(OutlierMixin, Model):
         self
             The fitted detector.
         """
-        parameters = checked(self.get_params())
-        search = search_of(parameters).on_all_cores()
+        parameters = check_parameters(self.get_params())
+        search = search_from(parameters).on_all_cores()
         contamination = parameters["contamination"]
         with self._all_or_nothing():
             rows = self._prepare_training_rows(X)
             sample_rows = search.sample(rows.shape[0], sample_size(robust=True))
-            sample_points, _ = gather(rows, sample_rows, self.metric, search, robust=True)
+            sample_points, _ = gather_points(rows, sample_rows, self.metric, search, robust=True)
             sample_screening = screen_among_themselves(sample_points, contamination, search)
             screen, scores = score_all_rows(rows, sample_screening, contamination, search.workers)
             novelty = Novelty(screen.points, screen=screen, scores=sample_screening.scores)
-            self._state = Detection(novelty, scores)
+            self._state = DetectorState(novelty, scores)
         return self
 
     def fit_predict(self, X: ArrayLike, y: Any = None) -> Array:

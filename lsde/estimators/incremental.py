@@ -19,34 +19,34 @@ from sklearn.utils.validation import check_is_fitted
 from lsde.data.categories import (
     CATEGORY,
     MOST_CATEGORIES,
-    Kinds,
-    Names,
-    coded,
-    kinds_of,
-    refuse_too_many,
+    CategoryNames,
+    ColumnKinds,
+    encode_categories,
+    find_column_kinds,
+    refuse_too_many_categories,
 )
-from lsde.data.containers import computed, has_no_rows
-from lsde.data.filled import FilledPoints
+from lsde.data.containers import compute_if_lazy, has_no_rows
+from lsde.data.imputation import FilledPoints
+from lsde.data.pairing import compute_paired
 from lsde.data.points import Metric, Points
-from lsde.data.scaling import Scaling, summarise
-from lsde.data.together import computed_with
+from lsde.data.scaling import Scaling, summarise_columns
 from lsde.data.validation import NoRowsError, check_rows
 from lsde.estimators.base import Embedder, LazyOutput
 from lsde.estimators.locking import draft_of, reads_snapshots, snapshot, write_lock
-from lsde.exceptions import held_back, warn
+from lsde.exceptions import collect_warnings, warn
 from lsde.neighbors.search import refuse_long_lists
 from lsde.outliers.novelty import Calibration
 from lsde.outliers.screen import Screen
-from lsde.parameters import window_of
-from lsde.place.nearest import HeldRows
+from lsde.parameters import check_window
+from lsde.place.fitted_map import HeldRows
 from lsde.place.quality import Quality
-from lsde.place.survey import survey
+from lsde.place.survey import place_and_measure
 from lsde.runtime.arrays import Array
 from lsde.runtime.workers import Workers
-from lsde.sample.layout_limit import SAMPLE_ROWS
-from lsde.solve.solve import Solve
+from lsde.sample.layout_rows import SAMPLE_ROWS
+from lsde.solve.result import SolveResult
 from lsde.stream import changes
-from lsde.stream.keys import checked_keys, is_indexed_otherwise
+from lsde.stream.keys import checked_keys, has_misleading_index
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream
 from lsde.stream.window import checked_times, lacks_times
@@ -323,7 +323,7 @@ class IncrementalSDE(LazyOutput, Embedder):
             except NoRowsError:  # Dask input may turn out to be empty as it is read
                 is_empty = True
         if is_empty and ids is not None:
-            checked_keys(computed(ids), 0)  # refuse keys that have no rows
+            checked_keys(compute_if_lazy(ids), 0)  # refuse keys that have no rows
         return self
 
     def forget(self, ids: Any) -> Self:
@@ -343,7 +343,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         self
             The updated estimator.
         """
-        keys = checked_keys(computed(ids))
+        keys = checked_keys(compute_if_lazy(ids))
         with draft_of(self) as draft:
             if hasattr(draft, "_state"):
                 draft._check_fixed_parameters()
@@ -392,12 +392,12 @@ class IncrementalSDE(LazyOutput, Embedder):
         if "_state" not in vars(self):
             return False
         try:
-            window = window_of(self.window)
+            window = check_window(self.window)
         except ValueError:
             return False
         if lacks_times(self._state.store, window):
             return False
-        return changes.is_overdue(self._state, window)
+        return changes.needs_purge(self._state, window)
 
     def _purge(self) -> None:
         """Drop the rows outside the window, and what an earlier release kept of erased rows."""
@@ -415,13 +415,13 @@ class IncrementalSDE(LazyOutput, Embedder):
         settings = Settings.of(self.get_params())
         stream = self._stream_to_extend(settings, afresh)
         with self._all_or_nothing(), self._warning_once():
-            ids = computed_with(X, ids, "ids")
-            times = computed_with(X, times, "times")
+            ids = compute_paired(X, ids, "ids")
+            times = compute_paired(X, times, "times")
 
             if afresh and self.standardize:
-                stream = replace(stream, scaling=Scaling.before_any_rows(kinds_of(X)))
+                stream = replace(stream, scaling=Scaling.before_any_rows(find_column_kinds(X)))
             column_kinds = stream.scaling.kinds if stream.scaling else ()
-            rows = check_rows(self, coded(X, column_kinds), reset=afresh)
+            rows = check_rows(self, encode_categories(X, column_kinds), reset=afresh)
             category_names = self._category_names(X, stream, column_kinds)
 
             n_rows = rows.shape[0]
@@ -430,11 +430,11 @@ class IncrementalSDE(LazyOutput, Embedder):
             keys = None if ids is None else checked_keys(ids, n_rows)
             times = checked_times(times, n_rows, settings.window)
             refuse_long_lists(min(seen_after, SAMPLE_ROWS), settings.n_neighbors)
-            if keys is None and is_indexed_otherwise(X, seen_before):
+            if keys is None and has_misleading_index(X, seen_before):
                 # The frame's labels could be mistaken for keys, so ``forget`` will refuse integers.
-                stream = replace(stream, store=replace(stream.store, indexed_until=seen_after))
+                stream = replace(stream, store=replace(stream.store, ambiguous_until=seen_after))
 
-            self._state = changes.take_in(stream, rows, keys, times, category_names, settings)
+            self._state = changes.add_rows(stream, rows, keys, times, category_names, settings)
             self._begun_with = {name: getattr(self, name) for name in _FIXED_BY_FIRST_BATCH}
 
     def _stream_to_extend(self, settings: Settings, afresh: bool) -> Stream:
@@ -445,7 +445,7 @@ class IncrementalSDE(LazyOutput, Embedder):
                 "callable metric, or use SDE or LandmarkSDE."
             )
         if afresh:
-            stream = Stream(settings.measuring)
+            stream = Stream(settings.stored_settings)
         else:
             self._check_fixed_parameters()
             stream = self._state
@@ -468,14 +468,16 @@ class IncrementalSDE(LazyOutput, Embedder):
                     "or call fit to start afresh."
                 )
 
-    def _category_names(self, X: ArrayLike, stream: Stream, column_kinds: Kinds) -> Names:
+    def _category_names(
+        self, X: ArrayLike, stream: Stream, column_kinds: ColumnKinds
+    ) -> CategoryNames:
         """Return the value that each code in a batch's categorical columns stands for.
 
         Refuse the batch if it would give one of the stream's columns too many categories.
         """
         if CATEGORY not in column_kinds:
             return {}
-        summary = summarise(X, column_kinds, self._column_names)
+        summary = summarise_columns(X, column_kinds, self._column_names)
         if summary is None:
             return {}
         # The total over all columns is cheap to count, and no one column can have more.
@@ -485,7 +487,7 @@ class IncrementalSDE(LazyOutput, Embedder):
                 stored_codes = [block.rows[:, column] for block in stream.store.blocks]
                 all_codes = np.concatenate([list(new_codes), *stored_codes])
                 codes_by_column[column] = np.unique(all_codes)
-            refuse_too_many(codes_by_column, self._column_names)
+            refuse_too_many_categories(codes_by_column, self._column_names)
         return summary.names
 
     @contextmanager
@@ -495,7 +497,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         What is true of a stream's data stays true, so each topic is reported once. A solve that
         falls short is reported every time.
         """
-        with held_back() as notices:
+        with collect_warnings() as notices:
             yield
         for notice in notices:
             known_topics = self._state.warned
@@ -530,12 +532,12 @@ class IncrementalSDE(LazyOutput, Embedder):
         return self._fitted.scaling
 
     @property
-    def _solve(self) -> Solve:
+    def _solve(self) -> SolveResult:
         return self._fitted.chart.solve
 
     @property
     def _screen(self) -> Screen | None:
-        return self._calibration.screen if self._fitted.measuring.robust else None
+        return self._calibration.screen if self._fitted.stored_settings.robust else None
 
     @property
     def _calibration(self) -> Calibration:
@@ -561,7 +563,7 @@ class IncrementalSDE(LazyOutput, Embedder):
         held = super()._held_rows()
         anchors, anchor_numbers = held[0]
         recent_numbers = np.setdiff1d(
-            stream.store.numbers_from(stream.counters.mapped), anchor_numbers
+            stream.store.numbers_from(stream.counters.seen_at_refit), anchor_numbers
         )
         if not len(recent_numbers):
             return held
@@ -575,16 +577,18 @@ class IncrementalSDE(LazyOutput, Embedder):
         """
         stream = self._fitted
         fitted = self._map
-        if not stream.measuring.keep_history:
+        if not stream.stored_settings.keep_history:
             return fitted.quality
         rows = stream.rows_of(stream.kept)
-        is_counted = self.inlier_mask_ if stream.measuring.robust else np.ones(rows.shape[0], bool)
+        is_counted = (
+            self.inlier_mask_ if stream.stored_settings.robust else np.ones(rows.shape[0], bool)
+        )
         anchors = stream.points()
         if isinstance(anchors, FilledPoints):
             is_counted &= ~anchors.are_vague(rows)
         if not is_counted.any():
             return fitted.quality
-        _, quality = survey(fitted, rows, is_counted, Workers(self.n_jobs))
+        _, quality = place_and_measure(fitted, rows, is_counted, Workers(self.n_jobs))
         return quality
 
     # A stream from an earlier release has the results that it was saved with in ``as_saved``. They
@@ -602,7 +606,7 @@ class IncrementalSDE(LazyOutput, Embedder):
             return np.zeros((0, self._state.width))
         stream = self._fitted
         saved = stream.as_saved.get("embedding")
-        return stream.places(stream.kept) if saved is None else saved.copy()
+        return stream.coordinates_of(stream.kept) if saved is None else saved.copy()
 
     @property
     def eigenvalues_(self) -> Array:

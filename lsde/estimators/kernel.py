@@ -10,18 +10,18 @@ from sklearn.impute import KNNImputer
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 from sklearn.utils.extmath import row_norms
 
-from lsde.data.blocks import map_rows, skipping_blanks, take_rows
-from lsde.data.categories import coded, kinds_of
-from lsde.data.containers import computed, is_lazy
+from lsde.data.blocks import map_rows, skip_unmeasurable_rows, take_rows
+from lsde.data.categories import encode_categories, find_column_kinds
+from lsde.data.containers import compute_if_lazy, is_lazy
+from lsde.data.pairing import as_paired_arrays
+from lsde.data.point_factory import copy_as_float64
 from lsde.data.points import Metric
-from lsde.data.sources import own_copy
-from lsde.data.together import with_lengths
 from lsde.data.validation import check_rows
 from lsde.estimators.base import Embedder, Model, check_kernel_size
 from lsde.estimators.exact import SDE
 from lsde.estimators.landmark import LandmarkSDE
-from lsde.parameters import checked, choice, count, positive, share
-from lsde.place.fitted_map import FittedMap, Mixture
+from lsde.parameters import check_choice, check_count, check_parameters, check_positive, check_share
+from lsde.place.fitted_map import FittedMap, KernelState
 from lsde.runtime.arrays import Array, Rows, dense, squared_norms
 from lsde.runtime.workers import Workers
 from lsde.skeleton.forecast import refuse_past_exact_rows
@@ -182,11 +182,11 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         with self._all_or_nothing():
             check_size = refuse_past_exact_rows if self.n_landmarks is None else None
             rows = self._in_memory(self._prepare_training_rows(X, check_size))
-            rank = count(vars(self), "n_components", 1, "auto")
+            rank = check_count(vars(self), "n_components", 1, "auto")
             if rank is not None:
                 # n rows span at most n - 1 dimensions, and the embedder would warn of more.
                 embedder.set_params(n_components=max(1, min(rank, rows.shape[0] - 1)))
-            self._state = Mixture(embedder.fit(rows), own_copy(rows, "euclidean"))
+            self._state = KernelState(embedder.fit(rows), copy_as_float64(rows, "euclidean"))
         return self
 
     def _new_embedder(self) -> SDE | LandmarkSDE:
@@ -197,7 +197,7 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
             name: value for name, value in self.get_params().items() if name in vars(embedder)
         }
         embedder.set_params(**shared)
-        checked(embedder.get_params())
+        check_parameters(embedder.get_params())
         # The rows are scaled before they reach it, as the base kernel needs the scaled ones too.
         embedder.set_params(standardize=False)
         return embedder
@@ -210,7 +210,7 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
         with self._all_or_nothing():
             # Refuse a result that is too large before the fit, which takes a while.
-            table = coded(X, kinds_of(X)) if self.standardize else X
+            table = encode_categories(X, find_column_kinds(X)) if self.standardize else X
             check_rows(self, table, reset=True, check_size=check_size)
             self.fit(X)
             return self._mixed_kernel(self._fitted.rows, self.embedder_.embedding_)
@@ -231,7 +231,7 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         fitted = self.embedder_._map
         self._check_mixing_parameters()
         rows = self._new_rows_in_memory(X)
-        place = skipping_blanks(FittedMap.place, self.metric, (fitted.width,))
+        place = skip_unmeasurable_rows(FittedMap.place, self.metric, (fitted.width,))
         coordinates = map_rows(place, fitted, rows, Workers(self.n_jobs), "")
 
         is_placed = ~np.isnan(coordinates[:, 0])
@@ -247,11 +247,11 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         n_training = self._n_features_out
         scaling = self._scaling
         if scaling is not None:
-            X = coded(X, scaling.kinds)
+            X = encode_categories(X, scaling.kinds)
         if is_lazy(X):  # refuse it before it is brought into memory
-            n_queries = with_lengths(X)[0].shape[0]
+            n_queries = as_paired_arrays(X)[0].shape[0]
             check_kernel_size(n_queries, n_training, _MIXING_COPIES)
-        rows = check_rows(self, computed(X), reset=False, alone=True)
+        rows = check_rows(self, compute_if_lazy(X), reset=False, alone=True)
         check_kernel_size(rows.shape[0], n_training, _MIXING_COPIES)
         return rows if scaling is None else scaling(rows)
 
@@ -277,12 +277,12 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     def _check_mixing_parameters(self) -> None:
         """Check the parameters that ``transform`` reads, which may have changed since the fit."""
         parameters = vars(self)
-        choice(parameters, "base_kernel", "rbf", "linear", "poly")
-        choice(parameters, "mix", "product", "sum")
-        count(parameters, "degree", 1)
+        check_choice(parameters, "base_kernel", "rbf", "linear", "poly")
+        check_choice(parameters, "mix", "product", "sum")
+        check_count(parameters, "degree", 1)
         if self.gamma is not None:
-            positive(parameters, "gamma")
-        share(parameters, "weight")
+            check_positive(parameters, "gamma")
+        check_share(parameters, "weight")
         if self.metric == "precomputed":
             raise ValueError("The base kernel needs the rows, so metric cannot be 'precomputed'.")
 

@@ -8,8 +8,8 @@ from lsde.datasets import make_swiss_roll
 from lsde.estimators.exact import SDE
 from lsde.estimators.incremental import IncrementalSDE
 from lsde.estimators.landmark import LandmarkSDE
-from lsde.exceptions import held_back
-from lsde.neighbors.indexed import indexed
+from lsde.exceptions import collect_warnings
+from lsde.neighbors.indexed_points import build_index
 from lsde.runtime.workers import Workers
 
 
@@ -23,7 +23,7 @@ def precompile() -> None:
     # A sheet unfolds at true scale. A cloud has too many dimensions for that, and is laid out.
     sheet, _ = make_swiss_roll(700, random_state=0)
     cloud = np.random.default_rng(0).integers(256, size=(2100, 8)).astype(float)
-    with held_back():  # warnings about these fits would mean nothing to the caller
+    with collect_warnings():  # warnings about these fits would mean nothing to the caller
         # The two compiled solvers.
         SDE(solver="patch", polish=False).fit(sheet[:100])
         SDE(n_neighbors=3, solver="lowrank", tol=1e-8, max_iter=60).fit(cloud[:40])
@@ -39,4 +39,4 @@ def precompile() -> None:
 
         # The search index, which holds these rows as bytes, in single and in double precision.
         for rows in (cloud, cloud / 2, cloud / 3):
-            indexed(rows, False, False, 0, Workers(1)).nearest(rows[:2], 1)
+            build_index(rows, False, False, 0, Workers(1)).nearest(rows[:2], 1)

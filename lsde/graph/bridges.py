@@ -33,7 +33,7 @@ _LEAST_VARIANCE = 1.5
 _LEAST_PRODUCT = 4.5
 
 
-def bridging(near: Neighbors) -> Array:
+def bridge_scores(near: Neighbors) -> Array:
     """Return a score for each row, above 1 if it counts as a bridge.
 
     The score is the variance of the diffused values around the row, times the square of its
@@ -52,7 +52,7 @@ def bridging(near: Neighbors) -> Array:
 
 def _variance_among_neighbors(near: Neighbors) -> Array:
     """Diffuse random vectors, scale them to unit length, and return their variance at each row."""
-    listed = near.listed().astype(bool)
+    listed = near.to_sparse().astype(bool)
     walk = sparse.csr_array(listed + listed.T)
     degrees = np.diff(walk.indptr)
     walk.data = np.repeat(1 / degrees.clip(1).astype(np.float32), degrees)

@@ -41,7 +41,7 @@ def connect_neighbors(points: Points, near: Neighbors, k: int) -> Graph:
     joins = add_spanning_pairs(points, edges, near.pairs()[0])[len(edges) :]
     graph = with_new_edges(graph, points, unique_edges(n, joins))
     graph = graph._replace(parts=label_components(n, graph.edges))
-    return _join_parts(graph, points, near.spread_sample(_JOIN_CANDIDATES))
+    return _join_parts(graph, points, near.sample_by_density(_JOIN_CANDIDATES))
 
 
 def connect_given(points: Points, near: Neighbors, k: int | None) -> Graph:
@@ -51,7 +51,7 @@ def connect_given(points: Points, near: Neighbors, k: int | None) -> Graph:
     """
     pairs = points.known_pairs()
     if k is not None:
-        cliques = near.first(k).listed() + sparse.eye_array(len(points), format="csr")
+        cliques = near.first(k).to_sparse() + sparse.eye_array(len(points), format="csr")
         share_a_clique = sparse.csr_array(cliques.T @ cliques > 0)
         pairs = pairs[are_linked(share_a_clique, pairs)]
     return connect(points, pairs)

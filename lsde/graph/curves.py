@@ -36,7 +36,7 @@ def chain_curve(points: Points, graph: Graph, along: Neighbors, wide: Neighbors)
     shortest = np.full(graph.n, np.inf)
     np.minimum.at(shortest, pairs, lengths[:, None])
     joins = pairs[lengths <= shortest[pairs].min(axis=1)]
-    return with_pairs(graph, points, joins).pruned()
+    return with_pairs(graph, points, joins).without_chords()
 
 
 def _lead_ahead(points: Points, along: Neighbors, pairs: Array) -> Array:

@@ -12,7 +12,7 @@ from lsde.sdp.laplacian import laplacian, symmetric_factor
 _MOVES_PER_REST = 3
 
 
-def harmonic(graph: Graph, known: Array, values: Array) -> Array:
+def harmonic_extension(graph: Graph, known: Array, values: Array) -> Array:
     """Return values for all the points, given a row of ``values`` for each point in ``known``.
 
     Every other point gets the mean of its neighbours, weighted by their inverse squared distances.

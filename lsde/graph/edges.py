@@ -11,7 +11,7 @@ from scipy import sparse
 
 from lsde.data.points import Points
 from lsde.data.precomputed import DistanceGraph
-from lsde.neighbors.lists import NEIGHBORS, TIE, Neighbors
+from lsde.neighbors.lists import NEIGHBORS, TIE_TOLERANCE, Neighbors
 from lsde.runtime.arrays import Array, adjacency
 
 # The cosine of the angle past which two sides of a triangle stand in for the third. A wider angle
@@ -111,7 +111,7 @@ class Graph(NamedTuple):
         shortest = by_length[np.unique(keys, return_index=True)[1]]
         return self._replace(edges=pairs.T[shortest], distances=lengths[shortest])
 
-    def pruned(self) -> "Graph":
+    def without_chords(self) -> "Graph":
         """Return a copy without the long edges that two shorter ones nearly follow.
 
         Such an edge is a chord across a bend, and as a rod it would keep the bend from opening.
@@ -124,7 +124,7 @@ class Graph(NamedTuple):
         # A missing side is infinitely long. Clipping keeps the law of cosines finite.
         a = a.clip(max=chord)
         b = b.clip(max=chord)
-        is_followed = chord**2 > (1 + TIE) * (a**2 + b**2 - 2 * a * b * _NEARLY_STRAIGHT)
+        is_followed = chord**2 > (1 + TIE_TOLERANCE) * (a**2 + b**2 - 2 * a * b * _NEARLY_STRAIGHT)
         is_chord = is_followed.reshape(2, len(self.edges), via.shape[1]).any(axis=(0, 2))
         return self.keep_edges(~is_chord)
 

@@ -42,7 +42,7 @@ def farthest_points(graph: Graph, count: int) -> Array:
     return paths.sample_farthest(graph, first, count)
 
 
-def nearest_of(
+def nearest_chosen(
     points: Points, chosen: Array, which: Array | slice = slice(None)
 ) -> tuple[Array, Array]:
     """Find the nearest chosen point to each of the points ``which``.
@@ -53,21 +53,23 @@ def nearest_of(
     return cell[:, 0], depth[:, 0]
 
 
-def thin(points: Points, count: int) -> Array:
+def even_subset(points: Points, count: int) -> Array:
     """Return the ascending indices of up to ``count`` evenly spread points."""
     everyone = np.arange(len(points))
-    farthest_from_first = nearest_of(points, everyone[:1])[1].argmax()
-    chosen = spread(points, np.array([farthest_from_first]), everyone, min(count, len(points)))
+    farthest_from_first = nearest_chosen(points, everyone[:1])[1].argmax()
+    chosen = add_farthest(
+        points, np.array([farthest_from_first]), everyone, min(count, len(points))
+    )
     return np.sort(chosen)
 
 
-def spread(points: Points, chosen: Array, candidates: Array, count: int) -> Array:
+def add_farthest(points: Points, chosen: Array, candidates: Array, count: int) -> Array:
     """Append the farthest ``candidates`` to ``chosen``, and return the longer array.
 
     Stop at ``count`` points in all, or when only near-copies of chosen points are left. To save
     searches, the points are taken in rounds of up to one from each cell.
     """
-    cell, depth = nearest_of(points, chosen, candidates)
+    cell, depth = nearest_chosen(points, chosen, candidates)
     spacings = list[float]()
     while len(chosen) < count and depth.max(initial=0) > _copy_radius(spacings):
         positions = _one_round(points, candidates, cell, depth)[: count - len(chosen)]
@@ -80,7 +82,7 @@ def spread(points: Points, chosen: Array, candidates: Array, count: int) -> Arra
         cell = cell[left]
         depth = depth[left]
         if len(candidates):
-            nearest, distance = nearest_of(points, taken, candidates)
+            nearest, distance = nearest_chosen(points, taken, candidates)
             cell = np.where(distance < depth, len(chosen) + nearest, cell)
             depth = np.minimum(distance, depth)
         chosen = np.append(chosen, taken)

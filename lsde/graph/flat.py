@@ -7,7 +7,7 @@ from scipy.sparse import csgraph
 
 from lsde.data.points import EuclideanPoints, Points
 from lsde.graph.edges import Graph, unique_edges
-from lsde.graph.tangents import SOLID
+from lsde.graph.tangents import SOLID_DIMENSION
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array, squared_edge_lengths
 
@@ -48,11 +48,11 @@ def already_flat(points: Points, near: Neighbors, which: Array) -> Flat | None:
     that is thin or wound up. The shape is judged on the points ``which``, which must include no
     near-copies. ``near`` holds the neighbours among those, as positions in ``which``.
     """
-    if (flat := flat_coordinates(points, SOLID)) is None:
+    if (flat := flat_coordinates(points, SOLID_DIMENSION)) is None:
         return None
     coordinates = flat.coordinates[which]
     n, rank = coordinates.shape
-    if n == 1 or (rank == SOLID and n < _FEWEST_IN_A_SOLID):
+    if n == 1 or (rank == SOLID_DIMENSION and n < _FEWEST_IN_A_SOLID):
         return None
 
     near = near.first(_NEIGHBORS)
@@ -106,7 +106,7 @@ def is_wound(points: Points, near: Neighbors, graph: Graph) -> bool:
 
     The graph need not be connected. ``near`` serves only to choose where the paths start.
     """
-    sources = near.spread_sample(_PATH_SOURCES)
+    sources = near.sample_by_density(_PATH_SOURCES)
     paths = csgraph.dijkstra(graph.length_matrix(), indices=sources)
     chords = points.between(*np.meshgrid(np.arange(graph.n), sources))
     linked = np.isfinite(paths) & (chords > 0)

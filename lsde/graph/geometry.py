@@ -5,19 +5,19 @@ from enum import Enum
 import numpy as np
 
 from lsde.data.points import Points
-from lsde.graph.tangents import SOLID, typical_dimension
+from lsde.graph.tangents import SOLID_DIMENSION, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.neighbors.search import exact_neighbors
 
 # The points in a sample that shows the data as a whole. It is quick to measure, and its
 # neighbourhoods are wide enough for noise to count less than among all the rows.
-OVERVIEW = 1000
+OVERVIEW_POINTS = 1000
 # The nearest neighbours that each row of a cloud is joined to. Landmarks' cells grow along these
 # edges, and more would take chords across the cloud's bends.
-LINKED = 5
+CLOUD_NEIGHBORS = 5
 # The nearest neighbours that may join the pieces which those edges leave. Pieces that so many do
 # not join count as separate parts.
-JOINING = 10
+CLOUD_JOINING_NEIGHBORS = 10
 # A small set gets one neighbour for every so many points, or they would reach all round a loop.
 _POINTS_PER_NEIGHBOR = 25
 # The neighbours that even the smallest set gets. With fewer, its graph falls apart more easily.
@@ -41,16 +41,18 @@ class Geometry(Enum):
         near = near.first(NEIGHBORS)
         if not points.complete:
             return cls.GRAPH
-        if len(points) == 1 or typical_dimension(points, near) <= SOLID:
+        if len(points) == 1 or typical_dimension(points, near) <= SOLID_DIMENSION:
             return cls.SURFACE
-        some = near.spread_sample(OVERVIEW)
+        some = near.sample_by_density(OVERVIEW_POINTS)
         if len(some) == len(points):
             return cls.CLOUD
         sample = points.take(some)
         sample_near = exact_neighbors(sample, np.arange(len(some)), NEIGHBORS)
-        return cls.CLOUD if typical_dimension(sample, sample_near) > SOLID else cls.SURFACE
+        return (
+            cls.CLOUD if typical_dimension(sample, sample_near) > SOLID_DIMENSION else cls.SURFACE
+        )
 
 
-def neighbors_among(n: int, usual: int) -> int:
+def neighbor_count_for(n: int, usual: int) -> int:
     """Return how many neighbours to take among n points: ``usual``, or fewer if n is small."""
     return int(np.clip(n // _POINTS_PER_NEIGHBOR, _FEWEST_NEIGHBORS, usual))

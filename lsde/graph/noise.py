@@ -19,7 +19,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import randomized_svd
 
 from lsde.data.points import EuclideanPoints, Points
-from lsde.graph.tangents import SOLID
+from lsde.graph.tangents import SOLID_DIMENSION
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.runtime.arrays import Array
 
@@ -111,7 +111,7 @@ def may_be_noisy(points: Points, near: Neighbors, n_components: int | None) -> b
         return False
     if len(points) < _FEWEST_ROWS:
         return False
-    probes = near.spread_sample(_PROBES)
+    probes = near.sample_by_density(_PROBES)
     members = np.column_stack([probes, near.indices[probes, :NEIGHBORS]])
     thickness = _measure_scale(points.rows[members]).thickness
     highest = _highest_dimension(points.rows.shape[1], n_components)
@@ -157,7 +157,7 @@ def _highest_dimension(columns: int, n_components: int | None) -> int:
     it fills the plane that it lies in.
     """
     whatever_is_shown = min(2, columns - 1)
-    return min(SOLID, max(n_components or SOLID, whatever_is_shown))
+    return min(SOLID_DIMENSION, max(n_components or SOLID_DIMENSION, whatever_is_shown))
 
 
 def _averaging_radius(scales: list[_Scale], dimension: int) -> float:
@@ -251,10 +251,10 @@ def _measure_scale(members: Array) -> _Scale:
     radius = np.median(np.linalg.norm(centred[:, -1] - centred[:, 0], axis=1))
     scatter, own_squares = _local_pca(centred)
 
-    along = scatter[:, :SOLID] + _ROUNDING * scatter[:, :1] + 1e-300
-    across = scatter.sum(axis=1, keepdims=True) - scatter[:, :SOLID].cumsum(axis=1)
-    next_axis = scatter[:, 1 : SOLID + 1]
-    off_centre = (members.shape[1] * own_squares[:, :SOLID] / along).cumsum(axis=1)
+    along = scatter[:, :SOLID_DIMENSION] + _ROUNDING * scatter[:, :1] + 1e-300
+    across = scatter.sum(axis=1, keepdims=True) - scatter[:, :SOLID_DIMENSION].cumsum(axis=1)
+    next_axis = scatter[:, 1 : SOLID_DIMENSION + 1]
+    off_centre = (members.shape[1] * own_squares[:, :SOLID_DIMENSION] / along).cumsum(axis=1)
     return _Scale(
         radius=float(radius),
         thickness=np.median(across / along, axis=0),
@@ -275,7 +275,7 @@ def _local_pca(centred: Array) -> tuple[Array, Array]:
     else:
         scatter, axes = np.linalg.eigh(centred.mT @ centred)
         own_squares = (centred[:, :1] @ axes)[:, 0] ** 2
-    padding = (0, 0), (0, SOLID)
+    padding = (0, 0), (0, SOLID_DIMENSION)
     return np.pad(scatter[:, ::-1].clip(0), padding), np.pad(own_squares[:, ::-1].clip(0), padding)
 
 

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from lsde.data.points import Points
-from lsde.graph.farthest import nearest_of
+from lsde.graph.farthest import nearest_chosen
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.runtime.arrays import Array
 
@@ -18,7 +18,7 @@ _BULK_SHARE = 0.9
 _FAR_NEIGHBOR_DISTANCE = 0.2
 
 
-def within_reach(points: Points, near: Neighbors) -> Array:
+def all_but_far_strays(points: Points, near: Neighbors) -> Array:
     """Return the indices of all points but the strays that are farther off than the rest is wide.
 
     A rod to such a stray would dwarf all the others, and stall the solver.
@@ -26,8 +26,8 @@ def within_reach(points: Points, near: Neighbors) -> Array:
     others = _all_but_strays(points, near.first(NEIGHBORS))
     if len(others) == len(points):
         return others
-    width = nearest_of(points, others[:1], others)[1].max()
-    return np.flatnonzero(nearest_of(points, others)[1] <= width)
+    width = nearest_chosen(points, others[:1], others)[1].max()
+    return np.flatnonzero(nearest_chosen(points, others)[1] <= width)
 
 
 def _all_but_strays(points: Points, near: Neighbors) -> Array:
@@ -39,7 +39,7 @@ def _all_but_strays(points: Points, near: Neighbors) -> Array:
     n = len(points)
     reach = near.reach()
     bulk = np.flatnonzero(reach <= np.quantile(reach, _BULK_SHARE, method="higher"))
-    from_bulk = nearest_of(points, bulk[:1])[1]
+    from_bulk = nearest_chosen(points, bulk[:1])[1]
     bulk_diameter = 2 * from_bulk[bulk].max()  # an upper bound
 
     pairs, distances = near.pairs()

@@ -23,9 +23,9 @@ from lsde.graph.edges import (
     within_hops,
     within_three_hops,
 )
-from lsde.graph.geometry import OVERVIEW
+from lsde.graph.geometry import OVERVIEW_POINTS
 from lsde.graph.tangents import pair_slopes, typical_dimension
-from lsde.neighbors.lists import NEIGHBORS, TIE, Neighbors
+from lsde.neighbors.lists import NEIGHBORS, TIE_TOLERANCE, Neighbors
 from lsde.neighbors.search import exact_neighbors
 from lsde.runtime.arrays import Array
 
@@ -151,7 +151,7 @@ def _add_by_slope(points: Points, along: Neighbors, edges: Array, candidates: Ar
 
 def _lie_on_curves(points: Points, near: Neighbors) -> bool:
     """Return whether most points are nearly in line with their neighbours."""
-    some = near.spread_sample(OVERVIEW)
+    some = near.sample_by_density(OVERVIEW_POINTS)
     sample = near.take(some)
     present = np.isfinite(sample.distances)
     gram = points.gram(points.rows[some], *sample)
@@ -173,7 +173,7 @@ def _add_rungs(points: Points, along: Neighbors, wide: Neighbors, edges: Array) 
     pairs, lengths = wide.pairs()
     brace_starts, brace_ends = np.broadcast_arrays(pairs[:, :1], along.indices[pairs[:, 1], :2])
     shorter_brace = points.between(brace_starts, brace_ends).min(axis=1)
-    closest = np.flatnonzero(lengths <= shorter_brace * (1 + TIE))
+    closest = np.flatnonzero(lengths <= shorter_brace * (1 + TIE_TOLERANCE))
     steep = closest[pair_slopes(points, along, pairs[closest], 1) > _STEEP_SLOPE]
 
     rungs = pairs[steep]

@@ -16,7 +16,7 @@ from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.runtime.arrays import Array, squared_norms
 
 # The dimension of a solid. In more dimensions, neighbourhoods show no surface and no layers.
-SOLID = 3
+SOLID_DIMENSION = 3
 # The highest local dimension that is reported, as twelve neighbours cannot tell higher ones apart.
 MOST_DIMENSIONS = 6
 # The weight of a neighbour that is not to count. It keeps the sum of the weights above zero.
@@ -63,7 +63,7 @@ def local_dimension(gram: Array, weights: Array) -> int:
 def typical_dimension(points: Points, neighbors: Neighbors) -> int:
     """Return the ``local_dimension`` of a sample of the neighbourhoods, with equal weights."""
     neighbors = neighbors.first(NEIGHBORS)
-    some = neighbors.spread_sample(_DIMENSION_SAMPLE)
+    some = neighbors.sample_by_density(_DIMENSION_SAMPLE)
     sample = neighbors.take(some)
     gram = points.gram(points.rows[some], *sample)
     return local_dimension(gram, equal_weights(sample))
@@ -74,7 +74,7 @@ def equal_weights(near: Neighbors) -> Array:
     return np.where(np.isfinite(near.distances), 1 + TINY_WEIGHT, TINY_WEIGHT)
 
 
-def neighborhoods(near: Neighbors, own: Array) -> tuple[Array, Array, Array]:
+def neighborhood_members(near: Neighbors, own: Array) -> tuple[Array, Array, Array]:
     """List each of the points ``own``, followed by its neighbours.
 
     Return three arrays of shape (len(own), k + 1): the members' indices, their distances from the
@@ -127,7 +127,7 @@ def pair_slopes(points: Points, around: Neighbors, pairs: Array, dimension: int)
         return np.zeros(0)
     start, end = both_ways(pairs).T
     own, plane = np.unique(start, return_inverse=True)
-    members, distances, present = neighborhoods(around, own)
+    members, distances, present = neighborhood_members(around, own)
     axes = plane_axes(points.gram(points.rows[own], members, distances), present, dimension)
 
     # The law of cosines gives the inner products of the pair with the offsets at its start.

@@ -7,7 +7,7 @@ saved in four steps, and loaded by undoing them:
    dictionaries of arrays and scalars, under names that stay fixed.
 2. ``row_table`` moves the training rows in that tree into tables, so that each is stored once.
 3. ``schema`` encodes the estimator and that tree as *records*, which say what type they stand for.
-4. ``container`` writes the records and their arrays to an npz file, which ``draft`` puts in place.
+4. ``container`` writes the records and their arrays to an npz file, through ``atomic_write``.
 
 A pickle holds the records of the fitted state. ``version_1`` to ``version_4`` each upgrade the
 records of that format version to the next, and ``old_addresses`` lets the oldest pickles open. No

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from lsde.io.draft import replacing
+from lsde.io.atomic_write import replace_atomically
 from lsde.runtime.arrays import Array
 
 
@@ -39,7 +39,7 @@ def write(path: str | os.PathLike[str], version: int, tree: Any) -> None:
 
     manifest = json.dumps(tree, default=to_json)
     arrays["manifest"] = np.frombuffer(manifest.encode(), np.uint8)
-    with replacing(path) as file:
+    with replace_atomically(path) as file:
         np.savez(file, lsde_format_version=version, checksum=_checksum(arrays), **arrays)
 
 

@@ -44,7 +44,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     raise _too_new_error(repr(os.fspath(path)), version)
 
 
-def pickled(model: Any) -> dict[str, Any]:
+def encode_for_pickle(model: Any) -> dict[str, Any]:
     """Return an estimator's attributes for a pickle, with the fitted state encoded as records.
 
     The pickle then names none of the internal classes, which are free to change.
@@ -55,7 +55,7 @@ def pickled(model: Any) -> dict[str, Any]:
     return attributes
 
 
-def unpickled(estimator_class: type, attributes: dict[str, Any]) -> dict[str, Any]:
+def decode_from_pickle(estimator_class: type, attributes: dict[str, Any]) -> dict[str, Any]:
     """Return an estimator's attributes, from those in a pickle of any release.
 
     ``estimator_class`` may be a user's subclass.

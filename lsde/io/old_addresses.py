@@ -27,7 +27,7 @@ class EuclideanPoints:
     spherical: bool
 
 
-def restore() -> None:
+def install_stand_ins() -> None:
     """Put a stand-in at each old address that has no class today.
 
     Call this only once the package is imported, or an empty module could hide a real one.

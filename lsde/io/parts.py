@@ -9,15 +9,14 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, TypeVar
 
-from lsde.data.categories import categorical, code_of
-from lsde.data.filled import FilledPoints
-from lsde.data.incomplete import IncompletePoints
-from lsde.data.metric import MetricPoints
+from lsde.data.categories import find_categorical_columns, hash_category
+from lsde.data.imputation import FilledPoints
+from lsde.data.metric import IncompletePoints, MetricPoints
 from lsde.data.points import EuclideanPoints, Points
 from lsde.data.precomputed import DistanceGraph, DistanceTable
 from lsde.data.scaling import Scaling
 from lsde.neighbors.cell_index import Cells
-from lsde.neighbors.indexed import IndexedPoints
+from lsde.neighbors.indexed_points import IndexedPoints
 from lsde.outliers.amounts import Amounts
 from lsde.outliers.novelty import Calibration
 from lsde.outliers.screen import Screen
@@ -25,7 +24,7 @@ from lsde.place.extension import Extension
 from lsde.sdp.certificate import Certificate
 from lsde.sdp.kernel import FactoredKernel, TreeKernel
 from lsde.sdp.solution import Solution
-from lsde.solve.solve import Solve
+from lsde.solve.result import SolveResult
 
 T = TypeVar("T")
 Tree = dict[str, Any]
@@ -62,7 +61,7 @@ def omit(tree: Tree, *names: str) -> Tree:
     return {name: value for name, value in tree.items() if name not in names}
 
 
-def maybe(function: Callable[[Any], T], value: Any) -> T | None:
+def apply_unless_none(function: Callable[[Any], T], value: Any) -> T | None:
     """Return ``function(value)``, or None if the value is None."""
     return None if value is None else function(value)
 
@@ -114,7 +113,7 @@ def points_from_tree(tree: Tree) -> Points:
     return IndexedPoints(rows, is_spherical, is_centred, Cells(**tree["cells"]))
 
 
-def solve_to_tree(solve: Solve) -> Tree:
+def solve_to_tree(solve: SolveResult) -> Tree:
     """Describe a solve, with the fields of its solution beside its own."""
     kernel = solve.solution.kernel
     kernel_fields = _TREE_KERNEL_FIELDS if isinstance(kernel, TreeKernel) else ("coordinates",)
@@ -127,7 +126,7 @@ def solve_to_tree(solve: Solve) -> Tree:
     }
 
 
-def solve_from_tree(tree: Tree) -> Solve:
+def solve_from_tree(tree: Tree) -> SolveResult:
     """Rebuild a solve. The class of its kernel is known by the kernel's fields."""
     kernel_class = TreeKernel if "nodes" in tree["kernel"] else FactoredKernel
     solution = Solution(
@@ -135,21 +134,21 @@ def solve_from_tree(tree: Tree) -> Solve:
         certificate=Certificate(**tree["certificate"]),
         **pick(tree, *_SOLUTION_FIELDS),
     )
-    return Solve(rows=tree["numbers"], solution=solution, **pick(tree, *_SOLVE_FIELDS))
+    return SolveResult(rows=tree["numbers"], solution=solution, **pick(tree, *_SOLVE_FIELDS))
 
 
 def screen_to_tree(screen: Screen) -> Tree:
     """Describe an outlier screen: its reference points and its limits."""
     return {
         "points": points_to_tree(screen.points),
-        "amounts": maybe(Amounts._asdict, screen.amounts),
+        "amounts": apply_unless_none(Amounts._asdict, screen.amounts),
         **attributes_of(screen, *_SCREEN_FIELDS),
     }
 
 
 def screen_from_tree(tree: Tree) -> Screen:
     """Rebuild an outlier screen. The fields that an older one lacks take their defaults."""
-    amounts = maybe(lambda fields: Amounts(**fields), tree.get("amounts"))
+    amounts = apply_unless_none(lambda fields: Amounts(**fields), tree.get("amounts"))
     stored_fields = {name: tree[name] for name in _SCREEN_FIELDS if name in tree}
     return Screen(points_from_tree(tree["points"]), amounts=amounts, **stored_fields)
 
@@ -177,7 +176,7 @@ def extension_from_tree(tree: Tree, width: int) -> Extension:
     return Extension(points, tree["coordinates"], n_neighbors, tree["spacing"], tree["scale"])
 
 
-def scaling_tree(scaling: Scaling) -> Tree:
+def scaling_to_tree(scaling: Scaling) -> Tree:
     """Describe a scaling. A category's code is a hash of its name, so the names need no keys."""
     return {
         **attributes_of(scaling, "kinds", "deviations"),
@@ -186,8 +185,8 @@ def scaling_tree(scaling: Scaling) -> Tree:
     }
 
 
-def scaling_from(tree: Tree) -> Scaling:
+def scaling_from_tree(tree: Tree) -> Scaling:
     """Rebuild a scaling, whose "codes" are in the order of its categorical columns."""
-    codes = dict(zip(categorical(tree["kinds"]), tree["codes"]))
-    names = {code_of(name): name for name in tree["names"]}
+    codes = dict(zip(find_categorical_columns(tree["kinds"]), tree["codes"]))
+    names = {hash_category(name): name for name in tree["names"]}
     return Scaling(tree["kinds"], tree["deviations"], codes, names)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from lsde.io.parts import Tree, omit
-from lsde.runtime.arrays import Array, Rows, narrowed, places_in, row_keys, slices, stack
+from lsde.runtime.arrays import Array, Rows, narrowest_rows, positions_in, row_hashes, slices, stack
 
 Blocks = tuple[Rows, ...]
 
@@ -118,7 +118,7 @@ def _add_block(block: Rows, table: list[Rows], known: Rows | None) -> Array:
     new = np.flatnonzero(index < 0)
     index[new] = _count_rows(table) + np.arange(len(new))
     if len(new) or not table:
-        table.append(narrowed(block if len(new) == len(index) else block[new]))
+        table.append(narrowest_rows(block if len(new) == len(index) else block[new]))
     return index.astype(np.min_scalar_type(index.max(initial=0)))
 
 
@@ -127,7 +127,7 @@ def _find_rows(block: Rows, known: Rows) -> Array:
     if not known.shape[0] or not block.shape[0]:
         return np.full(block.shape[0], -1)
     # Every row gets a candidate by its hash, which is then compared with it.
-    index = places_in(_hash_rows(known), _hash_rows(block))
+    index = positions_in(_hash_rows(known), _hash_rows(block))
     for chunk in slices(len(index), _CHUNK_ROWS):
         differs = _rows_differ(block[chunk], known[index[chunk]])
         index[chunk][differs] = -1
@@ -146,4 +146,4 @@ def _rows_differ(rows: Rows, others: Rows) -> Array:
 
 def _hash_rows(rows: Rows) -> Array:
     """Return one number for each row, which is equal for equal rows."""
-    return np.concatenate([row_keys(rows[chunk]) for chunk in slices(rows.shape[0], _CHUNK_ROWS)])
+    return np.concatenate([row_hashes(rows[chunk]) for chunk in slices(rows.shape[0], _CHUNK_ROWS)])

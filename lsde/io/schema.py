@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lsde.data.containers import computed
+from lsde.data.containers import compute_if_lazy
 from lsde.data.conversion import as_floats
 from lsde.io.parts import Tree
 from lsde.io.row_table import pack_rows, unpack_rows
 from lsde.io.state import State, state_from_tree, state_to_tree
-from lsde.place.fitted_map import Mixture
+from lsde.place.fitted_map import KernelState
 
 VERSION = 5  # of the format that is written
 
@@ -68,7 +68,7 @@ def encode_fields(fields: Mapping[str, Any]) -> Tree:
 
 def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
     """Return the type and the unencoded fields of a value's record, or None if it has no record."""
-    if isinstance(value, State | Mixture):
+    if isinstance(value, State | KernelState):
         return "model", pack_rows(model_to_tree(value))
     value_class = type(value)
     if value_class.__name__ in ESTIMATORS and value_class.__module__.startswith("lsde."):
@@ -94,17 +94,17 @@ def _estimator_fields(estimator: Any) -> Tree:
     fitted = {name: value for name, value in vars(estimator).items() if name in _FITTED_ATTRIBUTES}
     fields = estimator.get_params(deep=False) | fitted
     if getattr(estimator, "init", None) is not None:  # it may be any kind of table
-        fields["init"] = as_floats(computed(estimator.init)).astype(np.float64)
+        fields["init"] = as_floats(compute_if_lazy(estimator.init)).astype(np.float64)
     return fields
 
 
-def model_to_tree(state: State | Mixture) -> Tree:
+def model_to_tree(state: State | KernelState) -> Tree:
     """Return the plain tree of any estimator's fitted state.
 
     The state of an ``SDEKernel`` holds a fitted embedder. Its tree is that of the embedder's state,
     with the training rows and a stateless copy of the embedder, so that all rows share one table.
     """
-    if not isinstance(state, Mixture):
+    if not isinstance(state, KernelState):
         return state_to_tree(state)
     embedder = object.__new__(type(state.embedder))
     vars(embedder).update(vars(state.embedder))
@@ -112,7 +112,7 @@ def model_to_tree(state: State | Mixture) -> Tree:
     return state_to_tree(embedder_state) | {"embedder": embedder, "rows": (state.rows,)}
 
 
-def _model_from_tree(tree: Tree) -> State | Mixture:
+def _model_from_tree(tree: Tree) -> State | KernelState:
     """Rebuild any estimator's fitted state from its plain tree."""
     state = state_from_tree(tree)
     if "embedder" not in tree:
@@ -120,7 +120,7 @@ def _model_from_tree(tree: Tree) -> State | Mixture:
     embedder = tree["embedder"]
     embedder._state = state
     (rows,) = tree["rows"]
-    return Mixture(embedder, rows)
+    return KernelState(embedder, rows)
 
 
 def decode(node: Any) -> Any:

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from lsde.io import parts
-from lsde.io.parts import Tree, attributes_of, maybe, pick
-from lsde.neighbors.indexed import IndexedPoints
+from lsde.io.parts import Tree, apply_unless_none, attributes_of, pick
+from lsde.neighbors.indexed_points import IndexedPoints
 from lsde.neighbors.search import Search
 from lsde.runtime.workers import Workers
 from lsde.stream.settings import StoredSettings
@@ -25,15 +25,17 @@ _CHART_FIELDS = "numbers", "coordinates", "misfit", "laid_out", "is_a_cloud", "s
 
 def stream_to_tree(stream: Stream) -> Tree:
     """Describe a stream. A calibration is slow to derive, so it is kept if it is known."""
-    search = stream.measuring.search
+    search = stream.stored_settings.search
     return {
-        "measuring": attributes_of(stream.measuring, *_SETTINGS_FIELDS),
+        "measuring": attributes_of(stream.stored_settings, *_SETTINGS_FIELDS),
         "search": attributes_of(search, *_SEARCH_FIELDS) | {"n_jobs": search.workers.n_jobs},
         "store": _store_to_tree(stream.store),
-        "chart": maybe(_chart_to_tree, stream.last_chart),
-        "scaling": maybe(parts.scaling_tree, stream.scaling),
+        "chart": apply_unless_none(_chart_to_tree, stream.last_chart),
+        "scaling": apply_unless_none(parts.scaling_to_tree, stream.scaling),
         "counters": _counters_to_tree(stream.counters),
-        "calibration": maybe(parts.calibration_to_tree, stream.cache.get("calibration")),
+        "calibration": apply_unless_none(
+            parts.calibration_to_tree, stream.cache.get("calibration")
+        ),
         "as_saved": _as_saved_to_tree(dict(stream.as_saved)),
         **attributes_of(stream, *_STREAM_FIELDS),
     }
@@ -47,10 +49,10 @@ def stream_from_tree(tree: Tree) -> Stream:
     if tree["calibration"] is not None:
         cache["calibration"] = parts.calibration_from_tree(tree["calibration"])
     return Stream(
-        measuring=StoredSettings(search=search, **pick(tree["measuring"], *_SETTINGS_FIELDS)),
+        stored_settings=StoredSettings(search=search, **pick(tree["measuring"], *_SETTINGS_FIELDS)),
         store=_store_from_tree(tree["store"]),
-        last_chart=maybe(_chart_from_tree, tree["chart"]),
-        scaling=maybe(parts.scaling_from, tree["scaling"]),
+        last_chart=apply_unless_none(_chart_from_tree, tree["chart"]),
+        scaling=apply_unless_none(parts.scaling_from_tree, tree["scaling"]),
         counters=_counters_from_tree(tree["counters"]),
         as_saved=_as_saved_from_tree(tree["as_saved"], tree["width"]),
         cache=cache,
@@ -72,7 +74,7 @@ def _store_to_tree(store: Store) -> Tree | None:
         "held": whole.is_held,
         "complete_from": store.complete_from,
         "has_given_keys": store.has_given_keys,
-        "indexed_until": store.indexed_until,
+        "indexed_until": store.ambiguous_until,
     }
 
 
@@ -95,7 +97,7 @@ def _store_from_tree(tree: Tree | None) -> Store:
         blocks=(block,),
         complete_from=tree["complete_from"],
         has_given_keys=tree["has_given_keys"],
-        indexed_until=tree["indexed_until"],
+        ambiguous_until=tree["indexed_until"],
     )
 
 
@@ -120,7 +122,7 @@ def _chart_to_tree(chart: Chart) -> Tree:
 def _chart_from_tree(tree: Tree) -> Chart:
     return Chart(
         solve=parts.solve_from_tree(tree["solve"]),
-        points=maybe(parts.points_from_tree, tree["points"]),
+        points=apply_unless_none(parts.points_from_tree, tree["points"]),
         neighbor_indices=tree["listed"],
         **pick(tree, *_CHART_FIELDS),
     )
@@ -129,7 +131,7 @@ def _chart_from_tree(tree: Tree) -> Chart:
 def _counters_to_tree(counters: Counters) -> Tree:
     return {
         "seen": counters.seen,
-        "mapped": counters.mapped,
+        "mapped": counters.seen_at_refit,
         "solved": counters.seen_at_solve,
         "calibrated": counters.seen_at_calibration,
         "solves": counters.solves,
@@ -141,7 +143,7 @@ def _counters_from_tree(tree: Tree) -> Counters:
     """Rebuild the counters. Those that an older stream lacks start from 0."""
     return Counters(
         seen=tree["seen"],
-        mapped=tree.get("mapped", 0),
+        seen_at_refit=tree.get("mapped", 0),
         seen_at_solve=tree.get("solved", 0),
         seen_at_calibration=tree.get("calibrated", 0),
         solves=tree["solves"],

@@ -16,11 +16,11 @@ import numpy as np
 
 from lsde.data.imputation import fill_from, fill_gaps
 from lsde.io import schema, version_4
-from lsde.io.parts import Tree, euclidean_form, maybe, omit, pick
+from lsde.io.parts import Tree, apply_unless_none, euclidean_form, omit, pick
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.outliers.residuals import nearest_others
 from lsde.outliers.screen import NO_LIMITS
-from lsde.place.fitted_map import FittedMap, Mixture
+from lsde.place.fitted_map import FittedMap, KernelState
 from lsde.runtime.arrays import Array, Rows, stack
 from lsde.stream.keys import checksums
 from lsde.stream.sampling import LATEST_ROWS
@@ -80,7 +80,7 @@ def _model_tree(record: Tree) -> Tree:
         return {
             **tree,
             **pick(old, "embedding", "scores", "expansion"),
-            "quality": maybe(_without_type, old["quality"]),
+            "quality": apply_unless_none(_without_type, old["quality"]),
         }
     tree["stream"] = _stream_tree(old)
     tree["stream"]["keys"] = _keys_tree(tree["stream"], tree["map"])
@@ -93,7 +93,7 @@ def _kernel_model_tree(fields: Tree) -> Tree:
     embedder = fields["embedder"]
     if isinstance(embedder, dict):  # if not, it comes from a pickle of 0.1 and has upgraded itself
         embedder = schema.decode(version_4.upgrade(upgrade(embedder)))
-    return schema.model_to_tree(Mixture(embedder, schema.decode(fields["rows"])))
+    return schema.model_to_tree(KernelState(embedder, schema.decode(fields["rows"])))
 
 
 def _decode_to_dicts(node: Any) -> Any:
@@ -119,7 +119,7 @@ def _points_tree(old: Tree) -> Tree:
         "form": form,
         "metric": old.get("metric"),
         "columns": old.get("columns", old.get("nodes")),
-        "cells": maybe(_without_type, old.get("cells")),
+        "cells": apply_unless_none(_without_type, old.get("cells")),
     }
 
 
@@ -160,7 +160,7 @@ def _outliers_tree(old_screen: Tree | None, old_novelty: Tree) -> Tree:
     """Convert a robust model's outlier screen, and what any model's p-values are made from."""
     return {
         **_without_type(old_novelty),
-        "screen": maybe(_screen_tree, old_screen),
+        "screen": apply_unless_none(_screen_tree, old_screen),
         "screened": old_novelty["screen"] is not None,
         "points": _points_tree(old_novelty["points"]),
         "exact": False,
@@ -313,7 +313,7 @@ def _scores_of_0_2(stream: Tree, fitted: FittedMap, old: Tree) -> Array:
     assert screen is not None
 
     def height_score(rows: Rows) -> Array:
-        return screen.off_the_plane(rows, nearest_others(screen.points, rows, NEIGHBORS)[0])
+        return screen.score_by_plane(rows, nearest_others(screen.points, rows, NEIGHBORS)[0])
 
     blocks, numbers = version_4.kept_rows(stream)
     scores = _apply_to_blocks(height_score, blocks, fitted) / screen.unit

@@ -21,11 +21,11 @@ import numpy as np
 
 from lsde.embed.alignment import principal_axes
 from lsde.io import parts, schema
-from lsde.io.parts import Tree, maybe, omit, pick
+from lsde.io.parts import Tree, apply_unless_none, omit, pick
 from lsde.io.row_table import unpack_rows
-from lsde.outliers.novelty import GROSS
+from lsde.outliers.novelty import GROSS_SCORE
 from lsde.place.fitted_map import FittedMap
-from lsde.runtime.arrays import Array, Rows, places_in, stack
+from lsde.runtime.arrays import Array, Rows, positions_in, stack
 
 _EMBEDDERS = "SDE", "LandmarkSDE", "IncrementalSDE"
 
@@ -142,7 +142,7 @@ def stream_map(model: Tree) -> FittedMap:
     extension = parts.extension_from_tree(old_map, width)
     solve = parts.solve_from_tree(model["solve"])
     is_laid_out = old_map["outline"] is not None
-    screen = maybe(parts.screen_from_tree, model["outliers"]["screen"])
+    screen = apply_unless_none(parts.screen_from_tree, model["outliers"]["screen"])
     return FittedMap(solve, extension, old_map["numbers"], width, is_laid_out, screen=screen)
 
 
@@ -170,7 +170,7 @@ def _store_tree(model: Tree) -> Tree:
     gaps = old["gaps"][np.isin(old["gaps"][:, 0], numbers)]
     if len(gaps):
         gap_numbers, gap_columns = gaps.T
-        rows[places_in(numbers, gap_numbers), gap_columns] = np.nan
+        rows[positions_in(numbers, gap_numbers), gap_columns] = np.nan
     return {
         "rows": (rows,),
         "times": None,
@@ -241,7 +241,7 @@ def _as_saved_tree(model: Tree) -> Tree:
         scores = fitted.screen.score(stack(list(latest_blocks)))
         values["calibration"] = {
             "screen": model["outliers"]["screen"],
-            "ordinary": np.sort(scores[scores < GROSS]),
+            "ordinary": np.sort(scores[scores < GROSS_SCORE]),
         }
     return values
 

@@ -24,7 +24,7 @@ _HUB_SHARE = 0.05
 _HUB_COUNT = 40
 
 
-def hubs(near: Neighbors, n: int) -> Array:
+def find_hubs(near: Neighbors, n: int) -> Array:
     """Return the indices of the hubs among n points, from the lists of all of them or of a sample.
 
     One hub can hide another, so those found are taken out of the lists, which are examined again.

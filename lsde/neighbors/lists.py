@@ -14,10 +14,10 @@ from lsde.runtime.arrays import Array, offsets
 NEIGHBORS = 12
 # The neighbours that a layout draws towards each point, unless the user gives a number. Each costs
 # time in the search and in every step of the layout.
-ATTRACTED = 15
+LAYOUT_NEIGHBORS = 15
 # The relative difference below which two distances count as equal. It is far above the rounding of
 # double precision, so ties do not depend on how the distances were computed.
-TIE = 1e-9
+TIE_TOLERANCE = 1e-9
 
 
 class Neighbors(NamedTuple):
@@ -95,7 +95,7 @@ class Neighbors(NamedTuple):
             near.put(shortened, Neighbors(remaining.indices.clip(0), remaining.distances))
         return near
 
-    def none_empty(self) -> "Neighbors":
+    def with_self_if_alone(self) -> "Neighbors":
         """Return lists in which a point with no neighbour lists itself.
 
         It does so at the median distance from a point to its nearest neighbour.
@@ -116,7 +116,7 @@ class Neighbors(NamedTuple):
         owners = np.arange(len(known)).repeat(np.count_nonzero(known, axis=1))
         return np.column_stack([owners, self.indices[known]]), self.distances[known]
 
-    def listed(self) -> sparse.csr_array:
+    def to_sparse(self) -> sparse.csr_array:
         """Return the sparse (n, n) matrix whose row i holds the distances to i's neighbours."""
         n = len(self.indices)
         known = np.isfinite(self.distances)
@@ -126,7 +126,7 @@ class Neighbors(NamedTuple):
 
     def mutual_pairs(self) -> Array:
         """Return the pairs that list each other at a positive distance, both ways round."""
-        matrix = self.listed()
+        matrix = self.to_sparse()
         return np.column_stack((matrix * matrix.T).nonzero()).astype(np.intp)
 
     def edges(self) -> tuple[Array, Array]:
@@ -134,13 +134,13 @@ class Neighbors(NamedTuple):
 
         No distance may be zero, or its pair would be lost.
         """
-        matrix = self.listed()
+        matrix = self.to_sparse()
         upper = sparse.triu(matrix.maximum(matrix.T), 1)
         return np.column_stack(upper.coords).astype(np.intp), upper.data
 
     def parts(self) -> Array:
         """Label each point with its connected component in the neighbour graph."""
-        return csgraph.connected_components(self.listed(), directed=False)[1]
+        return csgraph.connected_components(self.to_sparse(), directed=False)[1]
 
     # Local scale
 
@@ -158,7 +158,7 @@ class Neighbors(NamedTuple):
         known = np.isfinite(distances)
         return distances.sum(axis=1, where=known) / known.sum(axis=1).clip(1)
 
-    def spread_sample(self, count: int) -> Array:
+    def sample_by_density(self, count: int) -> Array:
         """Return the positions of at most ``count`` points, evenly spaced in rank of density.
 
         They run from the most crowded to the most isolated, whatever the order of the rows.

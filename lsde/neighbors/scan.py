@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.runtime.arrays import Array, aligned, offsets, spans
+from lsde.runtime.arrays import Array, aligned_empty, concatenated_ranges, offsets
 from lsde.runtime.compiler import compiled, inlined, step
-from lsde.runtime.simd import PANEL_SUMS, lanes_below, load, lowest_bit, panel_products, spread
+from lsde.runtime.simd import PANEL_SUMS, broadcast, lanes_below, load, lowest_bit, panel_products
 
 _LANES = 16  # the single-precision values in a vector
 # The entries that a shortlist may reach, as a multiple of k, before it is cut back to the k best.
@@ -42,8 +42,10 @@ class Panels(NamedTuple):
         panels_per_cell = -(-sizes // _LANES)
         starts = offsets(panels_per_cell)
         members = np.full(starts[-1] * _LANES, -1, np.int32)
-        members[spans(starts[:-1] * _LANES, sizes)] = _stable_argsort(cells, len(means))
-        values = aligned((starts[-1], rows.shape[1] + 1, _LANES), np.float32)
+        members[concatenated_ranges(starts[:-1] * _LANES, sizes)] = _stable_argsort(
+            cells, len(means)
+        )
+        values = aligned_empty((starts[-1], rows.shape[1] + 1, _LANES), np.float32)
         panels = cls(values, members, starts, np.array(means, np.float32))
         _fill_panels(np.require(rows, np.float32, ["C", "W"]), panels)
         return panels
@@ -103,7 +105,7 @@ class _QueryGroup(NamedTuple):
             weights=np.ones((axes + 1, PANEL_SUMS), np.float32),
             half_norms=np.empty(PANEL_SUMS, np.float32),
             limits=np.empty(PANEL_SUMS, np.float32),
-            sums=aligned((PANEL_SUMS, _LANES), np.float32),
+            sums=aligned_empty((PANEL_SUMS, _LANES), np.float32),
         )
 
 
@@ -201,7 +203,7 @@ def _admit_rows(
     """
     keys, counts, limits, k = shortlists
     count = counts[query]
-    better_lanes = lanes_below(load(group.sums, slot * _LANES), spread(group.limits, slot))
+    better_lanes = lanes_below(load(group.sums, slot * _LANES), broadcast(group.limits, slot))
     while better_lanes:
         lane = lowest_bit(better_lanes)
         better_lanes &= better_lanes - 1  # clears that bit

@@ -19,16 +19,16 @@ from lsde import limits
 from lsde.data.metric import MetricPoints
 from lsde.data.points import EuclideanPoints, Points
 from lsde.exceptions import ProblemTooLargeError
-from lsde.neighbors.indexed import (
-    CHECKED,
-    RECALL,
+from lsde.neighbors.indexed_points import (
+    CHECKED_ROWS,
+    TARGET_RECALL,
     IndexedPoints,
+    build_index,
     exact_search_cost,
     is_worth_indexing,
     warn_of_recall,
 )
-from lsde.neighbors.indexed import indexed as build_index
-from lsde.neighbors.lists import NEIGHBORS, TIE, Neighbors
+from lsde.neighbors.lists import NEIGHBORS, TIE_TOLERANCE, Neighbors
 from lsde.runtime.arrays import Array, row_width, slices
 from lsde.runtime.workers import Workers
 
@@ -116,7 +116,7 @@ class Search:
             and is_worth_indexing(count, like.rows.shape[1])
         )
 
-    def indexed(self, points: Points) -> Points:
+    def index_if_worthwhile(self, points: Points) -> Points:
         """Return the points with an index of cells if that pays, and otherwise as they are."""
         if not self.would_index(points, len(points)):
             return points
@@ -163,10 +163,10 @@ class Search:
 
     def recall(self, points: Points, found: Neighbors) -> float:
         """Estimate the share of all points' true neighbours that are among those ``found``."""
-        checked = found.spread_sample(CHECKED)
+        checked = found.sample_by_density(CHECKED_ROWS)
         true = self.neighbors_of(points, checked, found.indices.shape[1])
         true_reach = true.distances[:, -1:]
-        return float(np.mean(found.distances[checked] <= true_reach * (1 + TIE)))
+        return float(np.mean(found.distances[checked] <= true_reach * (1 + TIE_TOLERANCE)))
 
     def _by_cells(self, points: IndexedPoints, k: int) -> Neighbors:
         """Search indexed points by cells.
@@ -206,7 +206,7 @@ class Search:
             candidates = np.where(np.isfinite(distances), candidates, -1)
             found = _best_candidates(points, candidates, k)
             recall = self.recall(points, found)
-            if recall >= RECALL:
+            if recall >= TARGET_RECALL:
                 return found
         if exact_cost <= _MOST_EXACT:
             return self.neighbors_of(points, np.arange(len(points)), k)
@@ -221,11 +221,13 @@ class Search:
         """
         n = len(points)
         rows = points.rows if sparse.issparse(points.rows) else np.nan_to_num(points.rows)
-        candidates = self.neighbors(self.indexed(EuclideanPoints(rows)), _PROXY_SURPLUS * k).indices
+        candidates = self.neighbors(
+            self.index_if_worthwhile(EuclideanPoints(rows)), _PROXY_SURPLUS * k
+        ).indices
         for _ in range(_PROXY_ROUNDS):
             found = _best_candidates(points, candidates, k)
             recall = self.recall(points, found)
-            if recall >= RECALL:
+            if recall >= TARGET_RECALL:
                 return found
             closer_half = found.first(k // 2 + 1).indices
             candidates = np.hstack([found.indices, found.indices[closer_half].reshape(n, -1)])
@@ -236,14 +238,14 @@ class Search:
 
     # Bringing earlier lists up to date
 
-    def remeasured(self, points: Points, listed: Array, least: int) -> Neighbors:
+    def remeasure(self, points: Points, listed: Array, least: int) -> Neighbors:
         """Return the lists of the first points, given only their indices, in which -1 is a gap.
 
         They are measured and sorted. One with fewer than ``least`` entries is searched for again.
         """
         listed = listed[:, : len(points) - 1]
         near = Neighbors(listed.clip(0, len(points) - 1).astype(np.intp), np.zeros(listed.shape))
-        near.distances[:] = points.to_listed(near.indices)
+        near.distances[:] = points.distances_to_listed(near.indices)
         is_gap = listed != near.indices
         near.distances[is_gap] = np.inf
         return self.refill(points, near.in_order(), least)
@@ -288,7 +290,7 @@ def exact_neighbors(points: Points, which: Array, k: int, spare: int = _FIRST_SP
     found = found.without(found.indices == which[:, None])
 
     # Neighbours at the same distance share a level.
-    is_farther = found.distances[:, 1:] > found.distances[:, :-1] * (1 + TIE)
+    is_farther = found.distances[:, 1:] > found.distances[:, :-1] * (1 + TIE_TOLERANCE)
     levels = np.pad(is_farther.cumsum(axis=1), ((0, 0), (1, 0)))
     by_level_then_index = np.argsort(levels * n + found.indices, axis=1, kind="stable")
     best = found.reorder(by_level_then_index[:, :k])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lsde.data.points import Points
-from lsde.graph.farthest import nearest_of
+from lsde.graph.farthest import nearest_chosen
 from lsde.neighbors.lists import Neighbors
 from lsde.outliers.features import log_sparseness
 from lsde.runtime.arrays import Array, Rows
@@ -42,7 +42,7 @@ def are_far_off(points: Points, queries: Rows) -> Array:
     candidates = np.linspace(0, len(points) - 1, _CENTRE_CANDIDATES).astype(np.intp)
     distances = points.between(*np.meshgrid(candidates, candidates))
     centre = candidates[[np.median(distances, axis=1).argmin()]]
-    radius = np.quantile(nearest_of(points, centre)[1], _BULK_SHARE, method="lower")
+    radius = np.quantile(nearest_chosen(points, centre)[1], _BULK_SHARE, method="lower")
     to_centre = points.take(centre).nearest(queries, 1)[1][:, 0]
     return to_centre > _FAR_OFF_RADII * radius
 
@@ -68,7 +68,7 @@ def are_clutter(points: Points, near: Neighbors) -> Array:
 
     stride = is_diffuse.sum() // _PROBES + 1
     probes = np.flatnonzero(is_diffuse)[::stride]
-    to_the_rest = nearest_of(points, np.flatnonzero(~is_diffuse), probes)[1]
+    to_the_rest = nearest_chosen(points, np.flatnonzero(~is_diffuse), probes)[1]
     is_among_the_rest = np.median(to_the_rest / near.distances[probes, 0]) < _CLUSTER_RATIO
     return is_diffuse if is_separate and is_among_the_rest else no_clutter
 

@@ -15,7 +15,7 @@ from lsde.runtime.arrays import Array, Rows, stack
 
 # In a robust fit, rows that score this or more do not count as ordinary. Outliers that score less
 # may be the rare rows of clean data.
-GROSS = 2
+GROSS_SCORE = 2
 # The most points that a calibration's screen is made from, as in the sample of a robust fit.
 _MOST_POINTS = 10_000
 
@@ -48,7 +48,7 @@ class Novelty:
         """The calibration if it has been worked out, for a file to keep."""
         return vars(self).get("calibration")
 
-    def knowing(self, calibration: Calibration | None) -> "Novelty":
+    def with_calibration(self, calibration: Calibration | None) -> "Novelty":
         """Return a copy that has this calibration, if any, and need not work it out."""
         copy = replace(self)
         if calibration is not None:
@@ -67,7 +67,7 @@ class Novelty:
         if self.rows or scores is None:
             scores = screen.score(stack(list(self.rows)))
         if self.screen is not None:
-            scores = scores[scores < GROSS]
+            scores = scores[scores < GROSS_SCORE]
         return Calibration(screen, np.sort(scores))
 
     def _screen_own_points(self) -> Screening:
@@ -85,7 +85,7 @@ class Novelty:
 
 
 @dataclass(frozen=True)
-class Detection:
+class DetectorState:
     """The fitted state of ``OutlierDetector``."""
 
     novelty: Novelty

@@ -17,7 +17,7 @@ from lsde.data.points import EuclideanPoints, Points
 from lsde.exceptions import warn
 from lsde.graph.flat import flat_coordinates
 from lsde.graph.tangents import fit_planes, local_dimension
-from lsde.graph.votes import are_strays
+from lsde.graph.tensor_voting import are_off_the_sheet
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.neighbors.search import Search
 from lsde.outliers.amounts import Amounts
@@ -93,7 +93,7 @@ def screen_points(
 
     dimension, is_a_sheet = _find_shape(points, near)
     if is_a_sheet:
-        is_stray = are_strays(points, near, np.ones(len(points), int))
+        is_stray = are_off_the_sheet(points, near, np.ones(len(points), int))
         if is_stray is not None:  # otherwise the voting found no sheet after all
             return _screen_a_sheet(points, ordinary & ~is_stray, search)
 
@@ -171,7 +171,7 @@ def _crowded_probes(near: Neighbors) -> Array:
     near = near.first(NEIGHBORS)
     relative_radii = radii / np.quantile(radii[near.indices], _SURROUNDINGS_QUANTILE, axis=1)
     crowded = np.argsort(relative_radii)[: int(_CROWDED_SHARE * len(radii))]
-    return crowded[near.take(crowded).spread_sample(_PROBES)]
+    return crowded[near.take(crowded).sample_by_density(_PROBES)]
 
 
 def _lie_in_a_plane(points: Points) -> bool:
@@ -227,7 +227,7 @@ def _uncalibrated_screen(reference: Points, dimension: int, search: Search) -> S
         own = measure_residuals(reference, reference.rows, dimension, search.workers)
         return Screen.of_a_sheet(reference, own, dimension)
     if isinstance(reference, EuclideanPoints) and reference.search_cost() > _WORTH_INDEXING:
-        reference = search.indexed(reference)
+        reference = search.index_if_worthwhile(reference)
     return Screen(reference)
 
 

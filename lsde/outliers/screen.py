@@ -160,7 +160,7 @@ class Screen:
             found = with_copies(found, self.counts, own)
         return np.column_stack([np.zeros(len(own)), *Features.of(self.points, queries, found)])
 
-    def off_the_plane(self, queries: Rows, near: Neighbors) -> Array:
+    def score_by_plane(self, queries: Rows, near: Neighbors) -> Array:
         """Score queries by their height over the plane of their nearest, or their gap to those."""
         assert self.heights is not None
         assert self.gaps is not None
@@ -178,7 +178,7 @@ class Screen:
         assert self.heights is not None
         allowed = _NEAREST_PLANE_FACTOR * self.heights[near.indices[:, 0]]
         nearest_plane_scores = self._height_over_nearest(queries, near) / allowed
-        return np.maximum(self.off_the_plane(queries, near), nearest_plane_scores)
+        return np.maximum(self.score_by_plane(queries, near), nearest_plane_scores)
 
     def _height_over_nearest(self, queries: Rows, near: Neighbors) -> Array:
         """Return each query's height over the plane of its nearest point's own neighbourhood."""

@@ -108,13 +108,13 @@ class Extension:
             return self.scale * self._rescaled.place(queries)
         return self._apply(self._find_placement(queries, self.neighbors), queries)
 
-    def show(self, queries: Rows, width: int) -> Array:
+    def place_shown(self, queries: Rows, width: int) -> Array:
         """Return the queries' first ``width`` coordinates, with far rows moved outside the map.
 
         ``place`` would drop a row that lies straight above a sheet on to the sheet.
         """
         if self._needs_rescaling:
-            return self.scale * self._rescaled.show(queries, width)
+            return self.scale * self._rescaled.place_shown(queries, width)
         placement = self._find_placement(queries, self.neighbors)
         placed = self._apply(placement, queries)[:, :width]
         remote = np.flatnonzero(placement.remoteness)
@@ -204,7 +204,7 @@ class Extension:
         coordinates = self._coordinates_at_data_scale
         weights, remoteness = _solve_affine(self.points, queries, found, horizon, coordinates)
         if self.spacing is not None:
-            weights = in_one_cluster(found, horizon, coordinates[found.indices], self.spacing)
+            weights = one_cluster_weights(found, horizon, coordinates[found.indices], self.spacing)
         return _as_matrix(weights, found, len(self.points)), remoteness
 
     def _apply(self, placement: _Placement, queries: Rows) -> Array:
@@ -277,10 +277,10 @@ def interpolate(points: Points, queries: Rows, found: Neighbors, coordinates: Ar
     This serves within a fit, where a graph has told which points lie on each query's own layer.
     """
     horizon = _GRAPH_HORIZON * found.reach() + 1e-150
-    return weights_over(points, queries, found, horizon) @ coordinates
+    return affine_weight_matrix(points, queries, found, horizon) @ coordinates
 
 
-def weights_over(
+def affine_weight_matrix(
     points: Points, queries: Rows, found: Neighbors, horizon: Array
 ) -> sparse.csr_array:
     """Return each query's affine weights on the points ``found``, as a row over all the points."""
@@ -289,7 +289,7 @@ def weights_over(
     return _as_matrix(weights, found, len(points))
 
 
-def in_one_cluster(found: Neighbors, horizon: Array, placed: Array, spacing: Array) -> Array:
+def one_cluster_weights(found: Neighbors, horizon: Array, placed: Array, spacing: Array) -> Array:
     """Return positive weights on each row's neighbours that favour one cluster on the map.
 
     The weights have the shape (n, k) of ``found``, and each row's add up to 1. ``placed`` holds the

@@ -17,7 +17,7 @@ from lsde.outliers.screen import Screen
 from lsde.place.extension import Extension
 from lsde.place.quality import Quality, measure_quality
 from lsde.runtime.arrays import Array, Rows
-from lsde.solve.solve import Solve
+from lsde.solve.result import SolveResult
 
 # The rows that a model holds: sets of points that adapt rows alike, each with its row numbers.
 HeldRows = list[tuple[Points, Array]]
@@ -27,7 +27,7 @@ HeldRows = list[tuple[Points, Array]]
 class FittedMap:
     """The anchors of a map with their coordinates, and the solve that it came from."""
 
-    solve: Solve  # the latest; a stream's layout may have moved on since
+    solve: SolveResult  # the latest; a stream's layout may have moved on since
     extension: Extension  # the anchors, which may have more coordinates than are shown
     rows: Array  # the input row number of each anchor
     width: int  # the number of coordinates shown
@@ -51,7 +51,7 @@ class FittedMap:
 
     def place(self, rows: Rows) -> Array:
         """Return the coordinates of input rows, in the columns shown."""
-        place_block = partial(self.extension.show, width=self.width)
+        place_block = partial(self.extension.place_shown, width=self.width)
         return self.extension.points.in_blocks(place_block, rows)
 
     def distance(self, rows: Rows) -> Array:
@@ -64,7 +64,7 @@ class FittedMap:
 
 
 @dataclass(frozen=True)
-class Fit:
+class BatchState:
     """The fitted state of ``SDE`` and ``LandmarkSDE``."""
 
     map: FittedMap
@@ -77,14 +77,14 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Mixture:
+class KernelState:
     """The fitted state of ``SDEKernel``."""
 
     embedder: Any  # the fitted estimator that gives the learned kernel
     rows: Rows  # the training rows, for the base kernel
 
 
-def nearest_held(task: tuple[HeldRows, int], rows: Rows) -> Array:
+def find_nearest_held(task: tuple[HeldRows, int], rows: Rows) -> Array:
     """Find the k nearest held rows of each input row. ``task`` is the held rows and k.
 
     Return one array of shape (n, 2k): the distances, nearest first, followed by the numbers of

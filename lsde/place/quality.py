@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from lsde.data.points import EuclideanPoints, Points
 from lsde.data.projection import project
-from lsde.neighbors.lists import TIE, Neighbors
+from lsde.neighbors.lists import TIE_TOLERANCE, Neighbors
 from lsde.neighbors.search import exact_neighbors
 from lsde.runtime.arrays import Array, length_error, squared_norms
 
@@ -85,7 +85,7 @@ class Comparison(NamedTuple):
         """Return the share of the map's neighbours that are as near in the data as true ones."""
         true = self.in_data.first(self.data_lengths.shape[1])
         is_listed = np.isfinite(true.distances)
-        is_kept = self.data_lengths <= true.reach()[:, None] * (1 + TIE)
+        is_kept = self.data_lengths <= true.reach()[:, None] * (1 + TIE_TOLERANCE)
         return float(is_kept[is_listed].mean()) if is_listed.any() else 1.0
 
     def distortion(self) -> float:
@@ -128,7 +128,7 @@ def compare(points: Points, Y: Array, which: Array, near: Neighbors) -> Comparis
     data_lengths = np.where(matches, true.distances[:, None, :], np.inf).min(axis=2, initial=np.inf)
 
     # On a grid or among copies, a point that is not listed may be just as near as one that is.
-    has_ties = (true.distances[:, 1:] <= true.distances[:, :-1] * (1 + TIE)).any(axis=1)
+    has_ties = (true.distances[:, 1:] <= true.distances[:, :-1] * (1 + TIE_TOLERANCE)).any(axis=1)
     must_be_measured = np.isinf(data_lengths) & is_listed & np.reshape(has_ties, (-1, 1))
     i, rank = np.nonzero(must_be_measured)
     data_lengths[i, rank] = points.between(which[i], on_map.indices[i, rank])
@@ -137,7 +137,7 @@ def compare(points: Points, Y: Array, which: Array, near: Neighbors) -> Comparis
     return Comparison(near, on_map, map_lengths, data_lengths)
 
 
-def judged(n: int, count: int = MEASURED_POINTS) -> Array:
+def fixed_sample(n: int, count: int = MEASURED_POINTS) -> Array:
     """Return the ascending positions of a fixed random sample of at most ``count`` of n points."""
     return np.sort(np.random.default_rng(0).permutation(n)[:count])
 
@@ -147,13 +147,13 @@ def measure_quality(points: Points, coordinates: Array, near: Neighbors | None =
     n, width = coordinates.shape
     if n == 1:
         return Quality.of(Measures(), Measures())
-    which = judged(n)
+    which = fixed_sample(n)
     k = min(NEAREST, n - 1)
     near = exact_neighbors(points, which, k) if near is None else near.take(which).first(k)
     map_comparison = compare(points, coordinates, which, near)
     if not points.complete:  # a sparse graph has no far distances, and no PCA
         return Quality.of(map_comparison.measures(np.nan), Measures(np.nan, np.nan, np.nan, np.nan))
-    on_axes = project(points.in_brief(), which, width, PCA_ACCURACY)
+    on_axes = project(points.on_search_axes(), which, width, PCA_ACCURACY)
     map_correlation, pca_correlation = global_correlations(
         points.take(which), coordinates[which], on_axes[which]
     )
@@ -165,7 +165,7 @@ def measure_quality(points: Points, coordinates: Array, near: Neighbors | None =
 
 def global_correlations(points: Points, *maps: Array) -> list[float]:
     """Return for each map the rank correlation of its distances with the data's, in a sample."""
-    sampled = judged(len(points), _PAIRED_POINTS)
+    sampled = fixed_sample(len(points), _PAIRED_POINTS)
     true_ranks = _ranks(squareform(points.take(sampled).table(), checks=False))
     return [_correlation(true_ranks, _ranks(pdist(Y[sampled]))) for Y in maps]
 
@@ -175,7 +175,7 @@ def _ranks(values: Array) -> Array:
     order = np.argsort(values)
     ordered = values[order]
     # Find the runs of tied values.
-    starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > TIE * ordered)
+    starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > TIE_TOLERANCE * ordered)
     counts = np.diff(starts, append=len(values))
     ranks = np.zeros(len(values))
     ranks[order] = np.repeat(starts + (counts - len(values)) / 2, counts)

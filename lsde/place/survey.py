@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsde.data.blocks import blocks_with, take_rows
+from lsde.data.blocks import split_into_blocks, take_rows
 from lsde.data.points import EuclideanPoints, Points
 from lsde.data.projection import Projection, principal_projection
 from lsde.neighbors.lists import Neighbors
@@ -23,7 +23,7 @@ from lsde.place.quality import (
     Quality,
     global_correlations,
 )
-from lsde.runtime.arrays import Array, Rows, row_keys, row_width, slices
+from lsde.runtime.arrays import Array, Rows, row_hashes, row_width, slices
 from lsde.runtime.workers import Workers
 
 # The most values in the rows that are adapted at once, which bounds the memory.
@@ -98,7 +98,7 @@ class _Result(NamedTuple):
         return _Result(self.placed + later.placed, self.nearest.merge(later.nearest))
 
 
-def survey(
+def place_and_measure(
     fitted: FittedMap, X: Rows, counted: Array | None, workers: Workers, known: Array | None = None
 ) -> tuple[Array, Quality]:
     """Return the coordinates of all rows of X, and the quality of that map.
@@ -110,7 +110,7 @@ def survey(
     compact_known = None
     if known is not None:  # in single precision, as a scheduler keeps what it is sent
         compact_known = np.divide(known, probes.unit, out=np.empty(known.shape, np.float32))
-    blocks = blocks_with(X, counted, compact_known)
+    blocks = split_into_blocks(X, counted, compact_known)
     placed, nearest = workers.reduce(_place_block, _Result.merge, probes, blocks, "Placing")
 
     map_correlation, pca_correlation = global_correlations(
@@ -138,7 +138,7 @@ def _choose_probes(
 
     anchors = fitted.extension.points
     rows = anchors.adapt(take_rows(X, numbers, workers))
-    distinct = np.sort(np.unique(row_keys(rows), return_index=True)[1])
+    distinct = np.sort(np.unique(row_hashes(rows), return_index=True)[1])
     numbers = numbers[distinct]
     points = anchors.of_rows(rows[distinct], numbers)
 
@@ -160,7 +160,7 @@ def _coordinates_of(fitted: FittedMap, rows: Rows, known: Array | None) -> Array
 
 
 def _place_block(probes: _Probes, item: tuple[Rows, tuple[Any, ...]]) -> _Result:
-    """Place one item of ``blocks_with``, and find each probe's nearest among its rows."""
+    """Place one item of ``split_into_blocks``, and find each probe's nearest among its rows."""
     block, (first_number, counted, compact_known) = item
     known = None if compact_known is None else compact_known.astype(np.float64) * probes.unit
     anchors = probes.fitted.extension.points
@@ -172,7 +172,7 @@ def _place_block(probes: _Probes, item: tuple[Rows, tuple[Any, ...]]) -> _Result
         placed.append(on_map if known is None else on_map[np.isnan(known[part, 0])])
 
         usable = np.arange(rows.shape[0]) if counted is None else np.flatnonzero(counted[part])
-        keys, distinct = np.unique(row_keys(rows)[usable], return_index=True)
+        keys, distinct = np.unique(row_hashes(rows)[usable], return_index=True)
         usable = usable[distinct]
         if len(usable):
             numbers = first_number + part.start + usable
@@ -209,7 +209,7 @@ def _search_rows(
     by_space = [own.join(others.take(used)).between(*pairs) for own, others in spaces]
     distances = np.stack(by_space, axis=-1)
 
-    is_a_copy = keys[found] == row_keys(probes.points.rows)[:, None]
+    is_a_copy = keys[found] == row_hashes(probes.points.rows)[:, None]
     is_the_probe = numbers[found] == probes.numbers[:, None]
     distances[is_a_copy | is_the_probe] = np.inf
     return _Nearest(keys[found], distances)

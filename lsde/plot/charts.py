@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from sklearn.base import BaseEstimator
 
-from lsde.data.containers import opened
+from lsde.data.containers import load_matrix
 from lsde.outliers.corruption import CORRUPTIONS
 from lsde.plot.axes import escape_math, given_or_new, legend_entry
 from lsde.plot.inputs import embedder_of
@@ -57,7 +57,7 @@ def _shares_of_trace(kernel: Any) -> Array:
     """Return the eigenvalues of a value of ``spectra`` over their sum, the largest first."""
     if isinstance(kernel, BaseEstimator):
         return embedder_of(kernel).explained_variance_ratio_
-    values = np.asarray(dense(opened(kernel)), float)
+    values = np.asarray(dense(load_matrix(kernel)), float)
     if values.ndim == 2:
         centred = values - values.mean(axis=0)
         values = np.linalg.eigvalsh(centred - centred.mean(axis=1, keepdims=True))

@@ -14,7 +14,7 @@ from lsde.runtime.arrays import Array
 
 # The most rows that are drawn of a Dask input, or on an interactive page. More would show finer
 # detail, at the cost of memory and of a larger, slower page.
-DRAWN = 200_000
+MOST_DRAWN_ROWS = 200_000
 
 # The share of the rows, at each end of each axis, that may be called far. The rest are the bulk.
 _TAIL_SHARE = 0.01

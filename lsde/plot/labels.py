@@ -50,14 +50,14 @@ class Classes(NamedTuple):
         They are in the order of a categorical's categories, or else sorted. Categories and a
         clusterer's numbers get the same colours whichever of them are present.
         """
-        row_names = names_of(labels)
+        row_names = label_texts(labels)
         names = sorted(name for name in set(row_names) if name is not None)
         are_integers = all(re.fullmatch(r"-?\d+", name) for name in names)
         if are_integers:
             names.sort(key=float)
 
         categories = getattr(getattr(labels, "dtype", None), "categories", None)
-        all_names = names if categories is None else names_of(categories)
+        all_names = names if categories is None else label_texts(categories)
         position_of = {name: position for position, name in enumerate(all_names)}
         names.sort(key=position_of.__getitem__)
 
@@ -97,7 +97,7 @@ def are_labels(values: Any, may_be_integers: bool = True) -> bool:
     """
     dtype = values.dtype if hasattr(values, "dtype") else np.asarray(values).dtype
     if dtype.kind in "iu" and may_be_integers:
-        distinct = sorted(int(name) for name in set(names_of(values)) if name is not None)
+        distinct = sorted(int(name) for name in set(label_texts(values)) if name is not None)
         counts_from_noise = distinct == list(range(-1, len(distinct) - 1))
         return len(distinct) <= MOST_INTEGER_LABELS or counts_from_noise
     return dtype.kind in "OSTUb"  # objects and categoricals, three kinds of text, and booleans
@@ -110,7 +110,7 @@ def as_quantity(values: Any) -> Array:
     return np.ma.filled(np.ma.asarray(values).astype(float), np.nan)
 
 
-def names_of(labels: Any) -> list[str | None]:
+def label_texts(labels: Any) -> list[str | None]:
     """Return each label as text, or None if it is missing or masked."""
     values = np.asarray(labels, object)
     pandas = sys.modules.get("pandas")  # if it is not imported, no value can be its NA

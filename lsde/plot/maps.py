@@ -15,14 +15,14 @@ from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
-from lsde.data.categories import coded
-from lsde.data.containers import opened
+from lsde.data.categories import encode_categories
+from lsde.data.containers import load_matrix
 from lsde.data.conversion import check_block
+from lsde.data.pairing import compute_paired, sample_if_lazy
+from lsde.data.point_factory import points_from_input
 from lsde.data.points import EuclideanPoints
-from lsde.data.sources import points_from_input
-from lsde.data.together import computed_with, sampled
 from lsde.estimators.base import Model
-from lsde.graph.farthest import thin
+from lsde.graph.farthest import even_subset
 from lsde.metrics import local_distortion
 from lsde.neighbors.search import exact_neighbors
 from lsde.place.quality import NEAREST
@@ -34,7 +34,7 @@ from lsde.runtime.arrays import Array
 
 # The most rows of a Dask input whose distances are measured for a plot, as in ``lsde.metrics``.
 # They are brought into memory and searched exactly, whose cost can grow as their square.
-_MEASURED = 20_000
+_MOST_MEASURED_ROWS = 20_000
 # The colours of rods are logarithmic from the largest value down to this many times less, and
 # linear below. A few rods bear far more than the others, and would use up a linear scale.
 _LOG_COLOR_RANGE = 100
@@ -135,8 +135,8 @@ def thumbnails(
     Axes
         The axes that were drawn on.
     """
-    points = first_two_coordinates(computed_with(images, embedding_of(model), "the map"))
-    pictures = np.asarray(opened(images))
+    points = first_two_coordinates(compute_paired(images, embedding_of(model), "the map"))
+    pictures = np.asarray(load_matrix(images))
     if pictures.ndim not in (3, 4) or len(pictures) != len(points):
         raise ValueError(
             f"images must hold one picture for each of the {len(points)} rows, not shape "
@@ -145,7 +145,7 @@ def thumbnails(
     ax = embedding(points, "0.6", ax=ax)
     darkest = float(pictures.min())
     value_range = (float(pictures.max()) - darkest) or 1
-    for row in thin(EuclideanPoints(points), count):
+    for row in even_subset(EuclideanPoints(points), count):
         picture = (pictures[row] - darkest) / value_range
         image = OffsetImage(
             picture, zoom=size / len(picture), cmap="gray", norm=plt.Normalize(0, 1)
@@ -235,10 +235,10 @@ def _rows_and_coordinates(model: Any, X: Any) -> tuple[Any, Array]:
     Of Dask input a sample is returned. A table of distances is read whole, as it must stay square.
     """
     scaling = model._scaling if isinstance(model, Model) else None
-    most_rows = sys.maxsize if _metric_of(model) == "precomputed" else _MEASURED
+    most_rows = sys.maxsize if _metric_of(model) == "precomputed" else _MOST_MEASURED_ROWS
     if scaling is not None:
-        X = coded(X, scaling.kinds)
-    X, coordinates = sampled(most_rows, X, embedding_of(model))
+        X = encode_categories(X, scaling.kinds)
+    X, coordinates = sample_if_lazy(most_rows, X, embedding_of(model))
     if scaling is not None:
         X = scaling(check_block(X, model.metric))
     return X, coordinates_of(coordinates)

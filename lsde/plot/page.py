@@ -9,16 +9,16 @@ import plotly.graph_objects as go
 
 from lsde.data.containers import is_dask_table
 from lsde.data.frames import as_table
-from lsde.data.together import drawn, length, rows_at, with_lengths
+from lsde.data.pairing import as_paired_arrays, count_rows, draw_row_numbers, take_paired_rows
 from lsde.plot.inputs import (
-    DRAWN,
+    MOST_DRAWN_ROWS,
     Frame,
     color_limits,
     embedder_of,
     embedding_of,
     first_two_coordinates,
 )
-from lsde.plot.labels import GREY, Classes, are_labels, as_quantity, names_of
+from lsde.plot.labels import GREY, Classes, are_labels, as_quantity, label_texts
 from lsde.runtime.arrays import Array
 
 # Besides HTML, plotly reads %{...} in a template, and TeX between dollar signs.
@@ -70,10 +70,10 @@ def interactive(model: Any, color: Any = None, hover: Any = None) -> go.Figure:
     inputs = [embedding_of(model), *hover_columns.values()]
     if color is not None:
         inputs.append(color)
-    inputs = with_lengths(*inputs)
-    n_samples = length(inputs[0])
-    row_numbers = drawn(n_samples, DRAWN)
-    coordinates, *values = rows_at(row_numbers, *inputs)
+    inputs = as_paired_arrays(*inputs)
+    n_samples = count_rows(inputs[0])
+    row_numbers = draw_row_numbers(n_samples, MOST_DRAWN_ROWS)
+    coordinates, *values = take_paired_rows(row_numbers, *inputs)
     points = first_two_coordinates(coordinates)
     color_values = None if color is None else values.pop()
     hover_values = dict(zip(hover_columns, values)) if hover_columns else {"row": row_numbers}
@@ -209,7 +209,7 @@ def _hover_texts(column: Any) -> Array:
     if distinct.dtype.kind == "f":
         texts = [f"{value:.0f}" if value.is_integer() else f"{value:.6g}" for value in distinct]
     else:
-        texts = [_escape(name) for name in names_of(distinct)]
+        texts = [_escape(name) for name in label_texts(distinct)]
     return np.array([*texts, "missing"], object)[codes]  # a missing value has the code -1
 
 

@@ -11,9 +11,15 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.transforms import Bbox
 from sklearn.utils import check_consistent_length
 
-from lsde.data.together import sampled
+from lsde.data.pairing import sample_if_lazy
 from lsde.plot.axes import escape_math, given_or_new, legend_entry
-from lsde.plot.inputs import DRAWN, Frame, color_limits, embedding_of, first_two_coordinates
+from lsde.plot.inputs import (
+    MOST_DRAWN_ROWS,
+    Frame,
+    color_limits,
+    embedding_of,
+    first_two_coordinates,
+)
 from lsde.plot.labels import GREY, MOST_INTEGER_LABELS, Classes, are_labels, as_quantity
 from lsde.runtime.arrays import Array
 
@@ -95,8 +101,8 @@ def _dots_to_draw(
     given = normalize_kwargs(keywords, PathCollection)
     given.setdefault("c", color)
     per_row_names = [name for name in ("c", *_PER_ROW_KEYWORDS) if _is_per_row(given.get(name))]
-    coordinates, *per_row_values = sampled(
-        DRAWN, embedding_of(model), *(given[name] for name in per_row_names)
+    coordinates, *per_row_values = sample_if_lazy(
+        MOST_DRAWN_ROWS, embedding_of(model), *(given[name] for name in per_row_names)
     )
     points = first_two_coordinates(coordinates)
 

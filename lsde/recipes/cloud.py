@@ -16,21 +16,19 @@ from lsde.embed.verdict.bridges import unfold_without_bridges
 from lsde.embed.verdict.trial import Unfold
 from lsde.recipes.recipe import GraphOptions
 from lsde.runtime.arrays import Array
-from lsde.sample.anchor_graph import AnchorGraph, anchor_cap
-from lsde.sample.anchors import Anchors
-from lsde.sample.layout_rows import layout_rows
+from lsde.sample.anchor_graph import AnchorGraph, Anchors, anchor_cap
+from lsde.sample.layout_rows import choose_layout_rows
 from lsde.sample.links import clique_graph, nearest_links, rigid_cloud_graph, takes_cliques
 from lsde.sample.neighborhoods import Neighborhoods
-from lsde.skeleton.bracing import braced_cells, thinned_cells, touching_cells
-from lsde.skeleton.exact import exact_skeleton
-from lsde.skeleton.joints import rods_through_anchors
+from lsde.skeleton.bracing import braced_cloud_rods, shortest_cell_rods, touching_cell_rods
+from lsde.skeleton.exact import exact_skeleton, rods_through_anchors
 from lsde.skeleton.landmarks import CLOUD_LANDMARKS, landmark_skeleton
 from lsde.skeleton.skeleton import FEWEST_LANDMARKS, Skeleton
-from lsde.solve.plan import Solving
+from lsde.solve.plan import SolveOptions
 
 # The anchors that the kernel is carried to, and that place the other rows, if the cloud is not laid
 # out after all. More would make a finer map, but a slower polish and a larger model.
-_ANCHORS = 5000
+_MAX_MAP_ANCHORS = 5000
 # Very many landmarks raise that number, to this many anchors for each.
 _MIN_ANCHORS_PER_LANDMARK = 4
 # The least share of the kernel's variance that a noisy sheet has in the columns shown. A kernel
@@ -48,7 +46,7 @@ class Cloud:
             if takes_cliques(sample, k):
                 return clique_graph(sample, k)
             return rigid_cloud_graph(sample)
-        anchors = Anchors.of(layout_rows(sample))
+        anchors = Anchors.of(choose_layout_rows(sample))
         cap = anchor_cap(options.max_anchors, options.n_landmarks)
         if options.max_anchors and len(anchors.rows) > cap:
             raise ValueError("A cloud's rows are its anchors. Pass max_anchors to neighbors too.")
@@ -58,21 +56,23 @@ class Cloud:
         """Order the anchors as peaks of density. The farthest points would be the oddest rows."""
         return graph.peaks
 
-    def skeleton(self, graph: AnchorGraph, n_landmarks: int | None, options: Solving) -> Skeleton:
+    def skeleton(
+        self, graph: AnchorGraph, n_landmarks: int | None, options: SolveOptions
+    ) -> Skeleton:
         """Take every row, or a few landmarks with rods that keep clusters from swinging."""
         if graph.every_row:
             rods = rods_through_anchors(graph) if graph.k is None else graph.links
             return exact_skeleton(graph, rods, options)
         if n_landmarks is None:
             n_landmarks = CLOUD_LANDMARKS if graph.may_be_a_sheet else FEWEST_LANDMARKS
-        n_anchors = max(_ANCHORS, _MIN_ANCHORS_PER_LANDMARK * n_landmarks)
+        n_anchors = max(_MAX_MAP_ANCHORS, _MIN_ANCHORS_PER_LANDMARK * n_landmarks)
         order = self.landmark_order(graph)[:n_anchors]
         if graph.edited:  # the user's own edges get no rods that do not run along them
-            rods_among = partial(touching_cells, graph)
+            rods_among = partial(touching_cell_rods, graph)
         elif graph.k:
-            rods_among = partial(thinned_cells, graph)
+            rods_among = partial(shortest_cell_rods, graph)
         else:
-            rods_among = partial(braced_cells, graph)
+            rods_among = partial(braced_cloud_rods, graph)
         return landmark_skeleton(graph, order, rods_among, n_landmarks, options)
 
     def overrule(self, graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
@@ -95,4 +95,4 @@ class Cloud:
 
     def rows_to_lay_out(self, neighbors: Neighborhoods, graph: AnchorGraph) -> Neighborhoods:
         """Return the rows that ``link`` takes as anchors, whose search is remembered."""
-        return layout_rows(neighbors)
+        return choose_layout_rows(neighbors)

@@ -15,18 +15,17 @@ from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.trial import Unfold
 from lsde.embed.verdict.wrong_rods import unfold_without_wrong_rods
 from lsde.graph.farthest import farthest_points
-from lsde.graph.support import is_a_small_sheet, looks_like_a_sheet
+from lsde.graph.sheet_checks import is_a_small_sheet, looks_like_a_sheet
 from lsde.recipes.recipe import GraphOptions
 from lsde.runtime.arrays import Array
-from lsde.sample.anchor_graph import AnchorGraph, refuse_a_capped_graph
-from lsde.sample.anchors import Anchors
+from lsde.sample.anchor_graph import AnchorGraph, Anchors, refuse_a_capped_graph
 from lsde.sample.links import stored_links
 from lsde.sample.neighborhoods import Neighborhoods
-from lsde.skeleton.bracing import cells_braced_by_paths, thinned_cells
+from lsde.skeleton.bracing import shortest_cell_rods, two_cell_path_rods
 from lsde.skeleton.exact import exact_skeleton
 from lsde.skeleton.landmarks import CLOUD_LANDMARKS, MOST_LANDMARKS, landmark_skeleton
 from lsde.skeleton.skeleton import Skeleton
-from lsde.solve.plan import Solving
+from lsde.solve.plan import SolveOptions
 
 # The greatest stiffness C of the rods between landmarks, whose lengths are those of paths. No
 # points have such lengths, so stiff rods would crumple the map, while soft ones stretch.
@@ -49,7 +48,9 @@ class GivenGraph:
             return graph.peaks
         return farthest_points(graph.links, graph.links.n)
 
-    def skeleton(self, graph: AnchorGraph, n_landmarks: int | None, options: Solving) -> Skeleton:
+    def skeleton(
+        self, graph: AnchorGraph, n_landmarks: int | None, options: SolveOptions
+    ) -> Skeleton:
         """Take every row with the stored edges, or landmarks with soft rods as long as paths."""
         if graph.every_row:
             skeleton = exact_skeleton(graph, graph.links, options)
@@ -58,9 +59,11 @@ class GivenGraph:
         options = replace(options, rods=options.rods.at_most(_MAX_PATH_C))
         if graph.grows_fast:
             count = n_landmarks or CLOUD_LANDMARKS
-            return landmark_skeleton(graph, order, partial(thinned_cells, graph), count, options)
+            return landmark_skeleton(
+                graph, order, partial(shortest_cell_rods, graph), count, options
+            )
         max_landmarks = MOST_LANDMARKS if looks_like_a_sheet(graph.links) else CLOUD_LANDMARKS
-        rods_among = partial(cells_braced_by_paths, graph)
+        rods_among = partial(two_cell_path_rods, graph)
         return landmark_skeleton(graph, order, rods_among, n_landmarks, options, max_landmarks)
 
     def overrule(self, graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:

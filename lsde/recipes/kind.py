@@ -5,7 +5,7 @@ from lsde.recipes.cloud import Cloud
 from lsde.recipes.given_graph import GivenGraph
 from lsde.recipes.recipe import GraphOptions, Recipe
 from lsde.recipes.surface import Surface
-from lsde.sample.averaged import averaged
+from lsde.sample.averaged import average_out_noise
 from lsde.sample.neighborhoods import Neighborhoods
 
 _RECIPES: dict[Geometry, Recipe] = {
@@ -29,7 +29,7 @@ def decide_kind(
     """
     if options.n_neighbors:
         return neighbors
-    denoised = averaged(neighbors, n_components, options.every_row, erasable)
+    denoised = average_out_noise(neighbors, n_components, options.every_row, erasable)
     return neighbors if denoised is None else denoised
 
 

@@ -13,7 +13,7 @@ from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.skeleton.skeleton import Skeleton
-from lsde.solve.plan import Solving
+from lsde.solve.plan import SolveOptions
 
 
 class GraphOptions(NamedTuple):
@@ -37,7 +37,9 @@ class Recipe(PolishSteps, Protocol):
     def landmark_order(self, graph: AnchorGraph) -> Array:
         """Return the anchors' positions, in an order of which any prefix will do as landmarks."""
 
-    def skeleton(self, graph: AnchorGraph, n_landmarks: int | None, options: Solving) -> Skeleton:
+    def skeleton(
+        self, graph: AnchorGraph, n_landmarks: int | None, options: SolveOptions
+    ) -> Skeleton:
         """Choose the points that go into the solve, and their rods."""
 
     def overrule(self, graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:

@@ -20,16 +20,15 @@ from lsde.recipes.recipe import GraphOptions
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sample.even_anchors import anchors_for_every_row, anchors_for_landmarks
-from lsde.sample.layout_rows import layout_rows
+from lsde.sample.layout_rows import choose_layout_rows
 from lsde.sample.links import clique_graph, takes_cliques, witnessed_links
 from lsde.sample.neighborhoods import Neighborhoods
-from lsde.skeleton.bracing import touching_cells
-from lsde.skeleton.exact import exact_skeleton
+from lsde.skeleton.bracing import touching_cell_rods
+from lsde.skeleton.exact import exact_skeleton, rods_through_joints
 from lsde.skeleton.flat import flat_skeleton
-from lsde.skeleton.joints import rods_through_joints
 from lsde.skeleton.landmarks import landmark_skeleton
 from lsde.skeleton.skeleton import Skeleton
-from lsde.solve.plan import Solving
+from lsde.solve.plan import SolveOptions
 
 
 class Surface:
@@ -53,7 +52,9 @@ class Surface:
         """Order the anchors by farthest-point sampling along the graph."""
         return farthest_points(graph.links, graph.links.n)
 
-    def skeleton(self, graph: AnchorGraph, n_landmarks: int | None, options: Solving) -> Skeleton:
+    def skeleton(
+        self, graph: AnchorGraph, n_landmarks: int | None, options: SolveOptions
+    ) -> Skeleton:
         """Keep flat data as it is. Else take every row, or join landmarks whose cells touch."""
         if (flat := flat_skeleton(graph, n_landmarks, options)) is not None:
             return flat
@@ -61,7 +62,7 @@ class Surface:
             rods = rods_through_joints(graph) if graph.k is None else graph.links
             return exact_skeleton(graph, rods, options)
         order = self.landmark_order(graph)
-        rods_among = partial(touching_cells, graph)
+        rods_among = partial(touching_cell_rods, graph)
         return landmark_skeleton(graph, order, rods_among, n_landmarks, options)
 
     def overrule(self, graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
@@ -88,7 +89,7 @@ class Surface:
 
     def rows_to_lay_out(self, neighbors: Neighborhoods, graph: AnchorGraph) -> Neighborhoods:
         """Return as many rows as a layout can take, including all the anchors."""
-        return layout_rows(neighbors, including=graph.rows)
+        return choose_layout_rows(neighbors, including=graph.rows)
 
 
 def _anchors_form_sheet(unfolding: Unfolding) -> bool:

@@ -29,7 +29,7 @@ def offsets(counts: Array) -> Array:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
-def spans(starts: Array, counts: Array) -> Array:
+def concatenated_ranges(starts: Array, counts: Array) -> Array:
     """Concatenate ``range(start, start + count)`` for each start and count."""
     return np.arange(counts.sum()) + np.repeat(starts - offsets(counts)[:-1], counts)
 
@@ -50,7 +50,7 @@ def split_indices(indices: Array, sizes: Sequence[int]) -> list[Array]:
     return [part - start for part, start in zip(parts, starts)]
 
 
-def places_in(values: Array, sought: Array) -> Array:
+def positions_in(values: Array, sought: Array) -> Array:
     """Return the position of each sought value in ``values``, which need not be sorted.
 
     A value that is absent gets an arbitrary valid position.
@@ -79,7 +79,7 @@ def row_width(rows: Rows) -> int:
     return rows.nnz // rows.shape[0] + 1 if sparse.issparse(rows) else rows.shape[1]
 
 
-def in_columns(rows: Rows, used: Array) -> sparse.csr_array:
+def select_sparse_columns(rows: Rows, used: Array) -> sparse.csr_array:
     """Return ``rows[:, used]`` for sparse rows and ascending column numbers.
 
     The cost follows the stored entries alone, so a million empty columns cost nothing.
@@ -91,7 +91,7 @@ def in_columns(rows: Rows, used: Array) -> sparse.csr_array:
     return sparse.csr_array((rows.data[is_kept], positions[is_kept], row_starts), shape)
 
 
-def row_keys(rows: Rows) -> Array:
+def row_hashes(rows: Rows) -> Array:
     """Hash each row to one float, by a fixed random projection. Missing values count as zero.
 
     Copies of a row get exactly the same hash. A dense matrix product would not ensure that, as
@@ -101,7 +101,7 @@ def row_keys(rows: Rows) -> Array:
     return rows @ factors if sparse.issparse(rows) else np.nansum(rows * factors, axis=1)
 
 
-def narrowed(rows: Rows) -> Rows:
+def narrowest_rows(rows: Rows) -> Rows:
     """Copy the values of dense or sparse rows into the narrowest type that holds them exactly."""
     if not sparse.issparse(rows):
         return narrowest_array(rows)
@@ -182,7 +182,7 @@ def row_medians(values: Array) -> Array:
     return (ordered[:, (width - 1) // 2] + ordered[:, width // 2]) / 2
 
 
-def rounded(values: Array, steps: int) -> Array:
+def round_on_log_scale(values: Array, steps: int) -> Array:
     """Round on a logarithmic scale that has so many ``steps`` to each doubling.
 
     Signs, zeros and infinities are kept.
@@ -194,7 +194,7 @@ def rounded(values: Array, steps: int) -> Array:
 # Memory
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
     """Allocate an uninitialised array that starts on a cache line, as vector loads prefer."""
     count = int(np.prod(shape))
     buffer = np.empty(count + _CACHE_LINE_BYTES, dtype)

@@ -11,7 +11,7 @@ from lsde.exceptions import warn
 from lsde.runtime.arrays import Array
 
 # An eigenvalue below this share of the largest is taken for rounding error.
-NEGLIGIBLE = 1e-12
+NEGLIGIBLE_EIGENVALUE = 1e-12
 
 # The vectors in a block beyond those that are wanted. More speed up the convergence of the last
 # wanted ones, and make each step dearer.
@@ -21,7 +21,7 @@ _EXTRA_VECTORS = 4
 _DENSE_UP_TO_BLOCKS = 10
 # The blocks in the Krylov basis before a restart. A longer basis converges in fewer products, but
 # takes more memory and more work to keep orthogonal.
-_BLOCKS = 40
+_BASIS_BLOCKS = 40
 # The bases that are built before the iteration gives up with a warning.
 _RESTARTS = 20
 
@@ -42,7 +42,7 @@ def leading_eigenpairs(root: LinearOperator, count: int, accuracy: float) -> tup
     for _ in range(_RESTARTS):
         basis = np.zeros((n, 0))
         images = np.zeros((n, 0))  # the operator times the basis
-        for _ in range(min(_BLOCKS, n // width)):
+        for _ in range(min(_BASIS_BLOCKS, n // width)):
             block = _orthonormalise(block, basis)
             basis = np.hstack([basis, block])
             block = root @ (root.T @ block)

@@ -22,7 +22,7 @@ from lsde.runtime.compiler import step
 
 # The bytes touched between barriers from which a team is tried. With less work than this, waiting
 # at the barriers would cost more than the other threads gain.
-_TOGETHER_ABOVE = 3e5
+_TEAM_ABOVE_BYTES = 3e5
 # The first call at which the slower size of team is timed again, in case the machine's load has
 # changed. It is then retried at every power of two, so the retries cost ever less.
 _FIRST_RETRY = 8
@@ -66,7 +66,7 @@ class Lockstep(ThreadPoolExecutor):
     def run(self, work: float, kernel: Callable[..., None], *arguments: Any) -> None:
         """Call ``kernel(member, size, counters, *arguments)`` for each member of a team.
 
-        ``member`` counts from 0 to ``size`` - 1, and ``counters`` is for ``meet``.
+        ``member`` counts from 0 to ``size`` - 1, and ``counters`` is for ``wait_at_barrier``.
         ``work`` is about the number of bytes that the team touches between barriers.
         """
         self._calls += 1
@@ -86,7 +86,7 @@ class Lockstep(ThreadPoolExecutor):
 
     def _choose_size(self, work: float) -> int:
         """Return the size of team that was last faster, or now and then the other one."""
-        if work < _TOGETHER_ABOVE:
+        if work < _TEAM_ABOVE_BYTES:
             return 1
         fastest_first = sorted(self._pace, key=self._pace.__getitem__)
         is_power_of_two = self._calls.bit_count() == 1
@@ -118,7 +118,7 @@ def _count_arrival(_: Any, counters: Any) -> Any:
 
 
 @step
-def meet(counters: Array, size: int) -> bool:
+def wait_at_barrier(counters: Array, size: int) -> bool:
     """Wait until all ``size`` members reach this barrier. Return False if the run is cancelled."""
     barriers_passed = _count_arrival(counters) // size
     arrivals_needed = (barriers_passed + 1) * size

@@ -2,7 +2,7 @@
 
 ``open_runner`` chooses between the two runners, ``Local`` and ``Cluster``. Each can ``send`` a
 value to its tasks and ``compute`` them. Tasks that lsde returns for the user to compute get their
-values by ``for_lazy_tasks``.
+values by ``send_to_lazy_tasks``.
 
 Dask is imported only when tasks are made. If the user has not imported it, there is no scheduler or
 client to look for.
@@ -17,7 +17,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from lsde.exceptions import held_back, warn
+from lsde.exceptions import collect_warnings, warn
 from lsde.runtime.threads import serial_blas, usable_cores
 
 # The most bytes of a pickled value that one task carries to a cluster. A Dask client warns of
@@ -188,7 +188,7 @@ def run_task(function: Callable[..., Any], *arguments: Any) -> Any:
     token = _in_a_task.set(True)
     try:
         with serial_blas():
-            return function(*map(opened, arguments))
+            return function(*map(unwrap_sent, arguments))
     finally:
         _in_a_task.reset(token)
 
@@ -199,9 +199,9 @@ def in_a_task() -> bool:
 
 
 @contextmanager
-def warning_the_client() -> Iterator[None]:
+def forward_warnings() -> Iterator[None]:
     """Pass on lsde's warnings from a task that the user computes, which may be on a worker."""
-    with held_back() as held:
+    with collect_warnings() as held:
         yield
     for topic, message, category in held:
         if _on_a_worker():
@@ -217,11 +217,11 @@ def _discard(_: Any) -> None:
 # Values on their way to tasks
 
 
-def for_lazy_tasks(value: Any, size: int = 0) -> Any:
+def send_to_lazy_tasks(value: Any, size: int = 0) -> Any:
     """Return a Dask object that stands for a value in a graph that the user will compute.
 
     If there is a cluster, a large value is sent to it now. Tasks must pass what they receive
-    through ``opened``. If the value is one of several, ``size`` gives the bytes of them all.
+    through ``unwrap_sent``. If the value is one of several, ``size`` gives the bytes of them all.
     """
     import cloudpickle
 
@@ -263,6 +263,6 @@ def _unpickle_parcel(*pieces: bytes) -> _Parcel:
     return _Parcel(cloudpickle.loads(content), len(content))
 
 
-def opened(argument: Any) -> Any:
+def unwrap_sent(argument: Any) -> Any:
     """Return the value of a task's argument, which is wrapped if it was sent to a cluster."""
     return argument.value if isinstance(argument, _Parcel) else argument

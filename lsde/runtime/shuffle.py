@@ -75,14 +75,14 @@ def between_workers(splits: list[Any], count: int) -> list[Any]:
     """
     import dask.dataframe as dd
 
-    frames = [dask.delayed(_framed)(split, count) for split in splits]
-    empty_frame = _framed({}, 0)
+    frames = [dask.delayed(_to_frame)(split, count) for split in splits]
+    empty_frame = _to_frame({}, 0)
     table = dd.from_delayed(frames, empty_frame, verify_meta=False)
     table = table.set_index("group", divisions=[*range(count + 1)], shuffle_method="p2p")
     return [dask.delayed(_from_frame)(partition, len(splits)) for partition in table.to_delayed()]
 
 
-def _framed(split: dict[int, Any], count: int) -> Any:
+def _to_frame(split: dict[int, Any], count: int) -> Any:
     """Return a block's pickled pieces as a data frame, with a row for every group.
 
     A group that has no piece gets an empty row, so that it can check that every block has arrived.

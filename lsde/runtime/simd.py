@@ -130,7 +130,7 @@ def splat(_: Any, like: Any, value: Any) -> Any:
 
 
 @intrinsic
-def spread(_: Any, array: Any, at: Any) -> Any:
+def broadcast(_: Any, array: Any, at: Any) -> Any:
     """Return a vector with an array's entry at the flat position ``at`` in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -141,7 +141,7 @@ def spread(_: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
-def gathered(_: Any, table: Any, rows: Any, at: Any, width: Any, column: Any) -> Any:
+def gather_column(_: Any, table: Any, rows: Any, at: Any, width: Any, column: Any) -> Any:
     """Return the vector whose lane i is ``table[rows[at + i], column]``.
 
     ``width`` is the table's number of columns.
@@ -204,7 +204,7 @@ _define_operator(operator.truediv, "fdiv")
 
 
 @intrinsic
-def root(_: Any, vector: Any) -> Any:
+def vector_sqrt(_: Any, vector: Any) -> Any:
     """Return the square root of each lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -218,7 +218,7 @@ def root(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, vector: Any) -> Any:
+def sum_lanes(_: Any, vector: Any) -> Any:
     """Return the sum of the lanes, which are always added in the same order."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 
 from joblib.parallel import get_active_backend
 
-from lsde.exceptions import Held, held_back, warn
+from lsde.exceptions import Notices, collect_warnings, warn
 from lsde.runtime.progress import progress
 from lsde.runtime.schedulers import (
     Local,
@@ -19,14 +19,14 @@ from lsde.runtime.schedulers import (
     configured_scheduler,
     in_a_task,
     open_runner,
-    opened,
     run_task,
+    unwrap_sent,
 )
 from lsde.runtime.threads import available_threads, serial_blas, usable_cores
 
 Function = Callable[..., Any]
 Merge = Callable[[Any, Any], Any]
-Outcome = tuple[Any, Held]  # a task's result, and the warnings that it gave
+Outcome = tuple[Any, Notices]  # a task's result, and the warnings that it gave
 
 # The results that one task of a reduction merges. More make fewer tasks, and hold more results on
 # one worker at a time.
@@ -188,12 +188,12 @@ def _send_item(runner: Runner, item: Any) -> Any:
 
 
 def _rebuild_pair(computed: Any, sent: Any) -> tuple[Any, Any]:
-    return computed, opened(sent)
+    return computed, unwrap_sent(sent)
 
 
 def _run_for_outcome(function: Function, *arguments: Any) -> Outcome:
     """Run a task, and return its warnings with its result. They would stay on the worker."""
-    with held_back() as held:
+    with collect_warnings() as held:
         return run_task(function, *arguments), held
 
 

@@ -14,18 +14,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsde import limits
-from lsde.data.averaged import AveragedPoints
-from lsde.data.points import Points
-from lsde.graph import tangle
+from lsde.data.points import AveragedPoints, Points
+from lsde.graph import mds_stress
 from lsde.graph.cells import cell_graph
 from lsde.graph.connect import connect
 from lsde.graph.counts import CellCounts
 from lsde.graph.edges import Graph, unique_edges
 from lsde.graph.peaks import density_peaks
-from lsde.graph.support import growth
+from lsde.graph.sheet_checks import neighborhood_growth
 from lsde.graph.tangents import typical_dimension
 from lsde.neighbors.lists import NEIGHBORS
-from lsde.runtime.arrays import Array, places_in, read_only
+from lsde.runtime.arrays import Array, positions_in, read_only
 from lsde.sample.neighborhoods import Neighborhoods
 from lsde.sample.source import Status
 
@@ -33,7 +32,7 @@ from lsde.sample.source import Status
 # their paths to be compared, and wide enough for noise to average out.
 OVERVIEW_CELLS = 200
 # With no more distinct rows than this, landmarks save nothing, and every row goes into the solve.
-SMALL = 500
+SMALL_FIT_ROWS = 500
 # The fewest anchors for each landmark that was asked for, whatever ``max_anchors`` is.
 ANCHORS_PER_LANDMARK = 4
 
@@ -145,7 +144,7 @@ class AnchorGraph:
 
     @cached_property
     def _growth(self) -> float:
-        return growth(self.links)
+        return neighborhood_growth(self.links)
 
     @property
     def grows_like_a_sheet(self) -> bool:
@@ -170,7 +169,7 @@ class AnchorGraph:
     @cached_property
     def has_many_dimensions(self) -> bool:
         """Whether the paths across a cloud need more dimensions than a solid has."""
-        return tangle.has_many_dimensions(self.overview)
+        return mds_stress.has_many_dimensions(self.overview)
 
     @property
     def may_be_a_sheet(self) -> bool:
@@ -201,7 +200,7 @@ class AnchorGraph:
         unknown = np.setdiff1d(edges, self.rows)
         if len(unknown):
             raise ValueError(f"Row {unknown[0]} is no anchor. Join only rows that are in .rows.")
-        pairs = unique_edges(len(self.rows), places_in(self.rows, edges))
+        pairs = unique_edges(len(self.rows), positions_in(self.rows, edges))
         if np.isinf(self.anchors.points.between(*pairs.T)).any():
             raise ValueError(
                 "X stores no distance for some of these edges. Pass only stored pairs."

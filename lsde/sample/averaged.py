@@ -4,16 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.data.averaged import AveragedPoints
-from lsde.data.points import EuclideanPoints
+from lsde.data.points import AveragedPoints, EuclideanPoints
 from lsde.graph.averaging import Averaging
 from lsde.graph.geometry import Geometry
 from lsde.graph.noise import may_be_noisy, measure_noise
-from lsde.sample import layout_limit
+from lsde.sample import layout_rows
 from lsde.sample.neighborhoods import Neighborhoods
 
 
-def averaged(
+def average_out_noise(
     sample: Neighborhoods, n_components: int | None, exact: bool, rounded: bool
 ) -> Neighborhoods | None:
     """Return the sample with its noise averaged out, or None if it is clean or is no surface.
@@ -25,7 +24,7 @@ def averaged(
     if not may_be_noisy(sample.points, sample.near, n_components):
         return None
     n = len(sample.rows)
-    fitted_positions = sample.search.sample(n, layout_limit.SAMPLE_ROWS)
+    fitted_positions = sample.search.sample(n, layout_rows.SAMPLE_ROWS)
     fitted_rows = sample.points.rows
     if len(fitted_positions) < n:
         fitted_rows = fitted_rows[fitted_positions]

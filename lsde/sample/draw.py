@@ -7,22 +7,22 @@ import numpy as np
 
 from lsde.data.blocks import map_rows, take_rows
 from lsde.data.far_groups import refuse_far_groups
-from lsde.data.filled import FilledPoints, warn_of_vague_rows
+from lsde.data.imputation import FilledPoints, warn_of_vague_rows
 from lsde.data.points import Metric, Points
 from lsde.data.precomputed import DistanceTable
 from lsde.data.validation import is_dask_array
-from lsde.graph.geometry import OVERVIEW, Geometry
+from lsde.graph.geometry import OVERVIEW_POINTS, Geometry
 from lsde.neighbors.duplicates import Distinct, merge_duplicates
 from lsde.neighbors.impossible import impossible_pairs
-from lsde.neighbors.lists import ATTRACTED, NEIGHBORS
+from lsde.neighbors.lists import LAYOUT_NEIGHBORS, NEIGHBORS
 from lsde.neighbors.search import Search, refuse_long_lists
 from lsde.outliers.features import SCORE_NEIGHBORS
+from lsde.outliers.screening import score_all_rows, screen_distinct
 from lsde.runtime.arrays import Array, Rows
-from lsde.sample import layout_limit
-from lsde.sample.layout_limit import LayoutLimit
+from lsde.sample import layout_rows
+from lsde.sample.layout_rows import LayoutLimit
 from lsde.sample.neighborhoods import Neighborhoods, list_length, neighborhoods_of_distinct
-from lsde.sample.screening import score_all_rows, screen_distinct
-from lsde.sample.source import Source, Status, gather, gather_for_search
+from lsde.sample.source import Source, Status, gather_for_search, gather_points
 
 # The fewest rows in a sample for each landmark that was asked for. It is twice the fewest anchors
 # for each, so that there are rows to choose the anchors from.
@@ -39,7 +39,7 @@ class _Draw(NamedTuple):
 
 def sample_size(robust: bool, n_landmarks: int | None = None) -> int:
     """Return the most rows that a sample draws, unless the data turns out to be a cloud."""
-    size = layout_limit.SAMPLE_ROWS
+    size = layout_rows.SAMPLE_ROWS
     if robust:
         # Screening costs more a row than anything else does, and gains little from a denser sample.
         size //= 2
@@ -104,8 +104,8 @@ def _draw(
     """
     n = X.shape[0]
     drawn = search.sample(n, size)
-    if limit is None or metric in ("precomputed", "nan_euclidean") or robust or n < OVERVIEW:
-        return _Draw(drawn, *gather(X, drawn, metric, search, robust))
+    if limit is None or metric in ("precomputed", "nan_euclidean") or robust or n < OVERVIEW_POINTS:
+        return _Draw(drawn, *gather_points(X, drawn, metric, search, robust))
 
     if is_dask_array(X):  # read it once, for both the preview and the sample
         in_memory = take_rows(X, drawn, search.workers)
@@ -115,11 +115,11 @@ def _draw(
         positions = drawn
 
     # Among fewer than OVERVIEW points, ``Geometry.of`` makes no search of its own.
-    previewed = positions[search.sample(len(drawn), OVERVIEW - 1)]
-    preview = gather(in_memory, previewed, metric, search, robust)[0]
+    previewed = positions[search.sample(len(drawn), OVERVIEW_POINTS - 1)]
+    preview = gather_points(in_memory, previewed, metric, search, robust)[0]
     preview, near, *_ = merge_duplicates(preview, NEIGHBORS, search.exactly())
     if Geometry.of(preview, near) is not Geometry.CLOUD:
-        points = gather(in_memory, positions, metric, search, robust)[0]
+        points = gather_points(in_memory, positions, metric, search, robust)[0]
         return _Draw(drawn, points, drawn)
 
     drawn = search.sample(n, max(size, limit.allowed(n, preview, search)))
@@ -133,7 +133,9 @@ def _replace_impossible_entries(
 
     ``distinct_rows`` holds the row number of each distinct point.
     """
-    pairs, replacements = impossible_pairs(distinct.points, distinct.neighbors.first(ATTRACTED))
+    pairs, replacements = impossible_pairs(
+        distinct.points, distinct.neighbors.first(LAYOUT_NEIGHBORS)
+    )
     if not len(pairs):
         return source
     all_rows = np.arange(len(source.status))
@@ -171,7 +173,7 @@ def _find_vague_rows(
 ) -> Array:
     """Return the mask of the input rows that have too few measured values, and warn of them."""
     if len(drawn_rows) < X.shape[0]:
-        stride = len(points) // OVERVIEW + 1
+        stride = len(points) // OVERVIEW_POINTS + 1
         donors = points.take(np.arange(0, len(points), stride))
         is_vague = map_rows(FilledPoints.are_vague, donors, X, search.workers, "Filling")
     else:

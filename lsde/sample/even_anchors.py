@@ -15,14 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.data.averaged import AveragedPoints
-from lsde.data.points import Points
+from lsde.data.points import AveragedPoints, Points
 from lsde.exceptions import warn
 from lsde.graph.counts import count_rows
 from lsde.graph.edges import within_hops
-from lsde.graph.farthest import nearest_of, spread
-from lsde.graph.geometry import OVERVIEW
-from lsde.graph.strays import within_reach
+from lsde.graph.farthest import add_farthest, nearest_chosen
+from lsde.graph.geometry import OVERVIEW_POINTS
+from lsde.graph.strays import all_but_far_strays
 from lsde.graph.witness import Witnesses
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import ANCHORS_PER_LANDMARK, Anchors, anchor_cap
@@ -67,7 +66,7 @@ def anchors_for_landmarks(
 ) -> Anchors:
     """Choose the anchors of a fit on landmarks, starting with half the rows, within bounds."""
     cap = anchor_cap(max_anchors, n_landmarks)
-    usual = np.clip(sample.n_samples // 2, OVERVIEW, _FIRST_ANCHORS)
+    usual = np.clip(sample.n_samples // 2, OVERVIEW_POINTS, _FIRST_ANCHORS)
     fewest = ANCHORS_PER_LANDMARK * (n_landmarks or 0)
     count = int(min(cap, max(usual, fewest)))
     remedy = "Raise max_anchors"
@@ -83,7 +82,7 @@ def anchors_for_every_row(sample: Neighborhoods) -> Anchors:
     other half witness their edges.
     """
     n = len(sample.rows)
-    count = max(OVERVIEW, n // 2)
+    count = max(OVERVIEW_POINTS, n // 2)
     return choose_anchors(sample, count, n, "Give more rows, or embed the data in pieces")
 
 
@@ -142,12 +141,12 @@ def choose_anchors(sample: Neighborhoods, count: int, cap: int, remedy: str) -> 
         chosen = pool.positions_of(anchor_rows)
         candidates = pool.positions_of(candidate_rows)
         if len(candidates):
-            chosen = spread(pool.points, chosen, candidates, count)
+            chosen = add_farthest(pool.points, chosen, candidates, count)
 
     near = search.exactly().neighbors(points, sample.indices.shape[1])
     rows = pool.rows[chosen]
     anchors = Anchors(points, rows, near, sample.geometry, search, source, counts=counts)
-    return anchors.split_off_strays(kept=within_reach(points, near))
+    return anchors.split_off_strays(kept=all_but_far_strays(points, near))
 
 
 def _choose_first_anchors(sample: Neighborhoods, count: int) -> tuple[_Pool, Array, float]:
@@ -164,8 +163,8 @@ def _choose_first_anchors(sample: Neighborhoods, count: int) -> tuple[_Pool, Arr
 
     radii = sample.nearest().reach()
     most_crowded = np.array([radii[inliers].argmin()])
-    chosen = spread(pool.points, most_crowded, np.arange(len(inliers)), count)
-    to_anchors = nearest_of(pool.points, chosen)[1]
+    chosen = add_farthest(pool.points, most_crowded, np.arange(len(inliers)), count)
+    to_anchors = nearest_chosen(pool.points, chosen)[1]
     cover_radius = max(_COVER_FACTOR * to_anchors.max(), np.median(radii) / _COVER_FLOOR_DIVISOR)
     return pool, chosen, cover_radius
 

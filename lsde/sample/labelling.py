@@ -8,7 +8,7 @@ import numpy as np
 from lsde.data.blocks import map_rows
 from lsde.data.labels import Classes, Labels
 from lsde.neighbors.lists import Neighbors
-from lsde.runtime.arrays import Array, Rows, row_keys
+from lsde.runtime.arrays import Array, Rows, row_hashes
 from lsde.sample.neighborhoods import Neighborhoods
 
 # Up to so many classes are taken on trust, even if they are random.
@@ -44,7 +44,7 @@ def labels_for(sample: Neighborhoods, classes: Classes, weight: float) -> Labels
 
 def _keys_of_block(_: None, block: Rows) -> Array:
     """Return a number for each row of a block, which is the same for its copies."""
-    return row_keys(block)
+    return row_hashes(block)
 
 
 def _majority_classes(classes: Array, groups: Array) -> Array:

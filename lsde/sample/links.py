@@ -13,13 +13,13 @@ from lsde import limits
 from lsde.exceptions import ProblemTooLargeError, warn
 from lsde.graph.connect import connect, connect_given, connect_neighbors
 from lsde.graph.edges import Graph, clique_pairs, with_pairs
-from lsde.graph.farthest import spread
-from lsde.graph.geometry import JOINING, LINKED, neighbors_among
+from lsde.graph.farthest import add_farthest
+from lsde.graph.geometry import CLOUD_JOINING_NEIGHBORS, CLOUD_NEIGHBORS, neighbor_count_for
+from lsde.graph.mds_stress import is_a_noisy_sheet
 from lsde.graph.surface import without_shortcuts
-from lsde.graph.tangle import is_a_noisy_sheet
 from lsde.graph.witness import Witnesses
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
-from lsde.sample.anchor_graph import SMALL, AnchorGraph, Anchors
+from lsde.sample.anchor_graph import SMALL_FIT_ROWS, AnchorGraph, Anchors
 from lsde.sample.neighborhoods import Neighborhoods
 
 # If no point has more others than this, all the points are tied to each other.
@@ -43,11 +43,13 @@ def witnessed_links(anchors: Anchors, k: int | None) -> Graph:
 def nearest_links(anchors: Neighborhoods, k: int | None) -> Graph:
     """Join each row of a cloud to its k nearest.
 
-    Without k, each is joined to its ``LINKED`` nearest, and the ``JOINING`` nearest serve to join
-    separate parts.
+    Without k, each is joined to its ``CLOUD_NEIGHBORS`` nearest, and the
+    ``CLOUD_JOINING_NEIGHBORS`` nearest serve to join separate parts.
     """
     near = _at_least_k_nearest(anchors, k)
-    return connect_neighbors(anchors.points, near.first(k or JOINING), k or LINKED)
+    return connect_neighbors(
+        anchors.points, near.first(k or CLOUD_JOINING_NEIGHBORS), k or CLOUD_NEIGHBORS
+    )
 
 
 def stored_links(anchors: Neighborhoods, k: int | None) -> Graph:
@@ -58,15 +60,15 @@ def stored_links(anchors: Neighborhoods, k: int | None) -> Graph:
 def rigid_cloud_graph(sample: Neighborhoods) -> AnchorGraph:
     """Join the rows of a cloud for a solve on them all. Near-copies of a row are not anchors."""
     n = len(sample.rows)
-    most_crowded = sample.nearest().spread_sample(1)[:1]
+    most_crowded = sample.nearest().sample_by_density(1)[:1]
     # Farthest-point sampling ends when only near-copies are left.
-    kept = np.sort(spread(sample.points, most_crowded, np.arange(n), n))
+    kept = np.sort(add_farthest(sample.points, most_crowded, np.arange(n), n))
     anchors = replace(Anchors.of(sample).split_off_strays(kept), strays=None)
-    near = anchors.nearest(neighbors_among(len(kept), JOINING))
+    near = anchors.nearest(neighbor_count_for(len(kept), CLOUD_JOINING_NEIGHBORS))
     # The longer lists cross the gaps that few rows leave, and hold a noisy sheet open.
-    links = connect_neighbors(anchors.points, near, JOINING)
-    if n > SMALL and not is_a_noisy_sheet(anchors.points, links):
-        links = connect_neighbors(anchors.points, near, LINKED)
+    links = connect_neighbors(anchors.points, near, CLOUD_JOINING_NEIGHBORS)
+    if n > SMALL_FIT_ROWS and not is_a_noisy_sheet(anchors.points, links):
+        links = connect_neighbors(anchors.points, near, CLOUD_NEIGHBORS)
     links = with_pairs(links, anchors.points, clique_pairs(near.first(_CLOUD_CLIQUE_NEIGHBORS)))
     return AnchorGraph(sample, anchors, links, k=None, every_row=True)
 

@@ -9,8 +9,8 @@ from lsde.data.blocks import take_rows
 from lsde.data.points import Points
 from lsde.graph.geometry import Geometry
 from lsde.neighbors.duplicates import Distinct, merge_duplicates
-from lsde.neighbors.hubs import hubs
-from lsde.neighbors.lists import ATTRACTED, NEIGHBORS, Neighbors
+from lsde.neighbors.hubs import find_hubs
+from lsde.neighbors.lists import LAYOUT_NEIGHBORS, NEIGHBORS, Neighbors
 from lsde.neighbors.search import Search, refuse_long_lists
 from lsde.runtime.arrays import Array, dense, read_only
 from lsde.sample.source import Source, Status
@@ -135,7 +135,7 @@ class Neighborhoods:
 
 def list_length(n_neighbors: int | None) -> int:
     """Return how many neighbours to search for, so that no later stage needs another search."""
-    return max(ATTRACTED, n_neighbors or 0)
+    return max(LAYOUT_NEIGHBORS, n_neighbors or 0)
 
 
 def neighborhoods_of(
@@ -166,11 +166,11 @@ def neighborhoods_of_distinct(
     points, near, firsts, groups = distinct
     origins = Origins(numbers, groups)
     if points.complete:  # in a given graph, a hub is taken to be intended
-        kept = kept[~np.isin(kept, hubs(near, len(points)))]
+        kept = kept[~np.isin(kept, find_hubs(near, len(points)))]
     if len(kept) < len(points):
         origins = origins.renumber(kept, len(points))
         firsts = firsts[kept]
-        points = points.narrowed(kept)
+        points = points.take_most(kept)
         near = search.neighbors(points, k)
     if geometry is None:
         geometry = Geometry.of(points, near)

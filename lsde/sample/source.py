@@ -8,19 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from lsde.data.blocks import take_rows
-from lsde.data.conversion import LARGEST
+from lsde.data.conversion import LARGEST_VALUE
 from lsde.data.far_groups import refuse_far_groups
-from lsde.data.filled import FilledPoints
-from lsde.data.imputation import check_columns_meet, fill_gaps
+from lsde.data.imputation import FilledPoints, fill_gaps, refuse_disjoint_columns
+from lsde.data.point_factory import copy_as_float64, points_from_rows
 from lsde.data.points import EuclideanPoints, Metric, Points
 from lsde.data.precomputed import points_from_distances
-from lsde.data.sources import own_copy, points_from_rows
 from lsde.neighbors.search import Search
 from lsde.outliers.screen import Screen
 from lsde.runtime.arrays import Array, Rows, dense
 
 if TYPE_CHECKING:  # that module imports this one
-    from lsde.sample.layout_limit import LayoutLimit
+    from lsde.sample.layout_rows import LayoutLimit
 
 
 class Status(IntEnum):
@@ -32,7 +31,7 @@ class Status(IntEnum):
     VAGUE = 3  # too few of its values were measured to tell where it belongs
 
 
-class Beside(NamedTuple):
+class RowsOfGraph(NamedTuple):
     """The rows that a given graph belongs to. They do not shape the map, but place new rows."""
 
     X: Rows
@@ -57,7 +56,7 @@ class Source:
     # X holds their replacements.
     overruled: Array = field(default_factory=lambda: np.zeros((0, 2), np.intp))
     limit: "LayoutLimit | None" = None  # without one, a layout takes the rows of the sample
-    beside: Beside | None = None  # set if X is a graph that came with its rows
+    rows_of_graph: RowsOfGraph | None = None  # set if X is a graph that came with its rows
     # Whether the map's quality is measured against a given graph, whose distances are not X's.
     judged_by_graph: bool = False
     names: tuple[object, ...] = ()  # the column names, for stages that run without an estimator
@@ -74,11 +73,11 @@ class Source:
         return None if is_inlier.all() else is_inlier
 
     def points_of(self, numbers: Array, search: Search) -> tuple[Points, Array]:
-        """Load the rows with these ascending numbers, and return what ``gather`` does."""
-        return gather(self.X, numbers, self.metric, search, robust=self.screen is not None)
+        """Load the rows with these ascending numbers, and return what ``gather_points`` does."""
+        return gather_points(self.X, numbers, self.metric, search, robust=self.screen is not None)
 
 
-def gather(
+def gather_points(
     X: Rows, numbers: Array, metric: Metric, search: Search, robust: bool
 ) -> tuple[Points, Array]:
     """Load the rows of X with these ascending numbers. Return them as points, and their numbers.
@@ -91,11 +90,11 @@ def gather(
     rows = take_rows(X, np.arange(n) if metric == "precomputed" else numbers, search.workers)
     _refuse_tiny_values(rows, metric)
     if metric == "nan_euclidean":
-        rows = own_copy(rows, metric)
+        rows = copy_as_float64(rows, metric)
 
     points: Points
     if metric == "nan_euclidean" and not sparse.issparse(rows):
-        check_columns_meet(rows)
+        refuse_disjoint_columns(rows)
         points = FilledPoints(rows)
     elif metric == "precomputed":
         points = points_from_distances(rows)
@@ -120,17 +119,17 @@ def gather(
 def gather_for_search(
     X: Rows, numbers: Array, like: Points, metric: Metric, search: Search, robust: bool
 ) -> tuple[Points, Array]:
-    """Load rows as ``gather`` does, but indexed if they are enough to be searched by cells.
+    """Load rows as ``gather_points`` does, but indexed if they are enough to be searched by cells.
 
     ``like`` holds a few points of the same input. Indexed rows are not widened to double precision,
     and far groups among them are always refused.
     """
     if not search.would_index(like, len(numbers)):
-        return gather(X, numbers, metric, search, robust)
+        return gather_points(X, numbers, metric, search, robust)
     rows = dense(take_rows(X, numbers, search.workers))
     if like.spherical:  # adapting the rows scales them to unit length
         rows = like.in_blocks(lambda adapted: adapted, rows)
-    points = search.indexed(EuclideanPoints(rows, like.spherical, like.centred))
+    points = search.index_if_worthwhile(EuclideanPoints(rows, like.spherical, like.centred))
     refuse_far_groups(points, points.rows)
     return points, numbers
 
@@ -138,7 +137,7 @@ def gather_for_search(
 def _refuse_tiny_values(rows: Rows, metric: Metric) -> None:
     """Refuse rows whose squares would underflow, unless the metric ignores their size."""
     largest = max(float(rows.max()), -float(rows.min()))
-    if 0 < largest < 1 / LARGEST and metric not in ("cosine", "correlation"):
+    if 0 < largest < 1 / LARGEST_VALUE and metric not in ("cosine", "correlation"):
         raise ValueError(
-            f"Every value in X is below {1 / LARGEST:g}, too small to square. Rescale it."
+            f"Every value in X is below {1 / LARGEST_VALUE:g}, too small to square. Rescale it."
         )

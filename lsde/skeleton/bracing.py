@@ -11,7 +11,7 @@ from scipy import sparse
 from lsde.graph.cells import cell_graph
 from lsde.graph.connect import add_spanning_pairs, connect
 from lsde.graph.edges import Graph, unique_edges, within_hops
-from lsde.neighbors.lists import NEIGHBORS, TIE
+from lsde.neighbors.lists import NEIGHBORS, TIE_TOLERANCE
 from lsde.neighbors.search import exact_neighbors
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
@@ -21,7 +21,7 @@ from lsde.skeleton.parts import with_parts_tied
 _OUTLINE_RODS = 6
 
 
-def touching_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
+def touching_cell_rods(graph: AnchorGraph, landmarks: Array) -> Graph:
     """Join the landmarks whose cells touch. An integer k leaves separate parts as they are."""
     points = graph.anchors.points
     rods = cell_graph(points, graph.links, landmarks)
@@ -30,7 +30,7 @@ def touching_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
     return with_parts_tied(rods, points.take(landmarks), hinged=graph.edited)
 
 
-def braced_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
+def braced_cloud_rods(graph: AnchorGraph, landmarks: Array) -> Graph:
     """Join the landmarks of a cloud. Most of its cells touch, so each keeps only its shortest rods.
 
     Clusters may touch through a single row, and swing on it. So in many dimensions there are also
@@ -47,7 +47,7 @@ def braced_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
     return with_parts_tied(rods, points)
 
 
-def thinned_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
+def shortest_cell_rods(graph: AnchorGraph, landmarks: Array) -> Graph:
     """Join each landmark to its nearest touching cells, and to more only to stay connected."""
     cells = cell_graph(graph.anchors.points, graph.links, landmarks)
     points = cells.as_points()
@@ -56,7 +56,7 @@ def thinned_cells(graph: AnchorGraph, landmarks: Array) -> Graph:
     return cells._replace(edges=edges, distances=points.between(*edges.T))
 
 
-def cells_braced_by_paths(graph: AnchorGraph, landmarks: Array) -> Graph:
+def two_cell_path_rods(graph: AnchorGraph, landmarks: Array) -> Graph:
     """Join the landmarks of a given graph that are up to two cells apart, at their paths' lengths.
 
     A given graph has no tangent planes by which to remove creases afterwards, so the rods across
@@ -67,7 +67,7 @@ def cells_braced_by_paths(graph: AnchorGraph, landmarks: Array) -> Graph:
     cells = cell_graph(graph.anchors.points, graph.links, landmarks)
     within_two = within_hops(cells.n, cells.inner().edges, 2)
     start, end = sparse.triu(within_two, 1, "csr").tocoo().coords
-    reach = _two_cell_reach(graph.links, landmarks)[start] * (1 + TIE)
+    reach = _two_cell_reach(graph.links, landmarks)[start] * (1 + TIE_TOLERANCE)
     lengths = path_lengths(graph.links, landmarks[start], landmarks[end], reach)
 
     # The rods that join separate parts stay as they are.

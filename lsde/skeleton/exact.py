@@ -14,15 +14,15 @@ from lsde.data.points import Points
 from lsde.graph.cells import cell_graph, cells_of
 from lsde.graph.connect import connect
 from lsde.graph.edges import Graph, close_cracks, with_pairs
-from lsde.graph.farthest import farthest_points, nearest_of
-from lsde.graph.geometry import OVERVIEW
-from lsde.graph.tangents import SOLID, typical_dimension
+from lsde.graph.farthest import farthest_points, nearest_chosen
+from lsde.graph.geometry import OVERVIEW_POINTS
+from lsde.graph.tangents import SOLID_DIMENSION, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
-from lsde.runtime.arrays import Array, places_in
+from lsde.runtime.arrays import Array, positions_in
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.skeleton.parts import with_parts_tied
 from lsde.skeleton.skeleton import Skeleton
-from lsde.solve.plan import Plan, Solving
+from lsde.solve.plan import Plan, SolveOptions
 
 # The joints that are tried first for up to 1,000 rows, past which they grow as the cube root of the
 # rows. More follow bends better, and make the patches wider.
@@ -34,7 +34,7 @@ _PATH_GROWTH = 1.03
 _CHAIN_EDGES = 1.5
 
 
-def exact_skeleton(graph: AnchorGraph, rods: Graph, solving: Solving) -> Skeleton:
+def exact_skeleton(graph: AnchorGraph, rods: Graph, solving: SolveOptions) -> Skeleton:
     """Put all of the graph's sample into the solve, with these rods among its points."""
     sample = graph.sample
     plan = Plan.of(rods, sample.points, solving.rods, solving.solver_for(rods), solving.verbose)
@@ -48,13 +48,13 @@ def rods_through_joints(graph: AnchorGraph) -> Graph:
         dimension = 1  # a third tie would hold the angle at a joint
     else:
         measured = typical_dimension(graph.anchors.points, graph.anchors.near)
-        dimension = int(np.clip(measured, 2, SOLID))
+        dimension = int(np.clip(measured, 2, SOLID_DIMENSION))
     return _rods_on_every_row(graph, joints, rods, dimension)
 
 
 def rods_through_anchors(graph: AnchorGraph) -> Graph:
     """Make rods on every row of a cloud, with all its anchors as the joints."""
-    return _rods_on_every_row(graph, np.arange(graph.links.n), graph.links, SOLID)
+    return _rods_on_every_row(graph, np.arange(graph.links.n), graph.links, SOLID_DIMENSION)
 
 
 def _choose_joints(graph: AnchorGraph) -> tuple[Array, Graph]:
@@ -63,7 +63,7 @@ def _choose_joints(graph: AnchorGraph) -> tuple[Array, Graph]:
     The number of joints doubles for as long as their rods cut across bends.
     """
     n_anchors = graph.links.n
-    count = int(_FEWEST_JOINTS * np.cbrt(max(1, len(graph.sample.rows) / OVERVIEW)))
+    count = int(_FEWEST_JOINTS * np.cbrt(max(1, len(graph.sample.rows) / OVERVIEW_POINTS)))
     if count < n_anchors:
         order = farthest_points(graph.links, n_anchors)
         rods = _rods_among_joints(graph, order[:count])
@@ -72,11 +72,11 @@ def _choose_joints(graph: AnchorGraph) -> tuple[Array, Graph]:
             finer_rods = _rods_among_joints(graph, order[: 2 * count])
             finer_paths = _paths_from_first(finer_rods)
             if finer_paths[:count].sum() <= _PATH_GROWTH * paths.sum():
-                return order[:count], rods.pruned()
+                return order[:count], rods.without_chords()
             rods = finer_rods
             paths = finer_paths
             count *= 2
-    return np.arange(n_anchors), graph.links.pruned()
+    return np.arange(n_anchors), graph.links.without_chords()
 
 
 def _rods_among_joints(graph: AnchorGraph, joints: Array) -> Graph:
@@ -104,12 +104,12 @@ def _rods_on_every_row(graph: AnchorGraph, joints: Array, rods: Graph, dimension
     ``joints`` holds indices of anchors, and ``rods`` numbers them by their positions in it.
     """
     points = graph.sample.points
-    anchors = places_in(graph.sample.rows, graph.rows)  # as indices of the sample's points
+    anchors = positions_in(graph.sample.rows, graph.rows)  # as indices of the sample's points
     nearest_anchor = np.empty(len(points), np.intp)
     nearest_anchor[anchors] = np.arange(len(anchors))
     others = np.delete(np.arange(len(points)), anchors)
     if len(others):
-        nearest_anchor[others] = nearest_of(points, anchors, others)[0]
+        nearest_anchor[others] = nearest_chosen(points, anchors, others)[0]
 
     if len(joints) < graph.links.n:
         homes = cells_of(graph.links, joints)[0][nearest_anchor]

@@ -14,12 +14,12 @@ from lsde.graph.cells import cell_graph
 from lsde.graph.diffusion import extend_smoothly
 from lsde.graph.edges import Graph
 from lsde.neighbors.lists import NEIGHBORS
-from lsde.place.extension import weights_over
+from lsde.place.extension import affine_weight_matrix
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sdp.solvers.factorized import FactorizedSolver
 from lsde.skeleton.skeleton import Skeleton
-from lsde.solve.plan import Plan, Solving
+from lsde.solve.plan import Plan, SolveOptions
 
 # The landmarks under n_landmarks="auto". The solver's work grows as the sixth power of this.
 _DEFAULT_LANDMARKS = 30
@@ -31,7 +31,7 @@ _MOST_SHRINK_C = 10
 
 
 def factorized_skeleton(
-    graph: AnchorGraph, order: Array, n_landmarks: int | None, solving: Solving
+    graph: AnchorGraph, order: Array, n_landmarks: int | None, solving: SolveOptions
 ) -> Skeleton:
     """Make the skeleton from a well-spread ``order`` of the anchors.
 
@@ -61,6 +61,6 @@ def _reconstruction(points: Points, graph: Graph, count: int) -> Array:
     Its columns minimise the reconstruction error of locally linear embedding.
     """
     no_horizon = np.full(graph.n, np.inf)
-    weights = weights_over(points, points.rows, graph.nearest(NEIGHBORS), no_horizon)
+    weights = affine_weight_matrix(points, points.rows, graph.nearest(NEIGHBORS), no_horizon)
     residual = sparse.eye_array(graph.n) - weights
     return extend_smoothly((residual.T @ residual).tocsc(), np.arange(count), np.eye(count))

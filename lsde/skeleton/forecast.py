@@ -18,8 +18,8 @@ from lsde.runtime.arrays import Array, Rows
 from lsde.sample.draw import sample_size
 from lsde.sample.links import refuse_wide_cliques
 from lsde.sample.neighborhoods import Neighborhoods, list_length, neighborhoods_of
-from lsde.sample.source import gather
-from lsde.solve.plan import Solving
+from lsde.sample.source import gather_points
+from lsde.solve.plan import SolveOptions
 
 # The rows in the probe of an exact solve. More would forecast better, and take longer to search.
 _PROBE_ROWS = 6000
@@ -42,7 +42,7 @@ def refuse_past_exact_rows(n: int) -> None:
 
 
 def refuse_too_many_rows(
-    X: Rows, metric: Metric, k: int | None, search: Search, solving: Solving
+    X: Rows, metric: Metric, k: int | None, search: Search, solving: SolveOptions
 ) -> None:
     """Raise ``ProblemTooLargeError`` if the first rows show that a solve on all is too large."""
     n = X.shape[0]
@@ -67,7 +67,7 @@ def refuse_too_many_rows(
 
 
 def refuse_too_many_landmarks(
-    X: Rows, metric: Metric, n_landmarks: int | None, search: Search, solving: Solving
+    X: Rows, metric: Metric, n_landmarks: int | None, search: Search, solving: SolveOptions
 ) -> None:
     """Raise ``ProblemTooLargeError`` if probes show that a solve on ``n_landmarks`` is too large.
 
@@ -112,5 +112,7 @@ def _search_rows(
     X: Rows, numbers: Array, metric: Metric, k: int | None, search: Search
 ) -> Neighborhoods:
     """Return the input rows with these numbers, and their neighbours among each other."""
-    points, numbers = gather(X, numbers, metric, search, robust=True)  # the fit judges far groups
+    points, numbers = gather_points(
+        X, numbers, metric, search, robust=True
+    )  # the fit judges far groups
     return neighborhoods_of(points, numbers, search, list_length(k))

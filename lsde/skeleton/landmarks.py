@@ -9,7 +9,7 @@ from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sdp.solvers.base import Solver
 from lsde.skeleton.skeleton import FEWEST_LANDMARKS, Skeleton
-from lsde.solve.plan import Plan, Solving
+from lsde.solve.plan import Plan, SolveOptions
 
 # The most landmarks that n_landmarks="auto" takes. More resolve finer detail, in a slower solve.
 MOST_LANDMARKS = 1000
@@ -35,7 +35,7 @@ def landmark_skeleton(
     order: Array,
     rods_among: RodsAmong,
     count: int | None,
-    solving: Solving,
+    solving: SolveOptions,
     most: int = MOST_LANDMARKS,
 ) -> Skeleton:
     """Take the first ``count`` anchors in a well-spread ``order`` as the landmarks.
@@ -54,12 +54,14 @@ def landmark_skeleton(
     return Skeleton(anchors.points, anchors.rows, graph.links, order, plan, graph.k, "landmarks")
 
 
-def _affordable_rods(order: Array, rods_among: RodsAmong, solving: Solving) -> tuple[Graph, Solver]:
+def _affordable_rods(
+    order: Array, rods_among: RodsAmong, solving: SolveOptions
+) -> tuple[Graph, Solver]:
     """Drop the last landmarks until their solve is affordable. Return their rods and their solver.
 
     The cost is that under the default settings, so that the user's cannot change the landmarks.
     """
-    defaults = Solving()
+    defaults = SolveOptions()
     count = len(order)
     while True:
         rods = rods_among(order[:count])

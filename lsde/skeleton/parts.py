@@ -11,7 +11,7 @@ from lsde.data.points import Points
 from lsde.graph.edges import Graph, first_of_each_group, with_pairs
 from lsde.graph.farthest import farthest_points
 from lsde.graph.flat import is_wound
-from lsde.graph.tangents import SOLID, typical_dimension
+from lsde.graph.tangents import SOLID_DIMENSION, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS
 from lsde.runtime.arrays import Array
 
@@ -43,7 +43,7 @@ def _need_unfolding(graph: Graph, points: Points) -> bool:
         return True
     inner = graph.inner()
     along = inner.two_steps(points).nearest(NEIGHBORS)
-    return typical_dimension(points, along) <= SOLID and is_wound(points, along, inner)
+    return typical_dimension(points, along) <= SOLID_DIMENSION and is_wound(points, along, inner)
 
 
 def _variance_share_within(parts: Array, points: Points) -> float:

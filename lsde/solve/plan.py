@@ -34,7 +34,7 @@ _DEFAULT_TOL = 1e-4
 
 
 @dataclass(frozen=True)
-class Solving:
+class SolveOptions:
     """The user's options for a solve: the rods' stiffness, the solver, and when it stops."""
 
     rods: Rods = field(default_factory=Rods)
@@ -73,7 +73,7 @@ class Plan:
         return cls(graph, rods, rods, solver, verbose)
 
     @classmethod
-    def keeping(cls, coordinates: Array, points: Points, options: Solving) -> "Plan":
+    def for_flat_data(cls, coordinates: Array, points: Points, options: SolveOptions) -> "Plan":
         """Plan a solve whose optimum is the ``coordinates`` that flat data already has.
 
         Every point is tied to a few that span them all. If the requested rods would let the data

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lsde.runtime.arrays import Array
-from lsde.runtime.eigen import NEGLIGIBLE, leading_eigenpairs
+from lsde.runtime.eigen import NEGLIGIBLE_EIGENVALUE, leading_eigenpairs
 from lsde.runtime.threads import serial_blas
 from lsde.sdp.solution import Solution
 
@@ -50,7 +50,7 @@ def _kernel_pca(solution: Solution, count: int, accuracy: float) -> tuple[Array,
     root = solution.kernel.root()
     with serial_blas():
         values, vectors = leading_eigenpairs(root, count, accuracy)
-    values = np.where(values > NEGLIGIBLE * values[0], values * solution.unit, 0)
+    values = np.where(values > NEGLIGIBLE_EIGENVALUE * values[0], values * solution.unit, 0)
     missing = count - len(values)
     coordinates = np.pad(vectors * np.sqrt(values), ((0, 0), (0, missing)))
     return np.pad(values, (0, missing)), fix_signs(coordinates)

@@ -10,14 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from lsde.data.blocks import take_rows
-from lsde.data.categories import Names
+from lsde.data.categories import CategoryNames
 from lsde.data.far_groups import refuse_far_groups
-from lsde.data.filled import FilledPoints, warn_of_vague_rows
-from lsde.data.points import directions
-from lsde.data.sources import own_copy
+from lsde.data.imputation import FilledPoints, warn_of_vague_rows
+from lsde.data.point_factory import copy_as_float64
+from lsde.data.points import scale_to_unit_length
 from lsde.outliers.reference import warn_if_many
 from lsde.runtime.arrays import Array, Rows, dense, slices
-from lsde.sample.layout_limit import SAMPLE_ROWS
+from lsde.sample.layout_rows import SAMPLE_ROWS
 from lsde.stream import erasure, reservoir, schedule, window
 from lsde.stream.drift import record_drift
 from lsde.stream.keys import checksums
@@ -35,8 +35,13 @@ _MAX_LOST_ANCHOR_SHARE = 0.25
 _NO_NUMBERS = np.zeros(0, int)
 
 
-def take_in(
-    stream: Stream, X: Rows, keys: Array | None, times: Array, names: Names, settings: Settings
+def add_rows(
+    stream: Stream,
+    X: Rows,
+    keys: Array | None,
+    times: Array,
+    names: CategoryNames,
+    settings: Settings,
 ) -> Stream:
     """Add the rows of X. A known key replaces its row, unless its values and time are the same.
 
@@ -76,7 +81,7 @@ def refine(stream: Stream, settings: Settings) -> Stream:
     return record_drift(refined, stream)
 
 
-def is_overdue(stream: Stream, span: window.Window) -> bool:
+def needs_purge(stream: Stream, span: window.Window) -> bool:
     """Return whether the stream holds anything that ``purge`` would remove under this window."""
     if stream.as_saved.get("has_traces"):
         return True
@@ -123,7 +128,12 @@ def _is_long_replay(
 
 
 def _add_batch(
-    stream: Stream, rows: Rows, keys: Array | None, times: Array, names: Names, settings: Settings
+    stream: Stream,
+    rows: Rows,
+    keys: Array | None,
+    times: Array,
+    names: CategoryNames,
+    settings: Settings,
 ) -> Stream:
     """Store a batch of distinct keys, drop the rows that it displaces, and refit if that is due."""
     store = stream.store
@@ -186,13 +196,13 @@ def _compare_with_store(
     found = store.find(keys)
     is_known = found.numbers >= 0
     differs = is_known & (found.checksums != checksums(rows))
-    metric = settings.measuring.metric
+    metric = settings.stored_settings.metric
     if differs.any() and metric in ("cosine", "correlation"):
         # Files of earlier releases have the checksums of the rows' directions.
         centred = metric == "correlation"
         if centred:
             rows = dense(rows)
-        rows = directions(rows.astype(np.float64), centred)
+        rows = scale_to_unit_length(rows.astype(np.float64), centred)
         differs &= found.checksums != checksums(rows)
     differs |= ~np.isnat(times) & (times != found.times)
     return ~is_known | differs, found.numbers
@@ -203,7 +213,11 @@ def _copy_for_store(rows: Rows, store: Store, settings: Settings) -> Rows:
 
     A store is sparse if its first batch was sparse, and too large to be made dense.
     """
-    like = store.blocks[0].rows if store.blocks else own_copy(rows, settings.measuring.metric)
+    like = (
+        store.blocks[0].rows
+        if store.blocks
+        else copy_as_float64(rows, settings.stored_settings.metric)
+    )
     if not sparse.issparse(like):
         return np.array(dense(rows), np.result_type(rows.dtype, np.float32), order="C")
     rows = sparse.csr_array(rows, dtype=np.float64, copy=True)
@@ -222,7 +236,11 @@ def _update_map(stream: Stream, before: Stream | None, batch: Rows, settings: Se
     """
     if stream.last_chart is None:  # this is the first batch, or it displaced every anchor
         stream = _recalibrate(stream)
-        if before is None and stream.measuring.robust and stream.measuring.contamination is None:
+        if (
+            before is None
+            and stream.stored_settings.robust
+            and stream.stored_settings.contamination is None
+        ):
             warn_if_many(stream.scores(fair_sample(stream.store.numbers, SAMPLE_ROWS)))
         return Refit(stream, before, settings, _NO_NUMBERS).solve_again()
 
@@ -231,7 +249,7 @@ def _update_map(stream: Stream, before: Stream | None, batch: Rows, settings: Se
     if due.solve or len(due.novel_numbers):
         stream = _recalibrate(stream)
     # The last solve lacks this batch, so its certificate can no longer claim to cover all rows.
-    chart = replace(stream.chart, solve=stream.chart.solve.covering("landmarks"))
+    chart = replace(stream.chart, solve=stream.chart.solve.with_scope("landmarks"))
     stream = replace(stream, last_chart=chart)
     if not due.refit:
         return stream
@@ -243,7 +261,7 @@ def _check_batch_against_stream(stream: Stream, batch: Rows) -> None:
     """Refuse a stored batch that no later fit could take, and warn of rows that none can place."""
     anchors = stream.points()
     # A robust stream may yet find a far group to be outliers, and new scales may bring it near.
-    if not stream.measuring.robust and stream.scaling is None:
+    if not stream.stored_settings.robust and stream.scaling is None:
         batch_numbers = stream.store.numbers_from(stream.counters.seen - batch.shape[0])
         earlier = stream.store.without(batch_numbers)
         refuse_far_groups(anchors, batch, [block.rows for block in earlier.blocks])
@@ -291,10 +309,12 @@ def _recalibrate(stream: Stream) -> Stream:
 
 def _prepare_for_change(stream: Stream, settings: Settings) -> Stream:
     """Adopt the current settings, and drop whatever an earlier release measured."""
-    if not stream.as_saved and stream.measuring == settings.measuring:
+    if not stream.as_saved and stream.stored_settings == settings.stored_settings:
         return stream
     chart = stream.last_chart
     if chart is not None and stream.as_saved:
         chart = erasure.blur_old_frame(chart)
         chart = erasure.restrict_chart(chart, stream.store.numbers)
-    return replace(stream, measuring=settings.measuring, last_chart=chart, as_saved={}, cache={})
+    return replace(
+        stream, stored_settings=settings.stored_settings, last_chart=chart, as_saved={}, cache={}
+    )

@@ -51,7 +51,7 @@ def _sum_of_squared_moves(stream: Stream, before: Stream, numbers: Array, max_ro
     probes = fair_sample(numbers, max_rows)
     if not len(probes):
         return 0.0
-    moves = stream.places(probes) - before.places(probes)
+    moves = stream.coordinates_of(probes) - before.coordinates_of(probes)
     return np.square(moves).sum() * len(numbers) / len(probes)
 
 
@@ -59,5 +59,5 @@ def _mean_squared_move_of_sample(stream: Stream, before: Stream) -> float:
     """Return the mean squared move of some kept rows, from where the last map would place them."""
     probes = fair_sample(stream.kept, _PROBE_ROWS)
     rows = before.scaled(stream.store.rows_of(probes))
-    moves = stream.places(probes) - before.map.place(rows)
+    moves = stream.coordinates_of(probes) - before.map.place(rows)
     return np.square(moves).sum() / len(probes)

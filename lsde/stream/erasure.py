@@ -13,10 +13,10 @@ import numpy as np
 from scipy.linalg import expm
 
 from lsde.embed.alignment import principal_axes
-from lsde.runtime.arrays import Array, Rows, rounded
+from lsde.runtime.arrays import Array, Rows, round_on_log_scale
 from lsde.sdp.certificate import Certificate
 from lsde.sdp.kernel import FactoredKernel
-from lsde.solve.solve import Solve
+from lsde.solve.result import SolveResult
 from lsde.stream.keys import checksums
 from lsde.stream.state import Chart
 
@@ -110,7 +110,7 @@ def round_to_three_digits(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def _round_solve(solve: Solve) -> Solve:
+def _round_solve(solve: SolveResult) -> SolveResult:
     """Round the figures of a solve that has lost points, and put the others on their own axes.
 
     The spectrum, less the others' part of it, would give a lost point's coordinates. So would the
@@ -122,7 +122,7 @@ def _round_solve(solve: Solve) -> Solve:
     if len(solve.rows):
         _, coordinates = principal_axes(coordinates)
     solution = solve.solution
-    eigenvalues = rounded(solve.eigenvalues, _STEPS_FOR_A_SUM)
+    eigenvalues = round_on_log_scale(solve.eigenvalues, _STEPS_FOR_A_SUM)
     rest_of_spectrum = max(0.0, solution.certificate.trace - solve.eigenvalues.sum())
     trace = eigenvalues.sum() + _round_sum(rest_of_spectrum)
     unit = _round_sum(solution.unit)
@@ -130,10 +130,10 @@ def _round_solve(solve: Solve) -> Solve:
         solution,
         kernel=FactoredKernel(coordinates / np.sqrt(unit)),
         unit=unit,
-        weights=rounded(solution.weights, _STEPS_FOR_AN_EDGE),
-        strain=rounded(solution.strain, _STEPS_FOR_AN_EDGE),
+        weights=round_on_log_scale(solution.weights, _STEPS_FOR_AN_EDGE),
+        strain=round_on_log_scale(solution.strain, _STEPS_FOR_AN_EDGE),
         certificate=_round_certificate(solution.certificate, trace),
-        history=rounded(solution.history, _STEPS_FOR_A_SUM),
+        history=round_on_log_scale(solution.history, _STEPS_FOR_A_SUM),
     )
     return replace(
         solve,
@@ -144,7 +144,7 @@ def _round_solve(solve: Solve) -> Solve:
     )
 
 
-def _has_lost_points(solve: Solve) -> bool:
+def _has_lost_points(solve: SolveResult) -> bool:
     """Return whether the kernel is no longer the one whose trace the certificate gives."""
     solution = solve.solution
     if not isinstance(solution.kernel, FactoredKernel):  # losing a point always leaves a factor
@@ -170,4 +170,4 @@ def _round_certificate(certificate: Certificate, trace: float) -> Certificate:
 
 def _round_sum(value: float) -> float:
     """Round one figure of a solve that all its points went into."""
-    return float(rounded(np.array(value), _STEPS_FOR_A_SUM))
+    return float(round_on_log_scale(np.array(value), _STEPS_FOR_A_SUM))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lsde.data.containers import computed
+from lsde.data.containers import compute_if_lazy
 from lsde.runtime.arrays import Array, Rows
 
 # The constants of the hash. Files store its results, so they cannot change. The multiplier is 2^64
@@ -63,7 +63,7 @@ def key_array(keys: list[int | str]) -> Array:
     return np.array(keys, np.int64 if fit_in_int64 else object)
 
 
-def is_indexed_otherwise(X: Any, first_number: int) -> bool:
+def has_misleading_index(X: Any, first_number: int) -> bool:
     """Return whether X is a data frame whose index has numbers other than the arrival numbers.
 
     A user could mistake those for the rows' keys. ``first_number`` is the arrival number of the
@@ -72,7 +72,7 @@ def is_indexed_otherwise(X: Any, first_number: int) -> bool:
     """
     if not hasattr(X, "iloc"):
         return False
-    index = computed(X.index)
+    index = compute_if_lazy(X.index)
     for level in map(index.get_level_values, range(index.nlevels)):
         labels = level.infer_objects().to_numpy()
         if labels.dtype.kind not in "iuf":

@@ -10,16 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.data.filled import FilledPoints
-from lsde.data.imputation import fill_gaps
+from lsde.data.imputation import FilledPoints, fill_gaps
 from lsde.data.points import Points
 from lsde.graph.geometry import Geometry
 from lsde.neighbors.continued import ContinuedSearch
 from lsde.runtime.arrays import Array
-from lsde.sample.layout_limit import LayoutLimit
+from lsde.sample.layout_rows import LayoutLimit
 from lsde.sample.neighborhoods import Neighborhoods, list_length, neighborhoods_of
 from lsde.sample.source import Source, Status
-from lsde.solve.solve import rank_for
+from lsde.solve.result import spectrum_size_for
 from lsde.stream.sampling import fair_sample
 from lsde.stream.settings import Settings
 from lsde.stream.state import Stream, searchable_points
@@ -49,7 +48,7 @@ class LayoutRows(NamedTuple):
         sample = self.sample
         status = np.full(len(self.numbers), Status.HUB, np.int8)
         status[sample.rows] = Status.INLIER
-        source = Source(stream.rows_of(self.numbers), stream.measuring.metric, status)
+        source = Source(stream.rows_of(self.numbers), stream.stored_settings.metric, status)
         return replace(sample, source=source, geometry=Geometry.of(sample.points, sample.near))
 
 
@@ -59,7 +58,7 @@ def choose_rows(inliers: Array, novel_numbers: Array, before: Stream, settings: 
     A fair sample alone would be slow to show a novel region. So it is joined by the latest of the
     rows that lie in one now, and of the last map's anchors, which include those that did before.
     """
-    limit = LayoutLimit(rank_for(before.width))
+    limit = LayoutLimit(spectrum_size_for(before.width))
     capacity = limit.allowed(len(inliers), before.points(), settings.search)
     if not (settings.keep_history and settings.may_lay_out):
         capacity = min(capacity, settings.max_anchors)
@@ -81,13 +80,13 @@ def find_neighbors(stream: Stream, numbers: Array, settings: Settings, rebuild: 
     search = settings.search
     chart = stream.last_chart
     if chart is None:
-        points, is_vague = searchable_points(stream.rows_of(numbers), stream.measuring)
+        points, is_vague = searchable_points(stream.rows_of(numbers), stream.stored_settings)
     else:
         is_staying = np.isin(chart.numbers, numbers)
         new_numbers = np.setdiff1d(numbers, chart.numbers)
         numbers = np.append(chart.numbers[is_staying], new_numbers)
         if rebuild or not is_staying.all():
-            points, is_vague = searchable_points(stream.rows_of(numbers), stream.measuring)
+            points, is_vague = searchable_points(stream.rows_of(numbers), stream.stored_settings)
         else:
             points, is_vague = _extend_anchors(stream, new_numbers)
         # Leaving out a vague anchor would shift the positions that the old lists refer to.
@@ -100,7 +99,7 @@ def find_neighbors(stream: Stream, numbers: Array, settings: Settings, rebuild: 
     if is_vague.any():
         points = points.take(usable)
     elif settings.window is None and settings.keep_history:  # no lost row will drop the index soon
-        points = search.indexed(points)
+        points = search.index_if_worthwhile(points)
     k = list_length(settings.n_neighbors)
     # A layout makes no use of the geometry, so naming one saves measuring it.
     sample = neighborhoods_of(points, usable, search, k, Geometry.CLOUD)

@@ -15,15 +15,15 @@ import numpy as np
 from lsde import pipeline, stages
 from lsde.data.points import Points
 from lsde.data.validation import CheckedRows
-from lsde.embed.misfit import FITS
-from lsde.graph.farthest import thin
+from lsde.embed.misfit import MAX_MISFIT
+from lsde.graph.farthest import even_subset
 from lsde.graph.geometry import Geometry
-from lsde.parameters import Parameters, checked, solving_of
+from lsde.parameters import Parameters, check_parameters, solve_options_from
 from lsde.recipes.kind import recipe_for
 from lsde.runtime.arrays import Array
-from lsde.sample.layout_limit import SAMPLE_ROWS
+from lsde.sample.layout_rows import SAMPLE_ROWS
 from lsde.skeleton.skeleton import FEWEST_LANDMARKS
-from lsde.solve.solve import Solve
+from lsde.solve.result import SolveResult
 from lsde.stream import erasure, layout_rows, warm_start
 from lsde.stream.layout_rows import LayoutRows
 from lsde.stream.sampling import fair_sample
@@ -47,7 +47,7 @@ _MIN_CLOUD_LANDMARKS = 50
 
 # A misfit so low that the map at true scale is right, however far it lies from the last map. Data
 # with more only just lies flat, and becomes a layout if its map at true scale would jump.
-_CLEAR_SHEET_MISFIT = FITS / 2
+_CLEAR_SHEET_MISFIT = MAX_MISFIT / 2
 
 # The most arithmetic operations that ``refine`` spends on an exact solve: about a minute's worth.
 _MAX_EXACT_OPERATIONS = 2.5e12
@@ -95,9 +95,11 @@ class Refit:
         else:
             numbers = inliers
             neighbors = self._neighbors_stage(inliers, parameters)
-        unfolding = pipeline.run(stages.unfold, parameters, _graph_stage(neighbors, parameters))
+        unfolding = pipeline.run_stage(
+            stages.unfold, parameters, _graph_stage(neighbors, parameters)
+        )
 
-        true_scale_map = pipeline.at_true_scale(unfolding, parameters)
+        true_scale_map = pipeline.try_true_scale(unfolding, parameters)
         if true_scale_map is not None:
             stream = self._adopt_map(true_scale_map, unfolding, numbers)
             may_jump = not self.settings.may_lay_out or unfolding.misfit <= _CLEAR_SHEET_MISFIT
@@ -122,7 +124,7 @@ class Refit:
             parameters = {**self._parameters("auto"), "exact": True, "max_anchors": "auto"}
             neighbors = self._neighbors_stage(numbers, parameters)
             graph = _graph_stage(neighbors, parameters)
-            solver_options = solving_of(checked(parameters), False)
+            solver_options = solve_options_from(check_parameters(parameters), False)
             skeleton = recipe_for(graph.sample).skeleton(graph, None, solver_options)
             if skeleton.plan.solver.effort <= _MAX_EXACT_OPERATIONS:
                 return self._finish_fit(neighbors, graph, numbers, parameters)
@@ -137,11 +139,11 @@ class Refit:
         """Return the arrival numbers of the stored rows that may shape the map."""
         stream = self.stream
         numbers = stream.store.numbers
-        if not stream.measuring.robust:
+        if not stream.stored_settings.robust:
             return numbers
         unscreened = numbers
         # The anchors passed at the last refit, and stay inliers until the scores are recalibrated.
-        is_recalibrated = stream.counters.seen_at_calibration > stream.counters.mapped
+        is_recalibrated = stream.counters.seen_at_calibration > stream.counters.seen_at_refit
         if stream.last_chart is not None and not is_recalibrated:
             unscreened = np.setdiff1d(numbers, stream.chart.numbers)
         outliers = unscreened[stream.scores(unscreened) > 1]
@@ -185,7 +187,7 @@ class Refit:
             "n_components": self.stream.width or given["n_components"],
             "n_landmarks": n_landmarks,
             "max_anchors": settings.max_anchors if settings.caps_true_scale_maps else "auto",
-            "robust": "auto" if settings.measuring.robust else given["robust"],
+            "robust": "auto" if settings.stored_settings.robust else given["robust"],
             "contamination": "auto",
             "_erasable": True,
         }
@@ -196,7 +198,7 @@ class Refit:
         It is not given ``max_anchors``, with which it would also cap a layout of the whole history.
         """
         rows = CheckedRows(self.stream.rows_of(numbers))
-        return pipeline.run(stages.neighbors, {**parameters, "max_anchors": "auto"}, rows)
+        return pipeline.run_stage(stages.neighbors, {**parameters, "max_anchors": "auto"}, rows)
 
     def _fit_afresh(self, numbers: Array, n_landmarks: str | None = None) -> Stream:
         """Run the whole batch fit on these rows, by default with the user's ``n_landmarks``."""
@@ -213,8 +215,8 @@ class Refit:
         parameters: Parameters,
     ) -> Stream:
         """Run the stages that follow the graph of the rows with these numbers, and take the map."""
-        unfolding = pipeline.run(stages.unfold, parameters, graph)
-        batch_map = pipeline.mapped(neighbors, unfolding, parameters)
+        unfolding = pipeline.run_stage(stages.unfold, parameters, graph)
+        batch_map = pipeline.restore_or_lay_out(neighbors, unfolding, parameters)
         return self._adopt_map(batch_map, unfolding, numbers)
 
     def _adopt_map(
@@ -253,10 +255,10 @@ class Refit:
         if chart.laid_out or chart.is_a_cloud:
             staying = fair_sample(chart.numbers, settings.max_anchors)
         else:
-            staying = chart.numbers[thin(anchor_points, settings.max_anchors)]
+            staying = chart.numbers[even_subset(anchor_points, settings.max_anchors)]
         return erasure.keep_anchors(chart, np.isin(chart.numbers, staying))
 
-    def _renumber_solve(self, solve: Solve, numbers: Array) -> Solve:
+    def _renumber_solve(self, solve: SolveResult, numbers: Array) -> SolveResult:
         """Turn a solve's positions in ``numbers`` into those arrival numbers.
 
         If the stream left rows out of the fit, narrow the certificate's scope so as not to claim
@@ -268,8 +270,8 @@ class Refit:
         fitted_all_rows = holds_all_rows and len(numbers) == stream.store.n_rows
         if fitted_all_rows or solve.solution.certificate.scope == "landmarks":
             return solve
-        are_inliers = self.settings.keep_history and stream.measuring.robust
-        return solve.covering("inliers" if are_inliers else "landmarks")
+        are_inliers = self.settings.keep_history and stream.stored_settings.robust
+        return solve.with_scope("inliers" if are_inliers else "landmarks")
 
     def _adopt_chart(self, chart: Chart, has_new_solve: bool) -> Stream:
         """Return the stream with this chart, and without what it derived from the last."""
@@ -284,7 +286,7 @@ def _graph_stage(neighbors: stages.Neighborhoods, parameters: Parameters) -> sta
     """Run ``stages.graph``. A cloud's rows are all anchors there, and are capped afterwards."""
     if neighbors.geometry is Geometry.CLOUD:
         parameters = {**parameters, "max_anchors": "auto"}
-    return pipeline.run(stages.graph, parameters, neighbors)
+    return pipeline.run_stage(stages.graph, parameters, neighbors)
 
 
 def _is_a_cloud(unfolding: stages.Unfolding) -> bool:

@@ -7,7 +7,7 @@ keeps evenly spread rows, as a uniform sample leaves holes where its density is 
 
 import numpy as np
 
-from lsde.graph.farthest import nearest_of, thin
+from lsde.graph.farthest import even_subset, nearest_chosen
 from lsde.runtime.arrays import Array
 from lsde.stream.layout_rows import NOVEL_ANCHOR_SHARE
 from lsde.stream.sampling import LATEST_ROWS, fair_sample
@@ -21,7 +21,7 @@ _EVEN_ROWS_PER_ANCHOR = 3
 
 # The latest keys of the user's that are remembered, if no window bounds them. They take memory, but
 # a replay of an older key counts as a new row.
-_KEYS = 100_000
+_REMEMBERED_KEYS = 100_000
 
 
 def is_full(stream: Stream, settings: Settings) -> bool:
@@ -49,7 +49,7 @@ def thin_store(stream: Stream, settings: Settings) -> Store:
     if not stream.chart.is_a_cloud:
         staying.append(_evenly_spread_rows(stream, _EVEN_ROWS_PER_ANCHOR * settings.max_anchors))
     if settings.window is None:
-        n_entries = _KEYS if store.has_given_keys else LATEST_ROWS
+        n_entries = _REMEMBERED_KEYS if store.has_given_keys else LATEST_ROWS
         complete_from = stream.counters.seen - n_entries
     else:  # a window needs every entry, to count them or for their times
         complete_from = 0
@@ -63,11 +63,11 @@ def _evenly_spread_rows(stream: Stream, count: int) -> Array:
     is taken, as it is the last that a window would drop.
     """
     numbers = stream.store.numbers
-    if stream.measuring.robust:  # outliers lie far apart, and would take most of the cells
+    if stream.stored_settings.robust:  # outliers lie far apart, and would take most of the cells
         numbers = numbers[stream.scores(numbers) <= 1]
-    points, _ = points_of(stream.rows_of(numbers), stream.measuring)
-    centres = thin(points, count)
-    cell_of_row = nearest_of(points, centres)[0]
+    points, _ = points_of(stream.rows_of(numbers), stream.stored_settings)
+    centres = even_subset(points, count)
+    cell_of_row = nearest_chosen(points, centres)[0]
     latest_in_cell = np.zeros(len(centres), int)
     np.maximum.at(latest_in_cell, cell_of_row, numbers)
     return latest_in_cell

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsde.data.categories import Names, categorical
-from lsde.data.scaling import Scaling, Summary
-from lsde.runtime.arrays import Rows, rounded
+from lsde.data.categories import CategoryNames, find_categorical_columns
+from lsde.data.scaling import ColumnSummary, Scaling
+from lsde.runtime.arrays import Rows, round_on_log_scale
 from lsde.stream.state import Stream
 
 # A column's standard deviation is rounded to so many steps for each doubling, which changes it by
@@ -27,9 +27,9 @@ def update_scaling(stream: Stream) -> Stream:
         return stream
     if not stream.store.n_rows:
         return replace(stream, scaling=Scaling.before_any_rows(old.kinds))
-    summary = Summary.of(stream.store.rows_of(stream.store.numbers), old.kinds, old.names)
+    summary = ColumnSummary.of(stream.store.rows_of(stream.store.numbers), old.kinds, old.names)
     new = Scaling.of(summary, old.kinds)
-    new = replace(new, deviations=rounded(new.deviations, _DEVIATION_STEPS))
+    new = replace(new, deviations=round_on_log_scale(new.deviations, _DEVIATION_STEPS))
     if _scale_alike(new, old):
         return replace(stream, scaling=new)
     chart = stream.last_chart
@@ -45,11 +45,11 @@ def _scale_alike(new: Scaling, old: Scaling) -> bool:
     return all(np.array_equal(codes, old.codes[column]) for column, codes in new.codes.items())
 
 
-def record_category_names(stream: Stream, rows: Rows, names: Names) -> Stream:
+def record_category_names(stream: Stream, rows: Rows, names: CategoryNames) -> Stream:
     """Add to the scaling the names of the categories that these stored rows have, and no others."""
     scaling = stream.scaling
     if scaling is None or not names:
         return stream
-    codes = np.unique(rows[:, categorical(scaling.kinds)]).tolist()
+    codes = np.unique(rows[:, find_categorical_columns(scaling.kinds)]).tolist()
     known_names = scaling.names | {code: names[code] for code in codes}
     return replace(stream, scaling=replace(scaling, names=known_names))

@@ -80,7 +80,7 @@ def due_after(stream: Stream, n_arrived: int, settings: Settings) -> Due:
         needs_solve = needs_solve or len(novel_numbers) > 0
         return Due(refit=needs_solve, solve=needs_solve, novel_numbers=novel_numbers)
 
-    n_waiting = counters.seen - counters.mapped
+    n_waiting = counters.seen - counters.seen_at_refit
     needs_refit = needs_solve or n_waiting > _MAX_WAITING_SHARE * population
     ends_an_interval = n_waiting // _SEARCH_INTERVAL > (n_waiting - n_arrived) // _SEARCH_INTERVAL
     novel_numbers = chart.numbers[:0]
@@ -109,7 +109,7 @@ def _find_novel_rows(stream: Stream, n_arrived: int, population: int) -> Array:
     Those are rows of a novel region or, for a map at true scale, lone rows that lie far from it.
     """
     counters = stream.counters
-    first_recent = max(counters.mapped, counters.seen - max(n_arrived, _RECENT_ROWS))
+    first_recent = max(counters.seen_at_refit, counters.seen - max(n_arrived, _RECENT_ROWS))
     recent = stream.store.numbers_from(first_recent)
     if len(recent) <= _GROUP_SIZE:
         return recent[:0]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lsde.data.points import Metric
 from lsde.neighbors.search import Search
-from lsde.parameters import Parameters, checked, may_lay_out, search_of
+from lsde.parameters import Parameters, check_parameters, may_lay_out, search_from
 from lsde.sample.anchor_graph import anchor_cap
 from lsde.stream.window import Window
 
@@ -29,7 +29,7 @@ class Settings:
     """The checked parameters for one change to a stream. ``None`` stands for "auto"."""
 
     parameters: Parameters  # as the user gave them, for the stages
-    measuring: StoredSettings
+    stored_settings: StoredSettings
     n_neighbors: int | None
     n_landmarks: int | None
     # The cap on the anchors, which are the rows whose coordinates a map stores. It holds for any
@@ -43,10 +43,10 @@ class Settings:
     @classmethod
     def of(cls, parameters: Parameters) -> "Settings":
         """Check the parameters of an ``IncrementalSDE``, and return its settings."""
-        valid = checked(parameters)
+        valid = check_parameters(parameters)
         stored = StoredSettings(
             metric=valid["metric"],
-            search=search_of(valid),
+            search=search_from(valid),
             robust=bool(valid["robust"]),
             contamination=valid["contamination"],
             keep_history=valid["keep_history"],
@@ -54,7 +54,7 @@ class Settings:
         wanted_anchors = valid["max_anchors"] or _DEFAULT_MAX_ANCHORS
         return cls(
             parameters=parameters,
-            measuring=stored,
+            stored_settings=stored,
             n_neighbors=valid["n_neighbors"],
             n_landmarks=valid["n_landmarks"],
             max_anchors=anchor_cap(wanted_anchors, valid["n_landmarks"]),
@@ -66,8 +66,8 @@ class Settings:
 
     @property
     def search(self) -> Search:
-        return self.measuring.search
+        return self.stored_settings.search
 
     @property
     def keep_history(self) -> bool:
-        return self.measuring.keep_history
+        return self.stored_settings.keep_history

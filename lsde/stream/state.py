@@ -17,21 +17,20 @@ import numpy as np
 from scipy import sparse
 
 from lsde.data.blocks import map_rows
-from lsde.data.filled import FilledPoints
-from lsde.data.imputation import fill_gaps
+from lsde.data.imputation import FilledPoints, fill_gaps
+from lsde.data.point_factory import points_from_rows
 from lsde.data.points import Points
 from lsde.data.scaling import Scaling
-from lsde.data.sources import points_from_rows
-from lsde.embed.layout.maps import extension_of
-from lsde.neighbors.lists import ATTRACTED, Neighbors
-from lsde.outliers.novelty import GROSS, Calibration
+from lsde.embed.layout.maps import layout_extension
+from lsde.neighbors.lists import LAYOUT_NEIGHBORS, Neighbors
+from lsde.outliers.novelty import GROSS_SCORE, Calibration
+from lsde.outliers.screening import screen_among_themselves
 from lsde.place.extension import Extension
 from lsde.place.fitted_map import FittedMap
 from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array, Rows
 from lsde.sample.neighborhoods import Neighborhoods
-from lsde.sample.screening import screen_among_themselves
-from lsde.solve.solve import Solve
+from lsde.solve.result import SolveResult
 from lsde.stream.sampling import LATEST_ROWS, fair_sample
 from lsde.stream.settings import StoredSettings
 from lsde.stream.store import Store
@@ -57,7 +56,7 @@ class Chart:
 
     numbers: Array  # the arrival numbers of the anchors, in no particular order
     coordinates: Array  # of the anchors, with shape (n_anchors, width)
-    solve: Solve  # the last one, which knows its rows by their arrival numbers
+    solve: SolveResult  # the last one, which knows its rows by their arrival numbers
     misfit: float  # how far that solve was from lying flat in the columns shown
     laid_out: bool  # whether the map is a layout, and not at true scale
     is_a_cloud: bool  # whether the data's neighbourhoods had over three dimensions at that solve
@@ -93,7 +92,7 @@ class Counters:
     """The history that the schedule needs."""
 
     seen: int = 0  # rows so far, which is also the next arrival number
-    mapped: int = 0  # the value of ``seen`` at the last refit
+    seen_at_refit: int = 0  # the value of ``seen`` at the last refit
     seen_at_solve: int = 0  # its value at the last solve
     seen_at_calibration: int = 0  # its value when the reference for outlier scores was last chosen
     solves: int = 0
@@ -101,7 +100,9 @@ class Counters:
 
     def after_refit(self, n_anchors: int, has_new_solve: bool) -> "Counters":
         """Return a copy that also counts a refit with so many anchors."""
-        counters = replace(self, mapped=self.seen, rows_refitted=self.rows_refitted + n_anchors)
+        counters = replace(
+            self, seen_at_refit=self.seen, rows_refitted=self.rows_refitted + n_anchors
+        )
         if has_new_solve:
             counters = replace(counters, seen_at_solve=self.seen, solves=self.solves + 1)
         return counters
@@ -131,7 +132,7 @@ def derived(name: str) -> Callable[[Callable[["Stream"], T]], Callable[["Stream"
 class Stream:
     """A store of rows, and their map."""
 
-    measuring: StoredSettings
+    stored_settings: StoredSettings
     width: int = 0  # the map's columns, once the first batch has settled their number
     store: Store = field(default_factory=Store)
     last_chart: Chart | None = None  # None while there are no rows
@@ -162,7 +163,7 @@ class Stream:
         """The arrival numbers of ``embedding_``: of all rows, or without history of the anchors."""
         if "kept" in self.as_saved:
             return self.as_saved["kept"]
-        if self.measuring.keep_history or self.last_chart is None:
+        if self.stored_settings.keep_history or self.last_chart is None:
             return self.store.numbers
         return np.sort(self.chart.numbers)
 
@@ -179,7 +180,7 @@ class Stream:
         """Return the anchors as points that are ready to be searched."""
         if self.chart.points is not None:
             return self.chart.points
-        points, _ = searchable_points(self.rows_of(self.chart.numbers), self.measuring)
+        points, _ = searchable_points(self.rows_of(self.chart.numbers), self.stored_settings)
         return points
 
     @derived("neighbors")
@@ -188,17 +189,17 @@ class Stream:
         chart = self.chart
         if chart.neighbor_lists is not None:
             return chart.neighbor_lists
-        search = self.measuring.search
+        search = self.stored_settings.search
         if chart.neighbor_indices is None:
-            return search.neighbors(self.points(), ATTRACTED)
-        return search.remeasured(self.points(), chart.neighbor_indices, NEAREST)
+            return search.neighbors(self.points(), LAYOUT_NEIGHBORS)
+        return search.remeasure(self.points(), chart.neighbor_indices, NEAREST)
 
     @derived("extension")
     def extension(self) -> Extension:
         """Return the out-of-sample extension, which places any row from the anchors."""
         chart = self.chart
         if chart.laid_out:
-            return extension_of(self.points(), chart.coordinates, self.neighbors(), chart.scale)
+            return layout_extension(self.points(), chart.coordinates, self.neighbors(), chart.scale)
         return Extension(self.points(), chart.coordinates, Extension.neighbors_for(self.width))
 
     @derived("cover_radius")
@@ -213,7 +214,7 @@ class Stream:
         It is made only from rows that had come at the last calibration, so it does not depend on
         when it is first asked for.
         """
-        settings = self.measuring
+        settings = self.stored_settings
         numbers = self.store.numbers
         numbers = numbers[numbers < self.counters.seen_at_calibration]
         numbers = np.union1d(fair_sample(numbers, _REFERENCE_ROWS), numbers[-LATEST_ROWS:])
@@ -222,10 +223,10 @@ class Stream:
         screen, scores = screen_among_themselves(points, settings.contamination, settings.search)
         ordinary = scores[-LATEST_ROWS:]
         if settings.robust:
-            ordinary = ordinary[ordinary < GROSS]
+            ordinary = ordinary[ordinary < GROSS_SCORE]
         return Calibration(screen, np.sort(ordinary))
 
-    def places(self, numbers: Array) -> Array:
+    def coordinates_of(self, numbers: Array) -> Array:
         """Return the coordinates of the stored rows with these distinct arrival numbers.
 
         The anchors of a layout have their own. All other rows are placed as new ones would be.
@@ -241,7 +242,7 @@ class Stream:
             needs_placing[in_numbers] = False
         if needs_placing.any():
             rows = self.rows_of(numbers[needs_placing])
-            workers = self.measuring.search.workers
+            workers = self.stored_settings.search.workers
             placed = map_rows(FittedMap.place, self.map, rows, workers, "Placing")
             coordinates[needs_placing] = placed
         return coordinates
@@ -251,7 +252,7 @@ class Stream:
         if not len(numbers):
             return np.zeros(0)
         screen = self.calibration().screen
-        workers = self.measuring.search.workers.on_all_cores()
+        workers = self.stored_settings.search.workers.on_all_cores()
         return map_rows(type(screen).score, screen, self.rows_of(numbers), workers, "Scoring")
 
 
@@ -270,5 +271,5 @@ def searchable_points(rows: Rows, settings: StoredSettings) -> tuple[Points, Arr
     """Return rows as points, with a search index if they are many, and the mask of vague rows."""
     points, is_vague = points_of(rows, settings)
     if settings.search.would_index(points, int(_INDEX_PAYBACK_SHARE * len(points))):
-        return settings.search.indexed(points), is_vague
+        return settings.search.index_if_worthwhile(points), is_vague
     return points, is_vague

@@ -96,7 +96,7 @@ class Store:
     has_given_keys: bool = False  # whether any keys were the user's
     # The arrival number after the last row that came without ids from a data frame whose index had
     # numbers of its own. While there is an entry before it, an integer key is ambiguous.
-    indexed_until: int = 0
+    ambiguous_until: int = 0
 
     def column(self, name: str) -> Array:
         """Return the field of ``Block`` that has this name, for every entry."""
@@ -216,7 +216,7 @@ class Store:
 
     def _refuse_ambiguous_integers(self, given: list[int | str]) -> None:
         """Raise if an integer could be either an arrival number or a label in a frame's index."""
-        if not self.blocks or self.blocks[0].numbers[0] >= self.indexed_until:
+        if not self.blocks or self.blocks[0].numbers[0] >= self.ambiguous_until:
             return
         integers = [key for key in given if isinstance(key, int)]
         if integers:

@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from lsde.embed.alignment import align
-from lsde.embed.layout.maps import attracted
-from lsde.embed.layout.new_rows import among_known_rows, onto_new_ground
-from lsde.embed.layout.outline import linear_axes
+from lsde.embed.layout.maps import attracted_neighbors
+from lsde.embed.layout.new_rows import place_among_known_rows, place_in_novel_regions
+from lsde.embed.layout.outline import principal_coordinates
 from lsde.embed.layout.weights import Weights
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array
@@ -56,15 +56,15 @@ def continue_layout(
 
     The chart still has the solve of that map, which may include lost rows. The caller replaces it.
     """
-    from lsde.embed.layout.levels import lay_out_from  # numba loads when it is first needed
+    from lsde.embed.layout.constraints import DisplacementLimit
+    from lsde.embed.layout.levels import refine_layout  # numba loads when it is first needed
     from lsde.embed.layout.scale import Ruler
-    from lsde.embed.layout.tether import Leeway
 
     numbers = rows.anchor_numbers
     last_chart = before.chart
     if len(numbers) < MIN_ANCHORS:
         return None
-    near = attracted(rows.sample, settings.n_neighbors)
+    near = attracted_neighbors(rows.sample, settings.n_neighbors)
     start, n_common = _start_in_known_regions(numbers, near, stream, before)
     is_known = ~np.isnan(start[:, 0])
     if is_known.mean() < _MIN_KNOWN_SHARE:
@@ -72,7 +72,9 @@ def continue_layout(
     if not np.ptp(start[is_known], axis=0).any():  # the known rows all lie on one spot
         return None
     # The other rows get their start in the data's units.
-    start = last_chart.scale * onto_new_ground(rows.sample.points, near, start / last_chart.scale)
+    start = last_chart.scale * place_in_novel_regions(
+        rows.sample.points, near, start / last_chart.scale
+    )
 
     max_mean_move = _MAX_MEAN_MOVE
     if has_novel_region and settings.keep_history:
@@ -80,7 +82,7 @@ def continue_layout(
     # A change to few rows must not move the map much.
     changed_share = 1 - n_common / max(len(numbers), len(last_chart.numbers))
     max_mean_move = min(max_mean_move, changed_share)
-    move_limits = Leeway(np.where(is_known, _MAX_ROW_MOVE, np.inf), max_mean_move)
+    move_limits = DisplacementLimit(np.where(is_known, _MAX_ROW_MOVE, np.inf), max_mean_move)
 
     weights = Weights.at(settings.separation, before.width)
     outline = start
@@ -88,7 +90,7 @@ def continue_layout(
         outline = _principal_outline(rows, near, start)
         weights = weights._replace(tie=_NOVEL_TIE_FACTOR * weights.tie)
 
-    Y = lay_out_from(start, outline, near, weights, move_limits, settings.search.workers.verbose)
+    Y = refine_layout(start, outline, near, weights, move_limits, settings.search.workers.verbose)
     scale = round_to_three_digits(1 / Ruler.of(near).data_scale(Y))
     chart = replace(last_chart, numbers=numbers, coordinates=Y, laid_out=True, scale=scale)
     return chart.with_neighborhoods(rows.sample)
@@ -107,7 +109,7 @@ def _start_in_known_regions(
         numbers, last_chart.numbers, assume_unique=True, return_indices=True
     )
     start[in_numbers] = last_chart.coordinates[in_chart]
-    start = among_known_rows(near, start)
+    start = place_among_known_rows(near, start)
     # A row may lack neighbours with a start and still lie in a known region, if the anchors there
     # have gone, or were the sparse ones of a map at true scale. The last map can still place it.
     if len(common) < len(last_chart.numbers) or not last_chart.laid_out:
@@ -122,7 +124,7 @@ def _principal_outline(rows: LayoutRows, near: Neighbors, start: Array) -> Array
     Neighbours alone do not say where a novel region lies, relative to those that it does not touch.
     """
     width = start.shape[1]
-    scores = linear_axes(rows.sample.points.in_brief(), near, width)[:, :width]
+    scores = principal_coordinates(rows.sample.points.on_search_axes(), near, width)[:, :width]
     n_missing_columns = width - scores.shape[1]
     scores = np.pad(scores, ((0, 0), (0, n_missing_columns)))
     return align(scores, width, np.arange(len(start)), start)
@@ -144,7 +146,7 @@ def holds_still(stream: Stream, before: Stream) -> bool:
     """Return whether the map is as near to the one ``before`` as a warm start might leave it."""
     surviving_anchors = np.intersect1d(before.chart.numbers, stream.store.numbers)
     probes = fair_sample(surviving_anchors, _PROBE_ROWS)
-    moves = np.linalg.norm(stream.places(probes) - before.places(probes), axis=1)
+    moves = np.linalg.norm(stream.coordinates_of(probes) - before.coordinates_of(probes), axis=1)
     return bool(moves.sum() <= len(probes) * _MAX_MEAN_MOVE_FOR_NOVEL_REGION * before.chart.radius)
 
 
@@ -157,8 +159,8 @@ def _coordinates_on_last_map(
     ``max_distance`` from its anchors. That is one distance for all the rows, or one for each.
     """
     coordinates = np.empty((len(numbers), before.width))
-    is_new = numbers >= before.counters.mapped
-    coordinates[~is_new] = before.places(numbers[~is_new])
+    is_new = numbers >= before.counters.seen_at_refit
+    coordinates[~is_new] = before.coordinates_of(numbers[~is_new])
     if is_new.any():
         rows = before.scaled(stream.store.rows_of(numbers[is_new]))
         max_distances = np.broadcast_to(max_distance, len(numbers))[is_new]

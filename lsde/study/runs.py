@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
-from lsde.exceptions import held_back, warn
+from lsde.exceptions import collect_warnings, warn
 from lsde.metrics import neighbor_recall, procrustes_error
 from lsde.place.procrustes import Similarity
 from lsde.runtime.arrays import Array, Rows
@@ -87,7 +87,7 @@ def fit_clean_map(study: Study, case: tuple[int | None, int, str]) -> Array | No
         return None
     n_clean = clean.rows.shape[0]
     is_fitted = study.supply.fitted_mask(n_clean, n_clean, seed)
-    with held_back():
+    with collect_warnings():
         try:
             return np.asarray(model.fit_transform(clean.rows[is_fitted]))
         except (ValueError, RuntimeError):  # the runs will record it
@@ -102,7 +102,7 @@ def record_run(study: Study, run: Run) -> dict[str, Any]:
 
     X = data.spoiled.rows[data.is_fitted]
     start = time.perf_counter()
-    with held_back() as notices:
+    with collect_warnings() as notices:
         try:
             outcome = _fit(model, X)
             record["seconds"] = time.perf_counter() - start

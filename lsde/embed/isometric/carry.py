@@ -18,13 +18,13 @@ from lsde.embed.isometric.refinement import Framework, Placement, polish_given_g
 from lsde.embed.isometric.settings import PolishSettings
 from lsde.embed.isometric.slack import prop_open
 from lsde.graph.cells import cells_of
-from lsde.graph.diffusion import harmonic
+from lsde.graph.diffusion import harmonic_extension
 from lsde.graph.edges import Graph
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.place.extension import interpolate
 from lsde.place.fitted_map import FittedMap
 from lsde.runtime.arrays import Array, adjacency
-from lsde.runtime.eigen import NEGLIGIBLE
+from lsde.runtime.eigen import NEGLIGIBLE_EIGENVALUE
 from lsde.skeleton.skeleton import Skeleton
 
 # The points of each part from which landmark MDS measures the paths to all others. More give a
@@ -45,7 +45,7 @@ def carry_by_cells(
     coordinates = _interpolate_in_cells(anchors, graph, skeleton.plan.graph, solved.coordinates)
     if not solved.is_polished:
         return Placement(coordinates, is_polished=False)
-    rods = graph.pruned().two_steps(anchors)
+    rods = graph.without_chords().two_steps(anchors)
     return polish_surface(Framework(anchors, graph, rods, coordinates), settings, is_a_sheet)
 
 
@@ -74,7 +74,7 @@ def carry_along_paths(skeleton: Skeleton, solved: Placement, settings: PolishSet
     """
     anchors, graph = skeleton.in_order()
     landmarks = np.arange(skeleton.plan.graph.n)
-    coordinates = harmonic(graph, landmarks, solved.coordinates)
+    coordinates = harmonic_extension(graph, landmarks, solved.coordinates)
     if not solved.is_polished:
         return Placement(coordinates, is_polished=False)
     columns = settings.moving_columns
@@ -104,7 +104,7 @@ def _landmark_mds(graph: Graph, reference: Array, columns: int) -> Array:
         squared_paths -= squared_paths[:, pivots].mean(axis=1, keepdims=True)
         products = (squared_paths.mean(axis=0) - squared_paths) / 2
         values, axes = np.linalg.eigh(products[:, pivots])
-        leading = np.flatnonzero(values > NEGLIGIBLE * values[-1])[::-1][:columns]
+        leading = np.flatnonzero(values > NEGLIGIBLE_EIGENVALUE * values[-1])[::-1][:columns]
         scaled = products.T @ axes[:, leading] / np.sqrt(values[leading])
         coordinates[members, : len(leading)] = scaled
     coordinates[:, :columns] = align_parts(

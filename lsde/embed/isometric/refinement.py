@@ -15,9 +15,9 @@ from lsde.embed.isometric.loops import open_loop
 from lsde.embed.isometric.regions import regions_by_sweep, relax_regions
 from lsde.embed.isometric.settings import PolishSettings
 from lsde.embed.isometric.tangent_alignment import align_tangent_spaces
-from lsde.embed.misfit import FITS, measure_misfit
+from lsde.embed.misfit import MAX_MISFIT, measure_misfit
 from lsde.graph.edges import Graph
-from lsde.graph.tangents import SOLID, typical_dimension
+from lsde.graph.tangents import SOLID_DIMENSION, typical_dimension
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.place.extension import interpolate
 from lsde.runtime.arrays import Array, squared_edge_lengths
@@ -134,7 +134,7 @@ def _flatten_if_better(
     share = _BENT_MISFIT_SHARE
     has_spare_columns = min(settings.moving_columns, settings.judged_columns) > dimension
     if has_spare_columns:  # the better the flat map fits, the more it must be beaten by
-        share = np.clip(flat_misfit / FITS, _MIN_BENT_MISFIT_SHARE, _BENT_MISFIT_SHARE)
+        share = np.clip(flat_misfit / MAX_MISFIT, _MIN_BENT_MISFIT_SHARE, _BENT_MISFIT_SHARE)
     return bent if bent_misfit < share * flat_misfit else flat
 
 
@@ -147,7 +147,7 @@ def _flat_coordinates(framework: Framework, planes: _TangentPlanes, dimension: i
     )
     others = np.delete(np.arange(len(points)), planes.positions)
     if len(others):
-        ties = framework.rods.nearest(SOLID + 1).take(others)
+        ties = framework.rods.nearest(SOLID_DIMENSION + 1).take(others)
         flat[others] = interpolate(points, points.rows[others], ties, flat)
     return flat
 

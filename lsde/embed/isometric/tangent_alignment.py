@@ -16,7 +16,7 @@ from scipy import sparse
 
 from lsde.data.points import Points
 from lsde.graph.edges import Graph
-from lsde.graph.tangents import neighborhoods, plane_coordinates
+from lsde.graph.tangents import neighborhood_members, plane_coordinates
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array, label_components, slices
 from lsde.sdp.laplacian import laplacian, symmetric_factor
@@ -43,7 +43,7 @@ def align_tangent_spaces(points: Points, graph: Graph, near: Neighbors, dimensio
     Each connected piece of ``near`` has an origin of its own.
     """
     n = graph.n
-    members, distances, present = neighborhoods(near, np.arange(n))
+    members, distances, present = neighborhood_members(near, np.arange(n))
     local = plane_coordinates(points.gram(points.rows, members, distances), present, dimension)
     # Nearest neighbours may fall into more pieces than the graph does, and each needs a root.
     pairs = near.pairs()[0]

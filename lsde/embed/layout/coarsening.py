@@ -31,7 +31,7 @@ _STRENGTH = 0  # the total strength of the links
 _WEIGHTED_LENGTH = 1  # the total of strength times length
 
 
-def drawn(near: Neighbors, count: int) -> Array:
+def choose_cell_centres(near: Neighbors, count: int) -> Array:
     """Return ``count`` rows, in ascending order, chosen as if at random.
 
     Each row's key comes from its own two nearest distances, so adding, removing or reordering other
@@ -61,7 +61,7 @@ def parents_among(near: Neighbors, chosen: Array) -> Array:
     return parents
 
 
-def between_cells(near: Neighbors, chosen: Array, parents: Array) -> Neighbors:
+def cell_neighbors(near: Neighbors, chosen: Array, parents: Array) -> Neighbors:
     """Return the neighbour lists of the cells, which are numbered by position in ``chosen``.
 
     The lists are as wide as those of ``near``, with the most strongly linked cells first. A
@@ -91,7 +91,7 @@ def between_cells(near: Neighbors, chosen: Array, parents: Array) -> Neighbors:
     )
     for _ in range(_WIDENINGS):
         _widen(cells.indices.copy(), cells.distances.copy(), cells.indices, cells.distances)
-    return cells.none_empty()  # a separate part may be a single cell
+    return cells.with_self_if_alone()  # a separate part may be a single cell
 
 
 def _far_cells(near: Neighbors, parents: Array) -> Array:

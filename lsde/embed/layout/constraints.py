@@ -99,7 +99,7 @@ def _part_moments(Y: Array, parts: Array, counts: Array, centres: Array, varianc
             variances[parts[i]] += (Y[i, c] - centres[parts[i], c]) ** 2 / counts[parts[i]]
 
 
-class Leeway(NamedTuple):
+class DisplacementLimit(NamedTuple):
     """How far the rows of a warm start may move, in RMS radii of the rows that have a limit.
 
     A limit on each row alone would keep a misplaced row from its cluster for good. A loose one on
@@ -119,7 +119,7 @@ class Tether:
 
     held = None
 
-    def __init__(self, start: Array, limit: Leeway) -> None:
+    def __init__(self, start: Array, limit: DisplacementLimit) -> None:
         self._rows = np.flatnonzero(np.isfinite(limit.each))
         self._start = start[self._rows]
         radius = float(np.linalg.norm(self._start.std(axis=0))) or 1.0

@@ -20,12 +20,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import cKDTree
 
-from lsde.embed.layout.constraints import Gaps, Leeway, Tether
+from lsde.embed.layout.constraints import DisplacementLimit, Gaps, Tether
 from lsde.embed.layout.objective import Objective
 from lsde.embed.layout.scale import Ruler
 from lsde.embed.layout.springs import Springs
 from lsde.embed.layout.weights import Weights
-from lsde.graph.tangents import SOLID
+from lsde.graph.tangents import SOLID_DIMENSION
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array, squared_norms
 from lsde.runtime.compiler import compiled
@@ -98,7 +98,7 @@ class Descent:
     def __init__(self, outline: Array, near: Neighbors, weights: Weights) -> None:
         # Inside, rows are renumbered so that those near on the map are near in memory.
         self._order = cKDTree(
-            outline[:, :SOLID], _ORDERING_LEAF, compact_nodes=False, balanced_tree=False
+            outline[:, :SOLID_DIMENSION], _ORDERING_LEAF, compact_nodes=False, balanced_tree=False
         ).indices
         self._positions = np.empty(len(outline), np.int32)  # of each row in that order
         self._positions[self._order] = np.arange(len(outline))
@@ -114,7 +114,7 @@ class Descent:
         self,
         start: Array,
         span: Span,
-        limit: Leeway | None = None,
+        limit: DisplacementLimit | None = None,
         verbose: bool = False,
     ) -> Array:
         """Run a ``span`` of the schedule from the map ``start``, and return the new map.
@@ -180,7 +180,7 @@ def _run_schedule(
             is_smooth = crowding >= _SMOOTH_CROWDING * objective.weights.crowding
             if step % 2 == 0 or not is_smooth:
                 pushes = objective.repulsion(Y)
-            forces = objective.slope(Y, pushes, crowding, rod_scale, constraint.held)
+            forces = objective.evaluate(Y, pushes, crowding, rod_scale, constraint.held)
             _move_rows(Y, velocity, forces.gradient, forces.curvature, units, longest_move)
             zoom = _zoom_factor(forces.pressure_ratio, _LARGEST_ZOOM)
             constraint.enforce(Y, zoom)
@@ -195,7 +195,7 @@ def _zoom_to_balance(
     rod_scale = 1.0
     for _ in range(_FIRST_ZOOMS):
         pushes = objective.repulsion(Y)
-        forces = objective.slope(Y, pushes, crowding, rod_scale, constraint.held)
+        forces = objective.evaluate(Y, pushes, crowding, rod_scale, constraint.held)
         zoom = _zoom_factor(forces.pressure_ratio, _LARGEST_FIRST_ZOOM)
         constraint.enforce(Y, zoom)
         rod_scale = zoom * forces.rod_scale

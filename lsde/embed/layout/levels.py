@@ -11,8 +11,8 @@ from functools import partial
 import numpy as np
 from scipy.spatial import cKDTree
 
-from lsde.embed.layout.coarsening import between_cells, drawn, parents_among
-from lsde.embed.layout.constraints import Leeway
+from lsde.embed.layout.coarsening import cell_neighbors, choose_cell_centres, parents_among
+from lsde.embed.layout.constraints import DisplacementLimit
 from lsde.embed.layout.descent import Descent, Span
 from lsde.embed.layout.weights import Weights
 from lsde.neighbors.lists import Neighbors
@@ -21,7 +21,7 @@ from lsde.runtime.loop_threads import LoopThreads
 from lsde.runtime.threads import available_threads
 
 # The most rows that start straight from the outline. So many can still afford ``_MOST_STEPS``.
-_COARSEST = 2000
+_COARSEST_ROWS = 2000
 # The rows of a level, over those of the next coarser one. A greater factor makes the coarse levels
 # cheaper, and leaves more for each finer one to arrange.
 _COARSENING_FACTOR = 6
@@ -54,18 +54,18 @@ def lay_out(outline: Array, near: Neighbors, weights: Weights, verbose: bool = F
     return _lay_out_level(outline, near, weights, end=1, verbose=verbose)
 
 
-def lay_out_from(
+def refine_layout(
     start: Array,
     outline: Array,
     near: Neighbors,
     weights: Weights,
-    leeway: Leeway,
+    displacement_limit: DisplacementLimit,
     verbose: bool = False,
 ) -> Array:
     """Improve the map ``start`` by a warm start, keeping its origin and its scale."""
     steps = int(np.clip(_WARM_ROW_STEPS / len(start), _FEWEST_WARM_STEPS, _MOST_WARM_STEPS))
     span = Span(_WARM_BEGIN, 1, steps)
-    return Descent(outline, near, weights).run(start, span, leeway, verbose)
+    return Descent(outline, near, weights).run(start, span, displacement_limit, verbose)
 
 
 def _lay_out_level(
@@ -74,7 +74,7 @@ def _lay_out_level(
     """Run the schedule up to the time ``end``, after any coarser levels, and return the map."""
     steps = int(end * np.clip(_ROW_STEPS / len(outline), _FEWEST_STEPS, _MOST_STEPS))
     span = Span(0, end, steps)
-    if len(outline) <= _COARSEST:
+    if len(outline) <= _COARSEST_ROWS:
         return Descent(outline, near, weights).run(outline, span, verbose=verbose)
     # This level's springs are built while the coarser levels run.
     with LoopThreads(available_threads()) as threads:
@@ -89,9 +89,9 @@ def _start_from_coarser_level(
     outline: Array, near: Neighbors, weights: Weights, verbose: bool
 ) -> Array:
     """Lay out the next coarser level, and return the coordinates there of each row's parent."""
-    centres = drawn(near, len(outline) // _COARSENING_FACTOR)
+    centres = choose_cell_centres(near, len(outline) // _COARSENING_FACTOR)
     parents = parents_among(near, centres)
-    coarse_near = between_cells(near, centres, parents)
+    coarse_near = cell_neighbors(near, centres, parents)
     coarse_map = _lay_out_level(outline[centres], coarse_near, weights, _COARSE_END, verbose)
     # Rows whose lists lead to no centre take the one that is nearest in the outline.
     orphans = parents < 0

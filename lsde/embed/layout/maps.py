@@ -12,24 +12,24 @@ import numpy as np
 from lsde.data.blocks import map_rows
 from lsde.data.labels import Labels
 from lsde.data.points import Points
-from lsde.embed.layout.new_rows import among_known_rows, onto_new_ground
-from lsde.embed.layout.outline import linear_axes, outline_of
+from lsde.embed.layout.new_rows import place_among_known_rows, place_in_novel_regions
+from lsde.embed.layout.outline import outline_of, principal_coordinates
 from lsde.embed.layout.starting_map import known_positions
 from lsde.embed.layout.supervision import Membership
 from lsde.embed.layout.weights import Weights
-from lsde.embed.parts import side_by_side
+from lsde.embed.parts import arrange_side_by_side
 from lsde.embed.unfolding import Unfolding
 from lsde.graph.cells import cells_of
 from lsde.graph.edges import unique_edges
-from lsde.graph.geometry import neighbors_among
-from lsde.graph.tangents import SOLID
-from lsde.neighbors.lists import ATTRACTED, NEIGHBORS, Neighbors
+from lsde.graph.geometry import neighbor_count_for
+from lsde.graph.tangents import SOLID_DIMENSION
+from lsde.neighbors.lists import LAYOUT_NEIGHBORS, NEIGHBORS, Neighbors
 from lsde.place.extension import Extension
 from lsde.place.fitted_map import FittedMap
 from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array, adjacency
 from lsde.sample.neighborhoods import Neighborhoods
-from lsde.solve.solve import Solve
+from lsde.solve.result import SolveResult
 
 # The rounds of averaging along the graph that blur the edges between landmarks' cells. Each makes
 # the outline smoother, and wears down its finer shape.
@@ -51,7 +51,7 @@ _PART_NOISE = 1e-3
 _PART_SPACING = 0.5
 
 
-class Shaping(NamedTuple):
+class LayoutOptions(NamedTuple):
     """The user's choices for a layout."""
 
     k: int | None  # the neighbours that each row is drawn to, or None for a number to suit the rows
@@ -59,91 +59,101 @@ class Shaping(NamedTuple):
     labels: Labels | None = None  # of all the input's rows
 
 
-def around_kernel(sample: Neighborhoods, unfolding: Unfolding, how: Shaping) -> FittedMap:
+def lay_out_around_kernel(
+    sample: Neighborhoods, unfolding: Unfolding, options: LayoutOptions
+) -> FittedMap:
     """Lay the sample out around the outline that the solve gives it."""
     kernel = _kernel_coordinates(sample, unfolding)
-    points = sample.points.in_brief()
-    near = attracted(sample, how.k)
+    points = sample.points.on_search_axes()
+    near = attracted_neighbors(sample, options.k)
     # Only a given graph can lack the distances between its separate parts.
     parts = None if points.complete else near.parts()
     if parts is not None and parts.any():
         outline = _outline_of_parts(kernel, parts, near, unfolding.width)
     else:
         outline = outline_of(points, kernel, near, unfolding.width, unfolding.excess_misfit)
-    Y = _lay_out_afresh(outline, sample, near, how)
+    Y = _lay_out_afresh(outline, sample, near, options)
     return _as_map(unfolding.solve, sample, Y)
 
 
-def around_outline(sample: Neighborhoods, solve: Solve, outline: Array, how: Shaping) -> FittedMap:
+def lay_out_around_outline(
+    sample: Neighborhoods, solve: SolveResult, outline: Array, options: LayoutOptions
+) -> FittedMap:
     """Lay the sample out around the user's outline, which has a row for each of its points.
 
     The outline may be in any units. ``solve`` is only recorded in the result.
     """
-    near = attracted(sample, how.k)
+    near = attracted_neighbors(sample, options.k)
     outline = _at_data_size(outline, sample, near)
-    Y = _lay_out_afresh(outline, sample, near, how)
+    Y = _lay_out_afresh(outline, sample, near, options)
     return _as_map(solve, sample, Y)
 
 
-def from_a_start(sample: Neighborhoods, solve: Solve, start: Array, how: Shaping) -> FittedMap:
+def lay_out_from_init(
+    sample: Neighborhoods, solve: SolveResult, start: Array, options: LayoutOptions
+) -> FittedMap:
     """Lay the sample out by a warm start from the user's map, which has a row for each input row.
 
     The start may be in any units, and is its own outline. Its NaN rows begin where their neighbours
     are, and may move freely. ``solve`` is only recorded in the result.
     """
-    from lsde.embed.layout.constraints import Leeway
-    from lsde.embed.layout.levels import lay_out_from
+    from lsde.embed.layout.constraints import DisplacementLimit
+    from lsde.embed.layout.levels import refine_layout
     from lsde.embed.layout.scale import in_data_units
 
-    near = attracted(sample, how.k)
+    near = attracted_neighbors(sample, options.k)
     known = known_positions(start, sample.rows)
     start = start[sample.rows]
-    limit = Leeway(np.where(np.isnan(start[:, 0]), np.inf, _INIT_DISPLACEMENT))
+    limit = DisplacementLimit(np.where(np.isnan(start[:, 0]), np.inf, _INIT_DISPLACEMENT))
     start[known] = _at_data_size(start[known], sample, near)
-    start = among_known_rows(near, start)
-    start = onto_new_ground(sample.points, near, start)
-    if how.labels is not None:
-        membership = Membership.of(how.labels.take(sample.rows), near)
+    start = place_among_known_rows(near, start)
+    start = place_in_novel_regions(sample.points, near, start)
+    if options.labels is not None:
+        membership = Membership.of(options.labels.take(sample.rows), near)
         near = membership.guide_neighbors(sample.points, near, sample.search)
-    weights = Weights.at(how.separation, start.shape[1])
-    Y = lay_out_from(start, start, near, weights, limit, sample.search.workers.verbose)
+    weights = Weights.at(options.separation, start.shape[1])
+    Y = refine_layout(start, start, near, weights, limit, sample.search.workers.verbose)
     return _as_map(solve, sample, in_data_units(Y, near))
 
 
-def attracted(sample: Neighborhoods, k: int | None) -> Neighbors:
+def attracted_neighbors(sample: Neighborhoods, k: int | None) -> Neighbors:
     """Return the neighbours that a layout draws together: k, or a number to suit the rows."""
-    return sample.nearest(k or neighbors_among(len(sample.rows), ATTRACTED)).none_empty()
+    return sample.nearest(
+        k or neighbor_count_for(len(sample.rows), LAYOUT_NEIGHBORS)
+    ).with_self_if_alone()
 
 
-def extension_of(points: Points, Y: Array, near: Neighbors, scale: float = 1.0) -> Extension:
+def layout_extension(points: Points, Y: Array, near: Neighbors, scale: float = 1.0) -> Extension:
     """Return the out-of-sample extension of the layout Y, which is ``scale`` times the data's size.
 
     In up to three columns, it keeps new rows out of the gaps between clusters.
     """
     width = Y.shape[1]
-    near = near.first(neighbors_among(len(points), ATTRACTED)).none_empty()
-    spacing = near.spacing(NEAREST) if width <= SOLID else None
+    near = near.first(neighbor_count_for(len(points), LAYOUT_NEIGHBORS)).with_self_if_alone()
+    spacing = near.spacing(NEAREST) if width <= SOLID_DIMENSION else None
     return Extension(points, Y, Extension.neighbors_for(width), spacing, scale)
 
 
-def _lay_out_afresh(outline: Array, sample: Neighborhoods, near: Neighbors, how: Shaping) -> Array:
+def _lay_out_afresh(
+    outline: Array, sample: Neighborhoods, near: Neighbors, options: LayoutOptions
+) -> Array:
     """Run the multilevel layout around an outline. It and the result are in the data's units."""
     from lsde.embed.layout.levels import lay_out
     from lsde.embed.layout.scale import in_data_units
 
-    weights = Weights.at(how.separation, outline.shape[1])
-    if how.labels is not None:
-        membership = Membership.of(how.labels.take(sample.rows), near)
+    weights = Weights.at(options.separation, outline.shape[1])
+    if options.labels is not None:
+        membership = Membership.of(options.labels.take(sample.rows), near)
         outline = membership.guide_outline(outline)
         near = membership.guide_neighbors(sample.points, near, sample.search)
-        weights = weights._replace(tie=weights.tie * (1 + _LABELLED_TIE * how.labels.weight))
+        weights = weights._replace(tie=weights.tie * (1 + _LABELLED_TIE * options.labels.weight))
     Y = lay_out(outline, near, weights, sample.search.workers.verbose)
     return in_data_units(Y, near)
 
 
-def _as_map(solve: Solve, sample: Neighborhoods, Y: Array) -> FittedMap:
+def _as_map(solve: SolveResult, sample: Neighborhoods, Y: Array) -> FittedMap:
     """Wrap the sample's layout Y as a map that can place other rows."""
-    extension = extension_of(sample.points, Y, sample.near)
+    extension = layout_extension(sample.points, Y, sample.near)
     return FittedMap(solve, extension, sample.rows, Y.shape[1], laid_out=True)
 
 
@@ -158,7 +168,7 @@ def _data_radius(sample: Neighborhoods, near: Neighbors, width: int) -> float:
 
     A graph of distances has no axes, and gets about the size of a sheet with its spacing.
     """
-    linear = linear_axes(sample.points.in_brief(), near, width)
+    linear = principal_coordinates(sample.points.on_search_axes(), near, width)
     radius = np.linalg.norm(linear[:, :width].std(axis=0))
     if radius:
         return float(radius)
@@ -170,7 +180,9 @@ def _outline_of_parts(kernel: Array, parts: Array, near: Neighbors, width: int) 
     reach = float(np.median(near.reach()))
     noise = np.random.default_rng(0).normal(0, _PART_NOISE * reach, kernel.shape)
     spacing = _PART_SPACING * reach
-    return side_by_side(kernel + noise, parts, width, spacing, equally_dense=True)[:, :width]
+    return arrange_side_by_side(kernel + noise, parts, width, spacing, equally_dense=True)[
+        :, :width
+    ]
 
 
 def _kernel_coordinates(sample: Neighborhoods, unfolding: Unfolding) -> Array:

@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from lsde.data.points import Points
-from lsde.embed.layout.outline import linear_axes
+from lsde.embed.layout.outline import principal_coordinates
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
-from lsde.place.extension import in_one_cluster
+from lsde.place.extension import one_cluster_weights
 from lsde.place.procrustes import Rotation
 from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array
@@ -31,7 +31,7 @@ _FAINT_DIRECTION = 0.05
 _HARMONIC_TOLERANCE = 1e-4
 
 
-def among_known_rows(near: Neighbors, start: Array) -> Array:
+def place_among_known_rows(near: Neighbors, start: Array) -> Array:
     """Return a copy of the map ``start`` with those NaN rows filled in whose neighbours it has.
 
     They are placed much as ``transform`` would place them. Rows in novel regions stay NaN.
@@ -46,14 +46,14 @@ def among_known_rows(near: Neighbors, start: Array) -> Array:
     known_neighbors = lists.without(~is_usable[has_enough]).first(NEIGHBORS)
     coordinates = np.nan_to_num(start[known_neighbors.indices])
     horizon = lists.reach() * _HORIZON
-    weights = in_one_cluster(known_neighbors, horizon, coordinates, near.spacing(NEAREST))
+    weights = one_cluster_weights(known_neighbors, horizon, coordinates, near.spacing(NEAREST))
     start = start.copy()
     start[new] = np.einsum("nk,nkc->nc", weights, coordinates)
     return start
 
 
 @serial_blas()  # so that threads cannot change a digit
-def onto_new_ground(points: Points, near: Neighbors, start: Array) -> Array:
+def place_in_novel_regions(points: Points, near: Neighbors, start: Array) -> Array:
     """Return the map ``start``, which is in the data's units, with all its NaN rows filled in.
 
     The data's principal axes, turned to match the map, give the new rows their shape. What the map
@@ -63,7 +63,7 @@ def onto_new_ground(points: Points, near: Neighbors, start: Array) -> Array:
     if not is_new.any():
         return start
     known_map = start[~is_new]
-    linear = linear_axes(points.in_brief(), near, start.shape[1])
+    linear = principal_coordinates(points.on_search_axes(), near, start.shape[1])
     linear -= linear[~is_new].mean(axis=0)
     shape = Rotation.fit(linear[~is_new].T @ known_map)(linear)
 

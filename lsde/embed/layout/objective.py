@@ -75,7 +75,7 @@ class Objective:
         self._gradient = np.empty((n, width), np.float32)
         self._curvature = np.empty(n, np.float32)
 
-    def slope(
+    def evaluate(
         self, Y: Array, pushes: Array, crowding: float, rod_scale: float, held: Array | None
     ) -> Forces:
         """Return the forces on the map Y. The next call overwrites their arrays.

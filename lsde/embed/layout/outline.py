@@ -12,7 +12,7 @@ from lsde.data.points import Points
 from lsde.data.projection import project
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array, squared_norms
-from lsde.runtime.eigen import NEGLIGIBLE
+from lsde.runtime.eigen import NEGLIGIBLE_EIGENVALUE
 from lsde.runtime.threads import serial_blas
 from lsde.solve.spectrum import fix_signs
 
@@ -47,14 +47,14 @@ def outline_of(
     from fitting the columns shown, from 0 to 1, and the linear kernel's share grows with it.
     """
     kernel = _draw_in_far_rows(kernel, _typical_rows(near))
-    linear = linear_axes(points, near, width)
+    linear = principal_coordinates(points, near, width)
     if not linear.any():  # a graph of distances has no principal axes
         return _mixed_kernel_pca([kernel], [1.0], width)
     share = _LEAST_LINEAR_SHARE + (_MOST_LINEAR_SHARE - _LEAST_LINEAR_SHARE) * excess_misfit
     return _mixed_kernel_pca([kernel, linear], [1 - share, share], width)
 
 
-def linear_axes(points: Points, near: Neighbors, width: int) -> Array:
+def principal_coordinates(points: Points, near: Neighbors, width: int) -> Array:
     """Return the points on their leading principal axes, with far rows drawn in.
 
     There are ``width`` axes or more, if the data has so many.
@@ -75,7 +75,7 @@ def _mixed_kernel_pca(factors: list[Array], shares: list[float], width: int) -> 
         factor *= np.sqrt(share)
     scatter = np.block([[left.T @ right for right in factors] for left in factors])
     values, axes = np.linalg.eigh(scatter)
-    axes = axes * (values > NEGLIGIBLE * values[-1])
+    axes = axes * (values > NEGLIGIBLE_EIGENVALUE * values[-1])
     leading_axes = axes[:, ::-1][:, :width]
     boundaries = np.cumsum([factor.shape[1] for factor in factors[:-1]], dtype=int)
     blocks = np.split(leading_axes, boundaries)
@@ -84,7 +84,7 @@ def _mixed_kernel_pca(factors: list[Array], shares: list[float], width: int) -> 
 
 def _typical_rows(near: Neighbors) -> Array:
     """Return a sample of the rows that leaves out the most isolated."""
-    sampled = near.spread_sample(_SAMPLED_ROWS)  # the most isolated come last
+    sampled = near.sample_by_density(_SAMPLED_ROWS)  # the most isolated come last
     return sampled[: math.ceil(_TYPICAL_SHARE * len(sampled))]
 
 

@@ -11,7 +11,7 @@ from lsde.embed.layout.tree import EXTRA_COLUMNS, HALF_SQUARED_UNIT, LEAF, MASS,
 from lsde.runtime.arrays import Array
 from lsde.runtime.compiler import compiled, step
 from lsde.runtime.loop_threads import LoopThreads
-from lsde.runtime.simd import load, splat, spread, store
+from lsde.runtime.simd import broadcast, load, splat, store
 
 
 class Repulsion:
@@ -99,11 +99,11 @@ def _sum_in_the_plane(sources: Array, listed: Array, lanes: Array) -> None:
     push_x = push_y = splat(lanes, 0)
     for source in listed:
         at = (width + EXTRA_COLUMNS) * source
-        dx = x - spread(sources, at)
-        dy = y - spread(sources, at + 1)
-        w = half_squared_unit + spread(sources, at + width + HALF_SQUARED_UNIT)
+        dx = x - broadcast(sources, at)
+        dy = y - broadcast(sources, at + 1)
+        w = half_squared_unit + broadcast(sources, at + width + HALF_SQUARED_UNIT)
         inverse = one / (w + dx * dx + dy * dy)
-        push = w * spread(sources, at + width + MASS) * inverse * inverse
+        push = w * broadcast(sources, at + width + MASS) * inverse * inverse
         push_x = push_x + push * dx
         push_y = push_y + push * dy
     store(lanes, (width + 1) * LEAF, push_x)
@@ -122,14 +122,14 @@ def _sum_in_any_width(sources: Array, listed: Array, lanes: Array) -> None:
         store(lanes, pushes_at + c * LEAF, splat(lanes, 0))
     for source in listed:
         at = (width + EXTRA_COLUMNS) * source
-        w = load(lanes, width * LEAF) + spread(sources, at + width + HALF_SQUARED_UNIT)
-        denominator = w + blur * spread(sources, at + width + VARIANCE)
+        w = load(lanes, width * LEAF) + broadcast(sources, at + width + HALF_SQUARED_UNIT)
+        denominator = w + blur * broadcast(sources, at + width + VARIANCE)
         for c in range(width):
-            offset = load(lanes, c * LEAF) - spread(sources, at + c)
+            offset = load(lanes, c * LEAF) - broadcast(sources, at + c)
             denominator = denominator + offset * offset
-        push = w * spread(sources, at + width + MASS) / (denominator * denominator)
+        push = w * broadcast(sources, at + width + MASS) / (denominator * denominator)
         for c in range(width):
-            offset = load(lanes, c * LEAF) - spread(sources, at + c)
+            offset = load(lanes, c * LEAF) - broadcast(sources, at + c)
             store(lanes, pushes_at + c * LEAF, load(lanes, pushes_at + c * LEAF) + push * offset)
 
 

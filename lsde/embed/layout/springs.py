@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lsde.embed.layout.weights import Weights
-from lsde.neighbors.lists import ATTRACTED, Neighbors
+from lsde.neighbors.lists import LAYOUT_NEIGHBORS, Neighbors
 from lsde.place.quality import NEAREST
 from lsde.runtime.arrays import Array, offsets
 from lsde.runtime.compiler import compiled, inlined
-from lsde.runtime.simd import gathered, load, root, splat, store, total
+from lsde.runtime.simd import gather_column, load, splat, store, sum_lanes, vector_sqrt
 
 # The rows in a bundle: as many as a vector holds in single precision.
 LANES = 16
@@ -137,10 +137,10 @@ def _compare_lists(
     ``listed`` holds the (n, k) neighbours, with -1 for none. ``marks`` is scratch, filled with -1.
     ``reverse_ranks`` gets the row's rank in each neighbour's list, or -1, and ``degrees`` its
     number of springs. ``shared`` gets the mean share of its neighbourhood that a neighbour's has
-    too, where a neighbourhood is a row and its first ``ATTRACTED`` neighbours.
+    too, where a neighbourhood is a row and its first ``LAYOUT_NEIGHBORS`` neighbours.
     """
     k = listed.shape[1]
-    compared = min(k, ATTRACTED)
+    compared = min(k, LAYOUT_NEIGHBORS)
     for i in range(len(listed)):
         marks[i] = i
         size = 1
@@ -276,27 +276,27 @@ def _sum_bundle(
     own_at = gradient_at + (width + 1) * LANES
     curvature = attracting = rods_inward = rods_outward = zero
     for c in range(width):
-        store(sums, own_at + c * LANES, gathered(Y, springs.rows, bundle * LANES, width, c))
+        store(sums, own_at + c * LANES, gather_column(Y, springs.rows, bundle * LANES, width, c))
         store(sums, gradient_at + c * LANES, zero)
 
     for at in range(springs.starts[bundle], springs.starts[bundle + 1], LANES):
         # The offsets in the first two columns stay in registers. Any others are gathered twice.
-        dx = load(sums, own_at) - gathered(Y, springs.ends, at, width, 0)
+        dx = load(sums, own_at) - gather_column(Y, springs.ends, at, width, 0)
         dy = zero
         if width > 1:
-            dy = load(sums, own_at + LANES) - gathered(Y, springs.ends, at, width, 1)
+            dy = load(sums, own_at + LANES) - gather_column(Y, springs.ends, at, width, 1)
         squared = dx * dx + dy * dy
         for c in range(2, width):
-            offset = load(sums, own_at + c * LANES) - gathered(Y, springs.ends, at, width, c)
+            offset = load(sums, own_at + c * LANES) - gather_column(Y, springs.ends, at, width, c)
             squared = squared + offset * offset
 
         squared_unit = load(springs.squared_unit, at)
-        length = root(squared + splat(Y, _SOFTNESS) * squared_unit)
+        length = vector_sqrt(squared + splat(Y, _SOFTNESS) * squared_unit)
         rest_length = rod_scale * load(springs.length, at)
         error = length - rest_length
         limit = squared_limit * squared_unit
         # Each force is a coefficient times the offset. The root bounds that of the rod.
-        rod = stiffness * load(springs.stiffness, at) * root(limit / (limit + error * error))
+        rod = stiffness * load(springs.stiffness, at) * vector_sqrt(limit / (limit + error * error))
         attraction = load(springs.affinity, at) / (core * squared_unit + squared)
         inward = attraction + rod
         outward = rod * rest_length / length
@@ -308,14 +308,16 @@ def _sum_bundle(
         for c in range(width):
             offset = dx if c == 0 else dy
             if c > 1:
-                offset = load(sums, own_at + c * LANES) - gathered(Y, springs.ends, at, width, c)
+                offset = load(sums, own_at + c * LANES) - gather_column(
+                    Y, springs.ends, at, width, c
+                )
             column_at = gradient_at + c * LANES
             store(sums, column_at, load(sums, column_at) + (inward - outward) * offset)
 
     store(sums, gradient_at + width * LANES, curvature)
-    virials[0, bundle] = total(attracting)
-    virials[1, bundle] = total(rods_inward)
-    virials[2, bundle] = total(rods_outward)
+    virials[0, bundle] = sum_lanes(attracting)
+    virials[1, bundle] = sum_lanes(rods_inward)
+    virials[2, bundle] = sum_lanes(rods_outward)
 
 
 @compiled

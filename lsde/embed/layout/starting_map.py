@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from lsde.data.conversion import LARGEST, as_floats
+from lsde.data.conversion import LARGEST_VALUE, as_floats
 from lsde.embed.alignment import align
 from lsde.place.fitted_map import FittedMap
 from lsde.place.procrustes import relative_error
@@ -37,8 +37,8 @@ def checked_start(init: Any, n: int, width: int | None) -> Array:
             f"{columns} columns. Give each new row a row of NaN."
         )
     is_known = ~np.isnan(start).any(axis=1)
-    if np.abs(start[is_known]).max(initial=0) > LARGEST:
-        raise ValueError(f"init holds values past the limit of {LARGEST:g}. Rescale it.")
+    if np.abs(start[is_known]).max(initial=0) > LARGEST_VALUE:
+        raise ValueError(f"init holds values past the limit of {LARGEST_VALUE:g}. Rescale it.")
     if not is_known.any() or not np.ptp(start[is_known], axis=0).any():
         raise ValueError("init gives no two rows different places. Pass a map, or None.")
     return np.where(is_known[:, None], start, np.nan)
@@ -52,7 +52,7 @@ def at_unit_size(coordinates: Array) -> Array:
     return np.ldexp(coordinates, -_binary_exponent(coordinates))
 
 
-def is_near(start: Array | None, fitted: FittedMap) -> bool:
+def resembles_start(start: Array | None, fitted: FittedMap) -> bool:
     """Return whether the fitted map has the shape of the start, or True if there is no start."""
     if start is None:
         return True
@@ -60,7 +60,7 @@ def is_near(start: Array | None, fitted: FittedMap) -> bool:
     return relative_error(shown, target) <= _SAME_SHAPE_ERROR
 
 
-def turned_to(start: Array, fitted: FittedMap) -> FittedMap:
+def align_to_start(start: Array, fitted: FittedMap) -> FittedMap:
     """Return the fitted map, turned and shifted to lie on the start.
 
     A layout also takes the start's size. A map at true scale keeps its own.

@@ -158,7 +158,7 @@ def _nearest_within_classes(
     boundaries = np.flatnonzero(np.diff(classes[order])) + 1
     for members in np.split(order, boundaries):
         if classes[members[0]] >= 0 and len(members) > 1:
-            found, distances = search.neighbors(search.indexed(points.take(members)), k)
+            found, distances = search.neighbors(search.index_if_worthwhile(points.take(members)), k)
             within.indices[members, : found.shape[1]] = members[found]
             within.distances[members, : found.shape[1]] = distances
     return within

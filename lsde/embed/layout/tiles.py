@@ -18,22 +18,22 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
 
-from lsde.data.blocks import blocks_with
+from lsde.data.blocks import split_into_blocks
 from lsde.data.labels import Labels
 from lsde.data.points import Points
-from lsde.embed.layout.constraints import Leeway
-from lsde.embed.layout.levels import lay_out_from
-from lsde.embed.layout.maps import Shaping
+from lsde.embed.layout.constraints import DisplacementLimit
+from lsde.embed.layout.levels import refine_layout
+from lsde.embed.layout.maps import LayoutOptions
 from lsde.embed.layout.scale import in_data_units
 from lsde.embed.layout.supervision import Membership
 from lsde.embed.layout.weights import Weights
 from lsde.graph.geometry import Geometry
 from lsde.neighbors.duplicates import COINCIDENT
-from lsde.neighbors.lists import ATTRACTED, NEIGHBORS
+from lsde.neighbors.lists import LAYOUT_NEIGHBORS, NEIGHBORS
 from lsde.neighbors.search import Search
 from lsde.place.extension import Extension
 from lsde.place.fitted_map import FittedMap
-from lsde.runtime.arrays import Array, Rows, narrowed, slices, stack
+from lsde.runtime.arrays import Array, Rows, narrowest_rows, slices, stack
 from lsde.runtime.workers import Workers
 from lsde.sample.neighborhoods import Neighborhoods, neighborhoods_of
 
@@ -94,7 +94,7 @@ class _TileSettings(NamedTuple):
 
 
 def lay_out_tiles(
-    fitted: FittedMap, sample: Neighborhoods, how: Shaping
+    fitted: FittedMap, sample: Neighborhoods, options: LayoutOptions
 ) -> tuple[FittedMap, Array]:
     """Lay out all the input's rows in tiles, starting from the sample's map ``fitted``.
 
@@ -107,18 +107,18 @@ def lay_out_tiles(
     n_rows = len(source.status)
     n_sampled = len(sample.origins[0])
     n_tiles = -(-n_rows // n_sampled)
-    labels = how.labels
+    labels = options.labels
     routing = _plan_routing(fitted, sample, n_tiles, labels)
     settings = _TileSettings(
         template=sample.points.take(np.arange(1)),
         search=replace(sample.search, workers=Workers(1)),
-        k=how.k or ATTRACTED,
-        separation=how.separation,
+        k=options.k or LAYOUT_NEIGHBORS,
+        separation=options.separation,
         label_weight=0.0 if labels is None else labels.weight,
     )
     results = sample.search.workers.on_all_cores().regroup(
         (_route, routing, "Routing"),
-        blocks_with(source.X, source.inliers, None if labels is None else labels.classes),
+        split_into_blocks(source.X, source.inliers, None if labels is None else labels.classes),
         (_lay_out_tile, settings, "Tiles"),
         n_tiles,
     )
@@ -209,7 +209,7 @@ def _route(routing: _Routing, item: tuple[Rows, tuple[Any, ...]]) -> dict[int, _
 
     markers = routing.markers.query(starts[:, :_CUT_COLUMNS])[1]
     by_tile = routing.destinations[markers[sent]].tocsc()
-    rows = narrowed(rows)
+    rows = narrowest_rows(rows)
     pieces = {}
     for tile, members in enumerate(np.split(sent[by_tile.indices], by_tile.indptr[1:-1])):
         if len(members):
@@ -246,7 +246,7 @@ def _starting_coordinates(routing: _Routing, rows: Rows, parents: Array, distanc
     starts = extension.coordinates[parents] / routing.map_unit
     remote = np.flatnonzero(distances > _REMOTE_DISTANCE * routing.reach[parents])
     if len(remote):
-        place = partial(extension.show, width=starts.shape[1])
+        place = partial(extension.place_shown, width=starts.shape[1])
         placed = extension.points.in_blocks(place, rows[remote])
         largest = _LARGEST_START_RADIUS * np.linalg.norm(extension.coordinates, axis=1).max()
         placed /= np.linalg.norm(placed / largest, axis=1, keepdims=True).clip(min=1)
@@ -261,7 +261,7 @@ def _lay_out_tile(settings: _TileSettings, pieces: list[_Piece]) -> tuple[Array,
     pieces.sort(key=lambda piece: piece.numbers[0])  # whatever order they arrived in
     numbers, rows, starts, is_own, classes = (stack(list(field)) for field in zip(*pieces))
     search = settings.search
-    points = search.indexed(settings.template.of_rows(rows.astype(np.float64), numbers))
+    points = search.index_if_worthwhile(settings.template.of_rows(rows.astype(np.float64), numbers))
     # Copies are merged and hubs left out. ``tile.rows`` holds positions in the joined pieces.
     tile = neighborhoods_of(points, np.arange(len(numbers)), search, settings.k, Geometry.CLOUD)
 
@@ -273,8 +273,8 @@ def _lay_out_tile(settings: _TileSettings, pieces: list[_Piece]) -> tuple[Array,
             membership = Membership.of(Labels(classes[tile.rows], settings.label_weight), near)
             near = membership.guide_neighbors(tile.points, near, search)
         weights = Weights.at(settings.separation, Y.shape[1])
-        limit = Leeway(np.where(may_move, _TILE_DISPLACEMENT, 0.0))
-        Y = lay_out_from(Y, Y, near, weights, limit)
+        limit = DisplacementLimit(np.where(may_move, _TILE_DISPLACEMENT, 0.0))
+        Y = refine_layout(Y, Y, near, weights, limit)
 
     point_of_row = tile.origins[1]  # -1 for a hub
     is_returned = is_own & (point_of_row >= 0)

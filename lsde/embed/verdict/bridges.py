@@ -14,12 +14,12 @@ import numpy as np
 
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.trial import Unfold, edges_worst_first
-from lsde.graph.bridges import bridging, cut_loose
+from lsde.graph.bridges import bridge_scores, cut_loose
 from lsde.graph.cells import cell_graph
 from lsde.graph.edges import are_linked, within_hops
-from lsde.graph.geometry import LINKED
-from lsde.graph.tangents import SOLID
-from lsde.graph.tangle import tangle
+from lsde.graph.geometry import CLOUD_NEIGHBORS
+from lsde.graph.mds_stress import classical_mds_stress
+from lsde.graph.tangents import SOLID_DIMENSION
 from lsde.neighbors.lists import Neighbors
 from lsde.runtime.arrays import Array, label_components
 from lsde.sample.anchor_graph import OVERVIEW_CELLS, AnchorGraph
@@ -44,7 +44,7 @@ def unfold_without_bridges(graph: AnchorGraph, unfold: Unfold) -> Unfolding | No
         return None
     anchors = graph.anchors
     links = graph.links
-    row_scores = bridging(anchors.near)
+    row_scores = bridge_scores(anchors.near)
     is_bridge = row_scores > 1
     if not is_bridge.any():
         return None
@@ -52,10 +52,12 @@ def unfold_without_bridges(graph: AnchorGraph, unfold: Unfold) -> Unfolding | No
     cut_links = cut_loose(links, anchors.points, anchors.near, is_bridge)
     # The paths are measured between the same landmarks as in ``graph.overview``.
     landmarks = graph.peaks[:OVERVIEW_CELLS]
-    stress_after = tangle(cell_graph(anchors.points, cut_links, landmarks), SOLID)
+    stress_after = classical_mds_stress(
+        cell_graph(anchors.points, cut_links, landmarks), SOLID_DIMENSION
+    )
     if stress_after > _MAX_SURFACE_STRESS or _are_necks(is_bridge, anchors.near):
         return None
-    stress_before = tangle(graph.overview, SOLID)
+    stress_before = classical_mds_stress(graph.overview, SOLID_DIMENSION)
     if stress_after > _MAX_STRESS_RATIO * stress_before or unfold(graph).lies_flat:
         return None
 
@@ -68,7 +70,7 @@ def unfold_without_bridges(graph: AnchorGraph, unfold: Unfold) -> Unfolding | No
 def _are_necks(is_suspect: Array, near: Neighbors) -> bool:
     """Tell whether the data falls apart without the suspects. A shortcut has a way round it."""
     n = len(is_suspect)
-    pairs = near.first(LINKED).pairs()[0]
+    pairs = near.first(CLOUD_NEIGHBORS).pairs()[0]
     trusted_pairs = pairs[~is_suspect[pairs].any(axis=1)]
     largest_before = np.bincount(label_components(n, pairs)).max()
     largest_after = np.bincount(label_components(n, trusted_pairs)).max()

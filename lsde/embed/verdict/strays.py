@@ -11,17 +11,17 @@ from dataclasses import replace
 import numpy as np
 
 from lsde.embed.isometric.slack import length_errors
-from lsde.embed.misfit import FITS
+from lsde.embed.misfit import MAX_MISFIT
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.trial import Unfold, edges_worst_first
-from lsde.graph.votes import FEW_STRAYS, are_off_the_curve, are_strays
+from lsde.graph.tensor_voting import SMALL_STRAY_SHARE, are_off_the_curve, are_off_the_sheet
 from lsde.runtime.arrays import Array
-from lsde.sample.anchor_graph import SMALL, AnchorGraph
+from lsde.sample.anchor_graph import SMALL_FIT_ROWS, AnchorGraph
 from lsde.sample.links import clique_graph, witnessed_links
 
 # The greatest misfit, in two columns, of what is left once many rows are set aside. It is strict
 # because a heavy-tailed solid without many of its rows is roughly a sheet too.
-_MAX_MISFIT_WITHOUT_MANY = FITS / 4
+_MAX_MISFIT_WITHOUT_MANY = MAX_MISFIT / 4
 
 
 def unfold_sheet_without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
@@ -31,7 +31,7 @@ def unfold_sheet_without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding
         return None
     # A kernel that is a sheet stands, but it may take a polish to tell. A small fit, or one of the
     # original method, may never be polished otherwise, so there the voting is the cheaper test.
-    voting_is_cheaper = bool(graph.k) or graph.links.n <= SMALL
+    voting_is_cheaper = bool(graph.k) or graph.links.n <= SMALL_FIT_ROWS
     if not voting_is_cheaper and with_all_rows.is_a_sheet:
         return None
 
@@ -39,7 +39,7 @@ def unfold_sheet_without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding
     rows_per_anchor = np.ones(graph.links.n, int)
     if anchors.counts:
         rows_per_anchor = rows_per_anchor + anchors.counts.population
-    is_stray = are_strays(anchors.points, anchors.near, rows_per_anchor)
+    is_stray = are_off_the_sheet(anchors.points, anchors.near, rows_per_anchor)
     if is_stray is None or not is_stray.any() or with_all_rows.is_a_sheet:
         return None
 
@@ -50,7 +50,7 @@ def unfold_sheet_without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding
     is_better = trial.is_a_sheet or (trial.fits and not with_all_rows.fits)
     if not is_better:
         return None
-    are_many = rows_per_anchor[is_stray].sum() > FEW_STRAYS * rows_per_anchor.sum()
+    are_many = rows_per_anchor[is_stray].sum() > SMALL_STRAY_SHARE * rows_per_anchor.sum()
     if are_many and trial.misfit_in(2) > _MAX_MISFIT_WITHOUT_MANY:
         return None
     return _with_stray_rods_rejected(trial, graph, is_stray)

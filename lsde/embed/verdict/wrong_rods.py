@@ -16,11 +16,11 @@ import numpy as np
 
 from lsde.data.precomputed import DistanceGraph
 from lsde.embed.isometric.slack import length_errors
-from lsde.embed.misfit import FITS, measure_misfit_by_paths
+from lsde.embed.misfit import MAX_MISFIT, measure_misfit_by_paths
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.trial import Unfold, edges_worst_first
 from lsde.graph.edges import is_realisable
-from lsde.graph.support import holding_together, looks_like_a_sheet, widening_suspicion
+from lsde.graph.sheet_checks import edges_to_keep, looks_like_a_sheet, suspect_edge_masks
 from lsde.runtime.arrays import Array
 from lsde.sample.anchor_graph import AnchorGraph
 from lsde.sample.links import stored_links
@@ -37,7 +37,7 @@ _MAX_ERROR_IN_MEDIANS = 12
 # takes back some true ones, at the cost of a solve.
 _MAX_TRIALS = 3
 # The misfit past which a map is too folded for slack, or for another trial, to find the wrong rods.
-_HOPELESS_MISFIT = 2 * FITS
+_HOPELESS_MISFIT = 2 * MAX_MISFIT
 
 
 class _Verdict(NamedTuple):
@@ -55,7 +55,7 @@ def unfold_without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding |
         return None
     # Landmarks stand in while the graph may have shortcuts, as a solve on every row is then slow.
     on_landmarks = replace(graph, every_row=False) if graph.every_row else graph
-    for is_suspect in widening_suspicion(graph.links):
+    for is_suspect in suspect_edge_masks(graph.links):
         trusted = _graph_without(on_landmarks, is_suspect)
         realisable = is_realisable(trusted.links)
         if realisable and not is_suspect.any():  # no rod could be found wrong
@@ -66,7 +66,7 @@ def unfold_without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding |
         if realisable and unfold(trusted).misfit_in(2) > _HOPELESS_MISFIT:
             continue
         verdict = _judge_with_slack(on_landmarks, trusted, is_suspect, realisable, unfold)
-        if verdict.misfit <= FITS:
+        if verdict.misfit <= MAX_MISFIT:
             trusted = verdict.trusted
             if graph.every_row and not trusted.every_row:
                 trusted = replace(trusted, every_row=True)
@@ -90,7 +90,7 @@ def _judge_with_slack(
         errors = length_errors(links, coordinates)
         limit = np.inf if realisable else max(_MAX_ERROR, _MAX_ERROR_IN_MEDIANS * np.median(errors))
         has_given_way = errors > np.where(is_suspect, _MAX_SUSPECT_ERROR, limit)
-        is_wrong = ~holding_together(links, has_given_way)  # the graph is never split in two
+        is_wrong = ~edges_to_keep(links, has_given_way)  # the graph is never split in two
         # If just the suspects are wrong, the graph that was solved already will do.
         if not (realisable and np.array_equal(is_wrong, is_suspect)):
             trusted = _graph_without(full, is_wrong)

@@ -10,8 +10,8 @@ from enum import Enum, auto
 import numpy as np
 
 from lsde.data.points import EuclideanPoints, Points
-from lsde.graph.geometry import OVERVIEW
-from lsde.neighbors.lists import TIE
+from lsde.graph.geometry import OVERVIEW_POINTS
+from lsde.neighbors.lists import TIE_TOLERANCE
 from lsde.neighbors.search import Search, exact_neighbors
 from lsde.runtime.arrays import Array
 from lsde.sample.given_graph.entries import Entries
@@ -29,7 +29,7 @@ _AFFINITY_CORRELATION = 0.1
 _AFFINITY_STANDARD_ERRORS = 5
 # With more entries than this in the tested rows, about 100 in each, all rows share most of their
 # neighbours, and the test for affinities says nothing.
-_MOST_TESTED_ENTRIES = 100 * OVERVIEW
+_MOST_TESTED_ENTRIES = 100 * OVERVIEW_POINTS
 
 # The share of the edges that must go to near rows in X, for the graph to be of those rows. Between
 # two corrected batches, half do.
@@ -111,7 +111,7 @@ def are_affinities(entries: Entries) -> bool:
 
     Rows that share more neighbours are nearer, so distances would fall.
     """
-    stride = entries.n // OVERVIEW + 1
+    stride = entries.n // OVERVIEW_POINTS + 1
     tested = entries.take(entries.rows % stride == 0)
     if not 0 < len(tested.values) <= _MOST_TESTED_ENTRIES:
         return False
@@ -146,7 +146,7 @@ def _may_be_distances(entries: Entries, measured: Array) -> bool:
 
 def _vary(values: Array) -> bool:
     """Tell whether some values differ by more than rounding."""
-    return len(values) > 0 and bool(np.ptp(values) > TIE * values.max())
+    return len(values) > 0 and bool(np.ptp(values) > TIE_TOLERANCE * values.max())
 
 
 def _never_fall(stored: Array, measured: Array) -> bool:
@@ -161,13 +161,13 @@ def _lists_the_nearest(entries: Entries, measured: Array, points: Points, search
     degrees = np.bincount(entries.rows, minlength=entries.n)
     is_hub = degrees > _HUB_DEGREE_FACTOR * degrees.mean() + 1
     probes = np.flatnonzero((degrees > 0) & ~is_hub)
-    probes = probes[search.sample(len(probes), OVERVIEW)]
+    probes = probes[search.sample(len(probes), OVERVIEW_POINTS)]
     if not len(probes):
         return True
     n_near = np.minimum(_NEAR_RANK_FACTOR * degrees[probes], entries.n - 1)
     distances = exact_neighbors(points, probes, n_near.max()).distances
     radii = np.full(entries.n, np.nan)  # NaN fails the comparison, so only the probes count
-    radii[probes] = distances[np.arange(len(probes)), n_near - 1] * (1 + TIE)
+    radii[probes] = distances[np.arange(len(probes)), n_near - 1] * (1 + TIE_TOLERANCE)
     n_near_edges = (measured <= radii[entries.rows]).sum()
     return bool(n_near_edges >= _NEAR_EDGE_SHARE * degrees[probes].sum())
 
@@ -175,7 +175,7 @@ def _lists_the_nearest(entries: Entries, measured: Array, points: Points, search
 def _are_squares(entries: Entries) -> bool:
     """Tell whether the values break the triangle inequality, as squared distances do."""
     graph = entries.matrix()
-    stride = entries.n // OVERVIEW + 1
+    stride = entries.n // OVERVIEW_POINTS + 1
     sides = graph[::stride].tocoo()
     # Two successive entries of a row are two sides of a triangle, if the third side is stored.
     first = np.flatnonzero(np.diff(sides.row) == 0)

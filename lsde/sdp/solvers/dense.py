@@ -50,7 +50,7 @@ class DenseSolver(Solver):
 
     def solve(self, problem: Problem, callback: Callback) -> Solution:
         with self._cone(problem) as cone:
-            return interior_point.solve(problem, cone, self.stop, callback)
+            return interior_point.run_interior_point(problem, cone, self.stop, callback)
 
     def resume(self, problem: Problem, callback: Callback, earlier: Solution) -> Solution:
         """Step back from the earlier answer into the cone, by a multiple of its gap."""
@@ -63,7 +63,7 @@ class DenseSolver(Solver):
         with self._cone(problem) as cone:
             cone.start_near(root @ np.eye(root.shape[1]), weights, gap)
             duals = EdgeDuals(problem, weights, gap / cone.order)
-            return interior_point.solve(problem, cone, self.stop, callback, duals)
+            return interior_point.run_interior_point(problem, cone, self.stop, callback, duals)
 
     @contextmanager
     def _cone(self, problem: Problem) -> Iterator["DenseCone"]:

@@ -28,7 +28,7 @@ class _Point(NamedTuple):
     weights: Array
 
 
-def solve(
+def run_interior_point(
     problem: Problem, cone: Cone, stop: Stopping, callback: Callback, begun: EdgeDuals | None = None
 ) -> Solution:
     """Iterate until the certificate holds. Short of that, return the best point, labelled so.

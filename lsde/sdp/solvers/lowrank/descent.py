@@ -12,8 +12,8 @@ import numpy as np
 
 from lsde.runtime.arrays import Array
 from lsde.runtime.compiler import compiled, step
-from lsde.runtime.lockstep import meet
-from lsde.runtime.simd import lanes, load, splat, spread, store, total
+from lsde.runtime.lockstep import wait_at_barrier
+from lsde.runtime.simd import broadcast, lanes, load, splat, store, sum_lanes
 
 CHUNKS = 12
 # The rows of ``rods``: the terms of the force, then x, p and q.
@@ -46,13 +46,13 @@ def _gradient(
         for c in range(0, r, lanes(Y)):
             own, pull = load(Y, i * r + c), splat(Y, 0)
             for h in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                pull = pull + spread(force, halves[h, 1]) * (own - load(Y, halves[h, 0] * r + c))
+                pull = pull + broadcast(force, halves[h, 1]) * (own - load(Y, halves[h, 0] * r + c))
             pull = pull - own
             square, cross = square + pull * pull, cross + pull * load(G, i * r + c)
             store(G, i * r + c, pull)
             store(mean, c, load(mean, c) + splat(Y, ease[i]) * pull)
-        new += ease[i] * total(square)
-        old += ease[i] * total(cross)
+        new += ease[i] * sum_lanes(square)
+        old += ease[i] * sum_lanes(cross)
     sums[NEW], sums[OLD] = new, old
 
 
@@ -79,8 +79,8 @@ def _direction(
             move = splat(Y, beta) * load(P, at) - splat(Y, ease[i]) * load(G, at) + mean
             store(P, at, move)
             yp, pp = yp + move * load(Y, at), pp + move * move
-        along += total(yp)
-        square += total(pp)
+        along += sum_lanes(yp)
+        square += sum_lanes(pp)
     sums[YP], sums[PP] = along, square
 
 
@@ -96,7 +96,7 @@ def _edge_products(
             move = load(P, i + c) - load(P, j + c)
             cross = cross + move * (load(Y, i + c) - load(Y, j + c))
             square = square + move * move
-        p[e], q[e] = 2 * total(cross), total(square)
+        p[e], q[e] = 2 * sum_lanes(cross), sum_lanes(square)
 
 
 @step
@@ -187,20 +187,20 @@ def descend(
             _move(cuts[k, 1], cuts[k + 1, 1], t, rods, force)
             for at in range(cuts[k, 0] * r, cuts[k + 1, 0] * r, lanes(Y)):
                 store(Y, at, load(Y, at) + splat(Y, t) * load(P, at))
-        if not meet(counters, size):
+        if not wait_at_barrier(counters, size):
             break
         for k in mine:
             _gradient(
                 cuts[k, 0], cuts[k + 1, 0], starts, halves, force, ease, Y, G, means[k], sums[k]
             )
-        meet(counters, size)
+        wait_at_barrier(counters, size)
         new = _sum(sums, NEW)
         beta, before = max(0.0, (new - _sum(sums, OLD)) / before), new
         if not new > 1e-60:
             break
         for k in mine:
             _direction(cuts[k, 0], cuts[k + 1, 0], beta, ease, Y, G, P, means, sums[k])
-        meet(counters, size)
+        wait_at_barrier(counters, size)
         for k in mine:
             _edge_products(cuts[k, 1], cuts[k + 1, 1], edges, Y, P, rods[LINEAR], rods[QUADRATIC])
         if not _sum(sums, PP) > 0:
@@ -210,7 +210,7 @@ def descend(
             at = SLOPE + 4 * (search % 2)  # another member may still be reading the last
             for k in mine:
                 _slope(cuts[k, 1], cuts[k + 1, 1], t, rods, sums[k, at:])
-            meet(counters, size)
+            wait_at_barrier(counters, size)
             pp = _sum(sums, PP)
             slope = _sum(sums, at) - 2 * (_sum(sums, YP) + t * pp)
             low, high = (t, high) if slope < 0 else (low, t)

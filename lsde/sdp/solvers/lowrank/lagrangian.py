@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from lsde.runtime.arrays import Array, adjacency, aligned, offsets
+from lsde.runtime.arrays import Array, adjacency, aligned_empty, offsets
 from lsde.runtime.lockstep import Lockstep
 from lsde.sdp.problem import Problem
 from lsde.sdp.solvers.lowrank import descent
@@ -128,6 +128,6 @@ class Lagrangian:
             self._Y = self._Y @ axes[:, _BLOCK:]
 
     def _aligned(self, shape: tuple[int, ...]) -> Array:
-        zeros = aligned(shape, self._precision)
+        zeros = aligned_empty(shape, self._precision)
         zeros.fill(0)
         return zeros

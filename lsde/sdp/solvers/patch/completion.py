@@ -9,7 +9,7 @@ rounding a millionfold; orthogonal maps magnify nothing.
 import numpy as np
 from scipy import sparse
 
-from lsde.runtime.arrays import Array, offsets, spans
+from lsde.runtime.arrays import Array, concatenated_ranges, offsets
 from lsde.runtime.compiler import compiled, step
 from lsde.sdp.kernel import Primal, TreeKernel
 from lsde.sdp.solvers.patch.layout import Layout
@@ -50,7 +50,11 @@ def _as_walk(layout: Layout, values: Array, frame_starts: Array, turn_starts: Ar
     )
 
     def matrix(entries: Array, counts: Array, columns: Array, width: int) -> sparse.csr_array:
-        parts = values[spans(entries, counts)], spans(columns[source], counts), offsets(counts)
+        parts = (
+            values[concatenated_ranges(entries, counts)],
+            concatenated_ranges(columns[source], counts),
+            offsets(counts),
+        )
         return sparse.csr_array(parts, shape=(len(patch), width))
 
     new_axes = offsets(members - 1)

@@ -29,7 +29,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from lsde.runtime.arrays import Array, offsets, spans
+from lsde.runtime.arrays import Array, concatenated_ranges, offsets
 from lsde.sdp.solvers.patch.passes import SPILL
 from lsde.sdp.solvers.patch.schedule import Schedule, schedule
 from lsde.sdp.solvers.patch.tree import Tree, pair_count
@@ -77,7 +77,7 @@ class _Lists:
 
     def __init__(self, tree: Tree, subtree_masses: Array) -> None:
         n, count, (_, starts, separators) = len(tree.owner), len(tree.top), tree.elimination
-        separators = separators[spans(starts[tree.top], tree.separator)]
+        separators = separators[concatenated_ranges(starts[tree.top], tree.separator)]
         homes = tree.owner, tree.parent[:-1], np.repeat(np.arange(count), tree.separator)
         home, point = np.concatenate(homes), np.concatenate([np.arange(n + count - 1), separators])
         masses = np.concatenate([np.ones(n), subtree_masses[:-1], np.zeros(len(separators))])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsde.runtime.arrays import Array, adjacency, offsets, spans
+from lsde.runtime.arrays import Array, adjacency, concatenated_ranges, offsets
 from lsde.runtime.compiler import compiled, step
 
 _DONE, _POOL_FULL, _TOO_COSTLY = range(3)
@@ -42,7 +42,9 @@ def eliminate(n: int, edges: Array, budget: float, seed: int = 0) -> Elimination
     if outcome == _TOO_COSTLY:
         return None
     rank, counts = np.argsort(order), degree[order]
-    keys = np.repeat(np.arange(n), counts) * n + rank[pool[spans(start[order], counts)]]
+    keys = (
+        np.repeat(np.arange(n), counts) * n + rank[pool[concatenated_ranges(start[order], counts)]]
+    )
     return Elimination(rank, offsets(counts), np.sort(keys) % n)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from lsde.runtime.arrays import Array
 from lsde.runtime.compiler import LOWER, PLAIN, TRANSPOSED, compiled, gemm, step, syrk
-from lsde.runtime.simd import load, splat, spread, store, total
+from lsde.runtime.simd import broadcast, load, splat, store, sum_lanes
 
 uint = np.uint64  # an index of this type is not tested for being negative
 
@@ -74,7 +74,7 @@ def _multiply(
             left = right = splat(B, 0)
             second = b + SPILL if b + SPILL < r else b  # two sums keep the processor busier
             for k in range(r):
-                entry = spread(A, a * down + k * across)
+                entry = broadcast(A, a * down + k * across)
                 left = left + entry * load(B, k * stride + b)
                 right = right + entry * load(B, k * stride + second)
             store(product, a * r + second, right)
@@ -92,7 +92,7 @@ def _cholesky(r: int, width: int, M: Array) -> bool:
         for u in range(i - i % SPILL, width, SPILL):
             entries = load(M, i * stride + u)
             for at in range(0, i * stride, stride):
-                entries = entries - spread(M, at + i) * load(M, at + u)
+                entries = entries - broadcast(M, at + i) * load(M, at + u)
             store(M, i * stride + u, entries)
         if not M[i * stride + i] > 0:
             return False
@@ -144,8 +144,8 @@ def _assemble(size: int, A: Array, B: Array, rows: Array, F: Array) -> None:
         for b in range(a + 1, size):
             at, ra, rb = rows[q] + q, a * size, b * size
             for c in range(a, size - 1):
-                Aac, Abc = spread(A, ra + c), spread(A, rb + c)
-                Bac, Bbc = spread(B, ra + c), spread(B, rb + c)
+                Aac, Abc = broadcast(A, ra + c), broadcast(A, rb + c)
+                Bac, Bbc = broadcast(B, ra + c), broadcast(B, rb + c)
                 first = b if c == a else c + 1
                 for d in range(first, size, SPILL):
                     entries = Aac * load(B, rb + d) + load(A, ra + d) * Bbc
@@ -198,7 +198,7 @@ def _lift_front(patch: Any, weight: Array, target: Array, rows: Array, F: Array,
         for q in range(uint(lifted)):
             row[q] += 0.5 * weight[q] * column[target[q]]
     for q in range(lifted):
-        at, source, scale = rows[q], target[q] * stride, spread(weight, q)
+        at, source, scale = rows[q], target[q] * stride, broadcast(weight, q)
         for u in range(q, pairs, SPILL):
             store(F, at + u, load(F, at + u) + scale * load(T, source + u))
         for u in range(uint(q), uint(lifted)):
@@ -216,9 +216,9 @@ def _subtract_products(
         s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = splat(F, 0)
         for at in range(top, bottom, stride):
             left, right = load(F, at + begin), load(F, at + begin + SPILL)
-            a, b = spread(F, at + first), spread(F, at + first + 1)
+            a, b = broadcast(F, at + first), broadcast(F, at + first + 1)
             s0, t0, s1, t1 = s0 + a * left, t0 + a * right, s1 + b * left, t1 + b * right
-            a, b = spread(F, at + first + 2), spread(F, at + first + 3)
+            a, b = broadcast(F, at + first + 2), broadcast(F, at + first + 3)
             s2, t2, s3, t3 = s2 + a * left, t2 + a * right, s3 + b * left, t3 + b * right
         for q, (left, right) in enumerate(((s0, t0), (s1, t1), (s2, t2), (s3, t3))):
             if first + q < last:
@@ -230,9 +230,12 @@ def _subtract_products(
         s0 = s1 = s2 = s3 = splat(F, 0)
         for at in range(top, bottom, stride):
             entries = load(F, at + u)
-            s0, s1 = s0 + spread(F, at + first) * entries, s1 + spread(F, at + first + 1) * entries
-            s2 = s2 + spread(F, at + first + 2) * entries
-            s3 = s3 + spread(F, at + first + 3) * entries
+            s0, s1 = (
+                s0 + broadcast(F, at + first) * entries,
+                s1 + broadcast(F, at + first + 1) * entries,
+            )
+            s2 = s2 + broadcast(F, at + first + 2) * entries
+            s3 = s3 + broadcast(F, at + first + 3) * entries
         for q, products in enumerate((s0, s1, s2, s3)):
             if first + q < last:
                 store(F, rows[first + q] + u, load(F, rows[first + q] + u) - products)
@@ -261,7 +264,7 @@ def _eliminate(patch: Any, rows: Array, F: Array) -> bool:
             for u in range(q, pairs, SPILL):
                 entries = load(F, rows[q] + u)
                 for k in range(first, q):
-                    entries = entries - spread(F, rows[k] + q) * load(F, rows[k] + u)
+                    entries = entries - broadcast(F, rows[k] + q) * load(F, rows[k] + u)
                 store(F, rows[q] + u, entries * scale)
     if own * (pairs - own) > _BLAS_ABOVE:
         below, update = F[patch.panel + own :], F[patch.update :]
@@ -375,7 +378,7 @@ def sweep_up(
             for u in range(last, pairs, SPILL):
                 entries = load(loads, u)
                 for q in range(first, last):
-                    entries = entries - spread(loads, q) * load(F, patch.panel + q * stride + u)
+                    entries = entries - broadcast(loads, q) * load(F, patch.panel + q * stride + u)
                 store(loads, u, entries)
         for q in range(uint(pairs)):
             g[q] = loads[q]
@@ -402,7 +405,7 @@ def sweep_down(
             while u - SPILL > q + SPILL:  # the nearest entries were only just stored
                 u -= SPILL
                 products = products + load(g, u) * load(F, row + u)
-            value = g[q] - total(products)
+            value = g[q] - sum_lanes(products)
             for t in range(u - 1, q, -1):
                 value -= g[uint(t)] * F[uint(row + t)]
             g[q] = value / F[row + q]

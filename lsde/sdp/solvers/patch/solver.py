@@ -32,4 +32,4 @@ class PatchSolver(Solver):
         threads = available_threads()
         with ThreadPoolExecutor(threads) as pool, serial_blas():
             cone = PatchCone(lay_out(self.tree, problem.edges, threads), pool)
-            return interior_point.solve(problem, cone, self.stop, callback)
+            return interior_point.run_interior_point(problem, cone, self.stop, callback)

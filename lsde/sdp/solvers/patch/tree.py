@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from lsde.runtime.arrays import Array, offsets, spans
+from lsde.runtime.arrays import Array, concatenated_ranges, offsets
 from lsde.sdp.solvers.patch.ordering import Elimination, eliminate
 
 _RETRY_ABOVE = 2e8  # operations per iteration that pay for one more ordering of 1,000 points
@@ -89,14 +89,14 @@ def _chain_leaves(elimination: Elimination) -> Elimination:
     n, widths, parents = len(rank), np.diff(starts), _parents(elimination)
     leaves = np.setdiff1d(np.arange(n - 1), parents)
     leaves = leaves[np.argsort(parents[leaves], kind="stable")]
-    theirs = separators[spans(starts[leaves], widths[leaves])]
+    theirs = separators[concatenated_ranges(starts[leaves], widths[leaves])]
     joint = np.unique(parents[leaves].repeat(widths[leaves]) * n + theirs)
     sizes = np.bincount(joint // n, minlength=n)
     stars = (np.bincount(parents[leaves], minlength=n) >= _STAR) & (sizes <= _NARROW)
     if not len(leaves := leaves[stars[parents[leaves]]]):
         return elimination
     above = parents[leaves]
-    shared = joint[spans(offsets(sizes)[above], sizes[above])] % n
+    shared = joint[concatenated_ranges(offsets(sizes)[above], sizes[above])] % n
     keys = [
         np.arange(n).repeat(widths) * n + separators,
         leaves.repeat(sizes[above]) * n + shared,

@@ -26,7 +26,7 @@ _OWNER_READ_WRITE = stat.S_IRUSR | stat.S_IWUSR
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replace_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of ``path`` if the block ends well, and is removed if not.
 
     It gets the permissions of the file that it replaces, and if allowed its owner and group.

@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
 
 from lsde.data.conversion import check_block
 from lsde.data.metric import IncompletePoints, MetricPoints
-from lsde.data.points import EuclideanPoints, Metric, Points, directions
+from lsde.data.points import EuclideanPoints, Metric, Points, scale_to_unit_length
 from lsde.data.precomputed import looks_like_distances, points_from_distances
 from lsde.exceptions import warn
 from lsde.runtime.arrays import Rows, dense
@@ -45,10 +45,10 @@ def points_from_input(X: ArrayLike, metric: Metric | None) -> Points:
 
 def points_from_rows(rows: Rows, metric: Metric) -> Points:
     """Return a point set that holds a copy of these checked rows of coordinates."""
-    rows = own_copy(rows, metric)
+    rows = copy_as_float64(rows, metric)
     if metric in _SPHERICAL_METRICS:
         centred = metric == "correlation"
-        return EuclideanPoints(directions(rows, centred), spherical=True, centred=centred)
+        return EuclideanPoints(scale_to_unit_length(rows, centred), spherical=True, centred=centred)
     if metric in _EUCLIDEAN_METRICS:
         return EuclideanPoints(rows)
     if metric == "nan_euclidean":
@@ -62,7 +62,7 @@ def points_from_rows(rows: Rows, metric: Metric) -> Points:
     return MetricPoints(rows, metric)
 
 
-def own_copy(rows: Rows, metric: Metric) -> Rows:
+def copy_as_float64(rows: Rows, metric: Metric) -> Rows:
     """Return a copy of the rows in double precision. Only wide or large sparse rows stay sparse."""
     n, columns = rows.shape
     if sparse.issparse(rows):

@@ -16,7 +16,7 @@ _SPARE_EIGENVALUES = 2
 
 
 @dataclass(frozen=True)
-class Solve:
+class SolveResult:
     """What a model keeps of a solve on n points that are joined by m rods."""
 
     rows: Array  # (n,): the input row number of each point
@@ -42,7 +42,7 @@ class Solve:
         """The input row numbers of the landmarks."""
         return self.rows[: self.landmarks]
 
-    def without(self, erased: Array, erased_ends: Array) -> "Solve":
+    def without(self, erased: Array, erased_ends: Array) -> "SolveResult":
         """Return a copy from which some rows are erased.
 
         ``erased`` is their mask in ``rows``, and ``erased_ends`` their mask in ``rejected``. A
@@ -72,30 +72,32 @@ class Solve:
             coordinates=coordinates,
         )
 
-    def covering(self, scope: str, landmarks: int | None = None) -> "Solve":
+    def with_scope(self, scope: str, landmarks: int | None = None) -> "SolveResult":
         """Return a copy whose certificate has this ``scope``, with this count of ``landmarks``."""
         certificate = replace(self.solution.certificate, scope=scope)
         solution = replace(self.solution, certificate=certificate)
         return replace(self, solution=solution, landmarks=landmarks)
 
-    def with_averaged_lengths(self) -> "Solve":
+    def with_averaged_lengths(self) -> "SolveResult":
         """Return a copy whose certificate says that its lengths are between averaged rows."""
         certificate = replace(self.solution.certificate, lengths="averaged")
         return replace(self, solution=replace(self.solution, certificate=certificate))
 
 
-def rank_for(n_components: int | None) -> int:
+def spectrum_size_for(n_components: int | None) -> int:
     """Return how many eigenvalues and coordinates to keep. None stands for "auto"."""
     return max(MIN_SPECTRUM_SIZE, (n_components or 0) + _SPARE_EIGENVALUES)
 
 
-def solve_plan(plan: Plan, rows: Array, n_neighbors: int | None, n_components: int | None) -> Solve:
+def solve_plan(
+    plan: Plan, rows: Array, n_neighbors: int | None, n_components: int | None
+) -> SolveResult:
     """Solve a plan, and take the kernel PCA of its solution.
 
     ``rows`` are the input row numbers of the plan's points, and ``n_neighbors`` is only recorded.
     With no ``n_components``, there are coordinates for all the kernel's intrinsic dimensions.
     """
-    rank = rank_for(n_components)
+    rank = spectrum_size_for(n_components)
     if plan.graph.n == 1:
         return single_point_result(rows, plan.requested_rods.C, rank)
     plan.solver.check_limits()
@@ -106,7 +108,7 @@ def solve_plan(plan: Plan, rows: Array, n_neighbors: int | None, n_components: i
     eigenvalues, coordinates = leading_spectrum(plan.solution, rank)
     if n_components:
         coordinates = coordinates[:, :rank]
-    return Solve(
+    return SolveResult(
         rows=rows,
         edges=plan.graph.edges,
         solution=plan.solution,
@@ -117,7 +119,7 @@ def solve_plan(plan: Plan, rows: Array, n_neighbors: int | None, n_components: i
     )
 
 
-def single_point_result(rows: Array, C: float, rank: int) -> Solve:
+def single_point_result(rows: Array, C: float, rank: int) -> SolveResult:
     """Return the trivial result for one point, which lies at the origin of ``rank`` columns."""
     certificate = Certificate(0.0, 0.0, 0.0, 0.0, 0.0, Status.OPTIMAL, float(C))
     no_rods = np.zeros(0)
@@ -132,7 +134,7 @@ def single_point_result(rows: Array, C: float, rank: int) -> Solve:
         solver="dense",
     )
     origin = np.zeros((1, rank))
-    return Solve(
+    return SolveResult(
         rows=rows,
         edges=np.zeros((0, 2), np.intp),
         solution=solution,

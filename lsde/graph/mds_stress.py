@@ -14,7 +14,7 @@ from lsde.data.projection import project
 from lsde.graph.cells import cell_graph
 from lsde.graph.edges import Graph
 from lsde.graph.farthest import farthest_points
-from lsde.graph.tangents import SOLID
+from lsde.graph.tangents import SOLID_DIMENSION
 from lsde.runtime.arrays import length_error
 
 # The evenly spread cells to which a graph is contracted first. Noise averages out at their spacing.
@@ -29,7 +29,7 @@ _MANY_DIMENSIONS = 10
 _STRESS_GAIN = 0.065
 
 
-def tangle(graph: Graph, dimension: int) -> float:
+def classical_mds_stress(graph: Graph, dimension: int) -> float:
     """Return the relative RMS error with which classical MDS reproduces the path lengths."""
     return _stresses(graph, [dimension])[0]
 
@@ -39,14 +39,14 @@ def has_many_dimensions(graph: Graph) -> bool:
 
     Noise and curvature leave a stress too, but more dimensions do not remove it.
     """
-    in_a_solid, in_many = _stresses(graph, [SOLID, _MANY_DIMENSIONS])
+    in_a_solid, in_many = _stresses(graph, [SOLID_DIMENSION, _MANY_DIMENSIONS])
     return in_a_solid - in_many > _STRESS_GAIN
 
 
 def is_a_noisy_sheet(points: Points, graph: Graph) -> bool:
     """Return whether a graph of any size fits the plane, once it is contracted to a few cells."""
     coarse = cell_graph(points, graph, farthest_points(graph, _CELLS))
-    return tangle(coarse, 2) <= _SHEET_STRESS
+    return classical_mds_stress(coarse, 2) <= _SHEET_STRESS
 
 
 def _stresses(graph: Graph, dimensions: list[int]) -> list[float]:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from lsde.data.points import Metric, Points
 from lsde.exceptions import warn
-from lsde.graph.geometry import LINKED, OVERVIEW
+from lsde.graph.geometry import CLOUD_NEIGHBORS, OVERVIEW_POINTS
 from lsde.neighbors.search import Search, exact_neighbors
 from lsde.runtime.arrays import Array, Rows, label_components
 from lsde.sample.given_graph.edge_lengths import (
@@ -19,16 +19,16 @@ from lsde.sample.given_graph.edge_lengths import (
 )
 from lsde.sample.given_graph.entries import PADDING, Entries
 from lsde.sample.given_graph.row_order import refuse_another_order
-from lsde.sample.source import Beside, gather, gather_for_search
+from lsde.sample.source import RowsOfGraph, gather_for_search, gather_points
 
 # Rows that stored zeros mark as copies may be less than this share of the median positive distance
 # apart. A lower share would catch more padding, but also refuse near-copies.
 _COPY_DISTANCE_SHARE = 0.5
 
 
-def graph_beside(
+def check_graph_with_rows(
     X: Rows, graph: Any, metric: Metric, search: Search, robust: bool
-) -> tuple[Rows, Beside]:
+) -> tuple[Rows, RowsOfGraph]:
     """Check a graph against its rows. Return it as distances in their units, and the loaded rows.
 
     The graph says which rows are neighbours. Its values are kept only if they are distances that
@@ -60,7 +60,7 @@ def graph_beside(
     if not is_surely_in_order:
         refuse_another_order(points, entries, search)
     distances = _link_isolated_rows(entries, points).matrix()
-    return distances, Beside(X, metric, points, own_distances=kind is Lengths.STORED)
+    return distances, RowsOfGraph(X, metric, points, own_distances=kind is Lengths.STORED)
 
 
 def check_graph_alone(graph: Rows) -> None:
@@ -107,7 +107,7 @@ def _gather_all_rows(X: Rows, metric: Metric, search: Search) -> Points:
     """Load every row of X as a point, or refuse X if some have too few measured values."""
     n = X.shape[0]
     # These rows do not shape the map, so far groups among them are let through, as in a robust fit.
-    preview = gather(X, search.sample(n, OVERVIEW), metric, search, robust=True)[0]
+    preview = gather_points(X, search.sample(n, OVERVIEW_POINTS), metric, search, robust=True)[0]
     points, numbers = gather_for_search(X, np.arange(n), preview, metric, search, robust=True)
     if len(numbers) < n:
         raise ValueError("Some rows have too few measured values. Drop them from X and neighbors.")
@@ -150,7 +150,9 @@ def _link_isolated_rows(entries: Entries, points: Points) -> Entries:
     isolated = np.setdiff1d(np.arange(entries.n), np.append(entries.rows, entries.columns))
     if not len(isolated) or entries.n == 1:
         return entries
-    pairs, distances = exact_neighbors(points, isolated, min(LINKED, entries.n - 1)).pairs()
+    pairs, distances = exact_neighbors(
+        points, isolated, min(CLOUD_NEIGHBORS, entries.n - 1)
+    ).pairs()
     return Entries(
         entries.n,
         rows=np.append(entries.rows, isolated[pairs[:, 0]]),

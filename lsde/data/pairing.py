@@ -14,15 +14,15 @@ import numpy as np
 from sklearn.utils import _safe_indexing, check_consistent_length
 
 from lsde.data.blocks import take_rows
-from lsde.data.containers import computed, is_dask_array, is_dask_table, is_lazy
-from lsde.data.frames import example_of
-from lsde.data.passes import (
+from lsde.data.containers import compute_if_lazy, is_dask_array, is_dask_table, is_lazy
+from lsde.data.dask_passes import (
     ADVICE_TO_PERSIST,
     fingerprint,
     guard_against_change,
     in_row_blocks,
     with_known_length,
 )
+from lsde.data.frames import example_of
 from lsde.data.validation import frame_as_array
 from lsde.runtime.arrays import Array
 from lsde.runtime.workers import Workers
@@ -36,7 +36,7 @@ _PENDING_SHUFFLE = re.compile(
 _FINISHED_SHUFFLE = re.compile(r"merge|hashjoin|broadcastjoin|(disk|task|simple|p2p)shuffle")
 
 
-def computed_with(X: Any, values: Any, name: str) -> Any:
+def compute_paired(X: Any, values: Any, name: str) -> Any:
     """Return ``values``, one for each row of X, in memory. Refuse them if they may not line up.
 
     Errors call them ``name``. None is returned as it is.
@@ -44,8 +44,8 @@ def computed_with(X: Any, values: Any, name: str) -> Any:
     if values is None:
         return None
     _refuse_undefined_order([X, values], f"X and {name}")
-    result = computed(values)
-    if is_lazy(values) and fingerprint(result) != fingerprint(computed(values)):
+    result = compute_if_lazy(values)
+    if is_lazy(values) and fingerprint(result) != fingerprint(compute_if_lazy(values)):
         raise ValueError(
             f"{name} gives other values, or the same in another order, each time that Dask "
             f"computes it, so they cannot be paired with the rows of X. {ADVICE_TO_PERSIST}"
@@ -53,29 +53,29 @@ def computed_with(X: Any, values: Any, name: str) -> Any:
     return result
 
 
-def sampled(most: int, *inputs: Any) -> tuple[Any, ...]:
+def sample_if_lazy(most: int, *inputs: Any) -> tuple[Any, ...]:
     """Return the same random rows of every input, in memory, if any input is on Dask.
 
     At most ``most`` rows are taken. Inputs that are all in memory are returned whole.
     """
     if not any(map(is_lazy, inputs)):
         return inputs
-    arrays = with_lengths(*inputs)
-    numbers = drawn(length(arrays[0]), most)
-    return rows_at(numbers, *arrays)
+    arrays = as_paired_arrays(*inputs)
+    numbers = draw_row_numbers(count_rows(arrays[0]), most)
+    return take_paired_rows(numbers, *arrays)
 
 
-def drawn(n: int, most: int) -> Array:
+def draw_row_numbers(n: int, most: int) -> Array:
     """Return up to ``most`` of the row numbers below n, ascending, drawn with a fixed seed."""
     return np.sort(np.random.default_rng(0).choice(n, min(n, most), replace=False))
 
 
-def length(values: Any) -> int:
+def count_rows(values: Any) -> int:
     """Return the number of rows in an array, a sparse matrix, a frame or a list."""
     return values.shape[0] if hasattr(values, "shape") else len(values)
 
 
-def with_lengths(*inputs: Any) -> list[Any]:
+def as_paired_arrays(*inputs: Any) -> list[Any]:
     """Return the inputs with known and equal numbers of rows, or refuse them if they may not pair.
 
     Dask arrays, frames and series become Dask arrays that know the sizes of their blocks. Any other
@@ -87,7 +87,7 @@ def with_lengths(*inputs: Any) -> list[Any]:
     arrays = []
     for values in inputs:
         if not (is_dask_array(values) or is_dask_table(values)):
-            arrays.append(computed(values))
+            arrays.append(compute_if_lazy(values))
         elif are_several:
             arrays.append(guard_against_change(_as_dask_array(values)))
         else:
@@ -96,8 +96,8 @@ def with_lengths(*inputs: Any) -> list[Any]:
     return arrays
 
 
-def rows_at(numbers: Array, *arrays: Any) -> tuple[Any, ...]:
-    """Return the rows with these ascending numbers from each result of ``with_lengths``."""
+def take_paired_rows(numbers: Array, *arrays: Any) -> tuple[Any, ...]:
+    """Return the rows with these ascending numbers from each result of ``as_paired_arrays``."""
     return tuple(
         take_rows(values, numbers, Workers(-1))
         if is_dask_array(values)

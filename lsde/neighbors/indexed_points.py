@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 
 # The recall that any inexact search must reach. A higher one costs more candidates and probes, and
 # a lower one lets the map misplace more rows.
-RECALL = 0.965
+TARGET_RECALL = 0.965
 # The rows on which that recall is checked. Each costs about as much as an exact query.
-CHECKED = 128
+CHECKED_ROWS = 128
 # The neighbours of each such row that the check of an index looks for, as many as a layout uses.
 _CHECKED_NEIGHBORS = 15
 # The candidates that a unit of ``Cells.surplus`` stands for: those neighbours and the row itself.
@@ -56,10 +56,10 @@ _MOST_SURPLUS = 8
 _AXES_GROWTH = 3
 
 # The fewest cells that a query scans, even if the few rows of the check would do with fewer.
-_PROBES = 6
+_FEWEST_PROBES = 6
 # The multiply-adds of a search of all rows, up to which more cells are probed than the check asks
 # for. So little work is hardly noticed, and it finds more neighbours.
-_FREE = 1e9
+_CHEAP_WORK = 1e9
 # The multiply-adds of a search of all rows, past which no more cells are probed, and a warning
 # gives the recall. It bounds the time spent on data whose neighbours are scattered over all cells.
 _MOST_WORK = 1e13
@@ -154,7 +154,7 @@ class IndexedPoints(EuclideanPoints):
     def take(self, indices: Array) -> Any:
         return self.of_rows(self.rows[indices], indices)
 
-    def narrowed(self, kept: Array) -> "IndexedPoints":
+    def take_most(self, kept: Array) -> "IndexedPoints":
         """Return only the points ``kept``, in the cells that were made from all of them."""
         reduced, labels = vars(self).get("_given_assignment") or self.index().assignment
         occupied, new_labels = np.unique(labels[kept], return_inverse=True)
@@ -193,7 +193,7 @@ class IndexedPoints(EuclideanPoints):
         used = np.unique(weights.indices)
         return weights[:, used] @ self.rows[used]
 
-    def in_brief(self) -> EuclideanPoints:
+    def on_search_axes(self) -> EuclideanPoints:
         """Return the points on the axes of the search, in the data's units."""
         fits_single = abs(np.log10(self.cells.unit)) < _SINGLE_DECADES
         dtype = np.float32 if fits_single else np.float64
@@ -213,14 +213,15 @@ class IndexedPoints(EuclideanPoints):
 
     def _search(self, queries: Array, reduced: Array, k: int) -> tuple[Array, Array]:
         """Find candidates for the ``reduced`` queries, and keep the k nearest in all columns."""
-        from lsde.data.distances import measure
-        from lsde.data.selection import least_excess
+        from lsde.data.compiled_search import measure_listed_rows, select_least_differences
 
         candidates = self._candidates(reduced, k)
         candidates.sort(axis=1)  # so that ties go to the lower index
         # The least of zero less the negated distances are the least distances.
         zeros = np.zeros(candidates.shape[1])
-        best, distances = least_excess(zeros, -measure(queries, self.rows, candidates), k)
+        best, distances = select_least_differences(
+            zeros, -measure_listed_rows(queries, self.rows, candidates), k
+        )
         return np.take_along_axis(candidates, best, 1).astype(np.intp), distances
 
     def _candidates(self, reduced: Array, k: int) -> Array:
@@ -256,12 +257,12 @@ def is_worth_indexing(n: int, columns: int) -> bool:
     """Return whether so many dense rows are better searched by cells than exactly."""
     return (
         columns > _FEW_COLUMNS
-        and _MOST_CHECKED_SHARE * n > CHECKED
+        and _MOST_CHECKED_SHARE * n > CHECKED_ROWS
         and exact_search_cost(n, columns) > _WORTH_INDEXING
     )
 
 
-def indexed(
+def build_index(
     rows: Array, spherical: bool, centred: bool, seed: int, workers: Workers
 ) -> IndexedPoints:
     """Copy dense rows into a point set whose search finds nearly all of their neighbours.
@@ -269,7 +270,7 @@ def indexed(
     ``spherical`` and ``centred`` are the fields of ``EuclideanPoints``. If the recall that is
     wanted would cost too much, a warning gives the one that is reached.
     """
-    checked = np.random.default_rng(seed).permutation(len(rows))[:CHECKED]
+    checked = np.random.default_rng(seed).permutation(len(rows))[:CHECKED_ROWS]
     if spherical and _typical_distance(rows[checked]) > _WIDE_ANGLE:
         rows = rows.astype(np.float32, order="C")  # which halves the model
     else:
@@ -290,7 +291,7 @@ def indexed(
     found_by_rank = np.bincount(cell_ranks[is_candidate], minlength=len(points.cells.means))
     recalls = found_by_rank.cumsum() / cell_ranks.size
     probes = _choose_probes(recalls, full_work=len(rows) * points.index().reduced.size)
-    if recalls[probes - 1] < RECALL:
+    if recalls[probes - 1] < TARGET_RECALL:
         warn_of_recall(recalls[probes - 1])
     return points.with_search_width(probes, surplus)
 
@@ -309,20 +310,24 @@ def _ranks_of_true_neighbors(points: IndexedPoints, checked: Array) -> tuple[Arr
     The true neighbours are taken to be the nearest of many candidates from every cell. If the axes
     hid any others, the ranks of these would be spread over all the candidates, and would show it.
     """
-    from lsde.data.distances import measure
+    from lsde.data.compiled_search import measure_listed_rows
 
     index = points.index()
     cells = points.cells
     queries = index.reduced[checked]
     means = cells.means.astype(np.float32, order="C")
-    cells_in_order = measure(queries, means, _every_cell(cells, len(checked))).argsort(axis=1)
+    cells_in_order = measure_listed_rows(queries, means, _every_cell(cells, len(checked))).argsort(
+        axis=1
+    )
 
     surplus = _CHECKED_SURPLUS_WITHOUT_AXES if cells.axes is None else _CHECKED_SURPLUS
     candidates = index.panels.nearest(queries, cells_in_order, surplus * _SURPLUS_UNIT)
-    order_on_axes = measure(queries, index.reduced, candidates).argsort(axis=1, kind="stable")
+    order_on_axes = measure_listed_rows(queries, index.reduced, candidates).argsort(
+        axis=1, kind="stable"
+    )
     candidates = np.take_along_axis(candidates, order_on_axes, 1)
 
-    true_distances = measure(points.rows[checked], points.rows, candidates)
+    true_distances = measure_listed_rows(points.rows[checked], points.rows, candidates)
     true_order = true_distances.argsort(axis=1, kind="stable")
     candidate_ranks = true_order[:, 1 : _CHECKED_NEIGHBORS + 1]  # the nearest is the point itself
     true_neighbors = np.take_along_axis(candidates, candidate_ranks, 1)
@@ -335,7 +340,7 @@ def _needed_surplus(candidate_ranks: Array) -> int:
 
     The other half is left for the cells that are not probed.
     """
-    deepest_rank = int(np.quantile(candidate_ranks, (1 + RECALL) / 2))
+    deepest_rank = int(np.quantile(candidate_ranks, (1 + TARGET_RECALL) / 2))
     return 1 + deepest_rank // _SURPLUS_UNIT
 
 
@@ -345,11 +350,11 @@ def _choose_probes(recalls: Array, full_work: int) -> int:
     ``full_work`` is the multiply-adds of a search in which every row scans every cell.
     """
     cell_count = len(recalls)
-    needed = 1 + int((recalls < RECALL).sum())
-    cheap = int(_FREE / full_work * cell_count)
+    needed = 1 + int((recalls < TARGET_RECALL).sum())
+    cheap = int(_CHEAP_WORK / full_work * cell_count)
     affordable = int(_MOST_WORK / full_work * cell_count)
     wanted = min(max(needed, cheap), affordable)
-    return min(max(wanted, _PROBES), cell_count)
+    return min(max(wanted, _FEWEST_PROBES), cell_count)
 
 
 def warn_of_recall(recall: float) -> None:

@@ -12,9 +12,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from lsde.graph.edges import Graph, both_ways, clique_spectra, is_realisable, within_hops
-from lsde.graph.geometry import OVERVIEW
+from lsde.graph.geometry import OVERVIEW_POINTS
 from lsde.neighbors.lists import NEIGHBORS
-from lsde.runtime.arrays import Array, adjacency, label_components, places_in
+from lsde.runtime.arrays import Array, adjacency, label_components, positions_in
 
 # The most points within two steps, over those within one. A sheet has up to 4.
 _MOST_GROWTH = 4.5
@@ -33,10 +33,10 @@ _SHORT_DETOUR = 3
 _PINCH_DETOUR = 4
 
 
-def growth(graph: Graph) -> float:
+def neighborhood_growth(graph: Graph) -> float:
     """Return the median ratio of the points within two steps of a point to those within one."""
     one_hop = within_hops(graph.n, graph.edges, 1)
-    sample = one_hop[:: graph.n // OVERVIEW + 1]
+    sample = one_hop[:: graph.n // OVERVIEW_POINTS + 1]
     within_one = np.diff(sample.indptr)
     within_two = np.diff((sample @ one_hop).indptr)
     return float(np.median(within_two / within_one))
@@ -44,9 +44,9 @@ def growth(graph: Graph) -> float:
 
 def looks_like_a_sheet(graph: Graph, thickness: float = _SHEET_THICKNESS) -> bool:
     """Return whether neighbourhoods grow as areas do, and most cliques are within ``thickness``."""
-    if growth(graph) > _MOST_GROWTH:
+    if neighborhood_growth(graph) > _MOST_GROWTH:
         return False
-    eigenvalues = clique_spectra(graph, np.arange(0, graph.n, graph.n // OVERVIEW + 1))
+    eigenvalues = clique_spectra(graph, np.arange(0, graph.n, graph.n // OVERVIEW_POINTS + 1))
     # Noise in the lengths raises the third eigenvalue as far as it takes the least below zero.
     third_less_noise = eigenvalues[:, -3] + eigenvalues[:, 0]
     return bool(np.median(third_less_noise - thickness * eigenvalues[:, -1]) <= 0)
@@ -59,7 +59,7 @@ def is_a_small_sheet(graph: Graph) -> bool:
     return looks_like_a_sheet(graph, _SMALL_SHEET_THICKNESS) and is_realisable(graph)
 
 
-def widening_suspicion(graph: Graph) -> Iterator[Array]:
+def suspect_edge_masks(graph: Graph) -> Iterator[Array]:
     """Yield masks of the edges that may be shortcuts, from the mildest suspicion to the widest.
 
     The first mask is empty. Then come the edges in no triangle, and last also those at a pinch. An
@@ -76,7 +76,7 @@ def widening_suspicion(graph: Graph) -> Iterator[Array]:
     ]
     for unsupported, steps in trials:
         previous = suspect
-        suspect = ~holding_together(graph, unsupported)
+        suspect = ~edges_to_keep(graph, unsupported)
         # An edge that is cleared may complete the detour of another.
         while (is_cleared := _have_detours(graph, suspect, steps)).any():
             suspect[suspect] = ~is_cleared
@@ -84,7 +84,7 @@ def widening_suspicion(graph: Graph) -> Iterator[Array]:
             yield suspect
 
 
-def holding_together(graph: Graph, dropped: Array) -> Array:
+def edges_to_keep(graph: Graph, dropped: Array) -> Array:
     """Return the mask of the edges to keep, when those in the mask ``dropped`` should go.
 
     As few of those are kept as leave the graph connected, and those with most detours come first.
@@ -129,7 +129,7 @@ def _unsupported_edges(graph: Graph) -> tuple[Array, Array]:
     reaches_end = graph.as_points().between(*np.broadcast_arrays(apexes, end[:, None])) < np.inf
     # Each triangle links two directed edges: from the start to the end, and to the apex.
     to_end, column = np.nonzero(reaches_end & np.isfinite(distances))
-    to_apex = places_in(start * graph.n + end, start[to_end] * graph.n + apexes[to_end, column])
+    to_apex = positions_in(start * graph.n + end, start[to_end] * graph.n + apexes[to_end, column])
     fans = label_components(2 * m, np.column_stack([to_end, to_apex]))
     fan_size = np.bincount(fans)[fans].astype(np.int64)
 

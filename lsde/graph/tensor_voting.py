@@ -43,7 +43,7 @@ _BOND = 0.25
 _SMALLEST_PIECE = 0.01
 
 # The share of the rows that may lie off a sheet with no further evidence.
-FEW_STRAYS = 0.1
+SMALL_STRAY_SHARE = 0.1
 # More than that are the data's own shape, unless their spacing is this many times the others'.
 _CLUTTER_SPACING = 1.2
 # The greatest share of the rows that can be clutter, as the sheet must be the majority.
@@ -61,7 +61,7 @@ _BLOCK_POINTS = 256
 _OFF_THE_CURVE = 0.5
 
 
-def are_strays(points: Points, near: Neighbors, rows: Array) -> Array | None:
+def are_off_the_sheet(points: Points, near: Neighbors, rows: Array) -> Array | None:
     """Return the mask of the points that lie off the sheet, or None if they form no sheet.
 
     ``rows`` holds the number of rows that each point stands for.
@@ -175,7 +175,7 @@ def _without_small_pieces(is_supported: Array, bonds: Array, rows: Array) -> Arr
 def _may_be_clutter(is_off: Array, rows: Array, row_spacing: Array) -> bool:
     """Return whether the points in the mask are few enough, or sparse enough, to be clutter."""
     share = rows[is_off].sum() / rows.sum()
-    if share <= FEW_STRAYS:
+    if share <= SMALL_STRAY_SHARE:
         return True
     if share > _MOST_CLUTTER:
         return False
