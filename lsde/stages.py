@@ -27,11 +27,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array
 
+from lsde.data.containers import is_dask_array
 from lsde.data.conversion import as_floats
 from lsde.data.labels import Labels, class_numbers
 from lsde.data.pairing import compute_paired
 from lsde.data.points import Metric
-from lsde.data.validation import check_rows_for_metric, is_dask_array
+from lsde.data.validation import check_rows_for_metric
 from lsde.embed.layout.maps import (
     LayoutOptions,
     lay_out_around_kernel,

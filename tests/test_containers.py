@@ -3,6 +3,7 @@
 from collections import deque
 from importlib.metadata import version
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from packaging.version import Version
@@ -56,7 +57,7 @@ ENTRIES = {name: lambda rows, _, make=make: make().fit(rows) for name, make in M
     "sweep": lambda rows, _: study.sweep({"SDE": SDE()}, rows),
     "plot": lambda rows, _: plot.embedding(rows),
     "thumbnails": lambda rows, _: plot.thumbnails(X, rows),
-    "spectra": lambda rows, _: plot.spectra({"kernel": rows}, ax=plot.plt.Figure().subplots()),
+    "spectra": lambda rows, _: plot.spectra({"kernel": rows}, ax=plt.Figure().subplots()),
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestNeighbors
@@ -172,3 +173,11 @@ def test_a_stream_finds_its_waiting_rows_and_no_erased_one():
     numbers = model.kneighbors(rows, 2, return_distance=False)
     np.testing.assert_array_equal(np.delete(numbers[:, 0], 7), model.kept_indices_)
     assert 7 not in numbers
+
+
+def test_kneighbors_gives_a_boolean_metrics_own_distances():
+    rows = cloud(40, 30) > 0
+    distances, numbers = SDE(metric="yule", C=100).fit(rows).kneighbors(rows[:5], 3)
+    np.testing.assert_allclose(
+        distances, np.take_along_axis(cdist(rows[:5], rows, "yule"), numbers, 1)
+    )

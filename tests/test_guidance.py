@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from support import batch_modes, cloud
 
 import lsde
-from lsde import SDE, DisconnectedGraphWarning, LandmarkSDE, limits
+from lsde import SDE, DisconnectedGraphWarning, LandmarkSDE, limits, stages
 from lsde.metrics import neighbor_recall, procrustes_error
 
 DIGITS, LABELS = load_digits(return_X_y=True)
@@ -253,3 +253,11 @@ def test_a_start_in_any_form_is_cloned_and_saved(form, tmp_path):
 def test_bad_guidance_is_refused_by_its_cause(parameters, arguments, cause):
     with pytest.raises(ValueError, match=cause):
         LandmarkSDE(**parameters).fit(X[:50], **arguments)
+
+
+@pytest.mark.parametrize("n", [300, 4000])
+def test_far_groups_among_the_rows_of_a_given_graph_pass_however_they_are_searched(n):
+    rows = np.random.default_rng(0).normal(size=(n, 200))
+    graph = kneighbors_graph(rows, 10, mode="distance")
+    rows[: n // 4, 0] += 1e5
+    assert len(stages.neighbors(rows, neighbors=graph).rows) == n

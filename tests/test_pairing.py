@@ -3,6 +3,7 @@
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,7 +50,7 @@ REORDERED = {
 @pytest.fixture(autouse=True)
 def closing_figures():
     yield
-    plot.plt.close("all")
+    plt.close("all")
 
 
 @every_call
@@ -117,3 +118,13 @@ def test_labels_may_be_text_or_delayed_and_a_lone_map_needs_no_order():
         np.testing.assert_allclose(found, expected, atol=1e-9)
     assert metrics.neighbor_recall(dask.delayed(FRAME[COLUMNS]), TABLE[["u", "v"]]) == 1
     assert len(plot.embedding(TABLE.merge(OTHER)[COLUMNS]).collections[0].get_offsets()) == N
+
+
+@pytest.mark.parametrize(
+    "call", [metrics.procrustes_error, metrics.neighbor_recall, plot.distances]
+)
+def test_a_dask_input_with_no_rows_is_refused(call):
+    rows = da.ones((20, 2), chunks=5)
+    none = rows[rows[:, 0] > 9]
+    with pytest.raises(ValueError, match="no rows"):
+        call(none, none)

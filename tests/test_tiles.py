@@ -10,6 +10,7 @@ from contextlib import suppress
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -342,8 +343,8 @@ def test_measures_and_plots_take_a_sample_of_dask_input(most, monkeypatch, on_th
         assert len(plot.distortion(Y, A).collections[0].get_offsets()) == n
         ax = plot.embedding(Y, table["kind"], s=np.ones(300))
         assert len(ax.collections[0].get_offsets()) == n and len(ax.get_legend().texts) == 3
-        plot.plt.close(plot.distances(Y, A).figure)
+        plt.close(plot.distances(Y, A).figure)
     assert metrics.neighbor_recall(lazy(cdist(rows, rows)), rows, metric="precomputed") == 1
     with pytest.raises(ValueError, match="inconsistent"):
         metrics.neighbor_recall(lazy(rows), rows[1:])
-    plot.plt.close("all")
+    plt.close("all")

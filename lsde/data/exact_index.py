@@ -24,7 +24,7 @@ BLOCK_ENTRIES = 2_000_000
 _FEWEST_BLOCK_QUERIES = 64
 
 # The cost of picking a row's least entries, in multiply-adds for each entry of the row.
-_SELECTION_COST = 50
+SELECTION_COST = 50
 # The cost, in multiply-adds, of one column that a sparse query and a sparse point share.
 _SHARED_COLUMN_COST = 10
 # The cost, in multiply-adds, of scanning one point's product with a sparse query.
@@ -95,7 +95,7 @@ def build_index(rows: Rows) -> EuclideanIndex:
 
 def _brute_force_cost(rows: Array) -> float:
     """Return the multiply-adds to compare one query with all these rows and pick the nearest."""
-    return rows.size + _SELECTION_COST * rows.shape[0]
+    return rows.size + SELECTION_COST * rows.shape[0]
 
 
 class _TableIndex:

@@ -93,6 +93,8 @@ def as_paired_arrays(*inputs: Any) -> list[Any]:
         else:
             arrays.append(with_known_length(_as_dask_array(values)))
     check_consistent_length(*arrays)
+    if not count_rows(arrays[0]):
+        raise ValueError("The input has no rows. Check any filter that was applied to it.")
     return arrays
 
 

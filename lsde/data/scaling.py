@@ -10,6 +10,7 @@ own columns. Together, its indicators vary as much as one column of numbers.
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ from lsde.data.containers import compute_if_lazy, is_dask_array, is_dask_table
 from lsde.data.conversion import as_floats
 from lsde.data.dask_passes import in_row_blocks
 from lsde.data.frames import as_table
+from lsde.exceptions import FarGroupsError
 from lsde.runtime.arrays import Array, Rows, dense, row_width, slices
 from lsde.runtime.workers import Workers
 
@@ -249,3 +251,16 @@ def with_scaled_input(function: BlockFunction, scaling: Scaling) -> BlockFunctio
 
     wrapper.__name__ = function.__name__  # Dask tasks are named after it
     return wrapper
+
+
+@contextmanager
+def errors_in_input_units(scaling: Scaling | None) -> Iterator[None]:
+    """Make an error about the scaled columns speak of the table's own column and units."""
+    try:
+        yield
+    except FarGroupsError as error:
+        if scaling is not None and isinstance(error.column, int):
+            error.column = int(scaling.origins[error.column])
+            error.usual *= scaling.deviations[error.column]
+            error.far *= scaling.deviations[error.column]
+        raise

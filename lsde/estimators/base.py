@@ -39,7 +39,7 @@ from lsde.data.conversion import check_block
 from lsde.data.dask_passes import SizeCheck
 from lsde.data.labels import class_numbers, refuse_another_index
 from lsde.data.pairing import compute_paired
-from lsde.data.scaling import Scaling, learn_scaling, with_scaled_input
+from lsde.data.scaling import Scaling, errors_in_input_units, learn_scaling, with_scaled_input
 from lsde.data.validation import check_frame_columns, check_rows
 from lsde.embed.layout.starting_map import checked_start
 from lsde.estimators.batch_state import batch_state
@@ -134,30 +134,19 @@ class Model(BaseEstimator):
                 yield
             except BaseException as error:
                 if isinstance(error, FarGroupsError) and isinstance(error.column, int):
-                    self._restate_in_input_terms(error, error.column)
+                    self._name_column(error, error.column)
                 self.__dict__ = before
                 raise
 
-    def _restate_in_input_terms(self, error: FarGroupsError, column: int) -> None:
-        """Make an error about this position among the scaled columns speak of the user's column.
-
-        It then gives the column's name, if it has one, and values in that column's own units.
-        """
-        scaling = self._batch_scaling()  # a stream's ``_scaling`` raises until a fit succeeds
-        if scaling is not None:
-            column = int(scaling.origins[column])
-            error.usual *= scaling.deviations[column]
-            error.far *= scaling.deviations[column]
-        error.column = column if self._column_names is None else self._column_names[column]
-
-    def _batch_scaling(self) -> Scaling | None:
-        """Return the scaling that is stored in ``_scales``, or None if there is none."""
-        return apply_unless_none(scaling_from_tree, getattr(self, "_scales", None))
+    def _name_column(self, error: FarGroupsError, position: int) -> None:
+        """Make an error about the column at this position give its name, if it has one."""
+        if self._column_names is not None:
+            error.column = self._column_names[position]
 
     @property
     def _scaling(self) -> Scaling | None:
         """The scaling that new rows must go through, or None without ``standardize``."""
-        return self._batch_scaling()
+        return apply_unless_none(scaling_from_tree, getattr(self, "_scales", None))
 
     @property
     def _column_names(self) -> Any:
@@ -263,7 +252,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
                 parameters["init"] = start
                 parameters["n_components"] = start.shape[1]
 
-            result = pipeline.fit(rows, parameters, y=y, given=neighbors)
+            with errors_in_input_units(self._scaling):
+                result = pipeline.fit(rows, parameters, y=y, given=neighbors)
             self._state = batch_state(result, with_kernel_rows=exact)
         return self
 
@@ -489,7 +479,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         -------
         distances : ndarray of shape (n_queries, n_neighbors)
             The distances under ``metric``, nearest first, if ``return_distance`` is True. A row
-            that the metric cannot measure gets NaN.
+            that the metric cannot measure gets NaN. Under "russellrao" they are half the Hamming
+            distances, which the model uses in its place.
         indices : ndarray of shape (n_queries, n_neighbors)
             The neighbours' input row numbers, or a stream's arrival numbers. A row that the metric
             cannot measure gets -1.
@@ -565,8 +556,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
 
 def _in_units_of_metric(distances: Array, metric: Any) -> Array:
-    """Convert a model's distances to those of ``metric``, where it uses Euclidean ones instead."""
-    if metric == "sqeuclidean":
+    """Convert a model's distances to those of ``metric``, where it uses their roots instead."""
+    if metric in ("sqeuclidean", "yule"):
         return distances**2
     if metric in ("cosine", "correlation"):
         return distances**2 / 2  # between rows of unit length, |x - y|^2 = 2 (1 - x.y)

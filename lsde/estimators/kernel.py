@@ -16,6 +16,7 @@ from lsde.data.containers import compute_if_lazy, is_lazy
 from lsde.data.pairing import as_paired_arrays
 from lsde.data.point_factory import copy_as_float64
 from lsde.data.points import Metric
+from lsde.data.scaling import errors_in_input_units
 from lsde.data.validation import check_rows
 from lsde.estimators.base import Embedder, Model, check_kernel_size
 from lsde.estimators.exact import SDE
@@ -186,7 +187,9 @@ class SDEKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
             if rank is not None:
                 # n rows span at most n - 1 dimensions, and the embedder would warn of more.
                 embedder.set_params(n_components=max(1, min(rank, rows.shape[0] - 1)))
-            self._state = KernelState(embedder.fit(rows), copy_as_float64(rows, "euclidean"))
+            with errors_in_input_units(self._scaling):
+                embedder.fit(rows)
+            self._state = KernelState(embedder, copy_as_float64(rows, "euclidean"))
         return self
 
     def _new_embedder(self) -> SDE | LandmarkSDE:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from lsde.data.exact_index import SELECTION_COST
 from lsde.data.points import EuclideanPoints
 from lsde.exceptions import warn
 from lsde.neighbors.cell_index import PRODUCT_ROWS, Cells
@@ -39,12 +40,11 @@ _CHECKED_SURPLUS_WITHOUT_AXES = 2
 # The multiply-adds of an exact search, by ``exact_search_cost``, past which an index is built.
 # Below that, an exact search is quick enough that the index and its check gain little.
 _WORTH_INDEXING = 3e9
-# The cost of picking the nearest from a table of distances, in multiply-adds for each entry.
-_SELECTION_COST = 50
 # Rows of at most so many columns are never indexed, as a k-d tree is quicker there.
 _FEW_COLUMNS = 4
 # The largest share of the rows that the check may take, or it would be much of an exact search.
 _MOST_CHECKED_SHARE = 0.25
+
 
 # The principal axes that are tried first. The time of a scan is proportional to them, and with
 # fewer, more candidates must be measured in all columns.
@@ -250,7 +250,7 @@ def _every_cell(cells: Cells, queries: int) -> Array:
 
 def exact_search_cost(n: int, columns: int) -> int:
     """Return the cost, in multiply-adds, of finding the neighbours of n rows by brute force."""
-    return n**2 * (columns + _SELECTION_COST)
+    return n**2 * (columns + SELECTION_COST)
 
 
 def is_worth_indexing(n: int, columns: int) -> bool:

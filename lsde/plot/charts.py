@@ -163,12 +163,12 @@ def breakdown(
             words.append(f"{fixed} {curve.fixed_value}")
         _draw_median_and_range(ax, figures_by_x, legend_entry(", ".join(words)))
 
-    last_kind = list(curves)[-1].kind
+    kinds = {curve.kind for curve in curves}
     if against == "n_samples":
         ax.set_xlabel("rows")
     else:
-        _label_share_axis(ax, last_kind, max(run["share"] for run in runs))
-    ax.set(ylabel=escape_math(figure), title="" if kind_varies else escape_math(last_kind))
+        _label_share_axis(ax, kinds, max(run["share"] for run in runs))
+    ax.set(ylabel=escape_math(figure), title="" if kind_varies else escape_math(*kinds))
     ax.legend()
     return ax
 
@@ -181,20 +181,16 @@ def _draw_median_and_range(ax: Axes, figures_by_x: dict[float, list[float]], lab
     ax.fill_between(xs, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
 
 
-def _label_share_axis(ax: Axes, kind: str, largest_share: float) -> None:
-    """Label the x axis with what a study's "share" means for this kind of contamination."""
-    are_shares = largest_share < 1 and kind != "gaussian"
-    if not are_shares:
+def _label_share_axis(ax: Axes, kinds: set[str], largest_share: float) -> None:
+    """Label the x axis with what a study's "share" means for these kinds of contamination."""
+    if largest_share >= 1 or "gaussian" in kinds:
         # They are numbers of pairs whose distance is wrong, or else levels of noise.
-        ax.set_xlabel("wrong distances" if kind in CORRUPTIONS else "level")
+        ax.set_xlabel("wrong distances" if kinds <= set(CORRUPTIONS) else "level")
         return
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    if kind in CORRUPTIONS:
-        ax.set_xlabel("share of wrong distances")
-    elif kind == "cells":
-        ax.set_xlabel("share of wrong cells")
-    else:
-        ax.set_xlabel("share of outliers")
+    spoiled = dict.fromkeys(CORRUPTIONS, "wrong distances") | {"cells": "wrong cells"}
+    names = sorted({spoiled.get(kind, "outliers") for kind in kinds})
+    ax.set_xlabel("share of " + " or ".join(names))
 
 
 def detectors(

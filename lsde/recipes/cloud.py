@@ -16,7 +16,7 @@ from lsde.embed.verdict.bridges import unfold_without_bridges
 from lsde.embed.verdict.trial import Unfold
 from lsde.recipes.recipe import GraphOptions
 from lsde.runtime.arrays import Array
-from lsde.sample.anchor_graph import AnchorGraph, Anchors, anchor_cap
+from lsde.sample.anchor_graph import ANCHORS_PER_LANDMARK, AnchorGraph, Anchors, anchor_cap
 from lsde.sample.layout_rows import choose_layout_rows
 from lsde.sample.links import clique_graph, nearest_links, rigid_cloud_graph, takes_cliques
 from lsde.sample.neighborhoods import Neighborhoods
@@ -29,8 +29,6 @@ from lsde.solve.plan import SolveOptions
 # The anchors that the kernel is carried to, and that place the other rows, if the cloud is not laid
 # out after all. More would make a finer map, but a slower polish and a larger model.
 _MAX_MAP_ANCHORS = 5000
-# Very many landmarks raise that number, to this many anchors for each.
-_MIN_ANCHORS_PER_LANDMARK = 4
 # The least share of the kernel's variance that a noisy sheet has in the columns shown. A kernel
 # with less is a true cloud's, and is not polished.
 _MIN_SHEET_VARIANCE = 0.85
@@ -65,7 +63,7 @@ class Cloud:
             return exact_skeleton(graph, rods, options)
         if n_landmarks is None:
             n_landmarks = CLOUD_LANDMARKS if graph.may_be_a_sheet else FEWEST_LANDMARKS
-        n_anchors = max(_MAX_MAP_ANCHORS, _MIN_ANCHORS_PER_LANDMARK * n_landmarks)
+        n_anchors = max(_MAX_MAP_ANCHORS, ANCHORS_PER_LANDMARK * n_landmarks)
         order = self.landmark_order(graph)[:n_anchors]
         if graph.edited:  # the user's own edges get no rods that do not run along them
             rods_among = partial(touching_cell_rods, graph)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lsde.data.blocks import map_rows, take_rows
+from lsde.data.containers import is_dask_array
 from lsde.data.far_groups import refuse_far_groups
 from lsde.data.imputation import FilledPoints, warn_of_vague_rows
 from lsde.data.points import Metric, Points
 from lsde.data.precomputed import DistanceTable
-from lsde.data.validation import is_dask_array
 from lsde.graph.geometry import OVERVIEW_POINTS, Geometry
 from lsde.neighbors.duplicates import Distinct, merge_duplicates
 from lsde.neighbors.impossible import impossible_pairs

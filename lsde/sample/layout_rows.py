@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from lsde import limits
+from lsde.data.exact_index import SELECTION_COST
 from lsde.data.metric import MetricPoints
 from lsde.data.points import EuclideanPoints, Points
 from lsde.neighbors.search import Search
@@ -29,8 +30,6 @@ _BYTES_PER_COLUMN = 16  # two doubles, as the rows are gathered and then copied
 _BYTES_PER_COORDINATE = 100
 # The rows that a layout may take however little memory is allowed.
 _FEWEST_ROWS = 1000
-# What an exact search spends on each pair of rows apart from their columns, counted in columns.
-_PAIR_OVERHEAD = 50
 
 # The results of ``choose_layout_rows`` for each sample that is still in use. The inner key is the
 # bytes of the row numbers that had to be included.
@@ -75,7 +74,7 @@ def _searchable_rows(like: Points, search: Search) -> int:
     """Return the most rows of this form whose neighbours the search can afford to find."""
     is_euclidean = isinstance(like, EuclideanPoints) and not like.fills_gaps
     if search.exact and is_euclidean:  # the cost is quadratic
-        return int(np.sqrt(limits.OPERATIONS / (row_width(like.rows) + _PAIR_OVERHEAD)))
+        return int(np.sqrt(limits.OPERATIONS / (row_width(like.rows) + SELECTION_COST)))
     if not search.exact and (is_euclidean or isinstance(like, MetricPoints)):
         return limits.LAYOUT_ROWS
     return SAMPLE_ROWS

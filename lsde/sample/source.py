@@ -121,8 +121,7 @@ def gather_for_search(
 ) -> tuple[Points, Array]:
     """Load rows as ``gather_points`` does, but indexed if they are enough to be searched by cells.
 
-    ``like`` holds a few points of the same input. Indexed rows are not widened to double precision,
-    and far groups among them are always refused.
+    ``like`` holds a few points of the same input. Indexed rows are not widened to double precision.
     """
     if not search.would_index(like, len(numbers)):
         return gather_points(X, numbers, metric, search, robust)
@@ -130,7 +129,8 @@ def gather_for_search(
     if like.spherical:  # adapting the rows scales them to unit length
         rows = like.in_blocks(lambda adapted: adapted, rows)
     points = search.index_if_worthwhile(EuclideanPoints(rows, like.spherical, like.centred))
-    refuse_far_groups(points, points.rows)
+    if not robust:
+        refuse_far_groups(points, points.rows)
     return points, numbers
 
 

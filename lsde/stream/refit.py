@@ -14,6 +14,7 @@ import numpy as np
 
 from lsde import pipeline, stages
 from lsde.data.points import Points
+from lsde.data.scaling import errors_in_input_units
 from lsde.data.validation import CheckedRows
 from lsde.embed.misfit import MAX_MISFIT
 from lsde.graph.farthest import even_subset
@@ -21,6 +22,7 @@ from lsde.graph.geometry import Geometry
 from lsde.parameters import Parameters, check_parameters, solve_options_from
 from lsde.recipes.kind import recipe_for
 from lsde.runtime.arrays import Array
+from lsde.sample.anchor_graph import ANCHORS_PER_LANDMARK
 from lsde.sample.layout_rows import SAMPLE_ROWS
 from lsde.skeleton.skeleton import FEWEST_LANDMARKS
 from lsde.solve.result import SolveResult
@@ -36,9 +38,6 @@ _MAX_SURFACE_LANDMARKS = 250
 # The most anchors that each of those can stand for. A larger surface needs more landmarks to follow
 # its folds, and gets as many as a batch fit would.
 _MAX_ANCHORS_PER_LANDMARK = 12
-# A small surface gets a landmark for so many anchors. No map gets more than its cap on the anchors
-# over this number, as ``anchor_cap`` would then raise that cap.
-_MIN_ANCHORS_PER_LANDMARK = 4
 # A young cloud is solved often, and only for its overall shape. So it gets fewer landmarks: one for
 # so many anchors.
 _CLOUD_ANCHORS_PER_LANDMARK = 8
@@ -172,11 +171,11 @@ class Refit:
             wanted = n_anchors // _CLOUD_ANCHORS_PER_LANDMARK
             count = np.clip(wanted, _MIN_CLOUD_LANDMARKS, FEWEST_LANDMARKS)
         elif n_anchors <= _MAX_ANCHORS_PER_LANDMARK * _MAX_SURFACE_LANDMARKS:
-            wanted = n_anchors // _MIN_ANCHORS_PER_LANDMARK
+            wanted = n_anchors // ANCHORS_PER_LANDMARK
             count = np.clip(wanted, FEWEST_LANDMARKS, _MAX_SURFACE_LANDMARKS)
         else:
             return "auto"
-        return min(int(count), self.settings.max_anchors // _MIN_ANCHORS_PER_LANDMARK)
+        return min(int(count), self.settings.max_anchors // ANCHORS_PER_LANDMARK)
 
     def _parameters(self, n_landmarks: int | str) -> Parameters:
         """Return the parameters for the stages. The stream has removed any outliers already."""
@@ -198,7 +197,8 @@ class Refit:
         It is not given ``max_anchors``, with which it would also cap a layout of the whole history.
         """
         rows = CheckedRows(self.stream.rows_of(numbers))
-        return pipeline.run_stage(stages.neighbors, {**parameters, "max_anchors": "auto"}, rows)
+        with errors_in_input_units(self.stream.scaling):
+            return pipeline.run_stage(stages.neighbors, {**parameters, "max_anchors": "auto"}, rows)
 
     def _fit_afresh(self, numbers: Array, n_landmarks: str | None = None) -> Stream:
         """Run the whole batch fit on these rows, by default with the user's ``n_landmarks``."""

@@ -37,7 +37,7 @@ class Solver(ABC):
         """The best point found, with its certificate."""
 
     def resume(self, problem: Problem, callback: Callback, earlier: Solution) -> Solution:
-        """The same after another solver fell short, from its answer if this one can use that."""
+        """Solve a problem on which another solver fell short, from its answer if that helps."""
         return self.solve(problem, callback)
 
     def announce(self) -> None:
