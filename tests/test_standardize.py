@@ -190,6 +190,6 @@ def test_a_standardized_stream_resumes_exactly_and_learns_new_categories():
 def test_far_groups_are_reported_in_the_tables_units(estimator):
     rows = pd.DataFrame(cloud(300, 2), columns=["a", "b"])
     rows[:100] += 1e7
-    with pytest.raises(ValueError, match="column '[ab]'") as caught:
+    with pytest.raises(ValueError, match=r"column '[ab]'") as caught:
         estimator(standardize=True).fit(rows)
     assert caught.value.far == pytest.approx(1e7, rel=1e-3)
