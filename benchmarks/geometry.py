@@ -125,13 +125,12 @@ def picture(folder):
     _, X, truth = next(known_maps(folder))
     east, north = ((truth - truth.min(axis=0)) / np.ptp(truth, axis=0)).T
     colors = plt.get_cmap("turbo")(east)[:, :3] * (1 - 0.45 * (north * 6 % 2 < 1))[:, None]
-    _, axes = plt.subplots(1, 3, figsize=(13, 3.6), layout="constrained", sharex=True, sharey=True)
+    _, axes = plt.subplots(1, 4, figsize=(14, 3.2), layout="constrained", sharex=True, sharey=True)
     panels = {"The true map": procrustes(truth, truth)[0]}
-    for name in ("LandmarkSDE", "Isomap, 10"):
+    for name in ("LandmarkSDE", "Isomap, 10", "UMAP"):
         Y = METHODS[name](2).fit_transform(X.astype(float))
-        panels[f"{name.split(',')[0]}: error {procrustes_error(truth, Y):.2f}"] = procrustes(
-            truth, Y
-        )[1]
+        title = f"{name.split(',')[0]}: error {procrustes_error(truth, Y):.2f}"
+        panels[title] = procrustes(truth, Y)[1]
     for ax, (title, Y) in zip(axes, panels.items()):
         ax.scatter(*Y.T, c=colors, s=9, linewidth=0)
         ax.set(title=title, aspect="equal")

@@ -1,6 +1,11 @@
 """Maps of real data: lsde beside PCA, Isomap, UMAP, densMAP, PaCMAP, t-SNE and DensNE."""
 
+import os
+import subprocess
+import sys
+import tempfile
 import warnings
+from functools import partial
 from itertools import product
 from unittest.mock import patch
 
@@ -186,6 +191,19 @@ def speed(folder):
     target("times as fast as UMAP, at least", min(ratios), low=1.5 if on_one_core else 1.3)
 
 
+def first_call(folder):
+    """A whole process that fits the digits: from an empty cache, again, and with t-SNE instead"""
+    data = "from sklearn.datasets import load_digits; X = load_digits().data;"
+    ours = data + "from lsde import LandmarkSDE; LandmarkSDE().fit(X)"
+    theirs = data + "from sklearn.manifold import TSNE; TSNE().fit(X)"
+    with tempfile.TemporaryDirectory() as cache:
+        run = partial(subprocess.run, env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
+        seconds = [timed(run, [sys.executable, "-c", code])[0] for code in (ours, ours, theirs)]
+    header("First", "Later", "TSNE")
+    row(*seconds)
+    target("the first over t-SNE's", seconds[0] / seconds[2], high=1)
+
+
 def held_out(folder):
     """Accuracy of a vote among the ten nearest on the map, with each fifth held out in turn"""
 
@@ -251,9 +269,10 @@ def picture(folder):
                 plot.embedding(Y, y, ax=ax, s=1.5).get_legend().remove()
             figures = f"neighbours kept {found.recall:.0%}, density kept {found.density:.2f}"
             ax.set(xticks=[], yticks=[], title=f"{name}: {method}", xlabel=figures)
+            ax.set(adjustable="datalim", frame_on=False)
     figure.savefig("real_maps.png", dpi=75)
 
 
 if __name__ == "__main__":
     maps = scoreboard, other_peers, true_lengths, larger_sets, clustering
-    main(__doc__, *maps, speed, held_out, stability, patches, picture)
+    main(__doc__, *maps, speed, first_call, held_out, stability, patches, picture)

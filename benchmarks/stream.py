@@ -93,7 +93,7 @@ def batches(folder):
     target("shuffled, times less than refitting", refits / runs["shuffled"][0].sum(), low=10)
     known = np.split(sheet(100_000, seed=9)[0], 100)
     seconds = sum(timed(runs["shuffled"][2].partial_fit, batch)[0] for batch in known)
-    print(f"Known ground: {100_000 / seconds:,.0f} rows a second")
+    print(f"In a known region: {100_000 / seconds:,.0f} rows a second")
     model, singles = runs["shuffled"][2], sheet(300, seed=8)[0][:, None]
     update, place = (
         np.median([timed(call, x)[0] for x in singles])
@@ -107,6 +107,17 @@ def feed(model, X, size):
     for start in range(0, len(X), size):
         model.partial_fit(X[start : start + size])
     return model
+
+
+def small_batches(folder):
+    """A roll of 5,000 rows in batches of 100, beside one fit"""
+    X, truth = datasets.make_swiss_roll(5000, random_state=0)
+    feed(IncrementalSDE(), X[:600], 200)  # loads the compiled code
+    one_fit = min(timed(LandmarkSDE().fit, X)[0] for _ in range(2))
+    header("Order", "Times one fit", "Error")
+    for name, order in ("shuffled", slice(None)), ("in order", np.argsort(truth[:, 0])):
+        seconds, model = timed(feed, IncrementalSDE(), X[order], 100)
+        row(name, seconds / one_fit, procrustes_error(truth[order], model.embedding_))
 
 
 def drift(first, count):
@@ -293,7 +304,7 @@ def keys(folder):
     target("erasing over adding", max(ratios), high=1)
 
 
-def new_ground(folder):
+def novel_regions(folder):
     """After 5,000 rows and 200 of a new kind: the share of their ten nearest that are new too"""
     shifted, usps = np.random.default_rng(0).normal(size=(5200, 10)), load(folder, "usps")
     shifted[5000:, 0] += 6
@@ -412,5 +423,15 @@ def memory(folder):
 
 
 if __name__ == "__main__":
-    on_real_data = real, other_input, beside_umap, large, stillness, batch_sizes, keys, new_ground
-    main(__doc__, in_time, *on_real_data, batches, awkward, window, window_on_a_cloud, memory)
+    on_real_data = (
+        real,
+        other_input,
+        beside_umap,
+        large,
+        stillness,
+        batch_sizes,
+        keys,
+        novel_regions,
+    )
+    on_sheets = small_batches, batches, awkward, window
+    main(__doc__, in_time, *on_real_data, *on_sheets, window_on_a_cloud, memory)

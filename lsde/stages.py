@@ -205,7 +205,9 @@ def graph(
     anchor_graph = recipe_for(sample).link(sample, options)
     if sample is neighbors:
         return anchor_graph
-    return replace(anchor_graph, drawn=neighbors)  # the rows as they were before the averaging
+    return replace(
+        anchor_graph, first_sample=neighbors
+    )  # the rows as they were before the averaging
 
 
 def unfold(
@@ -293,7 +295,7 @@ def restore(
     start = _checked_start(init, anchor_graph.sample, fitted.width)
     if start is not None:
         fitted = align_to_start(start, fitted)
-    first_sample = anchor_graph.drawn or anchor_graph.sample
+    first_sample = anchor_graph.first_sample or anchor_graph.sample
     return Map(fitted, anchor_graph.measured_sample, first_sample).with_rows_in_place_of_graph()
 
 

@@ -11,7 +11,10 @@ model, and a "stream" with what it had measured. It held rows in five places:
 
 Its "keys" had an entry for each row, and its "gaps" the arrival number and the column of each value
 that had been filled in. In version 5 the rows go into one store, and the answers that today's
-methods would change are kept ``as_saved``.
+methods would change are kept under "as_saved", from which the stream gives them until it changes.
+
+A *record* is a value as ``schema`` encodes it, and a *plain tree* is its decoded dictionaries and
+arrays. A *screen* is the reference rows and limits of the outlier score.
 """
 
 from dataclasses import replace

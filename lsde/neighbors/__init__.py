@@ -4,8 +4,8 @@ Start with ``search.Search``, which chooses a method and returns the ``Neighbors
 Exact search belongs to the point sets of ``lsde.data``. The other methods are here:
 
 - The search by cells is an inverted-file index, for many dense rows. ``cell_index`` makes the
-  cells, ``scan`` is the compiled loop over them, and ``lsde.neighbors.indexed_points``
-  has the point set that uses them, and sets the width of its search.
+  cells, ``scan`` is the compiled loop over them, and ``indexed_points`` has the point set that
+  uses them, and sets the width of its search.
 - ``approximate`` runs pynndescent.
 - ``continued`` brings the lists of an earlier search up to date, for a stream.
 

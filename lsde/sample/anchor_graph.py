@@ -1,4 +1,4 @@
-"""What the second stage returns: the anchors, and the edges among them.
+"""What ``stages.graph`` returns: the anchors, and the edges among them.
 
 An *anchor* is a row that the graph joins. It stands for its *cell*, the rows that are nearer to it
 than to any other anchor. The *landmarks* are the anchors that go into the solve, and its *rods* are
@@ -101,7 +101,7 @@ class AnchorGraph:
     every_row: bool  # whether all the sample goes into the solve, rather than landmarks
     edited: bool = False  # whether the user chose the edges; then every rod must run along them
     # The sample as it was first drawn, if rows have since been averaged or set aside.
-    drawn: Neighborhoods | None = None
+    first_sample: Neighborhoods | None = None
 
     def __repr__(self) -> str:
         return f"<AnchorGraph of {self.links.n:,} rows and {len(self.links.edges):,} edges>"
@@ -125,7 +125,7 @@ class AnchorGraph:
     @cached_property
     def measured_sample(self) -> Neighborhoods:
         """The sample with its rows as they were measured, not averaged. A map is judged by it."""
-        drawn = self.drawn
+        drawn = self.first_sample
         if drawn is None or not self.is_averaged:
             return self.sample
         source = self.sample.source

@@ -1,4 +1,8 @@
-"""The skeleton of data that is flat already, and needs no unfolding."""
+"""The skeleton of data that is flat already, and needs no unfolding.
+
+A *skeleton* is the points that go into the solve, with the *rods* whose lengths it keeps. Here each
+point has rods to a few corners that span them all, and the optimum has a closed form.
+"""
 
 import numpy as np
 
@@ -17,11 +21,13 @@ def flat_skeleton(
 ) -> Skeleton | None:
     """Return a skeleton that keeps the points as they lie, or None if they must be unfolded.
 
-    It includes the *strays*, the anchors that were too far off to be linked.
+    It includes the *strays*, the anchors that were too far off to be linked. Unless every row
+    is to be solved for, it takes the corners and farthest points, ``n_landmarks`` in all.
     """
     if graph.k or graph.edited:  # the rods are the user's choice
         return None
-    if not solving.rods.shrink_C:  # only rods that resist shrinking can hold flat data in place
+    # Under inequality constraints rods shrink for free, and so cannot hold flat data in place.
+    if not solving.rods.shrink_C:
         return None
     sample = graph.sample
     points, rows = Anchors.of(sample if graph.every_row else graph.anchors).with_strays()
@@ -29,7 +35,8 @@ def flat_skeleton(
     if len(linked) == 1:
         return None
     # Unlike the nearest neighbours of all, those along the graph tell layers apart.
-    if (flat := already_flat(points, graph.links.nearest(NEIGHBORS), linked)) is None:
+    flat = already_flat(points, graph.links.nearest(NEIGHBORS), linked)
+    if flat is None:
         return None
 
     everyone = np.arange(len(points))
@@ -39,11 +46,12 @@ def flat_skeleton(
         solved = add_farthest(
             points, np.array(flat.corners), everyone, n_landmarks or FEWEST_LANDMARKS
         )
-    # An overruled entry of a table is only an estimate, where the coordinates are exact.
+    # A table's impossible entries were replaced by estimates. The flat coordinates give exact ones.
     has_estimates = sample.source is not None and len(sample.source.overruled) > 0
     measured = EuclideanPoints(flat.coordinates) if has_estimates else points
     plan = Plan.for_flat_data(flat.coordinates[solved], measured.take(solved), solving)
 
+    # A skeleton lists the solved points first. It needs no graph, as nothing is interpolated.
     order = np.append(solved, np.setdiff1d(everyone, solved))
     k = flat.coordinates.shape[1] + 1  # each point has rods to so many, which span them all
     return Skeleton(points, rows, None, order, plan, k, graph.scope, flat.coordinates[order])

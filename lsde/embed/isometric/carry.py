@@ -23,7 +23,7 @@ from lsde.graph.edges import Graph
 from lsde.neighbors.lists import NEIGHBORS, Neighbors
 from lsde.place.extension import interpolate
 from lsde.place.fitted_map import FittedMap
-from lsde.runtime.arrays import Array, adjacency
+from lsde.runtime.arrays import Array
 from lsde.runtime.eigen import NEGLIGIBLE_EIGENVALUE
 from lsde.skeleton.skeleton import Skeleton
 
@@ -94,7 +94,7 @@ def _landmark_mds(graph: Graph, reference: Array, columns: int) -> Array:
     columns are zero.
     """
     coordinates = np.zeros_like(reference)
-    lengths = adjacency(*graph.inner()[:3])
+    lengths = graph.inner().length_matrix()
     for part in np.unique(graph.parts):
         members = np.flatnonzero(graph.parts == part)
         # The points are in the skeleton's order, so the first are well spread.

@@ -83,9 +83,9 @@ def _with_stray_rods_rejected(trial: Unfolding, graph: AnchorGraph, is_stray: Ar
 def _graph_without(graph: AnchorGraph, rows: Array) -> AnchorGraph:
     """Make outliers of the anchors with these input row numbers, and link the others anew."""
     sample = graph.sample.without(rows)
-    first_sample = graph.drawn or graph.sample
+    first_sample = graph.first_sample or graph.sample
     if graph.every_row and graph.k:
-        return replace(clique_graph(sample, graph.k), drawn=first_sample)
+        return replace(clique_graph(sample, graph.k), first_sample=first_sample)
     anchors = graph.anchors.without(rows)
     links = witnessed_links(anchors, graph.k)
-    return replace(graph, sample=sample, anchors=anchors, links=links, drawn=first_sample)
+    return replace(graph, sample=sample, anchors=anchors, links=links, first_sample=first_sample)

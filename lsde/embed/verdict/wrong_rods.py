@@ -63,7 +63,7 @@ def unfold_without_wrong_rods(graph: AnchorGraph, unfold: Unfold) -> Unfolding |
                 return None
             continue
         trusted = replace(trusted, every_row=graph.every_row and realisable)
-        if realisable and unfold(trusted).misfit_in(2) > _HOPELESS_MISFIT:
+        if realisable and unfold(trusted).misfit_in(columns=2) > _HOPELESS_MISFIT:
             continue
         verdict = _judge_with_slack(on_landmarks, trusted, is_suspect, realisable, unfold)
         if verdict.misfit <= MAX_MISFIT:
