@@ -162,7 +162,8 @@ def test_mistakes_are_named(digits):
 
 def test_every_parameter_of_the_estimators_reaches_a_stage():
     taken = {key for name in STAGES for key in inspect.signature(getattr(stages, name)).parameters}
-    assert {*SDE().get_params(), *LandmarkSDE().get_params()} <= taken
+    # The stages take rows that are scaled already.
+    assert {*SDE().get_params(), *LandmarkSDE().get_params()} - taken == {"standardize"}
 
 
 def test_results_cannot_be_changed_by_writing_into_them(digits):

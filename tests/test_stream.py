@@ -505,7 +505,7 @@ def test_a_robust_stream_does_not_mind_the_size_of_its_batches():
         assert procrustes_error(flat, model.embedding_) < 0.05
 
 
-@pytest.mark.parametrize("digit", [0, 3, 5, 8])
+@pytest.mark.parametrize("digit", [0, 1, 3, 5, 8, 9])
 def test_a_new_class_in_a_window_is_drawn_apart_while_the_others_stay(digit):
     X, y = load_digits(return_X_y=True)
     old, new = X[y != digit][:900], X[y == digit][:150]

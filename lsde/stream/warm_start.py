@@ -82,7 +82,12 @@ def continue_layout(
     # A change to few rows must not move the map much.
     changed_share = 1 - n_common / max(len(numbers), len(last_chart.numbers))
     max_mean_move = min(max_mean_move, changed_share)
-    move_limits = DisplacementLimit(np.where(is_known, _MAX_ROW_MOVE, np.inf), max_mean_move)
+    # A novel region may border on a known one, and its rows then start there. So this batch's rows,
+    # which have not been shown yet, go free, if enough others remain to hold the map in place.
+    was_shown = is_known & (numbers < before.counters.seen)
+    frees_the_batch = has_novel_region and was_shown.mean() >= _MIN_KNOWN_SHARE
+    is_limited = was_shown if frees_the_batch else is_known
+    move_limits = DisplacementLimit(np.where(is_limited, _MAX_ROW_MOVE, np.inf), max_mean_move)
 
     weights = Weights.at(settings.separation, before.width)
     outline = start
