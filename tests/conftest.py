@@ -17,6 +17,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of the cases of a test that differ only in their seed, leave all but one to the slow set."""
+    seen = set()
+    for item in items:
+        parameters = dict(item.callspec.params) if hasattr(item, "callspec") else {}
+        if parameters.pop("seed", None) is None or item.get_closest_marker("slow"):
+            continue
+        case = item.function, repr(parameters)
+        if case in seen:
+            item.add_marker(pytest.mark.slow)
+        seen.add(case)
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     """Real data sets are not part of the project; LSDE_DATA names their folder."""

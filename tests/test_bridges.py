@@ -23,7 +23,10 @@ def with_blends(X, count, seed):
     return np.vstack([X, X[pairs].mean(axis=1)])
 
 
-@pytest.mark.parametrize(("seed", "estimator"), [(0, LandmarkSDE), (1, IncrementalSDE), (2, SDE)])
+@pytest.mark.parametrize(
+    ("seed", "estimator"),
+    [(0, LandmarkSDE), (1, IncrementalSDE), pytest.param(2, SDE, marks=pytest.mark.slow)],
+)
 def test_blends_do_not_fold_a_cloud(seed, estimator):
     X, places = signal_strengths(n := 600 if estimator is SDE else 1200, seed)
     rows = with_blends(X, n // 60, seed)

@@ -53,7 +53,7 @@ def test_the_others_get_the_same_map(mode, options):
 
 
 @pytest.mark.parametrize("keep_history", [True, False])
-@pytest.mark.parametrize("place", [0, 205])
+@pytest.mark.parametrize("place", [pytest.param(0, marks=pytest.mark.slow), 205])
 def test_a_hub_may_come_at_any_time(keep_history, place):
     rows = sparse.csr_array(np.insert(X, place, 0, axis=0))
     model = IncrementalSDE(keep_history=keep_history, n_landmarks=30)

@@ -260,7 +260,9 @@ def test_one_stray_row_does_no_harm(stray):
     assert procrustes_error(flat, model.transform(X)) < 0.02
 
 
-@pytest.mark.parametrize(("seed", "far"), list(enumerate([1e4, 1e12, 1e4])))
+@pytest.mark.parametrize(
+    ("seed", "far"), [(0, 1e4), pytest.param(1, 1e12, marks=pytest.mark.slow), (2, 1e4)]
+)
 def test_scattered_far_rows_do_not_gather_into_a_group(seed, far):
     X, flat = shapes.roll(4000, seed=seed)
     strays = far * np.random.default_rng(seed).normal(size=(10, 1, 3))
@@ -343,7 +345,7 @@ def test_rows_in_a_small_hole_of_a_dense_sheet_are_no_separate_part(seed):
     assert procrustes_error(flat, model.transform(X)) < 0.02
 
 
-@pytest.mark.parametrize("keep_history", [False, True])
+@pytest.mark.parametrize("keep_history", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_window_forgets_old_ground_in_bounded_memory(keep_history):
     X, flat = drifting(3200)
     model = feed(IncrementalSDE(window=800, keep_history=keep_history), X[:1600], 4)

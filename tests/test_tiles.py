@@ -174,7 +174,7 @@ def test_tiles_keep_as_many_neighbours_at_any_n_neighbors(k, on_threads):
     assert tiled > 0.9 * whole
 
 
-@pytest.mark.parametrize("count", [1, 25])
+@pytest.mark.parametrize("count", [pytest.param(1, marks=pytest.mark.slow), 25])
 def test_distant_rows_that_the_sample_misses_are_drawn_apart(model, count, on_threads):
     """About one group in twelve lies straight off the map, and is scattered around its rim."""
     scattered = 0
