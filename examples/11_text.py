@@ -52,9 +52,10 @@ box = {"boxstyle": "round", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
 # A topic is a patch of the map, named by the words that set it apart.
 topics = KMeans(16, random_state=0).fit(Y)
 plot.embedding(Y, topics.labels_, ax=left, cmap="tab20", s=2).get_legend().remove()
-telling = explain(X, topics.labels_, names=words.get_feature_names_out(), top=2)
+telling = explain(X, topics.labels_, names=words.get_feature_names_out())
+telling = telling[telling["mean"] > telling["others"]]  # a word may also be telling by its absence
 for topic, centre in enumerate(topics.cluster_centers_):
-    name = "\n".join(telling.loc[topic].index)
+    name = "\n".join(telling.loc[topic].index[:2])
     left.text(*centre, name, ha="center", va="center", bbox=box)
 
 plot.embedding(Y, y, ax=right, s=2)
