@@ -87,7 +87,9 @@ def embedding(
     _show_frame(ax, frame, earlier_limits)
     if len(frame.marks):
         ax.plot(*frame.marks.T, "x", color="0.2", markersize=5)
-        ax.text(0, 1.01, frame.note, fontsize="x-small", color="0.3", transform=ax.transAxes)
+        # The note goes inside the axes, as the user's title may be above them.
+        style = {"fontsize": "x-small", "color": "0.3", "va": "bottom"}
+        ax.text(0.01, 0.01, frame.note, transform=ax.transAxes, **style)
     return ax
 
 

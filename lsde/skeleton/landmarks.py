@@ -23,7 +23,8 @@ _MOST_EFFORT = 6e10
 # The share of the landmarks that is kept each time that the solve would cost more. A higher share
 # ends nearer to the budget, after more trials.
 _SHRINK_FACTOR = 0.8
-# The most anchors of a small fit, whose first run would be mostly the compiling of its solver.
+# The most anchors of a small fit, whose first run would be mostly the compiling of its solver. It
+# gets the dense solver, which needs none, unless its landmarks are too many for that to be quick.
 _SMALL_FIT_ANCHORS = 2000
 
 # A function from the indices of some anchors to the graph of the rods among them.
@@ -45,7 +46,8 @@ def landmark_skeleton(
     anchors = graph.anchors
     if count:
         rods = rods_among(order[:count])
-        solver = solving.solver_for(rods, compiling=len(anchors.rows) > _SMALL_FIT_ANCHORS)
+        is_small = count <= FEWEST_LANDMARKS and len(anchors.rows) <= _SMALL_FIT_ANCHORS
+        solver = solving.solver_for(rods, compiling=not is_small)
     else:
         count = int(np.clip(len(order) // _ANCHORS_PER_LANDMARK, FEWEST_LANDMARKS, most))
         rods, solver = _affordable_rods(order[:count], rods_among, solving)
