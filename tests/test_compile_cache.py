@@ -147,3 +147,8 @@ from sklearn.neighbors import kneighbors_graph
 lsde.LandmarkSDE(metric="precomputed").fit(kneighbors_graph(X[:900, :2], 9, mode="distance"))
 """
     assert messages(fits) == ""
+
+
+def test_the_search_keeps_to_the_registers_that_numba_is_held_to():
+    script = "from lsde.runtime.simd import PANEL_SUMS; print(PANEL_SUMS)"
+    assert run_python("-c", script, env=os.environ | {"NUMBA_CPU_NAME": "generic"}) == "6\n"

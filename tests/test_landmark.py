@@ -282,3 +282,9 @@ def test_max_anchors_is_kept_to_or_refused(n):
         LandmarkSDE(max_anchors=50).fit(X, neighbors=graph)
     with pytest.raises(ValueError, match="Leave max_anchors 'auto'"):
         LandmarkSDE(max_anchors=50, metric="precomputed").fit(graph)
+
+
+@pytest.mark.parametrize("n_landmarks", ["auto", 150, 250])
+def test_many_landmarks_of_a_small_sheet_get_the_patch_solver(n_landmarks):
+    X, _ = datasets.make_swiss_roll(1000, random_state=0)
+    assert LandmarkSDE(n_landmarks=n_landmarks).fit(X).solver_ == "patch"

@@ -12,17 +12,19 @@ with a function, ``generate``, that emits the LLVM instructions.
 import operator
 from typing import Any
 
-from llvmlite import binding, ir
-from numba.core import cgutils, types
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _VECTOR_BITS = 512
 _ALIGNMENT = 4  # in bytes, all that a load or store assumes, so a vector may start at any entry
 _FUSED = ("contract",)  # LLVM's flag that lets a product and a sum become one instruction
 
+# The instruction sets that numba compiles for. A user may hold it to fewer than the processor has.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # The number of sums that ``panel_products`` accumulates at once. All must stay in registers. With
 # AVX-512 each takes one register, and without it two or four.
-PANEL_SUMS = 12 if binding.get_host_cpu_features().get("avx512f") else 6
+PANEL_SUMS = 12 if "+avx512f" in _FEATURES else 6
 
 
 class Vector(types.Type):
