@@ -71,7 +71,7 @@ def test_thinning_evens_out_the_spacing():
 def test_the_lists_among_some_points_are_those_of_a_fresh_search(count):
     points = EuclideanPoints(cloud(200))
     kept = np.sort(np.random.default_rng(count).choice(200, count, replace=False))
-    found = Search().among(points.take(kept), Search().neighbors(points, 10), kept)
+    found = Search().among(points.take(kept), Search().neighbors(points, 10), kept, 10)
     np.testing.assert_array_equal(found, Search().neighbors(points.take(kept), 10))
 
 

@@ -250,13 +250,13 @@ class Search:
         near.distances[is_gap] = np.inf
         return self.refill(points, near.in_order(), least)
 
-    def among(self, points: Points, near: Neighbors, kept: Array) -> Neighbors:
-        """Return full lists for the points that are left when the others have been removed.
+    def among(self, points: Points, near: Neighbors, kept: Array, k: int) -> Neighbors:
+        """Return the k nearest of the points that are left when the others have been removed.
 
         ``near`` holds the lists from before, ``kept`` the ascending positions there of the points
         that are left, and ``points`` only those points.
         """
-        k = min(near.indices.shape[1], len(kept) - 1)
+        k = min(k, len(kept) - 1)
         return self.refill(points, near.among(kept).first(k), k)
 
     def refill(self, points: Points, near: Neighbors, least: int) -> Neighbors:

@@ -135,6 +135,13 @@ def add_dense_patches(
     return replace(widened, limits=screen.limits, unit=screen.unit, amounts=screen.amounts)
 
 
+def indexed_if_slow(points: Points, search: Search) -> Points:
+    """Return the points with an index of cells, if that pays for lists as long as a screen's."""
+    if isinstance(points, EuclideanPoints) and points.search_cost() > _WORTH_INDEXING:
+        return search.index_if_worthwhile(points)
+    return points
+
+
 def warn_if_many(scores: Array) -> None:
     """Warn if these scores flag an unusually large share of the rows."""
     share = (scores > 1).mean()
@@ -226,9 +233,7 @@ def _uncalibrated_screen(reference: Points, dimension: int, search: Search) -> S
     if dimension and len(reference) > NEIGHBORS:
         own = measure_residuals(reference, reference.rows, dimension, search.workers)
         return Screen.of_a_sheet(reference, own, dimension)
-    if isinstance(reference, EuclideanPoints) and reference.search_cost() > _WORTH_INDEXING:
-        reference = search.index_if_worthwhile(reference)
-    return Screen(reference)
+    return Screen(indexed_if_slow(reference, search))
 
 
 def _calibrate(screen: Screen, points: Points, ordinary: Array, workers: Workers) -> Screening:

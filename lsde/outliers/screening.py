@@ -16,6 +16,7 @@ from lsde.outliers.reference import (
     FEW_POINTS,
     Screening,
     add_dense_patches,
+    indexed_if_slow,
     screen_points,
     warn_if_many,
 )
@@ -32,8 +33,18 @@ def screen_among_themselves(
     points: Points, contamination: float | None, search: Search
 ) -> Screening:
     """Make a screen from points that may include copies, and score each of them."""
-    distinct = merge_duplicates(points, SCORE_NEIGHBORS, search)
+    distinct = distinct_for_screen(points, SCORE_NEIGHBORS, search)
     return screen_distinct(distinct, contamination, search)
+
+
+def distinct_for_screen(points: Points, k: int, search: Search) -> Distinct:
+    """Merge the copies, and list each point's k nearest, or ``SCORE_NEIGHBORS`` if that is more."""
+    searched = indexed_if_slow(points, search)
+    distinct = merge_duplicates(searched, max(k, SCORE_NEIGHBORS), search)
+    if searched is points:
+        return distinct
+    # An index narrows the rows' type, and a screen computes with them in double precision.
+    return distinct._replace(points=points.take(distinct.firsts))
 
 
 def screen_distinct(distinct: Distinct, contamination: float | None, search: Search) -> Screening:

@@ -16,8 +16,7 @@ from lsde.neighbors.duplicates import Distinct, merge_duplicates
 from lsde.neighbors.impossible import impossible_pairs
 from lsde.neighbors.lists import LAYOUT_NEIGHBORS, NEIGHBORS
 from lsde.neighbors.search import Search, refuse_long_lists
-from lsde.outliers.features import SCORE_NEIGHBORS
-from lsde.outliers.screening import score_all_rows, screen_distinct
+from lsde.outliers.screening import distinct_for_screen, score_all_rows, screen_distinct
 from lsde.runtime.arrays import Array, Rows
 from lsde.sample import layout_rows
 from lsde.sample.layout_rows import LayoutLimit
@@ -69,15 +68,15 @@ def find_neighborhoods(
     drawn_rows, points, point_rows = _draw(X, metric, size, limit, search, robust)
     refuse_long_lists(len(points), n_neighbors)
     k = list_length(n_neighbors)
-    k_searched = max(k, SCORE_NEIGHBORS) if robust else k
-    distinct = merge_duplicates(points, k_searched, search)
+    find_distinct = distinct_for_screen if robust else merge_duplicates
+    distinct = find_distinct(points, k, search)
     source = Source(X, metric, np.full(n, Status.INLIER, np.int8), limit=limit)
 
     if not trusting and isinstance(points, DistanceTable):
         source = _replace_impossible_entries(source, point_rows[distinct.firsts], distinct, search)
     if len(source.overruled):
         points = source.points_of(point_rows, search)[0]
-        distinct = merge_duplicates(points, k_searched, search)
+        distinct = find_distinct(points, k, search)
 
     if robust:
         source, kept = _screen_rows(source, points, distinct, contamination, search)

@@ -117,7 +117,7 @@ class Neighborhoods:
         ``origins`` is not renumbered.
         """
         points = self.points.take(kept)
-        near = self.search.exactly().among(points, self.near, kept)
+        near = self.search.exactly().among(points, self.near, kept, self.near.indices.shape[1])
         return replace(self, points=points, rows=self.rows[kept], near=near)
 
     def without(self, rows: Array) -> Self:
@@ -161,7 +161,7 @@ def neighborhoods_of_distinct(
     """Return the neighbourhoods of the distinct points at the positions ``kept``, without hubs.
 
     ``numbers`` holds the row number of each point from before the copies were merged. If any point
-    is left out, the others are searched again.
+    is left out, the others are searched again, unless their lists have neighbours to spare.
     """
     points, near, firsts, groups = distinct
     origins = Origins(numbers, groups)
@@ -171,7 +171,10 @@ def neighborhoods_of_distinct(
         origins = origins.renumber(kept, len(points))
         firsts = firsts[kept]
         points = points.take_most(kept)
-        near = search.neighbors(points, k)
+        if near.indices.shape[1] > k:
+            near = search.among(points, near, kept, k)
+        else:
+            near = search.neighbors(points, k)
     if geometry is None:
         geometry = Geometry.of(points, near)
     return Neighborhoods(points, numbers[firsts], near.first(k), geometry, search, origins=origins)
