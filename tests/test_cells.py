@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 import lsde
 from lsde import IncrementalSDE, LandmarkSDE, datasets, limits, stages
 from lsde.data.compiled_search import measure_listed_rows
+from lsde.data.point_factory import points_from_rows
 from lsde.metrics import neighbor_recall, procrustes_error
 from lsde.neighbors import indexed_points as indexing
 from lsde.neighbors.indexed_points import IndexedPoints, build_index
@@ -204,3 +205,11 @@ def test_more_neighbours_give_a_cloud_no_more_rods(k):
     rows = np.random.default_rng(k).normal(size=(1200, 12))
     model = LandmarkSDE(n_neighbors=k, n_landmarks=60).fit(rows)
     assert len(model.edges_) <= 12 * 60
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "chebyshev", "canberra"])
+def test_listed_pairs_have_the_distances_of_the_table(metric):
+    rows = X[:40]
+    i, j = np.random.default_rng(0).integers(len(rows), size=(2, 500, 7))
+    measured = points_from_rows(rows, metric).between(i, j)
+    np.testing.assert_allclose(measured, cdist(rows, rows, metric)[i, j], rtol=1e-6)

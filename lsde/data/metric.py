@@ -17,14 +17,17 @@ from lsde.data.imputation import measured_means
 from lsde.data.points import Metric, Points, nearest_in_table, sort_by_distance
 from lsde.runtime.arrays import Array, Rows, slices, squared_norms
 
+# The metrics that are a norm of the difference between two rows, with the order of that norm.
+_NORM_ORDERS: dict[Metric, float] = {"cityblock": 1, "l1": 1, "manhattan": 1, "chebyshev": np.inf}
+
 # scikit-learn measures whole tables, so a block of b pairs costs one call and up to b^2 distances,
 # most of them unwanted. This is b for a named metric, whose compiled distances are cheap ...
 _BLOCK_PAIRS_NAMED = 256
 # ... and for a callable, where each distance is a call of Python.
 _BLOCK_PAIRS_CALLABLE = 16
 
-# The values in a block of offsets between incomplete rows. This trades the size of the temporary
-# arrays against the number of calls.
+# The values in a block of offsets between rows. This trades the size of the temporary arrays
+# against the number of calls.
 _OFFSET_ENTRIES = 100_000
 
 
@@ -36,7 +39,7 @@ class MetricPoints(Points):
 
     @property
     def grows_with_columns(self) -> bool:
-        return self.metric in ("cityblock", "l1", "manhattan", "chebyshev")
+        return self.metric in _NORM_ORDERS
 
     def nearest(self, queries: Rows, k: int) -> tuple[Array, Array]:
         blocks = slices(queries.shape[0], BLOCK_ENTRIES // len(self))
@@ -48,6 +51,8 @@ class MetricPoints(Points):
         return self._table(self.rows, self.rows)
 
     def between(self, i: Array, j: Array) -> Array:
+        if self.metric in _NORM_ORDERS and not sparse.issparse(self.rows):
+            return _paired_norms(self.rows, i, j, _NORM_ORDERS[self.metric])
         n = len(self)
         keys, key_of_pair = np.unique(i.astype(np.int64) * n + j, return_inverse=True)
         distances = np.empty(len(keys))
@@ -68,6 +73,18 @@ class MetricPoints(Points):
                 "all-zero ones. Remove them or choose another metric."
             )
         return table
+
+
+def _paired_norms(rows: Array, i: Array, j: Array, order: float) -> Array:
+    """Return the norm of this ``order`` of each ``rows[i] - rows[j]``, in the shape of i and j."""
+    flat_i = i.ravel()
+    flat_j = j.ravel()
+    norms = np.empty(i.size)
+    for block in slices(i.size, _OFFSET_ENTRIES // rows.shape[1]):
+        offsets = rows.take(flat_i[block], axis=0)
+        offsets -= rows.take(flat_j[block], axis=0)
+        norms[block] = np.linalg.norm(offsets, order, axis=1)
+    return norms.reshape(i.shape)
 
 
 def _pairwise_lengths(left: Rows, right: Rows, metric: Metric) -> Array:

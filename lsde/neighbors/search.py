@@ -43,11 +43,13 @@ _RETRY_LEAST_K = 10
 # Past them a warning is preferred to the wait.
 _MOST_EXACT = 2e13
 
-# The rows past which a metric that is not Euclidean is searched by proxy. Fewer are searched
-# exactly, at a cost that grows with their square.
-_PROXY_ABOVE = 10_000
-# The Euclidean candidates for each neighbour wanted. More cost time, but may spare later rounds.
+# The cost of an exact search, counted as if the metric were Euclidean, past which another metric is
+# searched by proxy. That is a few seconds' work: 10,000 rows of a few columns, or 2,500 of 800.
+_PROXY_ABOVE = 5e9
+# The Euclidean candidates for each neighbour wanted, and the fewest for a point. More cost time,
+# but may spare later rounds, which cost more.
 _PROXY_SURPLUS = 3
+_FEWEST_PROXY_CANDIDATES = 90
 # The rounds in which candidates are measured and checked, before the proxy is given up.
 _PROXY_ROUNDS = 4
 # The cost, counted as if the metric were Euclidean, up to which exact search then takes over. It is
@@ -150,7 +152,8 @@ class Search:
             return self._by_cells(points, k)
         if isinstance(points, EuclideanPoints) and self._prefers_descent(points, k):
             return self._by_descent(points, k)
-        if isinstance(points, MetricPoints) and not self.exact and n > _PROXY_ABOVE:
+        is_slow = exact_search_cost(n, row_width(points.rows)) > _PROXY_ABOVE
+        if isinstance(points, MetricPoints) and is_slow and not self.exact:
             return self._by_proxy(points, k)
         return self.neighbors_of(points, np.arange(n), k)
 
@@ -158,7 +161,8 @@ class Search:
         """Return the k nearest of only the points ``which``, exactly unless they are indexed."""
         tasks = [(which[block], k) for block in slices(len(which), _TASK_ROWS)]
         # A callable metric may not be safe in threads, so it gets them only if asked.
-        workers = self.workers if isinstance(points, MetricPoints) else self.workers.on_all_cores()
+        is_callable = isinstance(points, MetricPoints) and callable(points.metric)
+        workers = self.workers if is_callable else self.workers.on_all_cores()
         return Neighbors.concatenate(workers.map(_search_block, points, tasks, "Neighbours"))
 
     def recall(self, points: Points, found: Neighbors) -> float:
@@ -221,9 +225,9 @@ class Search:
         """
         n = len(points)
         rows = points.rows if sparse.issparse(points.rows) else np.nan_to_num(points.rows)
-        candidates = self.neighbors(
-            self.index_if_worthwhile(EuclideanPoints(rows)), _PROXY_SURPLUS * k
-        ).indices
+        proxy = self.index_if_worthwhile(EuclideanPoints(rows))
+        n_candidates = max(_PROXY_SURPLUS * k, _FEWEST_PROXY_CANDIDATES)
+        candidates = self.neighbors(proxy, n_candidates).indices
         for _ in range(_PROXY_ROUNDS):
             found = _best_candidates(points, candidates, k)
             recall = self.recall(points, found)
