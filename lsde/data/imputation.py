@@ -89,14 +89,14 @@ def warn_of_vague_rows(count: int) -> None:
 def refuse_disjoint_columns(rows: Array) -> None:
     """Raise if the rows fall into groups that share no measured column, as nothing relates them."""
     present = ~np.isnan(rows)
-    is_in_every_row = present[:, present.any(axis=0)].all(axis=0)
-    if is_in_every_row.any():
-        return
-    # The nodes are the rows and then the columns, and each measured value joins one of each.
-    links = sparse.csr_array(present)
+    # Rows with the same first measured column are related, so each such set counts as one row.
+    first_columns = np.where(present.any(axis=1), present.argmax(axis=1), -1)
+    sets = [present[first_columns == column].any(axis=0) for column in np.unique(first_columns)]
+    # The nodes are those sets and then the columns, and each measured value joins one of each.
+    links = sparse.csr_array(np.array(sets))
     bipartite = sparse.block_array([[None, links], [links.T, None]])
     _, components = csgraph.connected_components(bipartite)
-    if np.ptp(components[: len(rows)]) > 0:
+    if np.ptp(components[: len(sets)]) > 0:
         raise ValueError(
             "Some groups of rows have no measured column in common, so they have no distance. "
             "Embed the groups separately, or impute their values."
@@ -162,8 +162,9 @@ def fill_from(references: Array, rows: Array, own: Array | None = None) -> tuple
     terms = np.hstack([references**2, -2 * references]).T
     n_usable = len(references) if own is None else len(references) - 1
     k = min(_NEIGHBORS + 1, n_usable)  # the last neighbour only marks the horizon
-    entries_per_row = max(len(references), k * rows.shape[1])
-    blocks = slices(len(incomplete), _BLOCK_ENTRIES // entries_per_row)
+    # A search reads all the terms, so it takes larger blocks than wide rows' neighbours fit in.
+    blocks = slices(len(incomplete), _BLOCK_ENTRIES // max(len(references), rows.shape[1]))
+    rows_at_once = _BLOCK_ENTRIES // (k * rows.shape[1])
 
     def fill_blocks(first: int, end: int) -> None:
         for block in blocks[first:end]:
@@ -174,18 +175,28 @@ def fill_from(references: Array, rows: Array, own: Array | None = None) -> tuple
             if own is not None:
                 also_references = np.flatnonzero(own[targets] >= 0)
                 table[also_references, own[targets][also_references]] = np.inf
-            neighbors = references[least_columns(table, k)]
-            offsets = neighbors - values[:, None]
-            measured_offsets = offsets * present[:, None]
-            weights = _matching_weights(measured_offsets)
-            guess = (weights[:, None] @ neighbors)[:, 0] + centre
-            filled[targets] = np.where(present, rows[targets], guess)
-            vague[targets] = _find_vague(measured_offsets, offsets - measured_offsets)
+            nearest = least_columns(table, k)
+            for part in slices(len(targets), rows_at_once):
+                some = targets[part]
+                guess, vague[some] = _guess(values[part], present[part], references[nearest[part]])
+                filled[some] = np.where(present[part], rows[some], guess + centre)
 
     if blocks:
         with LoopThreads(available_threads()) as threads, serial_blas():
             threads.share(fill_blocks, len(blocks))
     return filled, vague
+
+
+def _guess(values: Array, present: Array, neighbors: Array) -> tuple[Array, Array]:
+    """Return the blend of each row's neighbours that best matches it, and the mask of vague rows.
+
+    ``values`` has zeros where ``present`` is False, and ``neighbors`` has the shape (n, k, d).
+    """
+    offsets = neighbors - values[:, None]
+    in_measured = offsets * present[:, None]
+    offsets -= in_measured  # which leaves those in the gaps
+    weights = _matching_weights(in_measured)
+    return (weights[:, None] @ neighbors)[:, 0], _find_vague(in_measured, offsets)
 
 
 def _matching_weights(offsets: Array) -> Array:
