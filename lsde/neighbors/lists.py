@@ -91,8 +91,11 @@ class Neighbors(NamedTuple):
         near = Neighbors(position[self.indices[kept]], self.distances[kept])
         shortened = np.flatnonzero((near.indices < 0).any(axis=1))
         if len(shortened):
-            remaining = near.take(shortened).without(near.indices[shortened] < 0)
-            near.put(shortened, Neighbors(remaining.indices.clip(0), remaining.distances))
+            indices, distances = near.take(shortened)
+            distances = np.where(indices < 0, np.inf, distances)
+            # A sort by distance would reorder the neighbours that tie but for rounding.
+            gaps_last = np.argsort(np.isinf(distances), axis=1, kind="stable")
+            near.put(shortened, Neighbors(indices.clip(0), distances).reorder(gaps_last))
         return near
 
     def with_self_if_alone(self) -> "Neighbors":
