@@ -76,7 +76,7 @@ def on_cluster(folder, workers):
             "Client MB": peak,
             "Worker MB": max(map(peak_megabytes, client.run(os.getpid).values())),
             "Tasks": len(stream.data),
-            "Shuffled MB": sum(t["nbytes"] for t in stream.data if "framed" in str(t["key"])) / 1e6,
+            "Shuffled MB": sum(t["nbytes"] for t in stream.data if "_to_frame" in str(t["key"])) / 1e6,
             "Task seconds": float(busy.total()),
             "Restarts": len({*client.run(os.getpid).values()} - {*before.values()}),
             "Graph warnings": sum("large graph" in str(w.message) for w in warned),
