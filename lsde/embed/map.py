@@ -1,4 +1,9 @@
-"""The end of a fit: coordinates for all its rows, and a way to place new ones."""
+"""The result of a fit: coordinates for all its rows, and a way to place new ones.
+
+The *sample* is the rows whose neighbours were sought, which for a small input is all of them. The
+*anchors* are those of its rows that a model keeps, with their coordinates. Any other row is placed
+from the anchors nearest to it.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,8 @@
 """Set aside the anchors that lie off a curve or a sheet, if the rest then lies flat.
 
-Rows have true distances, so a rod that ties two layers together is one that runs through a *stray*
-row between them. Off a sheet, strays are found by tensor voting: they do not lie in their
+The *anchors* are the rows in the neighbour graph, and a *rod* is one of its edges. A distance that
+is measured between two rows is never wrong, so a rod that ties two layers together must end at a
+*stray* row between them. Off a sheet, strays are found by tensor voting: they do not lie in their
 neighbours' tangent planes. Off a curve, they are far from their neighbours and from those
 neighbours' line.
 """
@@ -25,12 +26,13 @@ _MAX_MISFIT_WITHOUT_MANY = MAX_MISFIT / 4
 
 
 def unfold_sheet_without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
-    """Unfold a sheet without the rows that tie its layers, or return None if it stands as it is."""
+    """Unfold a sheet without the rows that tie its layers, or return None to keep every row."""
     with_all_rows = unfold(graph)
     if with_all_rows.skeleton.flat is not None and with_all_rows.fits:
         return None
-    # A kernel that is a sheet stands, but it may take a polish to tell. A small fit, or one of the
-    # original method, may never be polished otherwise, so there the voting is the cheaper test.
+    # Nothing is set aside if the kernel is already a sheet, or if the voting finds no stray, so the
+    # cheaper test goes first. ``is_a_sheet`` may need the polish that restores the rods' lengths,
+    # which a small fit, or one with an integer n_neighbors (``graph.k``), might otherwise skip.
     voting_is_cheaper = bool(graph.k) or graph.links.n <= SMALL_FIT_ROWS
     if not voting_is_cheaper and with_all_rows.is_a_sheet:
         return None
@@ -57,7 +59,7 @@ def unfold_sheet_without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding
 
 
 def unfold_curve_without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding | None:
-    """Unfold a curve without the rows that lie off it, or return None if it stands as it is."""
+    """Unfold a curve without the rows that lie off it, or return None to keep every row."""
     is_stray = are_off_the_curve(graph.anchors.points, graph.anchors.near)
     if not is_stray.any():
         return None

@@ -1,4 +1,8 @@
-"""What the verdicts share. Each tries a graph without its suspects, and lists what it left out."""
+"""Helpers for solving a graph on trial, without the rows or distances that are suspected to be bad.
+
+``strays``, ``bridges`` and ``wrong_rods`` each make such a trial, and list what it left out. The
+graph's nodes are the *anchors*: the rows that a model keeps, and places the others from.
+"""
 
 from collections.abc import Callable
 
