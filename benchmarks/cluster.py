@@ -17,6 +17,7 @@ from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from lsde import LandmarkSDE, datasets, metrics
+from lsde.runtime.shuffle import _to_frame
 
 FILE_ROWS = 125_000
 LOCAL = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
@@ -71,12 +72,13 @@ def on_cluster(folder, workers):
         for task in stream.data:
             name = task["key"][0] if isinstance(task["key"], tuple) else task["key"]
             busy[name.split("-")[0]] += sum(s["stop"] - s["start"] for s in task["startstops"])
+        shuffled = sum(t["nbytes"] for t in stream.data if _to_frame.__name__ in str(t["key"]))
         costs = {
             "Seconds": seconds,
             "Client MB": peak,
             "Worker MB": max(map(peak_megabytes, client.run(os.getpid).values())),
             "Tasks": len(stream.data),
-            "Shuffled MB": sum(t["nbytes"] for t in stream.data if "_to_frame" in str(t["key"])) / 1e6,
+            "Shuffled MB": shuffled / 1e6,
             "Task seconds": float(busy.total()),
             "Restarts": len({*client.run(os.getpid).values()} - {*before.values()}),
             "Graph warnings": sum("large graph" in str(w.message) for w in warned),
