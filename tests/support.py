@@ -75,10 +75,11 @@ def assert_certificate_is_true(model, X):
     d = ((X[rows[i]] - X[rows[j]]) ** 2).sum(axis=1)
     excess = K[i, i] + K[j, j] - 2 * K[i, j] - d
     h = np.array([d[(edges == v).any(axis=1)].mean() for v in range(n)])[edges].mean(axis=1)
+    h = h.clip(d.mean() / 1000)
     last_digits = 2e-14 * K.diagonal().max()
     assert np.abs(model.edge_strain_ * h - excess).max() < 20 * last_digits
     C = {"squared": 1e6, "absolute": 10}[model.loss] if model.C == "auto" else model.C
-    s = C / (second_eigenvalue(n, edges, d / h**2) * h**2)
+    s = C / (second_eigenvalue(n, edges, d.clip(h / 100) / h**2) * h**2)
     if model.constraints == "inequality":
         assert w.min() >= 0
         excess = excess.clip(0)

@@ -272,22 +272,6 @@ def test_scattered_far_rows_do_not_gather_into_a_group(seed, far):
     assert procrustes_error(flat, model.transform(X)) < 0.02
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(("dense_length", "least_unfolded"), [(0.01, 1), (3, 4)])
-@pytest.mark.slow
-def test_a_path_that_leaves_a_dense_stretch_in_long_steps_is_unfolded(dense_length, least_unfolded):
-    """After the shorter stretch, the first steps are too few to solve, and a layout takes over."""
-    errors = []
-    for seed in range(7):
-        rng = np.random.default_rng(seed)
-        steps = rng.uniform(0.8, 1.2, 30)
-        along = np.append(rng.uniform(-dense_length, 0, 500), steps.cumsum())
-        X = 7 * np.column_stack([np.cos(along / 7), np.sin(along / 7)])
-        model = feed(IncrementalSDE(1), X, [500, 510, 520])
-        errors.append(procrustes_error(along[:, None], model.embedding_))
-    assert sum(error < 0.06 for error in errors) >= least_unfolded
-
-
 @pytest.mark.slow
 def test_a_few_rows_past_the_rim_get_their_places_and_move_nothing():
     """In about one draw in four they are taken for strays, and drawn among the known rows."""

@@ -31,6 +31,9 @@ from lsde.runtime.arrays import Array, adjacency, squared_edge_lengths
 # The greatest misfit of a kernel that fits. Unfolded sheets measure under 0.1, however noisy they
 # are, and real clouds over 0.16.
 MAX_MISFIT = 0.13
+# The greatest misfit of a kernel that fits with room to spare. One with more may hide a fault, such
+# as a few shortcuts between layers, and so must pass some other test too.
+CLEAR_MISFIT = MAX_MISFIT / 2
 # The number of cells. They are so few that noise averages out at their spacing.
 _N_CELLS = 200
 # The greatest share of the typical squared distance between near cells that is forgiven as noise

@@ -18,7 +18,7 @@ from lsde.embed.isometric.carry import add_strays
 from lsde.embed.isometric.refinement import Framework, Placement
 from lsde.embed.isometric.settings import MAX_POLISHED_COLUMNS, PolishSettings
 from lsde.embed.isometric.slack import prop_open, relax_with_slack
-from lsde.embed.misfit import MAX_MISFIT
+from lsde.embed.misfit import CLEAR_MISFIT, MAX_MISFIT
 from lsde.embed.parts import arrange_side_by_side
 from lsde.graph.edges import Graph
 from lsde.neighbors.lists import NEIGHBORS
@@ -35,9 +35,6 @@ from lsde.solve.spectrum import intrinsic_dimension
 # The decimals to which the misfit is rounded. A model keeps it, and more of them could tell of a
 # row that was erased.
 _MISFIT_DECIMALS = 3
-# The greatest misfit at which a polished kernel counts as a sheet. Tangent space alignment passes
-# over a few shortcuts between layers, so it must fit with room to spare.
-_MAX_POLISHED_SHEET_MISFIT = MAX_MISFIT / 2
 
 
 class PolishSteps(Protocol):
@@ -139,8 +136,9 @@ class Unfolding:
         """
         if self.misfit_in(2, polished=False) <= MAX_MISFIT:  # this spares the polish
             return True
+        # The polish passes over a few shortcuts between layers, so it must fit with room to spare.
         polished_misfit = self.misfit if self.width <= 2 else self.misfit_in(2)
-        return polished_misfit <= _MAX_POLISHED_SHEET_MISFIT
+        return polished_misfit <= CLEAR_MISFIT
 
     @property
     def lies_flat(self) -> bool:

@@ -65,7 +65,10 @@ def typical_dimension(points: Points, neighbors: Neighbors) -> int:
     neighbors = neighbors.first(NEIGHBORS)
     some = neighbors.sample_by_density(_DIMENSION_SAMPLE)
     sample = neighbors.take(some)
-    gram = points.gram(points.rows[some], *sample)
+    # A point stands in for its missing neighbours. Any other could be so far off as to count, even
+    # with a tiny weight.
+    indices = np.where(np.isfinite(sample.distances), sample.indices, some[:, None])
+    gram = points.gram(points.rows[some], indices, sample.distances)
     return local_dimension(gram, equal_weights(sample))
 
 

@@ -8,6 +8,15 @@ import numpy as np
 from lsde.runtime.arrays import Array
 from lsde.sdp.laplacian import connectivity
 
+# The two floors below bound the range of the rods' stiffness. Without them, the interior-point
+# solvers run out of digits on a curve whose spacing steps by a factor of a hundred.
+# The least local squared length, over the mean one. Rods in a denser region are held only to this
+# scale. With a tenth of it, some such curves still stall.
+_LEAST_SCALE = 1e-3
+# The least squared length, over the local one, with which a rod counts in the graph's connectivity.
+# A short rod beside a long one would otherwise be a weak link, and make all the rods stiffer.
+_LEAST_RELATIVE_LENGTH = 1e-2
+
 
 @dataclass(frozen=True)
 class Rods:
@@ -37,6 +46,11 @@ def local_scale(edges: Array, lengths: Array) -> Array:
     return means[edges].mean(axis=1)
 
 
+def _counted_lengths(lengths: Array, scale: Array) -> Array:
+    """The squared lengths with which the rods count in the graph's connectivity."""
+    return np.maximum(lengths, _LEAST_RELATIVE_LENGTH * scale)
+
+
 @dataclass(frozen=True)
 class Problem:
     """A connected graph of rods. Squared lengths are in multiples of ``unit``, their mean."""
@@ -56,8 +70,9 @@ class Problem:
     ) -> "Problem":
         unit = float(squared_lengths.mean())
         lengths = squared_lengths / unit
-        scale = local_scale(edges, lengths)
-        softness = connectivity(n, edges, lengths / scale**2, wide) * scale**2
+        scale = local_scale(edges, lengths).clip(_LEAST_SCALE)
+        weights = _counted_lengths(lengths, scale) / scale**2
+        softness = connectivity(n, edges, weights, wide) * scale**2
         problem = cls(n, edges, lengths, unit, rods, scale, softness, wide)
         if rods.capped and problem.cap_connectivity <= 1:
             enough = 1.02 * rods.C / problem.cap_connectivity
@@ -87,7 +102,7 @@ class Problem:
         """Positive weights within their limits, and their lambda_2, which is above 1."""
         if self.rods.capped:
             return self.cap, self.cap_connectivity
-        return 10 * self.lengths / self.softness, 10.0
+        return 10 * _counted_lengths(self.lengths, self.scale) / self.softness, 10.0
 
     @cached_property
     def weight_limits(self) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from lsde import pipeline, stages
 from lsde.data.points import Points
 from lsde.data.scaling import errors_in_input_units
 from lsde.data.validation import CheckedRows
-from lsde.embed.misfit import MAX_MISFIT
+from lsde.embed.misfit import CLEAR_MISFIT
 from lsde.graph.farthest import even_subset
 from lsde.graph.geometry import Geometry
 from lsde.parameters import Parameters, check_parameters, solve_options_from
@@ -43,10 +43,6 @@ _MAX_ANCHORS_PER_LANDMARK = 12
 _CLOUD_ANCHORS_PER_LANDMARK = 8
 # The fewest landmarks that a cloud gets. Fewer would be quicker, and give a rougher shape.
 _MIN_CLOUD_LANDMARKS = 50
-
-# A misfit so low that the map at true scale is right, however far it lies from the last map. Data
-# with more only just lies flat, and becomes a layout if its map at true scale would jump.
-_CLEAR_SHEET_MISFIT = MAX_MISFIT / 2
 
 # The most arithmetic operations that ``refine`` spends on an exact solve: about a minute's worth.
 _MAX_EXACT_OPERATIONS = 2.5e12
@@ -101,7 +97,9 @@ class Refit:
         true_scale_map = pipeline.try_true_scale(unfolding, parameters)
         if true_scale_map is not None:
             stream = self._adopt_map(true_scale_map, unfolding, numbers)
-            may_jump = not self.settings.may_lay_out or unfolding.misfit <= _CLEAR_SHEET_MISFIT
+            # A map that clearly fits is right, however far it lies from the last. Data that only
+            # just lies flat becomes a layout if its map at true scale would jump.
+            may_jump = not self.settings.may_lay_out or unfolding.misfit <= CLEAR_MISFIT
             if may_jump or warm_start.holds_still(stream, self.before):
                 return stream
 

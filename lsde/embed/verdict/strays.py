@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from lsde.embed.isometric.slack import length_errors
-from lsde.embed.misfit import MAX_MISFIT
+from lsde.embed.misfit import CLEAR_MISFIT, MAX_MISFIT
 from lsde.embed.unfolding import Unfolding
 from lsde.embed.verdict.trial import Unfold, edges_worst_first
 from lsde.graph.tensor_voting import SMALL_STRAY_SHARE, are_off_the_curve, are_off_the_sheet
@@ -65,6 +65,10 @@ def unfold_curve_without_strays(graph: AnchorGraph, unfold: Unfold) -> Unfolding
         return None
     trial = unfold(_graph_without(graph, graph.rows[is_stray]))
     if not trial.fits:
+        return None
+    # The first long steps out of a dense stretch look like strays, but the curve runs through them.
+    # So a curve that only just fits without its suspects must fit better than it does with them.
+    if trial.misfit > CLEAR_MISFIT and trial.misfit >= unfold(graph).misfit:
         return None
     return _with_stray_rods_rejected(trial, graph, is_stray)
 
