@@ -254,6 +254,16 @@ def test_a_solve_that_a_far_row_defeats_names_a_remedy_that_works(far):
     assert LandmarkSDE(robust=True).fit(X).quality_.recall > 0.8
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("far", [1e4, 1e9])
+def test_a_few_far_rows_earn_no_certificate_for_a_map_that_loses_the_others(far, count):
+    sheet, truth = datasets.make_s_curve(600, random_state=1)
+    model = SDE().fit(np.vstack([sheet, far * np.eye(3)[:count]]))
+    is_right = procrustes_error(truth, model.embedding_[:600]) < 0.05
+    assert is_right or model.certificate_.status != "optimal"
+
+
 @every_estimator
 def test_separate_parts_lie_at_about_their_distances(estimator):
     X, centres = shapes.clusters(240 if estimator is SDE else 800)

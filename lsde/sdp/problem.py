@@ -13,6 +13,9 @@ from lsde.sdp.laplacian import connectivity
 # The least local squared length, over the mean one. Rods in a denser region are held only to this
 # scale. With a tenth of it, some such curves still stall.
 _LEAST_SCALE = 1e-3
+# The most rows that count as a few far ones, and not as a sparse part of the data. They may make up
+# nearly all of the mean, and a floor taken from that would leave every other rod loose.
+_FEW_FAR_ROWS = 5
 # The least squared length, over the local one, with which a rod counts in the graph's connectivity.
 # A short rod beside a long one would otherwise be a weak link, and make all the rods stiffer.
 _LEAST_RELATIVE_LENGTH = 1e-2
@@ -46,6 +49,14 @@ def local_scale(edges: Array, lengths: Array) -> Array:
     return means[edges].mean(axis=1)
 
 
+def _least_scale(n: int, edges: Array, lengths: Array) -> float:
+    """The floor of the local squared length, for squared lengths whose mean is 1."""
+    shortest_rods = np.full(n, np.inf)
+    np.minimum.at(shortest_rods, edges.ravel(), np.repeat(lengths, 2))
+    widest_spacing = np.sort(shortest_rods)[:-_FEW_FAR_ROWS].max(initial=0)
+    return _LEAST_SCALE * min(widest_spacing, 1.0)
+
+
 def _counted_lengths(lengths: Array, scale: Array) -> Array:
     """The squared lengths with which the rods count in the graph's connectivity."""
     return np.maximum(lengths, _LEAST_RELATIVE_LENGTH * scale)
@@ -70,7 +81,7 @@ class Problem:
     ) -> "Problem":
         unit = float(squared_lengths.mean())
         lengths = squared_lengths / unit
-        scale = local_scale(edges, lengths).clip(_LEAST_SCALE)
+        scale = local_scale(edges, lengths).clip(_least_scale(n, edges, lengths))
         weights = _counted_lengths(lengths, scale) / scale**2
         softness = connectivity(n, edges, weights, wide) * scale**2
         problem = cls(n, edges, lengths, unit, rods, scale, softness, wide)
