@@ -75,7 +75,8 @@ def assert_certificate_is_true(model, X):
     d = ((X[rows[i]] - X[rows[j]]) ** 2).sum(axis=1)
     excess = K[i, i] + K[j, j] - 2 * K[i, j] - d
     h = np.array([d[(edges == v).any(axis=1)].mean() for v in range(n)])[edges].mean(axis=1)
-    h = h.clip(d.mean() / 1000)
+    shortest = sorted((d[(edges == v).any(axis=1)].min() for v in range(n)), reverse=True)
+    h = h.clip(min(d.mean(), shortest[5] if n > 5 else 0) / 1000)
     last_digits = 2e-14 * K.diagonal().max()
     assert np.abs(model.edge_strain_ * h - excess).max() < 20 * last_digits
     C = {"squared": 1e6, "absolute": 10}[model.loss] if model.C == "auto" else model.C
