@@ -5,7 +5,7 @@ import numpy as np
 from lsde.data.points import Points
 from lsde.graph.edges import Graph, with_pairs
 from lsde.neighbors.lists import Neighbors
-from lsde.runtime.arrays import Array
+from lsde.runtime.arrays import Array, shortest_edge_lengths
 
 # The neighbours along the curve that show which way it runs. More are steadier under noise, and
 # reach farther round a bend.
@@ -33,8 +33,7 @@ def chain_curve(points: Points, graph: Graph, along: Neighbors, wide: Neighbors)
 
     # Several points on each side of a gap pass for its ends. Only the nearest two are joined.
     lengths = points.between(*pairs.T)
-    shortest = np.full(graph.n, np.inf)
-    np.minimum.at(shortest, pairs, lengths[:, None])
+    shortest = shortest_edge_lengths(graph.n, pairs, lengths)
     joins = pairs[lengths <= shortest[pairs].min(axis=1)]
     return with_pairs(graph, points, joins).without_chords()
 

@@ -149,6 +149,13 @@ def squared_edge_lengths(coordinates: Array, edges: Array) -> Array:
     )
 
 
+def shortest_edge_lengths(n: int, edges: Array, lengths: Array) -> Array:
+    """Return the least length of the edges at each of ``n`` points, or infinity if it has none."""
+    shortest = np.full(n, np.inf)
+    np.minimum.at(shortest, edges.ravel(), np.repeat(lengths, 2))
+    return shortest
+
+
 def adjacency(n: int, edges: Array, values: Array) -> sparse.csr_array:
     """Return the symmetric (n, n) matrix with these values on the edges. Zeros stay stored."""
     i, j = edges.T.astype(np.int32)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lsde.runtime.arrays import Array
+from lsde.runtime.arrays import Array, shortest_edge_lengths
 from lsde.sdp.laplacian import connectivity
 
 # The two floors below bound the range of the rods' stiffness. Without them, the interior-point
@@ -51,8 +51,7 @@ def local_scale(edges: Array, lengths: Array) -> Array:
 
 def _least_scale(n: int, edges: Array, lengths: Array) -> float:
     """The floor of the local squared length, for squared lengths whose mean is 1."""
-    shortest_rods = np.full(n, np.inf)
-    np.minimum.at(shortest_rods, edges.ravel(), np.repeat(lengths, 2))
+    shortest_rods = shortest_edge_lengths(n, edges, lengths)
     widest_spacing = np.sort(shortest_rods)[:-_FEW_FAR_ROWS].max(initial=0)
     return _LEAST_SCALE * min(widest_spacing, 1.0)
 
